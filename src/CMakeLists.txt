@@ -1,0 +1,18 @@
+if(TALLY_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# Makes the C files of the current folder a static library, tally_NAME, that may use only the libraries listed.
+function(tally_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_library(tally_${name} STATIC ${sources})
+  target_include_directories(tally_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(tally_${name} PUBLIC ${ARGN})
+endfunction()
+
+# Each folder depends only on folders before it.
+foreach(folder base lib engine profile symbols vm collect report cli)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+tally_layer(base)

@@ -1,0 +1,263 @@
+/* The counts file: all that the engine and the collector share.
+ *
+ * Each process image (what lies between two execs, or a fork and an exec) has one sparse memfd of COUNTS_FILE_SIZE
+ * bytes, made with MFD_ALLOW_SEALING. It holds a header, append-only tables at fixed offsets, and banks of counters.
+ * Nothing is on disk, and SIGKILL loses only the path that each running thread was on. The program can write to the
+ * file, so the collector trusts nothing in it.
+ *
+ * Launch. The collector makes the first file, fills `settings` and `launch`, and executes the engine with the
+ * program's argv, the file's descriptor left open, and COUNTS_FD_VARIABLE as the whole environment. Later files reach
+ * the collector over its socket, each before the file of its parent or predecessor is unmapped.
+ *
+ * End. A file past COUNTS_LAUNCHING is final once F_SEAL_WRITE succeeds, that is, once no process maps it.
+ *
+ * Counting. A block is a run of instructions. A path is a block with the path that led to it, back to the head of its
+ * trace. A counter of kind COUNTS_RUNS says how often a path ran to its end. So a block ran as often as all paths
+ * through it together. Single counters may be negative; sums wrap modulo 2^64 and come out right. */
+#pragma once
+
+#include <stdint.h>
+
+#define COUNTS_MAGIC UINT64_C(0x31544e43594c4154)
+#define COUNTS_FD_VARIABLE "TALLY_COUNTS_FD"
+#define COUNTS_NONE UINT32_MAX
+
+/* The exact events, in the order of every `events` array here. */
+#define COUNTS_EVENTS(X)                          \
+    X(INSTRUCTIONS, instructions)                 \
+    X(LOADS, loads)                               \
+    X(STORES, stores)                             \
+    X(PREFETCHES, prefetches)                     \
+    X(BRANCHES, branches)                         \
+    X(CONDITIONAL_BRANCHES, conditional_branches) \
+    X(CALLS, calls)                               \
+    X(RETURNS, returns)                           \
+    X(INDIRECT_BRANCHES, indirect_branches)       \
+    X(SYSCALLS, syscalls)                         \
+    X(REP_ITERATIONS, rep_iterations)
+
+enum counts_event {
+#define X(NAME, name) EVENT_##NAME,
+    COUNTS_EVENTS(X)
+#undef X
+        EVENT_COUNT
+};
+
+/* Bytes in the TEXT table. Strings end in a NUL, which `size` includes; a list is strings back to back. */
+struct counts_text {
+    uint32_t offset, size;
+};
+
+/* ---- Code ---- */
+
+/* One byte that describes an instruction, so that counting needs no decoder. */
+enum {
+    SHAPE_LENGTH = 0x0f,
+    SHAPE_LOAD = 0x10,
+    SHAPE_STORE = 0x20,
+    SHAPE_PREFETCH = 0x40,
+};
+
+/* What the last instruction of a block is. No other instruction of a block is a branch or a system call. */
+enum counts_ending {
+    ENDING_PLAIN,
+    ENDING_JUMP,
+    ENDING_CONDITIONAL,
+    ENDING_CALL,
+    ENDING_INDIRECT_JUMP,
+    ENDING_INDIRECT_CALL,
+    ENDING_RETURN,
+    ENDING_SYSCALL,
+    ENDING_COUNT
+};
+
+/* The events of one instruction, as a set of 1 << EVENT_*. `ending` is ENDING_PLAIN for all but a block's last. */
+static inline unsigned counts_instruction_events(uint8_t shape, enum counts_ending ending) {
+    enum { BRANCH = 1 << EVENT_BRANCHES, CALL = BRANCH | 1 << EVENT_CALLS, INDIRECT = 1 << EVENT_INDIRECT_BRANCHES };
+    static const uint16_t of_ending[ENDING_COUNT] = {
+        [ENDING_JUMP] = BRANCH,
+        [ENDING_CONDITIONAL] = BRANCH | 1 << EVENT_CONDITIONAL_BRANCHES,
+        [ENDING_CALL] = CALL,
+        [ENDING_INDIRECT_JUMP] = BRANCH | INDIRECT,
+        [ENDING_INDIRECT_CALL] = CALL | INDIRECT,
+        [ENDING_RETURN] = BRANCH | 1 << EVENT_RETURNS,
+        [ENDING_SYSCALL] = 1 << EVENT_SYSCALLS,
+    };
+    return 1U << EVENT_INSTRUCTIONS | (shape >> 4 & 7U) << EVENT_LOADS | of_ending[ending];
+}
+
+/* Blocks may overlap, and may run past the end of a function. Changed code gets new blocks at the old addresses. */
+struct counts_block {
+    uint64_t address;
+    uint32_t mapping;
+    uint32_t code; /* in the CODE table: `size` bytes of machine code, then one shape for each instruction */
+    uint16_t size;
+    uint8_t instructions;
+    uint8_t ending;
+    uint32_t unused;
+};
+
+struct counts_path {
+    uint32_t parent; /* an earlier path, all of whose instructions ran first, or COUNTS_NONE */
+    uint32_t block;
+};
+
+/* Past COUNTS_RUNS, a counter holds an amount of one event for one instruction: the last of its `instructions`. */
+enum counts_counter_kind { COUNTS_RUNS, COUNTS_REP_ITERATIONS, COUNTS_KIND_COUNT };
+
+/* Row N of the COUNTERS table gives the meaning of word N of every bank. */
+struct counts_counter {
+    uint32_t path;
+    uint16_t instructions; /* how much of the path's own block ran; less than all where a signal cut it short */
+    uint16_t kind;
+};
+
+enum counts_mapping_kind {
+    MAPPING_FILE,
+    MAPPING_VDSO,      /* `path` holds a copy of the ELF image */
+    MAPPING_ANONYMOUS, /* JIT code, in anonymous memory or a memfd */
+};
+
+/* Where code came from. The byte at `address` is at offset `address - base` of the file. */
+struct counts_mapping {
+    uint64_t base;
+    uint64_t device, inode, size, modified_ns; /* to tell whether `path` is still that file */
+    struct counts_text path;
+    uint32_t kind;
+    uint32_t unused;
+};
+
+/* ---- Threads ---- */
+
+/* A vfork child is a thread with a pid of its own. After an exec the same pid and tid go on in the next file. */
+struct counts_thread {
+    uint32_t pid, tid, parent_pid;
+    uint32_t unused;
+    char name[16];
+};
+
+/* One thread at a time owns a bank; when it ends, the bank passes to a later thread with its counts in it. */
+struct counts_bank {
+    uint32_t thread; /* the last owner: it made all counts that no share claims */
+    uint32_t region; /* COUNTS_NONE outside all regions */
+};
+
+/* What an earlier owner added to a bank. */
+struct counts_share {
+    uint32_t thread, bank;
+    uint64_t events[EVENT_COUNT];
+};
+
+/* ---- Notes ---- */
+
+enum counts_note_kind {
+    NOTE_UNCOUNTED,   /* something ran uncounted, unless `value` is 0; `text` says what and why */
+    NOTE_JIT_OBJECT,  /* GDB JIT interface: `text` is the ELF object registered, `value` its entry's address */
+    NOTE_JIT_REMOVED, /* the entry at `value` was unregistered */
+    NOTE_PERF_MAP,    /* the perf map at path `text` has grown to `value` bytes */
+    NOTE_JITDUMP,     /* the same for a jitdump */
+};
+
+/* The engine starts new blocks for every address that a JIT names anew, so `blocks` dates a name exactly, provided
+ * that the JIT wrote it out before running the code. */
+struct counts_note {
+    uint32_t kind;
+    uint32_t blocks; /* how many blocks there were at the time */
+    uint64_t value;
+    struct counts_text text;
+};
+
+/* ---- Hooks: the engine reads no symbols, so it asks the collector ---- */
+
+enum counts_hook_kind {
+    HOOK_JIT_REGISTER,   /* __jit_debug_register_code */
+    HOOK_JIT_DESCRIPTOR, /* __jit_debug_descriptor */
+    HOOK_KIND_COUNT
+};
+
+struct counts_hook {
+    uint64_t address; /* in the process */
+    uint32_t kind;
+    uint32_t value;
+};
+
+/* One message on a new connection to the collector's SOCK_SEQPACKET socket. */
+enum counts_request_kind {
+    REQUEST_ADOPT, /* carries a new counts file by SCM_RIGHTS; no reply */
+    REQUEST_HOOKS, /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
+};
+
+enum { COUNTS_HOOKS_PER_MESSAGE = 1024 };
+
+struct counts_request {
+    uint8_t token[16];
+    uint32_t kind;
+    uint32_t wanted; /* a set of 1 << HOOK_* */
+    struct counts_mapping mapping;
+    char path[4096];
+};
+
+/* ---- The file ---- */
+
+#define COUNTS_TABLES(X)               \
+    X(TEXT, char)                      \
+    X(CODE, uint8_t)                   \
+    X(BLOCKS, struct counts_block)     \
+    X(PATHS, struct counts_path)       \
+    X(COUNTERS, struct counts_counter) \
+    X(MAPPINGS, struct counts_mapping) \
+    X(THREADS, struct counts_thread)   \
+    X(BANKS, struct counts_bank)       \
+    X(SHARES, struct counts_share)     \
+    X(NOTES, struct counts_note)
+
+enum counts_table {
+#define X(NAME, type) TABLE_##NAME,
+    COUNTS_TABLES(X)
+#undef X
+        TABLE_COUNT
+};
+
+#define COUNTS_TABLE_SPAN (UINT64_C(1) << 32)
+#define COUNTS_TABLE_OFFSET(table) (((table) + UINT64_C(1)) * COUNTS_TABLE_SPAN)
+#define COUNTS_BANK_OFFSET(header, bank) \
+    (COUNTS_TABLE_OFFSET(TABLE_COUNT) + (uint64_t)(bank) * (header)->bank_capacity * sizeof(uint64_t))
+#define COUNTS_FILE_SIZE (UINT64_C(1) << 44)
+
+/* Passed on unchanged to every child. Zero is the default for each option. */
+struct counts_settings {
+    char socket[64]; /* the collector's abstract socket name, without the leading NUL; ends in a NUL */
+    uint8_t token[16];
+    uint32_t skip_children;   /* count the first process alone, through its execs */
+    uint32_t trace_threshold; /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
+    uint32_t cache_kib;       /* for tests: the size of the code cache */
+};
+
+struct counts_launch {
+    struct counts_text path; /* as given to execve; a script will do */
+    struct counts_text environment;
+    int32_t program_fd; /* the ELF file, open; or -1 if the engine is to resolve `path` */
+};
+
+enum counts_state {
+    COUNTS_LAUNCHING, /* no engine has mapped the file yet */
+    COUNTS_ABANDONED, /* the exec that it was made for failed */
+    COUNTS_RUNNING,   /* if final, the process was killed */
+    COUNTS_EXECUTED,  /* ended in an exec */
+    COUNTS_EXITED,
+    COUNTS_FAILED, /* the engine gave up: see `failure` */
+};
+
+struct counts_header {
+    uint64_t magic;
+    struct counts_settings settings;
+    struct counts_launch launch;
+    uint32_t state;
+    uint32_t pid;
+    uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */
+    uint32_t bank_capacity;     /* in counters */
+    struct counts_text command; /* argv, as a list */
+    uint32_t rows[TABLE_COUNT]; /* raised after the rows are written */
+    uint32_t failure_status;    /* 125, 126 or 127, which is also how the process exited */
+    char failure[1024];         /* one line for the user */
+};

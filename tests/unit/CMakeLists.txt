@@ -1,0 +1,10 @@
+# LAYER_TOPIC.c is a cmocka program that tests the library tally_LAYER.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX MATCH "^[a-z]+" layer ${name})
+  add_executable(test_${name} ${source})
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(test_${name} tally_${layer} cmocka)
+  add_test(NAME ${name} COMMAND test_${name})
+endforeach()
