@@ -1,0 +1,23 @@
+"""Set-up shared by all end-to-end tests. The helpers themselves are in `support`."""
+
+import resource
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--repeat", type=int, default=1, help="run each test this many times")
+
+
+def pytest_configure():
+    # Many test programs die by a signal on purpose.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
+def pytest_generate_tests(metafunc):
+    repeat = metafunc.config.getoption("repeat")
+    if repeat > 1:
+        metafunc.fixturenames.append("repetition")
+        metafunc.parametrize("repetition", range(repeat))
