@@ -1,0 +1,1 @@
+tally_layer(symbols tally_base dw elf iberty)

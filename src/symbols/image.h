@@ -1,0 +1,88 @@
+/* One ELF image: its functions, symbols and source lines, with those of its separate debug file.
+ *
+ * Addresses are the image's own, as `nm` and `objdump` print them. Each table is read when it is first needed. An
+ * image holds no file descriptor. Strings that it returns as `const` live until image_close. Not thread-safe. */
+#pragma once
+
+#include "base/error.h"
+
+#include <elfutils/libdw.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The name of code that neither a symbol nor unwinding data bounds. */
+#define UNKNOWN_FUNCTION "[unknown]"
+
+struct image;
+
+/* Any class, byte order and architecture will do. */
+struct image *image_open(const char *path, struct error *error);
+/* Reads the open file `fd`, which stays the caller's. */
+struct image *image_from_file(int fd, const char *path, struct error *error);
+/* For the vDSO and JIT objects. Copies the bytes. */
+struct image *image_from_memory(const void *bytes, size_t size, const char *name, struct error *error);
+void image_close(struct image *image);
+
+/* The file's name without its folder, shortened to the name it is linked by: `libgc.so.1` for libgc.so.1.5.1. */
+const char *image_name(const struct image *image);
+const char *image_path(const struct image *image);
+/* In hexadecimal; empty if there is none. */
+const char *image_build_id(const struct image *image);
+Elf *image_elf(const struct image *image);
+/* From the image or its debug file; NULL if neither has any. Slow: it decompresses every debug section. */
+Dwarf *image_dwarf(struct image *image);
+
+/* Between offsets in the file and addresses. False if no segment loads the byte. */
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
+bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offset);
+
+/* ---- Symbols ---- */
+
+struct symbol {
+    const char *name; /* as in the table: mangled, and perhaps with an `@VERSION` */
+    uint64_t address, size;
+    uint8_t type, binding; /* STT_* and STB_* */
+    bool is_code;          /* in an executable section */
+};
+
+/* The rows of the fullest table there is: the image's symtab, else its debug file's, else its dynsym. */
+size_t image_symbol_count(struct image *image);
+/* False for a row that defines no address: an import, a file, a section or a thread-local variable. */
+bool image_symbol(struct image *image, size_t index, struct symbol *symbol);
+/* The first symbol of this (mangled) name, in any version. */
+bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol);
+/* Whether only exported symbols are known. */
+bool image_is_stripped(struct image *image);
+
+/* ---- Functions ---- */
+
+enum function_kind {
+    FUNCTION_NAMED,
+    FUNCTION_PLT,      /* a stub that jumps to `symbol` */
+    FUNCTION_NAMELESS, /* bounded by .eh_frame alone */
+    FUNCTION_UNKNOWN,  /* a stretch between functions; `start` is 0 */
+};
+
+/* Within an image, `start` identifies the function. */
+struct function {
+    uint64_t start;
+    uint64_t end;       /* every address from the one asked about up to here has the same answer */
+    const char *symbol; /* of several aliases, the one that users know; NULL if there is none */
+    enum function_kind kind;
+};
+
+struct function image_function_at(struct image *image, uint64_t address);
+/* `main`, `ns::f(int)`, `memcpy@plt`, `libgc.so.1+0xf020` or UNKNOWN_FUNCTION. The caller frees it. */
+char *image_function_name(const struct image *image, const struct function *function);
+/* Demangles a C++ or Rust name, and drops an `@VERSION`. The caller frees it. */
+char *symbol_demangle(const char *symbol);
+
+/* ---- Source lines ---- */
+
+struct source_line {
+    const char *file; /* joined to the compiler's working directory; equal paths are the same pointer */
+    uint32_t line;
+};
+
+/* False if the address has no line. The first call costs as much as image_dwarf. */
+bool image_line_at(struct image *image, uint64_t address, struct source_line *line);
