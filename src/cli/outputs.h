@@ -1,0 +1,50 @@
+/* The outputs that every command with a profile offers, and their options.
+ *
+ *     struct outputs outputs = {0};
+ *     const struct option_group groups[] = {{my_options, &mine}, OUTPUT_OPTIONS(&outputs), {0}};
+ *     if (!options_parse(invocation, groups, 1, error) || !outputs_prepare(&outputs, invocation, error)) ...
+ *     profile = collect(..., outputs_need_instructions(&outputs), error);
+ *     return outputs_finish(&outputs, invocation, profile, error);
+ */
+#pragma once
+
+#include "cli/command.h"
+#include "profile/profile.h"
+#include "profile/select.h"
+#include "report/report.h"
+
+#include <stdio.h>
+
+struct outputs {
+    bool quiet;
+    const char *json_path;
+    const char *profile_path;
+    struct selection selection;
+    struct report_options report;
+    FILE *stream; /* for the report; set by outputs_prepare() */
+};
+
+/* -q and --json alone, for commands that have no profile. */
+extern const struct option_row basic_output_options[];
+extern const struct option_row save_options[];
+extern const struct option_row view_options[];
+
+#define OUTPUT_OPTIONS(outputs)                         \
+    {view_options, outputs}, {save_options, outputs}, { \
+        basic_output_options, outputs                   \
+    }
+
+/* Call before any long run: checks that the paths can be written, and leaves no file. */
+bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error);
+/* Whether any output wants costs by instruction. */
+bool outputs_need_instructions(const struct outputs *outputs);
+/* Saves the whole profile, then filters it and writes the JSON and the report. Frees the profile, and sets the exit
+ * status to the program's if the command ran one. */
+bool outputs_finish(struct outputs *outputs, struct invocation *invocation, struct profile *profile,
+                    struct error *error);
+
+/* For a command with JSON of its own: calls `write` if --json was given. */
+bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json *json, const void *subject),
+                        const void *subject, struct error *error);
+/* For a command with a document of its own: writes it in the chosen format, unless -q was given. */
+bool outputs_write_document(const struct outputs *outputs, const struct document *document, struct error *error);

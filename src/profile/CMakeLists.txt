@@ -1,0 +1,1 @@
+tally_layer(profile tally_base)

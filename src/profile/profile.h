@@ -1,0 +1,212 @@
+/* The profile: what every collector fills and every view reads.
+ *
+ * Lists are stb_ds arrays, and rows refer to each other by index. Add rows with the functions below, which copy their
+ * strings; then set the other fields and add to `cost` directly. A pointer to a row is good until its list next grows;
+ * strings and costs never move, and live as long as the profile. Rows are in no order: views sort.
+ *
+ * A cost is an array with one amount for each of the first `row_events` events. Those are the events added before the
+ * first row; any added later have only a total. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PROFILE_NONE UINT32_MAX
+
+enum { PROFILE_MAX_ROW_EVENTS = 64 };
+
+#define PROFILE_SOURCES(X) \
+    X(EXACT, exact)        \
+    X(HARDWARE, hardware)  \
+    X(KERNEL, kernel)      \
+    X(SAMPLED, sampled)    \
+    X(SIMULATED, simulated)
+
+enum profile_source {
+#define X(NAME, name) SOURCE_##NAME,
+    PROFILE_SOURCES(X)
+#undef X
+        SOURCE_COUNT
+};
+
+extern const char *const profile_source_names[SOURCE_COUNT];
+
+/* The first event is the one that views sort by and gates test, unless told otherwise. */
+struct profile_event {
+    const char *name;
+    enum profile_source source;
+    const char *unit;       /* "ns", "bytes" or "samples"; NULL for a plain count */
+    const char *unmeasured; /* why there is no figure, and what to do; NULL if there is one */
+    uint64_t total;
+    uint64_t *runs;       /* stb_ds array: the total of each run, when there were several */
+    double counted_share; /* of the time, where a multiplexed counter was scaled; else 1 */
+    uint64_t period;      /* for a sampled event, how many of it one sample stands for; else 0 */
+    bool is_peak;         /* a maximum, such as peak memory, which does not add up */
+};
+
+enum profile_image_kind { IMAGE_FILE, IMAGE_EXECUTABLE, IMAGE_JIT, IMAGE_KERNEL, IMAGE_KIND_COUNT };
+
+struct profile_image {
+    const char *name;
+    const char *path;             /* or NULL */
+    const char *build_id;         /* in hexadecimal, or NULL */
+    enum profile_image_kind kind; /* IMAGE_EXECUTABLE, a process's main program, may be renamed between versions */
+    uint64_t *cost;
+};
+
+/* A function's instructions, packed. See profile/instructions.h. */
+struct profile_packed {
+    uint8_t *bytes; /* stb_ds array */
+    uint64_t address, amount;
+    uint32_t file, line;
+};
+
+struct profile_function {
+    const char *name; /* demangled; "IMAGE+0xADDRESS" if it has none */
+    uint32_t image;
+    uint64_t address; /* as objdump shows it for a file; as it ran for JIT code */
+    uint64_t *cost;   /* its own, without what it calls */
+    struct profile_packed instructions;
+};
+
+struct profile_process {
+    const char *name; /* its command line, or failing that its program */
+    uint32_t pid, parent_pid;
+    uint64_t *cost;
+};
+
+struct profile_thread {
+    const char *name;
+    uint32_t pid, tid;
+    uint64_t *cost;
+};
+
+/* A marked part of a run. Its cost includes the regions nested in it, so regions do not sum to the totals. */
+struct profile_region {
+    const char *name;
+    uint64_t entries;
+    uint64_t *cost;
+};
+
+/* A node of the calling-context tree. A parent comes before its children; own costs sum to the totals. */
+struct profile_context {
+    uint32_t parent; /* PROFILE_NONE for a root */
+    uint32_t function;
+    uint64_t calls; /* from the parent; 0 where stacks were sampled */
+    uint64_t *cost;
+};
+
+/* An instruction of a virtual machine, or of LLVM IR. */
+struct profile_opcode {
+    const char *name;
+    uint64_t executions;
+    uint64_t *cost;      /* inside the handler */
+    uint64_t *inclusive; /* with what the handler calls */
+};
+
+struct profile_opcode_pair {
+    uint32_t first, second;
+    uint64_t executions;
+};
+
+/* A named part of the whole, such as "GC". Groups do not overlap. */
+struct profile_group {
+    const char *name;
+    uint64_t *cost;
+};
+
+/* How the run was made. Two profiles that disagree on one of the FACT_* keys get a warning in a diff. */
+struct profile_fact {
+    const char *key, *value;
+};
+
+#define FACT_CPU "cpu"   /* the identity that the program saw: "x86-64-v3", or the model name if native */
+#define FACT_MODE "mode" /* "repeatable" or "native" */
+#define FACT_LIBC "libc" /* its file name and build-id */
+#define FACT_SEED "seed"
+#define FACT_CACHE "cache" /* the simulated geometry and latencies */
+
+enum profile_remark_kind {
+    REMARK_WARNING,
+    REMARK_NOTE,   /* worth knowing, with nothing wrong */
+    REMARK_VARIES, /* something that can still differ between repeatable runs */
+    REMARK_KIND_COUNT
+};
+
+struct profile {
+    const char *collector; /* the command that made it: "count", "stat", "sample", "opcodes" or "ir" */
+    const char **command;
+    int exit_code, exit_signal; /* the signal is 0 unless it killed the program */
+    bool complete;
+    const char **remarks[REMARK_KIND_COUNT];
+    struct profile_fact *facts;
+
+    struct profile_event *events;
+    uint32_t row_events;
+    bool has_rows;
+
+    struct profile_image *images;
+    struct profile_function *functions;
+    struct profile_process *processes;
+    struct profile_thread *threads;
+    struct profile_region *regions;
+    struct profile_context *contexts;
+    struct profile_opcode *opcodes;
+    struct profile_opcode_pair *opcode_pairs;
+    struct profile_group *groups;
+    const char **files; /* source files, for instructions */
+
+    struct arena arena;
+    struct profile_index *index;
+};
+
+/* Starts complete and empty. `command` ends in NULL, and may be NULL. */
+struct profile *profile_new(const char *collector, char *const *command) __attribute__((returns_nonnull));
+void profile_free(struct profile *profile);
+
+/* A copy that lives as long as the profile, for string fields that are set directly. NULL stays NULL. */
+const char *profile_text(struct profile *profile, const char *text);
+/* Takes the exit code or signal from a status that wait() gave. */
+void profile_set_exit(struct profile *profile, int wait_status);
+/* As a shell would give it: 128+N after signal N. */
+int profile_exit_status(const struct profile *profile);
+void profile_set_fact(struct profile *profile, const char *key, const char *value);
+/* Or NULL. */
+const char *profile_fact(const struct profile *profile, const char *key);
+/* Adds one line, unless the profile has it already. */
+void profile_remark(struct profile *profile, enum profile_remark_kind kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Marks the profile incomplete, with the reason as a warning. */
+void profile_incomplete(struct profile *profile, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Each of these adds a row with a cost of zero, and returns its index. */
+uint32_t profile_add_event(struct profile *profile, const char *name, enum profile_source source);
+uint32_t profile_add_image(struct profile *profile, const char *name, const char *path, const char *build_id);
+uint32_t profile_add_function(struct profile *profile, uint32_t image, const char *name, uint64_t address);
+uint32_t profile_add_process(struct profile *profile, uint32_t pid, uint32_t parent_pid, const char *name);
+uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid, const char *name);
+
+/* Each of these finds a row, or adds it, and returns its index. */
+uint32_t profile_region(struct profile *profile, const char *name);
+uint32_t profile_opcode(struct profile *profile, const char *name);
+uint32_t profile_opcode_pair(struct profile *profile, uint32_t first, uint32_t second);
+uint32_t profile_group(struct profile *profile, const char *name);
+uint32_t profile_file(struct profile *profile, const char *path);
+uint32_t profile_context(struct profile *profile, uint32_t parent, uint32_t function);
+
+void profile_clear_groups(struct profile *profile);
+/* Or PROFILE_NONE. */
+uint32_t profile_find_event(const struct profile *profile, const char *name);
+/* A cost of zero. */
+uint64_t *profile_new_cost(struct profile *profile) __attribute__((returns_nonnull));
+/* Sets each image's cost, and the total of each row event, to the sum over the functions. */
+void profile_sum_functions(struct profile *profile);
+
+static inline void profile_add_cost(const struct profile *profile, uint64_t *sum, const uint64_t *cost) {
+    for (uint32_t event = 0; event < profile->row_events; event++) {
+        sum[event] += cost[event];
+    }
+}

@@ -1,0 +1,30 @@
+/* Narrowing a profile to some images and functions, and summing functions into named groups.
+ *
+ * Patterns are shell globs. An image matches by name or by path. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+/* stb_ds arrays of patterns. */
+struct selection {
+    const char **only_images, **exclude_images;
+    const char **only_functions, **exclude_functions;
+    const char **groups; /* each "NAME=PATTERN,PATTERN...", of functions or images */
+};
+
+/* Whether it leaves anything out. */
+bool selection_filters(const struct selection *selection);
+void selection_free(struct selection *selection);
+/* Fails unless `group` has the form of an item of `groups`. */
+bool selection_check_group(const char *group, struct error *error);
+
+/* Gives what is left out a cost of zero, drops the lists that cannot be split by function, and sums the groups. Fails
+ * if nothing is left. */
+bool profile_select(struct profile *profile, const struct selection *selection, struct error *error);
+
+/* Replaces the profile's groups. A function goes to the first that matches it, or else to "other". */
+void profile_sum_groups(struct profile *profile, const char *const *groups, size_t count);
+
+/* A pattern also matches the text that it spells, since C++ names and "[jit]" look like globs. */
+bool pattern_matches(const char *pattern, const char *text);

@@ -1,0 +1,87 @@
+/* What a view produces: headings, remarks and tables, not yet in any format.
+ *
+ * All strings are copied, and are plain text whatever they hold: each format escapes them. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum cell_kind { CELL_BLANK, CELL_TEXT, CELL_COUNT, CELL_CHANGE, CELL_REAL, CELL_PERCENT, CELL_PERCENT_CHANGE };
+
+struct cell {
+    enum cell_kind kind;
+    int decimals;
+    union {
+        const char *text;
+        uint64_t count;
+        int64_t change;
+        double real;
+    };
+};
+
+/* How a column behaves on a terminal that is too narrow, and how it looks. */
+enum column_flags {
+    COLUMN_NUMBER = 0,
+    COLUMN_TEXT = 1,         /* aligned left */
+    COLUMN_NAME = 1 | 2,     /* text that may be cut short; code in Markdown */
+    COLUMN_PATH = 1 | 2 | 4, /* the same, cut at its start */
+    COLUMN_OPTIONAL = 8,     /* dropped, last first, before names get too short to read */
+    COLUMN_DIM = 16,
+};
+
+struct column {
+    const char *title;
+    unsigned flags;
+};
+
+struct table {
+    struct column *columns; /* stb_ds arrays */
+    struct cell *cells;     /* row after row */
+    size_t omitted;         /* rows that a limit left out */
+    struct arena *arena;
+};
+
+enum block_kind { BLOCK_HEADING, BLOCK_LINE, BLOCK_NOTE, BLOCK_WARNING, BLOCK_TABLE };
+
+struct block {
+    enum block_kind kind;
+    const char *text;
+    struct table *table;
+};
+
+/* Starts zeroed. */
+struct document {
+    struct block *blocks; /* stb_ds array */
+    struct arena arena;
+};
+
+void document_free(struct document *document);
+/* Adds a block of any kind but BLOCK_TABLE. */
+void document_add(struct document *document, enum block_kind kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Give the table all its columns, then its cells from left to right. Titles are left out if all are empty. */
+struct table *document_table(struct document *document) __attribute__((returns_nonnull));
+void table_column(struct table *table, const char *title, unsigned flags);
+size_t table_rows(const struct table *table);
+
+void table_blank(struct table *table);
+/* NULL is a blank. */
+void table_text(struct table *table, const char *text);
+void table_format(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void table_count(struct table *table, uint64_t count);
+/* With its sign; a rise is red and a fall green. */
+void table_change(struct table *table, int64_t change);
+/* In these three, what is not a finite number (say, for a `whole` of 0) is a blank. */
+void table_real(struct table *table, double value, int decimals);
+void table_percent(struct table *table, double part, double whole);
+void table_percent_change(struct table *table, double change, double whole);
+
+/* Fitted and coloured if `out` is a terminal. */
+void document_write_text(const struct document *document, FILE *out);
+void document_write_markdown(const struct document *document, FILE *out);
+/* The tables alone. */
+void document_write_csv(const struct document *document, FILE *out);

@@ -1,0 +1,49 @@
+/* Reports on one profile. Views and formats are rows of the tables in report.c. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+#include "report/document.h"
+#include "report/json.h"
+
+#include <stdio.h>
+
+/* Zero is the default for each. */
+struct report_options {
+    const struct report_view *view; /* NULL for the summary that suits the profile's collector */
+    const struct report_format *format;
+    const char *sort;    /* an event, or "name" */
+    const char **events; /* stb_ds array: the columns */
+    uint64_t top;        /* rows in a table; see report_limit() */
+};
+
+typedef bool report_builder(const struct profile *profile, const struct report_options *options,
+                            struct document *document, struct error *error);
+
+struct report_view {
+    const char *name; /* for --by */
+    report_builder *build;
+    bool needs_instructions;
+};
+
+/* Has one of the two functions. */
+struct report_format {
+    const char *name;
+    void (*write_document)(const struct document *document, FILE *out);
+    bool (*write_profile)(const struct profile *profile, const struct report_options *options, FILE *out,
+                          struct error *error);
+    bool is_data; /* for programs: every row and every event, and one table */
+    bool needs_instructions;
+};
+
+/* Their errors list the choices. */
+const struct report_view *report_find_view(const char *name, struct error *error);
+const struct report_format *report_find_format(const char *name, struct error *error);
+
+bool report_needs_instructions(const struct report_options *options);
+/* How many rows a table may have, if a reader usually wants `usual`. */
+size_t report_limit(const struct report_options *options, size_t usual);
+
+bool report_build(const struct profile *profile, const struct report_options *options, struct document *document,
+                  struct error *error);
+bool report_write(const struct profile *profile, const struct report_options *options, FILE *out, struct error *error);
