@@ -1,1 +1,1 @@
-tally_layer(symbols tally_base dw elf iberty)
+tally_layer(symbols tally_base dw elf iberty z)

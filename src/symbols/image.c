@@ -1,0 +1,203 @@
+/* Opening an image, and what its headers say. */
+#include "base/memory.h"
+#include "symbols/image_private.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+Elf *elf_map(int fd) {
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (elf != NULL && (elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDREAD) != 0)) {
+        elf_end(elf);
+        return NULL;
+    }
+    return elf;
+}
+
+struct section *elf_sections(Elf *elf) {
+    struct section *sections = NULL;
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    arrput(sections, (struct section){.name = ""});
+    for (Elf_Scn *handle = NULL; (handle = elf_nextscn(elf, handle)) != NULL;) {
+        GElf_Shdr header = {0};
+        gelf_getshdr(handle, &header);
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        bool is_code = (header.sh_flags & SHF_EXECINSTR) != 0 && (header.sh_flags & SHF_ALLOC) != 0;
+        arrput(sections, ((struct section){header.sh_addr, header.sh_size, name ? name : "", handle, is_code}));
+    }
+    return sections;
+}
+
+const struct section *section_named(const struct section *sections, const char *name) {
+    for (ptrdiff_t i = 0; i < arrlen(sections); i++) {
+        if (strcmp(sections[i].name, name) == 0) {
+            return &sections[i];
+        }
+    }
+    return NULL;
+}
+
+const struct section *code_section_at(const struct image *image, uint64_t address) {
+    for (ptrdiff_t i = 0; i < arrlen(image->sections); i++) {
+        const struct section *section = &image->sections[i];
+        if (section->is_code && address - section->address < section->size) {
+            return section;
+        }
+    }
+    return NULL;
+}
+
+static const char *soname(const struct image *image) {
+    const struct section *dynamic = section_named(image->sections, ".dynamic");
+    GElf_Shdr header;
+    if (dynamic == NULL || gelf_getshdr(dynamic->handle, &header) == NULL) {
+        return NULL;
+    }
+    Elf_Data *data = elf_getdata(dynamic->handle, NULL);
+    GElf_Dyn entry;
+    for (int i = 0; gelf_getdyn(data, i, &entry) != NULL && entry.d_tag != DT_NULL; i++) {
+        if (entry.d_tag == DT_SONAME) {
+            return elf_strptr(image->elf, header.sh_link, entry.d_un.d_val);
+        }
+    }
+    return NULL;
+}
+
+/* A copy saved as libold.so keeps that name, though its soname says otherwise. */
+static char *short_name(const struct image *image) {
+    const char *file = basename(image->path);
+    const char *linked = soname(image);
+    size_t length = linked ? strlen(linked) : 0;
+    return xstrdup(length > 0 && strncmp(file, linked, length) == 0 && file[length] == '.' ? linked : file);
+}
+
+static char *build_id_text(Elf *elf) {
+    const void *bytes = NULL;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+    char *text = xcalloc(size > 0 ? 2 * size + 1 : 1, 1);
+    for (ssize_t i = 0; i < size; i++) {
+        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+    }
+    return text;
+}
+
+static void read_layout(struct image *image) {
+    size_t count = 0;
+    elf_getphdrnum(image->elf, &count);
+    GElf_Phdr segment;
+    for (size_t i = 0; i < count && gelf_getphdr(image->elf, (int)i, &segment) != NULL; i++) {
+        if (segment.p_type == PT_LOAD) {
+            arrput(image->segments, segment);
+        }
+    }
+    image->sections = elf_sections(image->elf);
+    image->base = UINT64_MAX;
+    for (ptrdiff_t i = 0; i < arrlen(image->sections); i++) {
+        const struct section *section = &image->sections[i];
+        if (section->is_code && section->size > 0 && section->address < image->base) {
+            image->base = section->address;
+        }
+    }
+}
+
+static struct image *image_new(Elf *elf, void *memory, const char *path, struct error *error) {
+    struct image *image = xcalloc(1, sizeof *image);
+    image->elf = elf;
+    image->memory = memory;
+    if (gelf_getehdr(elf, &image->header) == NULL) {
+        fail(error, "%s is not an ELF file, or is damaged", path);
+        image_close(image);
+        return NULL;
+    }
+    image->path = xstrdup(path);
+    read_layout(image);
+    image->name = short_name(image);
+    image->build_id = build_id_text(elf);
+    return image;
+}
+
+struct image *image_from_file(int fd, const char *path, struct error *error) {
+    return image_new(elf_map(fd), NULL, path, error);
+}
+
+struct image *image_open(const char *path, struct error *error) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) {
+        fail(error, "cannot read %s: %m", path);
+        return NULL;
+    }
+    struct image *image = image_from_file(fd, path, error);
+    close(fd);
+    return image;
+}
+
+struct image *image_from_memory(const void *bytes, size_t size, const char *name, struct error *error) {
+    elf_version(EV_CURRENT);
+    char *copy = memcpy(xrealloc(NULL, size), bytes, size);
+    return image_new(elf_memory(copy, size), copy, name, error);
+}
+
+void image_close(struct image *image) {
+    if (image == NULL) {
+        return;
+    }
+    line_index_free(image->lines);
+    dwarf_end(image->dwarf);
+    elf_end(image->debug_elf);
+    elf_end(image->elf);
+    hmfree(image->plt_slots);
+    arrfree(image->frames.keys);
+    arrfree(image->segments);
+    arrfree(image->sections);
+    arrfree(image->debug_sections);
+    free(image->functions);
+    free(image->reach);
+    free(image->memory);
+    free(image->build_id);
+    free(image->name);
+    free(image->path);
+    free(image);
+}
+
+const char *image_name(const struct image *image) {
+    return image->name;
+}
+
+const char *image_path(const struct image *image) {
+    return image->path;
+}
+
+const char *image_build_id(const struct image *image) {
+    return image->build_id;
+}
+
+Elf *image_elf(const struct image *image) {
+    return image->elf;
+}
+
+bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address) {
+    for (ptrdiff_t i = 0; i < arrlen(image->segments); i++) {
+        const GElf_Phdr *segment = &image->segments[i];
+        if (offset - segment->p_offset < segment->p_filesz) {
+            *address = offset - segment->p_offset + segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offset) {
+    for (ptrdiff_t i = 0; i < arrlen(image->segments); i++) {
+        const GElf_Phdr *segment = &image->segments[i];
+        if (address - segment->p_vaddr < segment->p_filesz) {
+            *offset = address - segment->p_vaddr + segment->p_offset;
+            return true;
+        }
+    }
+    return false;
+}

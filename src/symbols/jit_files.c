@@ -1,0 +1,188 @@
+/* Readers of perf maps and jitdumps, as the kernel's tools/perf/Documentation describes them in jit-interface.txt and
+ * jitdump-specification.txt. Files are read, not mapped: their writer may still truncate them. */
+#include "base/memory.h"
+#include "symbols/jit_private.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LARGEST_FILE (INT64_C(2) << 30)
+
+/* Walks the history along with the file. */
+struct calendar {
+    const struct jit_history *history;
+    size_t step;
+};
+
+/* When the file came to hold `size` bytes; `own` if there is no history. */
+static uint64_t date_of(struct calendar *calendar, uint64_t size, uint64_t own) {
+    const struct jit_history *history = calendar->history;
+    if (history == NULL) {
+        return own;
+    }
+    while (calendar->step < history->count && history->steps[calendar->step].size < size) {
+        calendar->step++;
+    }
+    return calendar->step < history->count ? history->steps[calendar->step].date : UINT64_MAX;
+}
+
+/* ---- Perf maps: lines of START SIZE NAME ---- */
+
+static bool read_hexadecimal(char **text, uint64_t *value) {
+    *text += strspn(*text, " \t");
+    if (!isxdigit((unsigned char)**text)) {
+        return false;
+    }
+    *value = strtoull(*text, text, 16);
+    return **text == ' ' || **text == '\t';
+}
+
+static void add_perf_map(struct jit_names *names, char *text, size_t size, struct calendar *calendar) {
+    for (char *line = text, *end = NULL; line < text + size; line = end + 1) {
+        end = memchr(line, '\n', text + size - line);
+        end = end ? end : text + size;
+        end[end > line && end[-1] == '\r' ? -1 : 0] = '\0';
+        *end = '\0';
+        uint64_t start = 0;
+        uint64_t length = 0;
+        if (read_hexadecimal(&line, &start) && read_hexadecimal(&line, &length)) {
+            uint64_t date = date_of(calendar, end - text, 0);
+            const char *symbol = line + strspn(line, " \t");
+            jit_names_append(names, (struct jit_name){start, start + length, date, UINT64_MAX, .symbol = symbol});
+        }
+    }
+}
+
+/* ---- Jitdumps: a header, then records ---- */
+
+enum { JITDUMP_MAGIC = 0x4a695444, CODE_LOAD = 0, CODE_MOVE = 1 };
+
+struct jitdump_header {
+    uint32_t magic, version, size;
+};
+
+struct record {
+    uint32_t kind, size;
+    uint64_t timestamp;
+};
+
+/* A name and the code follow. */
+struct code_load {
+    struct record record;
+    uint32_t pid, tid;
+    uint64_t vma, address, size, index;
+};
+
+struct code_move {
+    struct record record;
+    uint32_t pid, tid;
+    uint64_t vma, old_address, address, size, index;
+};
+
+struct loaded_code {
+    uint64_t key; /* the record's index */
+    const char *value;
+};
+
+static void add_load(struct jit_names *names, struct loaded_code **loaded, const char *bytes, size_t size,
+                     uint64_t date) {
+    struct code_load load;
+    const char *symbol = bytes + sizeof load;
+    const char *end = size > sizeof load ? memchr(symbol, '\0', size - sizeof load) : NULL;
+    if (end == NULL) {
+        return;
+    }
+    memcpy(&load, bytes, sizeof load);
+    const uint8_t *code = load.size < (size_t)(bytes + size - end) ? (const uint8_t *)end + 1 : NULL;
+    jit_names_append(names,
+                     (struct jit_name){load.address, load.address + load.size, date, UINT64_MAX, symbol, .code = code});
+    hmput(*loaded, load.index, symbol);
+}
+
+static void add_move(struct jit_names *names, struct loaded_code **loaded, const char *bytes, uint64_t date) {
+    struct code_move move;
+    memcpy(&move, bytes, sizeof move);
+    const char *symbol = hmget(*loaded, move.index);
+    if (symbol != NULL) {
+        jit_names_append(names,
+                         (struct jit_name){move.address, move.address + move.size, date, UINT64_MAX, .symbol = symbol});
+    }
+}
+
+static void add_jitdump(struct jit_names *names, const char *bytes, size_t size, struct calendar *calendar) {
+    struct jitdump_header header = {0};
+    memcpy(&header, bytes, size < sizeof header ? 0 : sizeof header);
+    if (header.magic != JITDUMP_MAGIC) {
+        return;
+    }
+    struct loaded_code *loaded = NULL;
+    struct record record;
+    for (size_t at = header.size; at + sizeof record <= size; at += record.size) {
+        memcpy(&record, bytes + at, sizeof record);
+        if (record.size < sizeof record || record.size > size - at) {
+            break;
+        }
+        uint64_t date = date_of(calendar, at + record.size, record.timestamp);
+        if (record.kind == CODE_LOAD) {
+            add_load(names, &loaded, bytes + at, record.size, date);
+        } else if (record.kind == CODE_MOVE && record.size >= sizeof(struct code_move)) {
+            add_move(names, &loaded, bytes + at, date);
+        }
+    }
+    hmfree(loaded);
+}
+
+/* Takes over `bytes`, which has room for one more. */
+static void add_file(struct jit_names *names, enum jit_format format, char *bytes, size_t size,
+                     const struct jit_history *history) {
+    struct calendar calendar = {history, 0};
+    jit_names_own(names, bytes);
+    if (format == JIT_PERF_MAP) {
+        add_perf_map(names, bytes, size, &calendar);
+    } else {
+        add_jitdump(names, bytes, size, &calendar);
+    }
+}
+
+void jit_names_add(struct jit_names *names, enum jit_format format, const void *bytes, size_t size,
+                   const struct jit_history *history) {
+    add_file(names, format, memcpy(xrealloc(NULL, size + 1), bytes, size), size, history);
+}
+
+bool jit_names_read(struct jit_names *names, enum jit_format format, const char *path,
+                    const struct jit_history *history, struct error *error) {
+    struct stat status;
+    if (stat(path, &status) != 0) {
+        return fail(error, "cannot read %s: %m", path);
+    }
+    if (!S_ISREG(status.st_mode) || status.st_size >= LARGEST_FILE) {
+        return fail(error, "cannot read %s: it is not a regular file of under 2 GiB", path);
+    }
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) {
+        return fail(error, "cannot read %s: %m", path);
+    }
+    char *bytes = xrealloc(NULL, status.st_size + 1);
+    ssize_t size = read(fd, bytes, status.st_size);
+    bool succeeded = size >= 0 || fail(error, "cannot read %s: %m", path);
+    close(fd);
+    add_file(names, format, bytes, succeeded ? size : 0, history);
+    return succeeded;
+}
+
+void jit_names_read_default(struct jit_names *names, uint32_t pid, uint64_t started_ns,
+                            const struct jit_history *history) {
+    /* File times come from a clock that ticks as seldom as 100 times a second. */
+    static const uint64_t tick_ns = 10000000;
+    char *path = xformat("/tmp/perf-%u.map", pid);
+    struct stat status;
+    struct error ignored;
+    if (stat(path, &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0) &&
+        status.st_mtim.tv_sec * UINT64_C(1000000000) + status.st_mtim.tv_nsec + tick_ns >= started_ns) {
+        jit_names_read(names, JIT_PERF_MAP, path, history, &ignored);
+    }
+    free(path);
+}

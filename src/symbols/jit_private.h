@@ -1,0 +1,22 @@
+/* What the readers of JIT files add names through. */
+#pragma once
+
+#include "symbols/jit.h"
+
+#include <stdbool.h>
+
+struct jit_name {
+    uint64_t start, end;
+    uint64_t date, removed;
+    const char *symbol;
+    const uint8_t *code;  /* a jitdump's copy of the code, or NULL */
+    struct image *object; /* a GDB JIT object, which is never registered late; or NULL */
+    /* The rest is jit.c's. */
+    size_t order;
+    const uint8_t *entry; /* the first code seen at `start` under this name */
+    size_t entry_size;
+};
+
+void jit_names_append(struct jit_names *names, struct jit_name name);
+/* Frees `block` with the names. */
+void jit_names_own(struct jit_names *names, void *block);

@@ -1,0 +1,147 @@
+/* Source lines from DWARF. Units are found by their own ranges, since Clang writes no .debug_aranges. */
+#include "base/memory.h"
+#include "symbols/image_private.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+struct unit_range {
+    struct span span;
+    Dwarf_Die unit;
+};
+
+struct line_index {
+    struct unit_range *ranges;
+    struct {
+        char *key;
+    } * paths;
+    struct {
+        const char *key; /* libdw's string for one file of one unit, by its address */
+        const char *value;
+    } * files;
+};
+
+/* A JIT registers a relocatable object with its sections' addresses filled in, and leaves the rest to the reader. */
+static void relocate_section(struct image *image, Elf_Data *relocations, Elf_Data *target) {
+    GElf_Rela relocation;
+    GElf_Sym row;
+    for (int i = 0; gelf_getrela(relocations, i, &relocation) != NULL; i++) {
+        uint32_t type = GELF_R_TYPE(relocation.r_info);
+        size_t size = type == R_X86_64_64 ? 8 : type == R_X86_64_32 ? 4 : 0;
+        if (relocation.r_offset > target->d_size || size > target->d_size - relocation.r_offset ||
+            gelf_getsym(image->symbols.rows, GELF_R_SYM(relocation.r_info), &row) == NULL ||
+            row.st_shndx >= arrlen(image->sections)) {
+            continue;
+        }
+        const struct section *section = &image->sections[row.st_shndx];
+        uint64_t base = strncmp(section->name, ".debug", 6) == 0 ? 0 : section->address;
+        uint64_t value = base + row.st_value + relocation.r_addend;
+        memcpy((char *)target->d_buf + relocation.r_offset, &value, size);
+    }
+}
+
+static void relocate_debug_sections(struct image *image) {
+    image_symbol_count(image);
+    for (ptrdiff_t i = 0; i < arrlen(image->sections); i++) {
+        GElf_Shdr header;
+        if (strncmp(image->sections[i].name, ".rela.debug", 11) != 0 ||
+            gelf_getshdr(image->sections[i].handle, &header) == NULL) {
+            continue;
+        }
+        Elf_Data *target = elf_getdata(elf_getscn(image->elf, header.sh_info), NULL);
+        if (target != NULL && target->d_buf != NULL) {
+            relocate_section(image, elf_getdata(image->sections[i].handle, NULL), target);
+        }
+    }
+}
+
+Dwarf *image_dwarf(struct image *image) {
+    if (!image->dwarf_sought) {
+        image->dwarf_sought = true;
+        if (image->memory != NULL && image->header.e_type == ET_REL && image->header.e_machine == EM_X86_64) {
+            relocate_debug_sections(image);
+        }
+        bool own = section_named(image->sections, ".debug_info") || section_named(image->sections, ".zdebug_info");
+        Elf *elf = own ? image->elf : image_debug_elf(image);
+        image->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    }
+    return image->dwarf;
+}
+
+static int by_start(const void *one, const void *other) {
+    uint64_t first = ((const struct unit_range *)one)->span.start;
+    uint64_t second = ((const struct unit_range *)other)->span.start;
+    return (first > second) - (first < second);
+}
+
+static struct line_index *index_units(struct image *image) {
+    struct line_index *lines = xcalloc(1, sizeof *lines);
+    sh_new_arena(lines->paths);
+    Dwarf_CU *unit = NULL;
+    struct unit_range range;
+    while (dwarf_get_units(image_dwarf(image), unit, &unit, NULL, NULL, &range.unit, NULL) == 0) {
+        Dwarf_Addr base = 0;
+        ptrdiff_t next = 0;
+        while ((next = dwarf_ranges(&range.unit, next, &base, &range.span.start, &range.span.end)) > 0) {
+            /* The linker leaves the ranges of code that it discarded at address 0. */
+            if (range.span.start >= image->base && range.span.end > range.span.start) {
+                arrput(lines->ranges, range);
+            }
+        }
+    }
+    if (lines->ranges != NULL) {
+        qsort(lines->ranges, arrlen(lines->ranges), sizeof range, by_start);
+    }
+    return lines;
+}
+
+static int by_cover(const void *address, const void *range) {
+    uint64_t wanted = *(const uint64_t *)address;
+    const struct span *span = &((const struct unit_range *)range)->span;
+    return (wanted >= span->end) - (wanted < span->start);
+}
+
+static const char *full_path(struct line_index *lines, Dwarf_Die *unit, const char *file) {
+    const char *known = hmget(lines->files, file);
+    if (known != NULL) {
+        return known;
+    }
+    Dwarf_Attribute attribute;
+    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+    /* libdw has already joined some files to the folder, which shows only if the folder is absolute. */
+    bool joined = file[0] == '/' || folder == NULL || folder[0] != '/';
+    char *path = joined ? xstrdup(file) : xformat("%s/%s", folder, file);
+    ptrdiff_t index = shgeti(lines->paths, path);
+    if (index < 0) {
+        index = shlen(lines->paths);
+        shputs(lines->paths, (__typeof__(*lines->paths)){path});
+    }
+    free(path);
+    hmput(lines->files, file, lines->paths[index].key);
+    return lines->paths[index].key;
+}
+
+bool image_line_at(struct image *image, uint64_t address, struct source_line *line) {
+    if (image->lines == NULL) {
+        image->lines = index_units(image);
+    }
+    struct unit_range *ranges = image->lines->ranges;
+    struct unit_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
+    Dwarf_Line *row = range ? dwarf_getsrc_die(&range->unit, address) : NULL;
+    const char *file = dwarf_linesrc(row, NULL, NULL);
+    int number = 0;
+    if (file == NULL || dwarf_lineno(row, &number) != 0 || number <= 0) {
+        return false;
+    }
+    *line = (struct source_line){full_path(image->lines, &range->unit, file), number};
+    return true;
+}
+
+void line_index_free(struct line_index *lines) {
+    if (lines != NULL) {
+        arrfree(lines->ranges);
+        shfree(lines->paths);
+        hmfree(lines->files);
+        free(lines);
+    }
+}

@@ -1,0 +1,98 @@
+/* Names for the stubs of x86-64 procedure linkage tables. Linkers lay them out differently, but each stub either jumps
+ * through a word of the GOT, or (the lazy half of a split stub) pushes the number of its relocation. */
+#include "base/memory.h"
+#include "symbols/image_private.h"
+
+#include <string.h>
+
+static Elf_Data *relocations_in(const struct image *image, const char *name) {
+    const struct section *section = section_named(image->sections, name);
+    return section ? elf_getdata(section->handle, NULL) : NULL;
+}
+
+static const char *target_of(struct image *image, const struct symbol_table *imports, const GElf_Rela *relocation) {
+    GElf_Sym row;
+    switch (GELF_R_TYPE(relocation->r_info)) {
+    case R_X86_64_IRELATIVE:
+        return symbol_starting_at(image, relocation->r_addend, STT_GNU_IFUNC);
+    case R_X86_64_JUMP_SLOT:
+    case R_X86_64_GLOB_DAT:
+        return gelf_getsym(imports->rows, GELF_R_SYM(relocation->r_info), &row) ? symbol_table_name(imports, &row)
+                                                                                : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static void index_slots(struct image *image) {
+    static const char *const names[] = {".rela.plt", ".rela.dyn"};
+    image->plt_ready = true;
+    struct symbol_table imports = {0};
+    symbol_table_open(&imports, image->elf, image->sections, SHT_DYNSYM);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        Elf_Data *data = relocations_in(image, names[i]);
+        GElf_Rela relocation;
+        /* Backwards, to stop short of the relative relocations: linkers put them first, and they can be megabytes. */
+        for (size_t row = data ? data->d_size / sizeof relocation : 0; row-- > 0;) {
+            if (gelf_getrela(data, (int)row, &relocation) == NULL ||
+                GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE) {
+                break;
+            }
+            const char *target = target_of(image, &imports, &relocation);
+            if (target != NULL) {
+                hmput(image->plt_slots, relocation.r_offset, target);
+            }
+        }
+    }
+}
+
+static int32_t operand_at(const uint8_t *bytes) {
+    int32_t operand = 0;
+    memcpy(&operand, bytes, sizeof operand);
+    return operand;
+}
+
+static const char *stub_target(struct image *image, const uint8_t *stub, size_t size, uint64_t address) {
+    static const uint8_t jump_through_memory[] = {0xff, 0x25};
+    static const uint8_t endbr64_push[] = {0xf3, 0x0f, 0x1e, 0xfa, 0x68};
+    GElf_Rela relocation;
+    if (size >= sizeof endbr64_push + 4 && memcmp(stub, endbr64_push, sizeof endbr64_push) == 0 &&
+        gelf_getrela(relocations_in(image, ".rela.plt"), operand_at(stub + sizeof endbr64_push), &relocation)) {
+        return hmget(image->plt_slots, relocation.r_offset);
+    }
+    for (size_t end = 6; end <= size; end++) {
+        if (memcmp(stub + end - 6, jump_through_memory, sizeof jump_through_memory) == 0) {
+            uint64_t slot = address + end + operand_at(stub + end - 4);
+            return hmget(image->plt_slots, slot);
+        }
+    }
+    return NULL;
+}
+
+/* Short stubs are a jump and a two-byte nop. Section headers do not reliably give the size. */
+static size_t stub_size(const Elf_Data *data) {
+    static const uint8_t nop[] = {0x66, 0x90};
+    return data->d_size >= 8 && memcmp((const uint8_t *)data->d_buf + 6, nop, sizeof nop) == 0 ? 8 : 16;
+}
+
+bool plt_at(struct image *image, const struct section *section, uint64_t address, struct function *function) {
+    if (image->header.e_machine != EM_X86_64 || strstr(section->name, "plt") == NULL) {
+        return false;
+    }
+    Elf_Data *data = elf_getdata(section->handle, NULL);
+    if (data == NULL || data->d_buf == NULL) {
+        return false;
+    }
+    if (!image->plt_ready) {
+        index_slots(image);
+    }
+    size_t size = stub_size(data);
+    uint64_t offset = (address - section->address) / size * size;
+    uint64_t start = section->address + offset;
+    const char *target =
+        offset + size <= data->d_size ? stub_target(image, (const uint8_t *)data->d_buf + offset, size, start) : NULL;
+    if (target != NULL) {
+        *function = (struct function){start, start + size, target, FUNCTION_PLT};
+    }
+    return target != NULL;
+}

@@ -1,0 +1,88 @@
+/* Symbol tables, read in place. */
+#include "base/memory.h"
+#include "symbols/image_private.h"
+
+#include <string.h>
+
+bool symbol_table_open(struct symbol_table *table, Elf *elf, const struct section *sections, uint32_t type) {
+    for (ptrdiff_t i = 1; i < arrlen(sections); i++) {
+        GElf_Shdr header;
+        GElf_Ehdr file;
+        if (gelf_getshdr(sections[i].handle, &header) == NULL || header.sh_type != type) {
+            continue;
+        }
+        Elf_Data *rows = elf_getdata(sections[i].handle, NULL);
+        Elf_Data *strings = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+        if (rows == NULL || strings == NULL || strings->d_buf == NULL || strings->d_size == 0 ||
+            ((const char *)strings->d_buf)[strings->d_size - 1] != '\0' || gelf_getehdr(elf, &file) == NULL) {
+            continue;
+        }
+        size_t count = rows->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT);
+        *table = (struct symbol_table){rows, count, strings->d_buf, strings->d_size, sections, file.e_type == ET_REL};
+        return true;
+    }
+    return false;
+}
+
+const char *symbol_table_name(const struct symbol_table *table, const GElf_Sym *row) {
+    return row->st_name < table->strings_size ? table->strings + row->st_name : "";
+}
+
+static const struct symbol_table *symbols_of(struct image *image) {
+    struct symbol_table *table = &image->symbols;
+    if (!image->symbols_ready) {
+        image->symbols_ready = true;
+        image->stripped = !symbol_table_open(table, image->elf, image->sections, SHT_SYMTAB) &&
+                          !(image_debug_elf(image) != NULL &&
+                            symbol_table_open(table, image->debug_elf, image->debug_sections, SHT_SYMTAB));
+        if (image->stripped) {
+            symbol_table_open(table, image->elf, image->sections, SHT_DYNSYM);
+        }
+    }
+    return table;
+}
+
+size_t image_symbol_count(struct image *image) {
+    return symbols_of(image)->count;
+}
+
+bool image_is_stripped(struct image *image) {
+    symbols_of(image);
+    return image->stripped;
+}
+
+bool image_symbol(struct image *image, size_t index, struct symbol *symbol) {
+    const struct symbol_table *table = symbols_of(image);
+    GElf_Sym row;
+    if (gelf_getsym(table->rows, (int)index, &row) == NULL || row.st_name == 0 || row.st_shndx == SHN_UNDEF ||
+        row.st_shndx >= SHN_LORESERVE || row.st_shndx >= arrlen(table->sections)) {
+        return false;
+    }
+    const struct section *section = &table->sections[row.st_shndx];
+    *symbol = (struct symbol){
+        .name = symbol_table_name(table, &row),
+        .address = row.st_value + (table->relative ? section->address : 0),
+        .size = row.st_size,
+        .type = GELF_ST_TYPE(row.st_info),
+        .binding = GELF_ST_BIND(row.st_info),
+    };
+    /* Markers such as `etext` belong to a section of code but lie past its end. */
+    symbol->is_code = section->is_code && symbol->address - section->address < section->size;
+    return symbol->type != STT_SECTION && symbol->type != STT_FILE && symbol->type != STT_TLS;
+}
+
+bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol) {
+    const struct symbol_table *table = symbols_of(image);
+    size_t length = strlen(name);
+    /* Most questions are about a name that the image lacks, and one pass over the strings settles those. */
+    if (table->count == 0 || memmem(table->strings, table->strings_size, name, length) == NULL) {
+        return false;
+    }
+    for (size_t i = 0; i < table->count; i++) {
+        if (image_symbol(image, i, symbol) && strncmp(symbol->name, name, length) == 0 &&
+            (symbol->name[length] == '\0' || symbol->name[length] == '@')) {
+            return true;
+        }
+    }
+    return false;
+}
