@@ -255,6 +255,7 @@ struct counts_header {
     uint32_t state;
     uint32_t pid;
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */
+    uint32_t lost_children;     /* forked children that could not get a file to the collector, and ran uncounted */
     uint32_t bank_capacity;     /* in counters */
     struct counts_text command; /* argv, as a list */
     uint32_t rows[TABLE_COUNT]; /* raised after the rows are written */
