@@ -109,7 +109,7 @@ static bool ends_in_label(const struct image *image, size_t count, uint64_t floo
 
 static struct function unsized_function_at(struct image *image, size_t before, uint64_t address) {
     const struct section *section = code_section_at(image, address);
-    struct function function = {.end = address + 1, .kind = FUNCTION_UNKNOWN};
+    struct function function = {.from = address, .end = address + 1, .kind = FUNCTION_UNKNOWN};
     if (section == NULL || plt_at(image, section, address, &function)) {
         return function;
     }
@@ -117,6 +117,7 @@ static struct function unsized_function_at(struct image *image, size_t before, u
     bool framed = frame_at(image, address, &frame);
     bool by_stubs = strstr(section->name, "plt") != NULL;
     function.end = by_stubs ? address + 1 : MIN(frame.end, section->address + section->size);
+    function.from = by_stubs ? address : MAX(frame.start, section->address);
     if (ends_in_label(image, before, MAX(frame.start, section->address))) {
         function.start = key_address(image, image->functions[before - 1]);
         function.symbol = symbol_starting_at(image, function.start, STT_FUNC);
@@ -137,9 +138,16 @@ struct function image_function_at(struct image *image, uint64_t address) {
     index_functions(image);
     size_t before = keys_up_to(image, image->functions, image->function_count, address);
     struct symbol symbol = covering_symbol(image, before, address);
-    struct function function = {symbol.address, symbol.address + symbol.size, symbol.name, FUNCTION_NAMED};
+    struct function function = {symbol.address, symbol.address, symbol.address + symbol.size, symbol.name,
+                                FUNCTION_NAMED};
     if (symbol.name == NULL) {
         function = unsized_function_at(image, before, address);
+    }
+    if (before > 0) {
+        /* The last symbol to start either is the answer, or may hold addresses up to this one. */
+        uint64_t last = key_address(image, image->functions[before - 1]);
+        uint64_t floor = symbol.name == NULL ? image->base + image->reach[before - 1] : address;
+        function.from = MAX(function.from, last == function.start ? last : floor);
     }
     if (before < image->function_count) {
         function.end = MIN(function.end, key_address(image, image->functions[before]));

@@ -52,20 +52,22 @@ const struct section *code_section_at(const struct image *image, uint64_t addres
     return NULL;
 }
 
-static const char *soname(const struct image *image) {
+/* The value of an entry of the dynamic section, or 0. */
+static uint64_t dynamic_value(const struct image *image, int64_t tag) {
     const struct section *dynamic = section_named(image->sections, ".dynamic");
-    GElf_Shdr header;
-    if (dynamic == NULL || gelf_getshdr(dynamic->handle, &header) == NULL) {
-        return NULL;
-    }
-    Elf_Data *data = elf_getdata(dynamic->handle, NULL);
+    Elf_Data *data = dynamic ? elf_getdata(dynamic->handle, NULL) : NULL;
     GElf_Dyn entry;
     for (int i = 0; gelf_getdyn(data, i, &entry) != NULL && entry.d_tag != DT_NULL; i++) {
-        if (entry.d_tag == DT_SONAME) {
-            return elf_strptr(image->elf, header.sh_link, entry.d_un.d_val);
+        if (entry.d_tag == tag) {
+            return entry.d_un.d_val;
         }
     }
-    return NULL;
+    return 0;
+}
+
+static const char *soname(const struct image *image) {
+    const struct section *strings = section_named(image->sections, ".dynstr");
+    return strings ? elf_strptr(image->elf, elf_ndxscn(strings->handle), dynamic_value(image, DT_SONAME)) : NULL;
 }
 
 /* A copy saved as libold.so keeps that name, though its soname says otherwise. */
@@ -176,6 +178,10 @@ const char *image_build_id(const struct image *image) {
     return image->build_id;
 }
 
+bool image_is_executable(const struct image *image) {
+    return image->header.e_type == ET_EXEC || (dynamic_value(image, DT_FLAGS_1) & DF_1_PIE) != 0;
+}
+
 Elf *image_elf(const struct image *image) {
     return image->elf;
 }
@@ -200,4 +206,14 @@ bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offs
         }
     }
     return false;
+}
+
+uint64_t image_bias(const struct image *image, uint64_t mapping_base) {
+    for (ptrdiff_t i = 0; i < arrlen(image->segments); i++) {
+        const GElf_Phdr *segment = &image->segments[i];
+        if ((segment->p_flags & PF_X) != 0) {
+            return mapping_base + segment->p_offset - segment->p_vaddr;
+        }
+    }
+    return mapping_base;
 }

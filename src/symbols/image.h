@@ -28,6 +28,8 @@ const char *image_name(const struct image *image);
 const char *image_path(const struct image *image);
 /* In hexadecimal; empty if there is none. */
 const char *image_build_id(const struct image *image);
+/* Whether it is a main program, position-independent or not, rather than a library. */
+bool image_is_executable(const struct image *image);
 Elf *image_elf(const struct image *image);
 /* From the image or its debug file; NULL if neither has any. Slow: it decompresses every debug section. */
 Dwarf *image_dwarf(struct image *image);
@@ -35,6 +37,8 @@ Dwarf *image_dwarf(struct image *image);
 /* Between offsets in the file and addresses. False if no segment loads the byte. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
 bool image_offset_of(const struct image *image, uint64_t address, uint64_t *offset);
+/* What to add to its addresses in a process, given the address minus the file offset of its mapping of code. */
+uint64_t image_bias(const struct image *image, uint64_t mapping_base);
 
 /* ---- Symbols ---- */
 
@@ -66,7 +70,7 @@ enum function_kind {
 /* Within an image, `start` identifies the function. */
 struct function {
     uint64_t start;
-    uint64_t end;       /* every address from the one asked about up to here has the same answer */
+    uint64_t from, end; /* addresses around the one asked about that are in this same function */
     const char *symbol; /* of several aliases, the one that users know; NULL if there is none */
     enum function_kind kind;
 };

@@ -92,7 +92,7 @@ bool plt_at(struct image *image, const struct section *section, uint64_t address
     const char *target =
         offset + size <= data->d_size ? stub_target(image, (const uint8_t *)data->d_buf + offset, size, start) : NULL;
     if (target != NULL) {
-        *function = (struct function){start, start + size, target, FUNCTION_PLT};
+        *function = (struct function){start, start, start + size, target, FUNCTION_PLT};
     }
     return target != NULL;
 }

@@ -1,0 +1,15 @@
+#include "cli/engine_options.h"
+
+/* The engine's switches are whole words, not bools. */
+static bool option_switch(void *field, const char *text, struct error *error) {
+    (void)text;
+    (void)error;
+    *(uint32_t *)field = 1;
+    return true;
+}
+
+const struct option_row engine_options[] = {
+    {"no-children", 0, NULL, "count the first process alone; its children run bare", option_switch,
+     offsetof(struct exact_options, settings.skip_children)},
+    {0},
+};

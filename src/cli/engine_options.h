@@ -1,0 +1,7 @@
+/* The options of every command that runs a program under the engine. Their target is a `struct exact_options`. */
+#pragma once
+
+#include "cli/command.h"
+#include "collect/exact.h"
+
+extern const struct option_row engine_options[];

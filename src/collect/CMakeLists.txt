@@ -1,0 +1,1 @@
+tally_layer(collect tally_profile tally_symbols)

@@ -1,0 +1,35 @@
+/* The exact collector: runs a command under the engine, and turns the counts of all its processes into a profile. */
+#pragma once
+
+#include "base/error.h"
+#include "engine/counts.h"
+#include "profile/profile.h"
+
+struct counts_file;
+struct image;
+
+/* Lets a collector that builds on this one place hooks and read tables of its own. Either function may be NULL. */
+struct exact_extension {
+    /* Appends to the stb_ds array `hooks`. Adding `bias` to an address of the image gives the one in the process. The
+     * engine is blocked meanwhile. The image lives until exact_collect returns. */
+    void (*find_hooks)(void *context, struct image *image, uint64_t bias, uint32_t wanted, struct counts_hook **hooks);
+    /* Called for each sound counts file, after its costs are in the profile. See collect/exact_file.h. */
+    void (*fold)(void *context, const struct counts_file *file, struct profile *profile);
+    void *context;
+};
+
+/* Zero is the default for each. */
+struct exact_options {
+    const char *collector;           /* the profile's; "count" by default */
+    struct counts_settings settings; /* but for the socket and the token */
+    char *const *environment;        /* the program's; tally's own by default */
+    int streams[3];                  /* descriptors to use as the program's stdin, stdout and stderr */
+    bool instructions;               /* record the cost, code and source line of each instruction */
+    bool progress;                   /* show a progress line, if stderr is a terminal */
+    const char *engine;              /* its path, if it is not the one installed with tally */
+    struct exact_extension extension;
+};
+
+/* The profile's first events are COUNTS_EVENTS. A program that fails or is killed still gives one; NULL means that it
+ * could not be run or counted at all. May be called many times. */
+struct profile *exact_collect(char *const *command, const struct exact_options *options, struct error *error);

@@ -1,0 +1,50 @@
+/* Makes and reads counts files. The program could write to them, so every row is checked before anyone sees it. */
+#pragma once
+
+#include "base/error.h"
+#include "engine/counts.h"
+
+#include <stddef.h>
+
+/* The first file of a run; -1 on failure. */
+int counts_create(const struct counts_settings *settings, const char *path, char *const *environment,
+                  struct error *error);
+/* Its `failure` always ends in a NUL. */
+bool counts_read_header(int fd, struct counts_header *header);
+/* Whether no process can change the file any more. Once true, it stays so. */
+bool counts_try_seal(int fd);
+
+/* A snapshot in which every index and text that a row holds is in range. `header.rows` has the tables' lengths. */
+struct counts_file {
+    int fd;
+    struct counts_header header;
+    union {
+        struct {
+#define X(NAME, type) const type *NAME;
+            COUNTS_TABLES(X)
+#undef X
+        };
+        void *tables[TABLE_COUNT];
+    };
+    uint32_t mapped; /* a set of 1 << TABLE_*; the other tables are copies */
+};
+
+/* `fd` stays the caller's, and must stay open. */
+bool counts_open(struct counts_file *file, int fd, struct error *error);
+void counts_close(struct counts_file *file);
+
+/* The text if it is in range and ends in a NUL; else "". */
+const char *counts_string(const struct counts_file *file, struct counts_text text);
+
+static inline const uint8_t *counts_shapes(const struct counts_file *file, const struct counts_block *block) {
+    return file->CODE + block->code + block->size;
+}
+
+/* Walks the parts of a bank that were ever touched. Start with `bank` set and `first` and `count` zero. */
+struct counts_chunk {
+    uint32_t bank;
+    uint32_t first, count; /* `amounts` belong to these rows of COUNTERS */
+    uint64_t amounts[2048];
+};
+
+bool counts_next_chunk(const struct counts_file *file, struct counts_chunk *chunk);

@@ -1,0 +1,31 @@
+/* The images that a run's code came from, shared by all its processes, and their rows in the profile. */
+#pragma once
+
+#include "engine/counts.h"
+#include "profile/profile.h"
+#include "symbols/image.h"
+#include "symbols/jit.h"
+
+struct code_image;
+
+/* Starts zeroed but for `profile`. */
+struct code_images {
+    struct profile *profile;
+    struct image_by_identity *files;
+    struct code_image *vdso, *jit, *unnamed_jit;
+    struct function_by_name *jit_functions;
+};
+
+/* Opens the mapping's file at the first call, which keeps it readable if it is deleted afterwards. Later calls notice
+ * if it has been overwritten. */
+struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
+                                      const char *path);
+struct code_image *code_image_of_vdso(struct code_images *images, const void *bytes, size_t size);
+/* NULL if the file could not be read. */
+struct image *code_image_symbols(const struct code_image *image);
+
+/* Each of these finds the function's row in the profile, or adds it. */
+uint32_t code_function_row(struct code_images *images, struct code_image *image, const struct function *function);
+uint32_t jit_function_row(struct code_images *images, const struct jit_function *function);
+
+void code_images_free(struct code_images *images);
