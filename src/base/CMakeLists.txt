@@ -1,1 +1,3 @@
 tally_layer(base)
+# The hash functions of stb_ds shift bytes into the sign bit.
+set_source_files_properties(memory.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift)

@@ -11,3 +11,15 @@ bool fail(struct error *error, const char *format, ...) {
     error->status = 0;
     return false;
 }
+
+bool fail_within(struct error *error, const char *format, ...) {
+    struct error cause = *error;
+    char context[sizeof error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(context, sizeof context, format, arguments);
+    va_end(arguments);
+    fail(error, "%s: %s", context, cause.message);
+    error->status = cause.status;
+    return false;
+}

@@ -13,3 +13,5 @@ struct error {
 
 /* Sets the message and returns false, for `return fail(error, ...)`. `%m` stands for the text of errno. */
 bool fail(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Puts "CONTEXT: " before the message of a failure, keeps its status, and returns false. */
+bool fail_within(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));

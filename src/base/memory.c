@@ -37,3 +37,7 @@ char *xformat(const char *format, ...) {
     va_end(arguments);
     return text;
 }
+
+FILE *xmemstream(char **text, size_t *size) {
+    return checked(open_memstream(text, size));
+}

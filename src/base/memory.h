@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -12,11 +13,16 @@ void *xrealloc(void *block, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 char *xvformat(const char *format, va_list arguments) __attribute__((format(printf, 1, 0), returns_nonnull));
+/* open_memstream(): close it, then free `text`. */
+FILE *xmemstream(char **text, size_t *size) __attribute__((returns_nonnull));
 
 /* Sorts an stb_ds array, which is NULL while empty: qsort must not be given that. */
 #define arrsort(array, compare) ((array) != NULL ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
 /* Empties one and keeps its room. */
 #define arrclear(array) ((array) != NULL ? (void)(stbds_header(array)->length = 0) : (void)0)
+/* Two indexes as one key of a map. The hash of stb_ds ignores the upper half when bit 31 is set, so the one that may be
+ * a sentinel such as UINT32_MAX goes first. */
+#define PAIR_KEY(first, second) ((uint64_t)(first) << 32 | (second))
 /* -1, 0 or 1, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 

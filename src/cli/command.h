@@ -61,5 +61,11 @@ option_parser option_positive; /* uint64_t, not 0 */
 /* Leaves the operands in `invocation`, and requires at least `least` of them. Answers --help, and exits. */
 bool options_parse(struct invocation *invocation, const struct option_group *groups, int least, struct error *error);
 
+/* For operands that are too few or too many. */
+bool options_fail_usage(const struct invocation *invocation, struct error *error);
+
 /* Prints "tally: MESSAGE" on stderr, with control characters made harmless. */
 void print_message(const char *message);
+
+/* Finds the command and runs it; returns the exit status. */
+int command_main(int argc, char **argv);

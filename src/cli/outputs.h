@@ -43,6 +43,9 @@ bool outputs_need_instructions(const struct outputs *outputs);
 bool outputs_finish(struct outputs *outputs, struct invocation *invocation, struct profile *profile,
                     struct error *error);
 
+/* For a command that does not get as far as outputs_finish(). */
+void outputs_free(struct outputs *outputs);
+
 /* For a command with JSON of its own: calls `write` if --json was given. */
 bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json *json, const void *subject),
                         const void *subject, struct error *error);

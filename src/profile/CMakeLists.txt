@@ -1,1 +1,1 @@
-tally_layer(profile tally_base)
+tally_layer(profile tally_base sqlite3)

@@ -129,7 +129,7 @@ static const char *enter_name(struct profile *profile, struct by_name **map, con
 
 /* The same for a pair; returns whether it is new. */
 static bool enter_pair(struct by_pair **map, uint32_t first, uint32_t second, uint32_t *row) {
-    uint64_t key = (uint64_t)first << 32 | second;
+    uint64_t key = PAIR_KEY(first, second);
     ptrdiff_t found = hmgeti(*map, key);
     *row = found >= 0 ? (*map)[found].value : hmlenu(*map);
     if (found < 0) {
@@ -182,6 +182,16 @@ uint32_t profile_find_event(const struct profile *profile, const char *name) {
     return PROFILE_NONE;
 }
 
+uint64_t profile_event_spread(const struct profile_event *event) {
+    uint64_t least = UINT64_MAX;
+    uint64_t most = 0;
+    for (size_t i = 0; i < arrlenu(event->runs); i++) {
+        least = event->runs[i] < least ? event->runs[i] : least;
+        most = event->runs[i] > most ? event->runs[i] : most;
+    }
+    return most > least ? most - least : 0;
+}
+
 uint64_t *profile_new_cost(struct profile *profile) {
     profile->has_rows = true;
     return arena_allocate(&profile->arena, profile->row_events * sizeof(uint64_t));
@@ -204,13 +214,15 @@ uint32_t profile_add_function(struct profile *profile, uint32_t image, const cha
 }
 
 uint32_t profile_add_process(struct profile *profile, uint32_t pid, uint32_t parent_pid, const char *name) {
-    struct profile_process process = {profile_text(profile, name), pid, parent_pid, profile_new_cost(profile)};
+    struct profile_process process = {profile_text(profile, name != NULL ? name : ""), pid, parent_pid,
+                                      profile_new_cost(profile)};
     arrput(profile->processes, process);
     return arrlenu(profile->processes) - 1;
 }
 
 uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid, const char *name) {
-    struct profile_thread thread = {profile_text(profile, name), pid, tid, profile_new_cost(profile)};
+    struct profile_thread thread = {profile_text(profile, name != NULL ? name : ""), pid, tid,
+                                    profile_new_cost(profile)};
     arrput(profile->threads, thread);
     return arrlenu(profile->threads) - 1;
 }

@@ -200,6 +200,8 @@ uint32_t profile_context(struct profile *profile, uint32_t parent, uint32_t func
 void profile_clear_groups(struct profile *profile);
 /* Or PROFILE_NONE. */
 uint32_t profile_find_event(const struct profile *profile, const char *name);
+/* The largest of its runs less the smallest. */
+uint64_t profile_event_spread(const struct profile_event *event);
 /* A cost of zero. */
 uint64_t *profile_new_cost(struct profile *profile) __attribute__((returns_nonnull));
 /* Sets each image's cost, and the total of each row event, to the sum over the functions. */
@@ -209,4 +211,12 @@ static inline void profile_add_cost(const struct profile *profile, uint64_t *sum
     for (uint32_t event = 0; event < profile->row_events; event++) {
         sum[event] += cost[event];
     }
+}
+
+static inline bool profile_cost_is_zero(const struct profile *profile, const uint64_t *cost) {
+    uint64_t any = 0;
+    for (uint32_t event = 0; event < profile->row_events; event++) {
+        any |= cost[event];
+    }
+    return any == 0;
 }

@@ -80,6 +80,9 @@ void table_real(struct table *table, double value, int decimals);
 void table_percent(struct table *table, double part, double whole);
 void table_percent_change(struct table *table, double change, double whole);
 
+/* As a person reads it, printable. Free it. */
+char *cell_text(const struct cell *cell) __attribute__((returns_nonnull));
+
 /* Fitted and coloured if `out` is a terminal. */
 void document_write_text(const struct document *document, FILE *out);
 void document_write_markdown(const struct document *document, FILE *out);

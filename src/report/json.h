@@ -8,6 +8,9 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/* The "format" member of all that tally writes. */
+enum { JSON_FORMAT = 1 };
+
 /* Starts as {.out = stream}. Closing the outermost value flushes it to the stream. */
 struct json {
     FILE *out;

@@ -12,9 +12,10 @@
 struct report_options {
     const struct report_view *view; /* NULL for the summary that suits the profile's collector */
     const struct report_format *format;
-    const char *sort;    /* an event, or "name" */
-    const char **events; /* stb_ds array: the columns */
-    uint64_t top;        /* rows in a table; see report_limit() */
+    const char *sort;                    /* an event, "name", "inclusive" or "call_count" */
+    const char **events;                 /* stb_ds array: the columns */
+    uint64_t top;                        /* rows in a table; see report_limit() */
+    const char *callers_of, *callees_of; /* patterns of functions, for the view by call */
 };
 
 typedef bool report_builder(const struct profile *profile, const struct report_options *options,
@@ -23,7 +24,7 @@ typedef bool report_builder(const struct profile *profile, const struct report_o
 struct report_view {
     const char *name; /* for --by */
     report_builder *build;
-    bool needs_instructions;
+    const struct listing_kind *listing; /* the rows that it shows, for diffs and JSON too; or NULL */
 };
 
 /* Has one of the two functions. */
@@ -40,6 +41,7 @@ struct report_format {
 const struct report_view *report_find_view(const char *name, struct error *error);
 const struct report_format *report_find_format(const char *name, struct error *error);
 
+bool report_is_data(const struct report_options *options);
 bool report_needs_instructions(const struct report_options *options);
 /* How many rows a table may have, if a reader usually wants `usual`. */
 size_t report_limit(const struct report_options *options, size_t usual);
@@ -47,3 +49,8 @@ size_t report_limit(const struct report_options *options, size_t usual);
 bool report_build(const struct profile *profile, const struct report_options *options, struct document *document,
                   struct error *error);
 bool report_write(const struct profile *profile, const struct report_options *options, FILE *out, struct error *error);
+/* The profile as the JSON that docs/profiles.md describes. */
+bool report_write_json(const struct profile *profile, const struct report_options *options, FILE *out,
+                       struct error *error);
+/* The members of that object that say what ran and how, and the totals. */
+void report_json_run(struct json *json, const struct profile *profile);

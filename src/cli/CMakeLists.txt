@@ -1,0 +1,10 @@
+tally_layer(cli tally_report)
+foreach(layer collect vm)
+  if(TARGET tally_${layer})
+    target_link_libraries(tally_cli PUBLIC tally_${layer})
+  endif()
+endforeach()
+target_compile_definitions(tally_cli PRIVATE TALLY_VERSION="${PROJECT_VERSION}")
+
+add_executable(tally main/main.c)
+target_link_libraries(tally tally_cli)

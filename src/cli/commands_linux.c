@@ -1,0 +1,14 @@
+#include "cli/command.h"
+
+/* In the order of `tally --help`. */
+#define COMMANDS(X) \
+    X(report)       \
+    /* end */
+
+#define X(name) extern const struct command name##_command;
+COMMANDS(X)
+#undef X
+
+#define X(name) &name##_command,
+const struct command *const commands[] = {COMMANDS(X) NULL};
+#undef X

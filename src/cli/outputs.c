@@ -1,0 +1,162 @@
+#include "cli/outputs.h"
+
+#include "base/output.h"
+#include "profile/store.h"
+
+#include <string.h>
+
+#define FIELD(name) offsetof(struct outputs, name)
+
+static bool parse_view(void *field, const char *text, struct error *error) {
+    return (*(const struct report_view **)field = report_find_view(text, error)) != NULL;
+}
+
+static bool parse_format(void *field, const char *text, struct error *error) {
+    return (*(const struct report_format **)field = report_find_format(text, error)) != NULL;
+}
+
+static bool parse_top(void *field, const char *text, struct error *error) {
+    *(uint64_t *)field = UINT64_MAX;
+    return strcmp(text, "all") == 0 || option_positive(field, text, error);
+}
+
+static bool parse_group(void *field, const char *text, struct error *error) {
+    return selection_check_group(text, error) && option_texts(field, text, error);
+}
+
+const struct option_row basic_output_options[] = {
+    {"json", 0, "FILE", "also write JSON; - is standard output", option_text, FIELD(json_path)},
+    {"quiet", 'q', NULL, "leave out the text report", option_flag, FIELD(quiet)},
+    {0},
+};
+
+const struct option_row save_options[] = {
+    {"output", 'o', "FILE", "save the profile", option_text, FIELD(profile_path)},
+    {0},
+};
+
+const struct option_row view_options[] = {
+    {"by", 0, "VIEW", "function, image, line, thread, process, region, mnemonic,\ngroup, opcode, call or context",
+     parse_view, FIELD(report.view)},
+    {"format", 0, "FORMAT", "text, markdown, csv or json; for one profile also\ncallgrind, pprof or folded",
+     parse_format, FIELD(report.format)},
+    {"top", 0, "N", "show N rows of each table, or all", parse_top, FIELD(report.top)},
+    {"sort", 0, "KEY", "an event, name, inclusive or call_count", option_text, FIELD(report.sort)},
+    {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(report.events)},
+    {"only-image", 0, "GLOB", "keep only these images; each filter can be repeated", option_texts,
+     FIELD(selection.only_images)},
+    {"exclude-image", 0, "GLOB", "leave out these images", option_texts, FIELD(selection.exclude_images)},
+    {"only-function", 0, "GLOB", "keep only these functions' own cost", option_texts, FIELD(selection.only_functions)},
+    {"exclude-function", 0, "GLOB", "leave out these functions' own cost", option_texts,
+     FIELD(selection.exclude_functions)},
+    {"group", 0, "NAME=GLOB,...", "sum functions or images into a named group", parse_group, FIELD(selection.groups)},
+    {0},
+};
+
+static bool is_stdout(const char *path) {
+    return path != NULL && strcmp(path, "-") == 0;
+}
+
+bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
+    const char *paths[] = {outputs->profile_path, outputs->json_path};
+    outputs->stream = invocation->command->runs_program ? stderr : stdout;
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (paths[i] == NULL) {
+            continue;
+        }
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (paths[earlier] != NULL && strcmp(paths[earlier], paths[i]) == 0 && strcmp(paths[i], "/dev/null") != 0) {
+                return fail(error, "two outputs would both be written to %s", paths[i]);
+            }
+        }
+        if (!output_check(paths[i], error)) {
+            return false;
+        }
+        outputs->quiet |= is_stdout(paths[i]) && outputs->stream == stdout;
+    }
+    return true;
+}
+
+bool outputs_need_instructions(const struct outputs *outputs) {
+    return outputs->profile_path != NULL || report_needs_instructions(&outputs->report);
+}
+
+void outputs_free(struct outputs *outputs) {
+    selection_free(&outputs->selection);
+    arrfree(outputs->report.events);
+}
+
+static bool flush_report(const struct outputs *outputs, struct error *error) {
+    return (fflush(outputs->stream) == 0 && !ferror(outputs->stream)) || outputs->stream == stderr ||
+           fail(error, "cannot write the report: %m");
+}
+
+/* --top shortens the report, but this file holds every row. */
+static bool write_json_file(const struct outputs *outputs, const struct profile *profile, struct error *error) {
+    struct report_options options = outputs->report;
+    struct output output;
+    options.top = 0;
+    if (!output_open(&output, outputs->json_path, error)) {
+        return false;
+    }
+    if (!report_write_json(profile, &options, output.stream, error)) {
+        output_abandon(&output);
+        return false;
+    }
+    return output_commit(&output, error);
+}
+
+/* Keeps the first of several failures. */
+static void attempt(bool ok, const struct error *cause, bool *all_ok, struct error *error) {
+    if (!ok && *all_ok) {
+        *error = *cause;
+        *all_ok = false;
+    }
+}
+
+bool outputs_finish(struct outputs *outputs, struct invocation *invocation, struct profile *profile,
+                    struct error *error) {
+    /* The run may have been long, so one output that fails does not cost the others. */
+    bool ok = outputs->profile_path == NULL || profile_save(profile, outputs->profile_path, error);
+    struct error cause;
+    bool selected = profile_select(profile, &outputs->selection, &cause);
+    attempt(selected, &cause, &ok, error);
+    if (selected && outputs->json_path != NULL) {
+        attempt(write_json_file(outputs, profile, &cause), &cause, &ok, error);
+    }
+    if (selected && !outputs->quiet) {
+        attempt(report_write(profile, &outputs->report, outputs->stream, &cause) && flush_report(outputs, &cause),
+                &cause, &ok, error);
+    }
+    if (invocation->command->runs_program) {
+        invocation->status = profile_exit_status(profile);
+    }
+    profile_free(profile);
+    outputs_free(outputs);
+    return ok;
+}
+
+bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json *json, const void *subject),
+                        const void *subject, struct error *error) {
+    struct output output;
+    if (outputs->json_path == NULL) {
+        return true;
+    }
+    if (!output_open(&output, outputs->json_path, error)) {
+        return false;
+    }
+    write(&(struct json){.out = output.stream}, subject);
+    return output_commit(&output, error);
+}
+
+bool outputs_write_document(const struct outputs *outputs, const struct document *document, struct error *error) {
+    const struct report_format *format = outputs->report.format;
+    if (outputs->quiet) {
+        return true;
+    }
+    if (format != NULL && format->write_document == NULL) {
+        return fail(error, "--format %s does not apply here; use text, markdown or csv, or --json", format->name);
+    }
+    (format != NULL ? format->write_document : document_write_text)(document, outputs->stream);
+    return flush_report(outputs, error);
+}

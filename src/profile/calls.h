@@ -1,0 +1,27 @@
+/* The call graph: the calling-context tree summed by function, and by caller and callee. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* An inclusive cost counts each instruction once, however often the function or the edge recurs above it. */
+struct call_total {
+    uint64_t calls;
+    uint64_t *inclusive;
+};
+
+struct call_edge {
+    uint32_t caller, callee;
+    struct call_total total;
+};
+
+struct call_graph {
+    uint64_t **context_inclusive; /* for each context */
+    struct call_total *functions; /* for each function */
+    struct call_edge *edges;      /* stb_ds array */
+    /* The tree from the top: the first child and next sibling of each context, or PROFILE_NONE. */
+    uint32_t first_root, *first_child, *next_sibling;
+    struct arena arena;
+};
+
+void call_graph_build(struct call_graph *graph, const struct profile *profile);
+void call_graph_free(struct call_graph *graph);

@@ -1,0 +1,164 @@
+#include "profile/select.h"
+
+#include "base/text.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+enum { IMAGES_IN_MESSAGE = 8 };
+
+bool pattern_matches(const char *pattern, const char *text) {
+    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
+}
+
+bool function_matches(const char *pattern, const char *name) {
+    size_t size = strlen(pattern);
+    return pattern_matches(pattern, name) || (size > 0 && strncmp(pattern, name, size) == 0 && name[size] == '(');
+}
+
+static bool any_matches(const char *const *patterns, const char *text) {
+    for (size_t i = 0; text != NULL && i < arrlenu(patterns); i++) {
+        if (function_matches(patterns[i], text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool image_matches(const char *const *patterns, const struct profile_image *image) {
+    return any_matches(patterns, image->name) || any_matches(patterns, image->path);
+}
+
+bool selection_filters(const struct selection *selection) {
+    return selection->only_images != NULL || selection->exclude_images != NULL || selection->only_functions != NULL ||
+           selection->exclude_functions != NULL;
+}
+
+void selection_free(struct selection *selection) {
+    arrfree(selection->only_images);
+    arrfree(selection->exclude_images);
+    arrfree(selection->only_functions);
+    arrfree(selection->exclude_functions);
+    arrfree(selection->groups);
+}
+
+static bool is_selected(const struct profile *profile, const struct selection *selection,
+                        const struct profile_function *function) {
+    const struct profile_image *image = &profile->images[function->image];
+    return (selection->only_images == NULL || image_matches(selection->only_images, image)) &&
+           (selection->only_functions == NULL || any_matches(selection->only_functions, function->name)) &&
+           !image_matches(selection->exclude_images, image) &&
+           !any_matches(selection->exclude_functions, function->name);
+}
+
+static bool fail_empty(const struct profile *profile, struct error *error) {
+    char *names = NULL;
+    for (size_t i = 0; i < arrlenu(profile->images) && i <= IMAGES_IN_MESSAGE; i++) {
+        text_append_item(&names, i < IMAGES_IN_MESSAGE ? profile->images[i].name : "...");
+    }
+    fail(error, "the filters select nothing that ran; the images are: %s", names != NULL ? names : "none");
+    free(names);
+    return false;
+}
+
+/* What was measured for the whole run cannot be split. */
+static void drop_unsplit(struct profile *profile) {
+    arrfree(profile->threads);
+    arrfree(profile->processes);
+    profile_clear_groups(profile);
+    for (size_t event = 0; event < arrlenu(profile->events); event++) {
+        arrfree(profile->events[event].runs);
+    }
+    profile_remark(profile, REMARK_NOTE, "Filtered: the totals are those of the selected functions.");
+    if (profile->regions != NULL || profile->opcodes != NULL || arrlenu(profile->events) > profile->row_events) {
+        profile_remark(profile, REMARK_NOTE, "Filters do not apply to regions, opcodes or figures of the whole run.");
+    }
+}
+
+static bool filter(struct profile *profile, const struct selection *selection, struct error *error) {
+    size_t cost_size = profile->row_events * sizeof(uint64_t);
+    bool *selected = xcalloc(arrlenu(profile->functions), sizeof *selected);
+    bool any = false;
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        struct profile_function *function = &profile->functions[i];
+        selected[i] = is_selected(profile, selection, function);
+        if (!selected[i]) {
+            memset(function->cost, 0, cost_size);
+            arrfree(function->instructions.bytes);
+        }
+        any |= !profile_cost_is_zero(profile, function->cost);
+    }
+    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        if (!selected[profile->contexts[i].function]) {
+            memset(profile->contexts[i].cost, 0, cost_size);
+        }
+    }
+    free(selected);
+    profile_sum_functions(profile);
+    drop_unsplit(profile);
+    return any || fail_empty(profile, error);
+}
+
+bool profile_select(struct profile *profile, const struct selection *selection, struct error *error) {
+    if (profile->functions == NULL && (selection_filters(selection) || selection->groups != NULL)) {
+        return fail(error, "a profile from `tally %s` has no functions to filter or group", profile->collector);
+    }
+    if (selection_filters(selection) && !filter(profile, selection, error)) {
+        return false;
+    }
+    if (selection->groups != NULL) {
+        profile_sum_groups(profile, selection->groups, arrlenu(selection->groups));
+    }
+    return true;
+}
+
+bool selection_check_group(const char *group, struct error *error) {
+    const char *equals = strchr(group, '=');
+    if (equals == NULL || equals == group || equals[1 + strspn(equals + 1, ", ")] == '\0') {
+        return fail(error, "'%s' is not a name and its patterns, such as 'GC=GC_*,libgc*'", group);
+    }
+    return true;
+}
+
+struct group_rule {
+    uint32_t group;
+    const char **patterns;
+};
+
+static struct group_rule parse_group(struct profile *profile, const char *text) {
+    char *name = arena_text(&profile->arena, text);
+    char *patterns = strchr(name, '=');
+    *patterns++ = '\0';
+    struct group_rule rule = {.group = profile_group(profile, text_trim(name))};
+    for (char *pattern; (pattern = strsep(&patterns, ",")) != NULL;) {
+        arrput(rule.patterns, text_trim(pattern));
+    }
+    return rule;
+}
+
+static uint32_t group_of(struct profile *profile, const struct group_rule *rules,
+                         const struct profile_function *function) {
+    for (size_t i = 0; i < arrlenu(rules); i++) {
+        if (any_matches(rules[i].patterns, function->name) ||
+            image_matches(rules[i].patterns, &profile->images[function->image])) {
+            return rules[i].group;
+        }
+    }
+    return profile_group(profile, "other");
+}
+
+void profile_sum_groups(struct profile *profile, const char *const *groups, size_t count) {
+    profile_clear_groups(profile);
+    struct group_rule *rules = NULL;
+    for (size_t i = 0; i < count; i++) {
+        arrput(rules, parse_group(profile, groups[i]));
+    }
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        uint32_t group = group_of(profile, rules, &profile->functions[i]);
+        profile_add_cost(profile, profile->groups[group].cost, profile->functions[i].cost);
+    }
+    for (size_t i = 0; i < count; i++) {
+        arrfree(rules[i].patterns);
+    }
+    arrfree(rules);
+}

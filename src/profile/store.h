@@ -1,0 +1,10 @@
+/* Saved profiles: one SQLite file, whose schema is in docs/profiles.md. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+/* The file appears whole or not at all. */
+bool profile_save(const struct profile *profile, const char *path, struct error *error);
+/* Costs by instruction are most of a file, and are read only on request. Trusts nothing in the file. */
+struct profile *profile_load(const char *path, bool with_instructions, struct error *error);

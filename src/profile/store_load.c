@@ -1,0 +1,349 @@
+#include "profile/instructions.h"
+#include "profile/store.h"
+#include "profile/store_format.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+struct reader {
+    struct profile *profile;
+    sqlite3_stmt *select;
+    int field;
+    bool damaged;
+};
+
+static bool is_null(const struct reader *reader) {
+    return sqlite3_column_type(reader->select, reader->field) == SQLITE_NULL;
+}
+
+/* NULL is 0. */
+static uint64_t get_number(struct reader *reader) {
+    reader->damaged |= reader->field >= sqlite3_column_count(reader->select) ||
+                       (!is_null(reader) && sqlite3_column_type(reader->select, reader->field) != SQLITE_INTEGER);
+    return sqlite3_column_int64(reader->select, reader->field++);
+}
+
+/* Good until the next row. */
+static const char *get_optional_text(struct reader *reader) {
+    return (const char *)sqlite3_column_text(reader->select, reader->field++);
+}
+
+static const char *get_text(struct reader *reader) {
+    const char *text = get_optional_text(reader);
+    reader->damaged |= text == NULL;
+    return text != NULL ? text : "";
+}
+
+/* A reference to one of `count` rows. Use it only if the reader is still undamaged. */
+static uint32_t get_index(struct reader *reader, size_t count) {
+    reader->damaged |= is_null(reader);
+    uint64_t index = get_number(reader);
+    reader->damaged |= index >= count;
+    return index;
+}
+
+static int get_choice(struct reader *reader, const char *const *names, int count) {
+    const char *text = get_text(reader);
+    for (int i = 0; i < count; i++) {
+        if (strcmp(names[i], text) == 0) {
+            return i;
+        }
+    }
+    reader->damaged = true;
+    return 0;
+}
+
+/* Rows are numbered from 0 with no gaps, so a lost row cannot go unseen. */
+static void expect_id(struct reader *reader, size_t id) {
+    reader->damaged |= get_number(reader) != id;
+}
+
+static void get_cost(struct reader *reader, uint64_t *cost) {
+    for (uint32_t event = 0; event < reader->profile->row_events; event++) {
+        cost[event] += get_number(reader);
+    }
+}
+
+static void read_run(struct reader *reader, struct profile *profile) {
+    profile->collector = profile_text(profile, get_text(reader));
+    profile->exit_code = (int)get_number(reader);
+    profile->exit_signal = (uint8_t)get_number(reader);
+    profile->complete = get_number(reader) != 0;
+}
+
+static void read_word(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->command));
+    arrput(profile->command, profile_text(profile, get_text(reader)));
+}
+
+static void read_fact(struct reader *reader, struct profile *profile) {
+    const char *key = get_text(reader);
+    profile_set_fact(profile, key, get_text(reader));
+}
+
+static void read_remark(struct reader *reader, struct profile *profile) {
+    int kind = get_choice(reader, store_remark_kinds, REMARK_KIND_COUNT);
+    profile_remark(profile, kind, "%s", get_text(reader));
+}
+
+static void read_event(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->events));
+    const char *name = get_text(reader);
+    int source = get_choice(reader, profile_source_names, SOURCE_COUNT);
+    profile->has_rows |= get_number(reader) == 0;
+    profile_add_event(profile, name, source);
+    struct profile_event *event = &arrlast(profile->events);
+    event->total = get_number(reader);
+    event->unit = profile_text(profile, get_optional_text(reader));
+    event->unmeasured = profile_text(profile, get_optional_text(reader));
+    event->counted_share = sqlite3_column_double(reader->select, reader->field++);
+    event->period = get_number(reader);
+    event->is_peak = get_number(reader) != 0;
+}
+
+static void read_event_run(struct reader *reader, struct profile *profile) {
+    uint32_t event = get_index(reader, arrlenu(profile->events));
+    if (!reader->damaged) {
+        arrput(profile->events[event].runs, get_number(reader));
+    }
+}
+
+static void read_image(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->images));
+    const char *name = get_text(reader);
+    const char *path = get_optional_text(reader);
+    profile_add_image(profile, name, path, get_optional_text(reader));
+    arrlast(profile->images).kind = get_choice(reader, store_image_kinds, IMAGE_KIND_COUNT);
+    get_cost(reader, arrlast(profile->images).cost);
+}
+
+static void read_function(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->functions));
+    const char *name = get_text(reader);
+    uint32_t image = get_index(reader, arrlenu(profile->images));
+    profile_add_function(profile, image, name, get_number(reader));
+    get_cost(reader, arrlast(profile->functions).cost);
+}
+
+static void read_context(struct reader *reader, struct profile *profile) {
+    size_t id = arrlenu(profile->contexts);
+    expect_id(reader, id);
+    uint32_t parent = PROFILE_NONE;
+    if (is_null(reader)) {
+        reader->field++;
+    } else {
+        parent = get_index(reader, id);
+    }
+    uint32_t context = profile_context(profile, parent, get_index(reader, arrlenu(profile->functions)));
+    profile->contexts[context].calls = get_number(reader);
+    get_cost(reader, profile->contexts[context].cost);
+}
+
+static void read_process(struct reader *reader, struct profile *profile) {
+    const char *name = get_text(reader);
+    uint32_t pid = get_number(reader);
+    profile_add_process(profile, pid, get_number(reader), name);
+    get_cost(reader, arrlast(profile->processes).cost);
+}
+
+static void read_thread(struct reader *reader, struct profile *profile) {
+    const char *name = get_text(reader);
+    uint32_t pid = get_number(reader);
+    profile_add_thread(profile, pid, get_number(reader), name);
+    get_cost(reader, arrlast(profile->threads).cost);
+}
+
+static void read_region(struct reader *reader, struct profile *profile) {
+    uint32_t region = profile_region(profile, get_text(reader));
+    profile->regions[region].entries += get_number(reader);
+    get_cost(reader, profile->regions[region].cost);
+}
+
+static void read_group(struct reader *reader, struct profile *profile) {
+    uint32_t group = profile_group(profile, get_text(reader));
+    get_cost(reader, profile->groups[group].cost);
+}
+
+static void read_opcode(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->opcodes));
+    uint32_t opcode = profile_opcode(profile, get_text(reader));
+    profile->opcodes[opcode].executions += get_number(reader);
+    get_cost(reader, profile->opcodes[opcode].cost);
+}
+
+static void read_opcode_inclusive(struct reader *reader, struct profile *profile) {
+    uint32_t opcode = get_index(reader, arrlenu(profile->opcodes));
+    if (!reader->damaged) {
+        get_cost(reader, profile->opcodes[opcode].inclusive);
+    }
+}
+
+static void read_opcode_pair(struct reader *reader, struct profile *profile) {
+    uint32_t first = get_index(reader, arrlenu(profile->opcodes));
+    uint32_t pair = profile_opcode_pair(profile, first, get_index(reader, arrlenu(profile->opcodes)));
+    profile->opcode_pairs[pair].executions += get_number(reader);
+}
+
+static void read_file(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->files));
+    profile_file(profile, get_text(reader));
+}
+
+/* Unpacking checks the bytes. */
+static void read_code(struct reader *reader, struct profile *profile) {
+    uint32_t function = get_index(reader, arrlenu(profile->functions));
+    const void *bytes = sqlite3_column_blob(reader->select, reader->field);
+    size_t size = sqlite3_column_bytes(reader->select, reader->field);
+    if (!reader->damaged && size > 0) {
+        memcpy(arraddnptr(profile->functions[function].instructions.bytes, size), bytes, size);
+    }
+}
+
+/* A table comes after those that it refers to. */
+static const struct {
+    const char *name;
+    void (*read_row)(struct reader *reader, struct profile *profile);
+    bool is_instructions;
+} tables[] = {
+    {.name = "run", read_run},
+    {.name = "command", read_word},
+    {.name = "facts", read_fact},
+    {.name = "remarks", read_remark},
+    {.name = "events", read_event},
+    {.name = "event_runs", read_event_run},
+    {.name = "images", read_image},
+    {.name = "functions", read_function},
+    {.name = "contexts", read_context},
+    {.name = "processes", read_process},
+    {.name = "threads", read_thread},
+    {.name = "regions", read_region},
+    {.name = "groups", read_group},
+    {.name = "opcodes", read_opcode},
+    {.name = "opcodes_inclusive", read_opcode_inclusive},
+    {.name = "opcode_pairs", read_opcode_pair},
+    {.name = "files", read_file, true},
+    {.name = "code", read_code, true},
+};
+
+static bool read_table(sqlite3 *database, size_t table, struct profile *profile, struct error *error) {
+    struct reader reader = {.profile = profile};
+    char *sql = xformat("SELECT * FROM %s ORDER BY rowid", tables[table].name);
+    int status = sqlite3_prepare_v2(database, sql, -1, &reader.select, NULL);
+    free(sql);
+    while (status == SQLITE_OK && !reader.damaged && (status = sqlite3_step(reader.select)) == SQLITE_ROW) {
+        reader.field = 0;
+        tables[table].read_row(&reader, profile);
+        status = SQLITE_OK;
+    }
+    bool ok = reader.damaged ? fail(error, "a row of its table %s is not valid", tables[table].name)
+                             : status == SQLITE_DONE || fail(error, "%s", sqlite3_errmsg(database));
+    sqlite3_finalize(reader.select);
+    return ok;
+}
+
+/* SQLite has no checksums, but a count that changed no longer adds up. */
+static bool check_sums(const struct profile *profile, struct error *error) {
+    if (profile->collector == NULL || profile->events == NULL) {
+        return fail(error, "it has no run or no events");
+    }
+    if (profile->row_events == 0 && (profile->images || profile->threads || profile->processes || profile->regions ||
+                                     profile->groups || profile->opcodes)) {
+        return fail(error, "its rows have no events");
+    }
+    uint64_t sums[PROFILE_MAX_ROW_EVENTS] = {0};
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        profile_add_cost(profile, sums, profile->functions[i].cost);
+    }
+    for (uint32_t event = 0; profile->images != NULL && event < profile->row_events; event++) {
+        if (sums[event] != profile->events[event].total) {
+            return fail(error, "the %s of its functions do not add up to its total", profile->events[event].name);
+        }
+    }
+    return true;
+}
+
+/* The first bytes of every SQLite file; numbers are big-endian. */
+struct file_header {
+    char magic[16];
+    uint8_t page_size[2], unused[10], page_count[4], unused_too[28], user_version[4], vacuum[4], application_id[4];
+};
+
+static uint64_t big_endian(const uint8_t *bytes, size_t size) {
+    uint64_t value = 0;
+    for (size_t i = 0; i < size; i++) {
+        value = value << 8 | bytes[i];
+    }
+    return value;
+}
+
+static bool check_header(const char *path, const struct file_header *header, uint64_t size, struct error *error) {
+    static const char magic[] = "SQLite format 3";
+    if (size == 0) {
+        return fail(error, "%s is empty, not a profile", path);
+    }
+    if (memcmp(header->magic, magic, size < sizeof magic ? size : sizeof magic) != 0) {
+        return fail(error, "%s is not a tally profile%s; profiles are saved with -o", path,
+                    header->magic[0] == '{' ? " (it looks like JSON)" : "");
+    }
+    if (size < sizeof *header) {
+        return fail(error, "%s is truncated", path);
+    }
+    if (big_endian(header->application_id, 4) != STORE_APPLICATION_ID) {
+        return fail(error, "%s is an SQLite database, but not a tally profile", path);
+    }
+    unsigned version = big_endian(header->user_version, 4);
+    if (version != STORE_VERSION) {
+        return fail(error, "%s has format %u, and this tally reads format %d%s", path, version, STORE_VERSION,
+                    version > STORE_VERSION ? "; use a newer tally" : "");
+    }
+    uint64_t whole = big_endian(header->page_size, 2) * big_endian(header->page_count, 4);
+    return size >= whole || fail(error, "%s is truncated: it has %llu of its %llu bytes", path,
+                                 (unsigned long long)size, (unsigned long long)whole);
+}
+
+/* SQLite itself would take an empty file for an empty database, and would not say why it refuses others. */
+static bool check_file(const char *path, struct error *error) {
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        return fail(error, "%s is %s, not a profile", path,
+                    S_ISDIR(status.st_mode) ? "a directory" : "a pipe or a device");
+    }
+    FILE *file = fopen(path, "r");
+    if (file == NULL) {
+        return fail(error, "cannot read %s: %m", path);
+    }
+    struct file_header header = {0};
+    size_t size = fread(&header, 1, sizeof header, file);
+    fclose(file);
+    return check_header(path, &header, size < sizeof header ? size : (uint64_t)status.st_size, error);
+}
+
+static bool read_database(const char *path, bool with_instructions, struct profile *profile, struct error *error) {
+    sqlite3 *database;
+    char *name = xformat("%s%s", *path == '/' ? "" : "./", path); /* never ":memory:" or a "file:" URI */
+    bool ok = sqlite3_open_v2(name, &database, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK ||
+              fail(error, "%s", sqlite3_errmsg(database));
+    free(name);
+    if (ok) { /* a view in place of a table could run for ever */
+        sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+        sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    }
+    for (size_t i = 0; ok && i < COUNT_OF(tables); i++) {
+        ok = (tables[i].is_instructions && !with_instructions) || read_table(database, i, profile, error);
+    }
+    sqlite3_close(database);
+    return ok;
+}
+
+struct profile *profile_load(const char *path, bool with_instructions, struct error *error) {
+    if (!check_file(path, error)) {
+        return NULL;
+    }
+    struct profile *profile = profile_new(NULL, NULL);
+    if (!read_database(path, with_instructions, profile, error) || !check_sums(profile, error)) {
+        fail_within(error, "%s is damaged", path);
+        profile_free(profile);
+        return NULL;
+    }
+    return profile;
+}

@@ -1,0 +1,1 @@
+tally_layer(report tally_profile Zydis m)

@@ -1,0 +1,26 @@
+/* The machine code in a profile, as text. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Vector instructions work on several elements of a register at once; scalar ones on a single floating-point number. */
+enum mnemonic_class { CLASS_GENERAL, CLASS_BRANCH, CLASS_SCALAR, CLASS_VECTOR, CLASS_UNKNOWN, CLASS_COUNT };
+
+static const char *const mnemonic_class_names[CLASS_COUNT] = {"general", "branch", "scalar", "vector", "unknown"};
+
+struct mnemonic {
+    const char *prefix; /* "rep ", "lock " or "" */
+    const char *name;
+    enum mnemonic_class class;
+    uint32_t number; /* small, and the same for equal mnemonics */
+};
+
+struct mnemonic disassemble_mnemonic(const uint8_t *code, size_t size);
+
+struct assembly {
+    char text[128];
+    uint64_t target; /* of a direct jump or call; else 0 */
+};
+
+struct assembly disassemble(const uint8_t *code, size_t size, uint64_t address);

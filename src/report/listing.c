@@ -1,0 +1,213 @@
+#include "report/listing.h"
+
+#include "profile/calls.h"
+#include "report/document.h"
+
+#include <string.h>
+
+struct listing_row *listing_add(struct listing *listing, const char *name, const uint64_t *cost) {
+    struct listing_row row = {.name = name, .cost = cost, .image = PROFILE_NONE, .position = arrlenu(listing->rows)};
+    arrput(listing->rows, row);
+    return &arrlast(listing->rows);
+}
+
+uint64_t *listing_cost(struct listing *listing, const struct profile *profile, const uint64_t *cost) {
+    size_t size = profile->row_events * sizeof *cost;
+    uint64_t *copy = arena_allocate(&listing->arena, size);
+    return cost != NULL ? memcpy(copy, cost, size) : copy;
+}
+
+bool listing_build(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
+                   struct error *error) {
+    *listing = (struct listing){.kind = kind};
+    if (kind->fill_from_instructions != NULL) {
+        return kind->fill_from_instructions(profile, listing, error);
+    }
+    kind->fill(profile, listing);
+    return true;
+}
+
+void listing_free(struct listing *listing) {
+    arrfree(listing->rows);
+    arena_free(&listing->arena);
+}
+
+static int compare_rows(const void *left, const void *right) {
+    const struct listing_row *a = left;
+    const struct listing_row *b = right;
+    int order = a->rank != b->rank ? ORDER(b->rank, a->rank) : strcmp(a->name, b->name);
+    order = order != 0 ? order : ORDER(a->numbers[0], b->numbers[0]);
+    return order != 0 ? order : ORDER(a->position, b->position);
+}
+
+void listing_sort(struct listing *listing, enum listing_order order, uint32_t event) {
+    for (size_t i = 0; i < arrlenu(listing->rows); i++) {
+        struct listing_row *row = &listing->rows[i];
+        const uint64_t *cost = order == BY_INCLUSIVE && listing->has_inclusive ? row->inclusive : row->cost;
+        row->rank = order == BY_NAME ? 0 : order == BY_CALLS && listing->has_calls ? row->calls : cost[event];
+    }
+    arrsort(listing->rows, compare_rows);
+}
+
+static void fill_functions(const struct profile *profile, struct listing *listing) {
+    struct call_graph graph = {0};
+    listing->has_inclusive = profile->contexts != NULL;
+    if (listing->has_inclusive) {
+        call_graph_build(&graph, profile);
+    }
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        const struct profile_function *function = &profile->functions[i];
+        const struct call_total *total = listing->has_inclusive ? &graph.functions[i] : NULL;
+        if (profile_cost_is_zero(profile, function->cost) &&
+            (total == NULL || profile_cost_is_zero(profile, total->inclusive))) {
+            continue;
+        }
+        struct listing_row *row = listing_add(listing, function->name, function->cost);
+        row->image = function->image;
+        row->labels[0] = profile->images[function->image].name;
+        if (total != NULL) {
+            row->inclusive = listing_cost(listing, profile, total->inclusive);
+            row->calls = total->calls;
+            listing->has_calls |= total->calls != 0;
+        }
+    }
+    call_graph_free(&graph);
+}
+
+const struct listing_kind function_listing = {
+    .singular = "function",
+    .plural = "functions",
+    .labels = {{"image", COLUMN_NAME | COLUMN_DIM}},
+    .when_empty = "`tally count` and `tally sample` record them",
+    .fill = fill_functions,
+};
+
+static void fill_calls(const struct profile *profile, struct listing *listing) {
+    struct call_graph graph;
+    call_graph_build(&graph, profile);
+    for (size_t i = 0; i < arrlenu(graph.edges); i++) {
+        const struct call_edge *edge = &graph.edges[i];
+        const struct profile_function *caller = &profile->functions[edge->caller];
+        const struct profile_function *callee = &profile->functions[edge->callee];
+        if (profile_cost_is_zero(profile, edge->total.inclusive)) {
+            continue;
+        }
+        struct listing_row *row =
+            listing_add(listing, callee->name, listing_cost(listing, profile, edge->total.inclusive));
+        row->image = callee->image;
+        row->labels[CALL_CALLER] = caller->name;
+        row->labels[CALL_CALLER_IMAGE] = profile->images[caller->image].name;
+        row->labels[CALL_CALLEE_IMAGE] = profile->images[callee->image].name;
+        row->calls = edge->total.calls;
+        listing->has_calls |= row->calls != 0;
+    }
+    call_graph_free(&graph);
+}
+
+const struct listing_kind call_listing = {
+    .singular = "callee",
+    .plural = "call_graph",
+    .labels = {[CALL_CALLER] = {"caller", COLUMN_NAME},
+               [CALL_CALLER_IMAGE] = {"caller_image", COLUMN_NAME, .is_data = true},
+               [CALL_CALLEE_IMAGE] = {"image", COLUMN_NAME, .is_data = true}},
+    .when_empty = "run the program with --calls",
+    .fill = fill_calls,
+};
+
+static void fill_images(const struct profile *profile, struct listing *listing) {
+    for (size_t i = 0; i < arrlenu(profile->images); i++) {
+        const struct profile_image *image = &profile->images[i];
+        if (!profile_cost_is_zero(profile, image->cost)) {
+            struct listing_row *row = listing_add(listing, image->name, image->cost);
+            row->image = i;
+            row->labels[0] = image->path;
+            row->labels[1] = image->build_id;
+        }
+    }
+}
+
+const struct listing_kind image_listing = {
+    .singular = "image",
+    .plural = "images",
+    .labels = {{"path", COLUMN_PATH, .is_data = true}, {"build_id", COLUMN_TEXT, .is_data = true}},
+    .when_empty = "`tally count` and `tally sample` record them",
+    .fill = fill_images,
+};
+
+static void fill_threads(const struct profile *profile, struct listing *listing) {
+    for (size_t i = 0; i < arrlenu(profile->threads); i++) {
+        struct listing_row *row = listing_add(listing, profile->threads[i].name, profile->threads[i].cost);
+        row->numbers[0] = profile->threads[i].pid;
+        row->numbers[1] = profile->threads[i].tid;
+    }
+}
+
+const struct listing_kind thread_listing = {
+    .singular = "thread",
+    .plural = "threads",
+    .numbers = {{"pid", COLUMN_DIM, .is_identifier = true}, {"tid", COLUMN_DIM, .is_identifier = true}},
+    .when_empty = "`tally count` and `tally sample` record them, and filters drop them",
+    .fill = fill_threads,
+};
+
+static void fill_processes(const struct profile *profile, struct listing *listing) {
+    for (size_t i = 0; i < arrlenu(profile->processes); i++) {
+        struct listing_row *row = listing_add(listing, profile->processes[i].name, profile->processes[i].cost);
+        row->numbers[0] = profile->processes[i].pid;
+        row->numbers[1] = profile->processes[i].parent_pid;
+    }
+}
+
+const struct listing_kind process_listing = {
+    .singular = "process",
+    .plural = "processes",
+    .numbers = {{"pid", COLUMN_DIM, .is_identifier = true}, {"parent_pid", .is_data = true}},
+    .when_empty = "`tally count` and `tally sample` record them, and filters drop them",
+    .fill = fill_processes,
+};
+
+static void fill_regions(const struct profile *profile, struct listing *listing) {
+    for (size_t i = 0; i < arrlenu(profile->regions); i++) {
+        const struct profile_region *region = &profile->regions[i];
+        listing_add(listing, region->name, region->cost)->numbers[0] = region->entries;
+    }
+}
+
+const struct listing_kind region_listing = {
+    .singular = "region",
+    .plural = "regions",
+    .numbers = {{"entries"}},
+    .when_empty = "mark some with <tally/region.h>, or run the program with --only-in",
+    .fill = fill_regions,
+};
+
+static void fill_groups(const struct profile *profile, struct listing *listing) {
+    for (size_t i = 0; i < arrlenu(profile->groups); i++) {
+        listing_add(listing, profile->groups[i].name, profile->groups[i].cost);
+    }
+}
+
+const struct listing_kind group_listing = {
+    .singular = "group",
+    .plural = "groups",
+    .when_empty = "name some with --group",
+    .fill = fill_groups,
+};
+
+static void fill_opcodes(const struct profile *profile, struct listing *listing) {
+    for (size_t i = 0; i < arrlenu(profile->opcodes); i++) {
+        const struct profile_opcode *opcode = &profile->opcodes[i];
+        struct listing_row *row = listing_add(listing, opcode->name, opcode->cost);
+        row->numbers[0] = opcode->executions;
+        row->inclusive = opcode->inclusive;
+        listing->has_inclusive |= !profile_cost_is_zero(profile, opcode->inclusive);
+    }
+}
+
+const struct listing_kind opcode_listing = {
+    .singular = "opcode",
+    .plural = "opcodes",
+    .numbers = {{"executions"}},
+    .when_empty = "`tally opcodes` and `tally ir` record them",
+    .fill = fill_opcodes,
+};

@@ -1,0 +1,70 @@
+/* A profile broken down one way, as uniform rows. Tables, JSON and diffs are all made from these. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+#include "report/disassemble.h"
+
+enum { LISTING_FIELDS = 3 };
+
+struct listing_row {
+    const char *name;
+    const char *labels[LISTING_FIELDS]; /* NULL where unknown */
+    uint64_t numbers[LISTING_FIELDS];
+    const uint64_t *cost;
+    const uint64_t *inclusive; /* or NULL */
+    uint64_t calls;            /* where the listing has them */
+    uint32_t image;            /* or PROFILE_NONE */
+    uint64_t rank;             /* what it is sorted by */
+    size_t position;           /* before sorting */
+};
+
+struct listing {
+    const struct listing_kind *kind;
+    struct listing_row *rows; /* stb_ds array */
+    bool has_inclusive, has_calls;
+    struct arena arena;
+};
+
+struct listing_field {
+    const char *key;    /* NULL if unused */
+    unsigned flags;     /* of its column */
+    bool is_data;       /* left out of tables for people */
+    bool is_identifier; /* a number that is no amount, so its digits are not grouped */
+};
+
+struct listing_kind {
+    const char *singular; /* "function": the title of the name column */
+    const char *plural;   /* its key in JSON */
+    bool name_is_path;
+    struct listing_field labels[LISTING_FIELDS], numbers[LISTING_FIELDS];
+    const char *when_empty; /* how to get a profile that has such rows */
+    /* One of these two. */
+    void (*fill)(const struct profile *profile, struct listing *listing);
+    bool (*fill_from_instructions)(const struct profile *profile, struct listing *listing, struct error *error);
+};
+
+extern const struct listing_kind function_listing, image_listing, thread_listing, process_listing, region_listing,
+    group_listing, opcode_listing, line_listing, mnemonic_listing, call_listing;
+
+/* The labels of call_listing, whose rows are named after the callee and cost all that ran within the calls. */
+enum { CALL_CALLER, CALL_CALLER_IMAGE, CALL_CALLEE_IMAGE };
+
+/* The name of a row of line_listing for code with no line. */
+#define NO_SOURCE "(no source)"
+
+enum listing_order { BY_COST, BY_INCLUSIVE, BY_CALLS, BY_NAME };
+
+/* Free the listing even if this fails. */
+bool listing_build(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
+                   struct error *error);
+void listing_sort(struct listing *listing, enum listing_order order, uint32_t event);
+void listing_free(struct listing *listing);
+
+/* The sum of an event over the rows of a mnemonic_listing that are of one class. */
+uint64_t mnemonic_class_total(const struct listing *listing, enum mnemonic_class class, uint32_t event);
+
+/* For `fill`: the pointer is good until the next row is added. */
+struct listing_row *listing_add(struct listing *listing, const char *name, const uint64_t *cost);
+/* A copy that lives as long as the listing; zero if `cost` is NULL. */
+uint64_t *listing_cost(struct listing *listing, const struct profile *profile, const uint64_t *cost);
