@@ -2,6 +2,7 @@
 
 /* In the order of `tally --help`. */
 #define COMMANDS(X) \
+    X(count)        \
     X(report)       \
     /* end */
 
