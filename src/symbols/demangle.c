@@ -13,7 +13,11 @@ char *symbol_demangle(const char *symbol) {
     if (plain[0] != '_' || (plain[1] != 'Z' && plain[1] != 'R')) {
         return plain;
     }
-    char *demangled = cplus_demangle(plain, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI);
+    /* Rust's older names are valid C++ names too, and end in a hash. */
+    char *demangled = plain[1] == 'R' || strstr(plain, "17h") != NULL ? rust_demangle(plain, DMGL_NO_OPTS) : NULL;
+    if (demangled == NULL) {
+        demangled = cplus_demangle_v3(plain, DMGL_PARAMS | DMGL_ANSI);
+    }
     if (demangled == NULL) {
         return plain;
     }
