@@ -37,7 +37,7 @@ static void add_cell(struct sum *sum, struct tally_cell *cell) {
     sum->migrated += LOAD(cell->migrated);
     sum->migrated_ticks += LOAD(cell->migrated_ticks);
     uint64_t count = atomic_load_explicit(&cell->count, memory_order_acquire);
-    uint64_t minimum = LOAD(cell->minimum), maximum = LOAD(cell->maximum);
+    uint64_t minimum = LOAD(cell->minimum), maximum = LOAD(cell->maximum), latest = LOAD(cell->latest);
     if (count == 0 || minimum > maximum || maximum >> TALLY_SPAN_BITS != 0) {
         return;
     }
@@ -48,7 +48,7 @@ static void add_cell(struct sum *sum, struct tally_cell *cell) {
     sum->maximum = maximum > sum->maximum ? maximum : sum->maximum;
     /* No further, or reading would give the cell pages that it never needed. */
     for (size_t bucket = tally_bucket_of(minimum); bucket <= tally_bucket_of(maximum); bucket++) {
-        uint64_t spans = LOAD(cell->buckets[bucket]);
+        uint64_t spans = LOAD(cell->buckets[bucket]) + (bucket == latest);
         sum->buckets[bucket] += spans;
         sum->spans += spans;
     }

@@ -25,7 +25,10 @@ struct tally_cell {
     _Alignas(128) _Atomic uint32_t stale; /* set by whoever resets; the writer then empties the cell and clears it */
     uint32_t probe;
     _Atomic uint64_t count, ticks, bytes, minimum, maximum, migrated, migrated_ticks;
-    _Atomic uint64_t buckets[TALLY_BUCKETS];
+    /* The latest span's bucket, which the next span will raise; TALLY_BUCKETS if there is none. A store whose address
+     * waits for the counter read would hold up every later load, where speculative store bypass is off. */
+    _Atomic uint64_t latest;
+    _Atomic uint64_t buckets[TALLY_BUCKETS + 1];
 };
 
 struct tally_arena {

@@ -204,7 +204,8 @@ static void add(_Atomic uint64_t *field, uint64_t amount) {
 }
 
 static inline void add_span(struct tally_cell *cell, uint64_t ticks, uint64_t bytes) {
-    add(&cell->buckets[tally_bucket_of(ticks)], 1);
+    add(&cell->buckets[get(&cell->latest)], 1);
+    set(&cell->latest, tally_bucket_of(ticks));
     add(&cell->ticks, ticks);
     add(&cell->bytes, bytes);
     if (__builtin_expect(ticks < get(&cell->minimum), 0)) {
@@ -229,6 +230,7 @@ static void empty_cell(struct tally_cell *cell) {
         set(sums[i], 0);
     }
     set(&cell->minimum, UINT64_MAX);
+    set(&cell->latest, TALLY_BUCKETS);
     cell->stale = 0;
 }
 
