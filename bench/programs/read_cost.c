@@ -68,7 +68,8 @@ static void papi_reads(long iterations) {
 }
 
 static timed_loop *open_papi(void) {
-    bool works = PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT && PAPI_create_eventset(&papi_set) == PAPI_OK &&
+    bool works = PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT &&
+                 PAPI_create_eventset(&papi_set) == PAPI_OK &&
                  PAPI_add_named_event(papi_set, "perf::PAGE-FAULTS") == PAPI_OK &&
                  PAPI_add_named_event(papi_set, "perf::MINOR-FAULTS") == PAPI_OK &&
                  PAPI_add_named_event(papi_set, "perf::TASK-CLOCK") == PAPI_OK && PAPI_start(papi_set) == PAPI_OK;

@@ -66,9 +66,9 @@ static int reset_kernel(void **state) {
     return 0;
 }
 
-#define REPLY(event, ...)                                                    \
-    do {                                                                     \
-        const uint64_t words[] = {__VA_ARGS__};                              \
+#define REPLY(event, ...)                                                       \
+    do {                                                                        \
+        const uint64_t words[] = {__VA_ARGS__};                                 \
         assert_true(write(kernel.opened[event].peer, words, sizeof words) > 0); \
     } while (0)
 

@@ -133,7 +133,10 @@ static void a_damaged_arena_is_read_within_its_bounds(void **state) {
             ((unsigned char *)view.arena)[i] = (unsigned char)(nrand48(seed) | 1);
         }
         struct tally_cell *cell = &view.arena->cell[round % 3];
-        cell->stale = 0, cell->probe = 1, cell->minimum >>= 3 * round, cell->maximum >>= round;
+        cell->stale = 0;
+        cell->probe = 1;
+        cell->minimum >>= 3 * round;
+        cell->maximum >>= round;
         tally_probe_stats row;
         assert_int_equal(tally_arenas_read(&view, 1, &row, 1), TALLY_ARENA_PROBES - 1);
         assert_int_equal(strlen(row.name), TALLY_PROBE_NAME_SIZE - 1);

@@ -64,8 +64,8 @@ static int join(const struct perf *perf, struct group *group, struct perf_event_
     bool user_read = perf->child == 0 && tally_perf_source(&attributes) == TALLY_SOURCE_HARDWARE;
     attributes.read_format =
         PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-    attributes.disabled = leads;
-    attributes.enable_on_exec = leads && perf->child != 0;
+    /* Arm leaves a leader that is simply off out of its check that a group fits, and the group then never runs. */
+    attributes.disabled = attributes.enable_on_exec = leads && perf->child != 0;
     attributes.inherit = perf->child != 0;
     attributes.config1 |= user_read ? TALLY_USER_READ_CONFIG1 : 0;
     struct member *member = &group->members[group->count];
@@ -149,7 +149,9 @@ void *tally_perf_open_child(struct tally_events *events, pid_t child) {
 static void *open_perf(struct tally_events *events) {
     struct perf *perf = tally_perf_open_child(events, 0);
     for (struct group *group = perf != NULL ? perf->groups : NULL; group != NULL; group = group->next) {
-        ioctl(group->members[0].fd, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
+        /* Members that joined a running leader would wait for the next context switch. */
+        ioctl(group->members[0].fd, PERF_EVENT_IOC_DISABLE, 0);
+        ioctl(group->members[0].fd, PERF_EVENT_IOC_ENABLE, 0);
     }
     return perf;
 }
