@@ -233,8 +233,10 @@ static int read_perf(void *state, tally_reading *reading) {
     for (struct group *group = ((struct perf *)state)->groups; group != NULL; group = group->next) {
         struct tally_raw raws[TALLY_MAX_EVENTS];
         if (read_group_in_user_space(group, raws)) {
+            /* The leader's times, as the kernel would give: a member's own start from when it joined. */
             for (size_t i = 0; i < group->count; i++) {
-                store(&group->members[i], raws[i], reading);
+                struct tally_raw raw = {raws[i].value, raws[0].enabled_ns, raws[0].running_ns};
+                store(&group->members[i], raw, reading);
             }
             continue;
         }
