@@ -4,11 +4,35 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+static void read_as_zeros(int signal_number, siginfo_t *fault, void *context) {
+    (void)context;
+    uintptr_t page = getauxval(AT_PAGESZ);
+    void *start = (void *)((uintptr_t)fault->si_addr & -page);
+    if (fault->si_code != BUS_ADRERR ||
+        mmap(start, page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+        signal(signal_number, SIG_DFL);
+        raise(signal_number);
+    }
+}
+
+/* `cp` truncates the file that it overwrites, and reading the lost pages of a mapping raises SIGBUS. A disposition
+ * other than the default is left for the program to inherit. */
+static void survive_truncation(void) {
+    struct sigaction current;
+    if (sigaction(SIGBUS, NULL, &current) == 0 && current.sa_handler == SIG_DFL) {
+        sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = read_as_zeros, .sa_flags = SA_SIGINFO}, NULL);
+    }
+}
+
 Elf *elf_map(int fd) {
+    survive_truncation();
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (elf != NULL && (elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDREAD) != 0)) {

@@ -1,0 +1,65 @@
+/* Fuzzes the reading and folding of a counts file.
+ *
+ * The real file is terabytes of holes, so an input packs it: a byte of flags, a byte of bank capacity, then for each
+ * table a 16-bit length and that many bytes, then the banks. */
+#include "../unit/synthetic_counts.h"
+#include "collect/exact_fold.h"
+
+#include <sys/param.h>
+
+enum { FLAG_INSTRUCTIONS = 1, FLAG_SEALED = 2 };
+
+static const size_t row_sizes[TABLE_COUNT] = {
+#define X(NAME, type) sizeof(type),
+    COUNTS_TABLES(X)
+#undef X
+};
+
+static int unpack(const uint8_t *data, const uint8_t *end) {
+    struct synthetic file = synthetic_new(0, "");
+    memset(file.header.rows, 0, sizeof file.header.rows);
+    file.header.bank_capacity = *data++;
+    for (int table = 0; table < TABLE_COUNT && end - data >= 2; table++) {
+        size_t size = MIN(data[0] | data[1] << 8, end - data - 2);
+        synthetic_rows(&file, table, data + 2, row_sizes[table], size / row_sizes[table]);
+        data += 2 + size;
+    }
+    synthetic_write(&file, data, end - data, COUNTS_BANK_OFFSET(&file.header, 0));
+    synthetic_finish(&file, COUNTS_EXITED);
+    return file.fd;
+}
+
+/* Whatever the counters hold, processes must account for every instruction of the functions. */
+static void check_sums(const struct profile *profile) {
+    uint64_t sum = 0;
+    for (ptrdiff_t i = 0; i < arrlen(profile->processes); i++) {
+        sum += profile->processes[i].cost[EVENT_INSTRUCTIONS];
+    }
+    if (sum != profile->events[EVENT_INSTRUCTIONS].total) {
+        abort();
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size < 2) {
+        return 0;
+    }
+    int fd = unpack(data + 1, data + size);
+    if (data[0] & FLAG_SEALED) {
+        counts_try_seal(fd);
+    }
+    struct counts_file file;
+    struct error error;
+    if (counts_open(&file, fd, &error)) {
+        struct folder folder;
+        folder_open(&folder, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
+        folder_add(&folder, &file, (struct file_origin){0});
+        counts_instructions(&file);
+        folder_close(&folder);
+        check_sums(folder.profile);
+        profile_free(folder.profile);
+        counts_close(&file);
+    }
+    close(fd);
+    return 0;
+}
