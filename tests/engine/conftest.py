@@ -1,0 +1,15 @@
+import pytest
+
+pytest.register_assert_rewrite("engine.cases")
+
+MODES = {
+    "default": {},
+    "traces": {"TALLY_TRACE_THRESHOLD": 1},
+    "tiny-cache": {"TALLY_TRACE_THRESHOLD": 8, "TALLY_CACHE_KIB": 256},
+}
+
+
+@pytest.fixture(params=MODES)
+def mode(request):
+    """Environment variables that send the engine down each of its paths."""
+    return MODES[request.param]

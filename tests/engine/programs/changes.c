@@ -1,0 +1,510 @@
+/* Code that changes, in every way that it can, both while it is cold and once it is hot. */
+#include "cases.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void on_stack(long argument, void (*function)(long), void *stack);
+
+static uint8_t *code;  /* where the adder runs */
+static uint8_t *alias; /* where it is written, if elsewhere */
+static int file;
+
+/* Changes the adder's step again and again, with the code now cold and now hot. */
+static void check_changes(void (*change)(int32_t step)) {
+    for (int32_t step = 1; step <= 12; step++) {
+        change(step);
+        check_adder(code, step, 1);
+        if (step % 4 > 1) {
+            heat_adder(code, step);
+        }
+    }
+}
+
+static uint8_t *map_file(void *address, int protection, int flags) {
+    uint8_t *memory = mmap(address, PAGE, protection, flags | (address ? MAP_FIXED : 0), file, 0);
+    CHECK(memory != MAP_FAILED);
+    return memory;
+}
+
+static void make_memfd(void) {
+    file = memfd_create("code", 0);
+    CHECK(ftruncate(file, PAGE) == 0);
+}
+
+static const uint8_t *adder_with(int32_t step) {
+    static uint8_t bytes[ADDER_SIZE];
+    write_adder(bytes, step);
+    return bytes;
+}
+
+/* ---- Mappings ---- */
+
+static void by_flipping(int32_t step) {
+    CHECK(mprotect(code, PAGE, RW) == 0);
+    write_adder(code, step);
+    CHECK(mprotect(code, PAGE, RX) == 0);
+}
+
+CASE(mprotect_flips) {
+    code = map_pages(1, RX);
+    check_changes(by_flipping);
+}
+
+static void by_mapping_over(int32_t step) {
+    CHECK(mmap(code, PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == code);
+    write_adder(code, step);
+}
+
+static void by_unmapping(int32_t step) {
+    CHECK(munmap(code, PAGE) == 0);
+    by_mapping_over(step);
+}
+
+static void by_moving_over(int32_t step) {
+    uint8_t *other = map_pages(1, RWX);
+    write_adder(other, step);
+    heat_adder(other, step);
+    CHECK(mremap(other, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, code) == code);
+    CHECK_EQUAL(catch_fault(other, 1).code, SEGV_MAPERR);
+}
+
+static void by_storing(int32_t step) {
+    write_adder(code, step);
+}
+
+CASE(map_fixed) {
+    code = map_pages(1, RX);
+    check_changes(by_mapping_over);
+}
+
+CASE(munmap_and_map_again) {
+    code = map_pages(1, RX);
+    check_changes(by_unmapping);
+}
+
+CASE(mremap_moves_code) {
+    code = map_pages(1, RX);
+    check_changes(by_moving_over);
+    check_changes(by_storing);
+}
+
+CASE(mremap_grows_a_mapping_with_a_hot_page) {
+    code = map_pages(3, RWX);
+    write_adder(code + PAGE, 5);
+    heat_adder(code + PAGE, 5);
+    uint8_t *grown = mremap(code, 3 * PAGE, 600 * PAGE, MREMAP_MAYMOVE);
+    CHECK(grown != MAP_FAILED);
+    code = grown + PAGE;
+    check_changes(by_storing);
+    code = grown + 599 * PAGE;
+    check_changes(by_storing);
+}
+
+CASE(madvise_brings_back_the_files_code) {
+    make_memfd();
+    CHECK(write(file, adder_with(100), ADDER_SIZE) == ADDER_SIZE);
+    code = map_file(NULL, RX, MAP_PRIVATE);
+    by_flipping(7);
+    heat_adder(code, 7);
+    CHECK(madvise(code, PAGE, MADV_DONTNEED) == 0);
+    heat_adder(code, 100);
+}
+
+CASE(code_at_far_apart_addresses) {
+    for (int32_t i = 1; i < 40; i++) {
+        /* The same low 32 bits each time, so that lookups of indirect targets collide. */
+        code = mmap((void *)((long)i << 40 | 0x12340000), PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK_EQUAL((long)code >> 40, i);
+        write_adder(code, i);
+    }
+    for (int32_t i = 0; i < 10 * HOT; i++) {
+        check_adder((void *)((1L + i % 39) << 40 | 0x12340000), 1 + i % 39, 2);
+    }
+}
+
+CASE(an_instruction_across_two_pages) {
+    code = map_pages(2, RWX) + PAGE - ADDER_STEP_AT;
+    write_adder(code, 0);
+    CHECK(mprotect(code + ADDER_STEP_AT - PAGE, PAGE, RX) == 0);
+    for (int32_t step = 1; step < 5; step++) {
+        memcpy(code + ADDER_STEP_AT, &step, sizeof step);
+        heat_adder(code, step);
+    }
+}
+
+/* ---- Writable code ---- */
+
+CASE(stores_into_a_writable_page) {
+    code = map_pages(1, RWX);
+    check_changes(by_storing);
+}
+
+CASE(code_rewritten_a_hundred_thousand_times) {
+    code = map_pages(1, RWX);
+    for (int32_t step = 0; step < 100000; step++) {
+        write_adder(code, step);
+        check_adder(code, step, 2);
+    }
+}
+
+CASE(data_on_the_same_page) {
+    code = map_pages(1, RWX);
+    volatile long *data = (long *)(code + 16);
+    write_adder(code, 9);
+    for (int i = 0; i < 200000; i++) {
+        check_adder(code, 9, 3);
+        ++*data;
+    }
+    CHECK_EQUAL(*data, 200000);
+    check_changes(by_storing);
+}
+
+CASE(a_store_into_the_running_block) {
+    /* mov %dil, 1f+1(%rip); 1: mov $0, %eax; ret */
+    code = memcpy(map_pages(1, RWX), "\x40\x88\x3d\x01\0\0\0\xb8\0\0\0\0\xc3", 13);
+    for (int i = 0; i < 5 * HOT; i++) {
+        int value = i < 300 ? i % 256 : i / HOT;
+        CHECK_EQUAL(call_code(code, value), value);
+    }
+    expect("JIT", "instructions", 3 * 5 * HOT);
+}
+
+CASE(a_store_changes_the_length_of_the_next_instruction) {
+    /* mov %dil, 1f(%rip); 1: nop; nop; nop; nop; nop; ret, where the first nop may become `mov $imm32, %eax` */
+    code = memcpy(map_pages(1, RWX), "\x40\x88\x3d\0\0\0\0\x90\x90\x90\x90\x90\xc3", 13);
+    for (int i = 0; i < 500; i++) {
+        call_code(code, 0x90);
+        CHECK_EQUAL(call_code(code, 0xb8), 0x90909090);
+    }
+    expect("JIT", "instructions", 500 * (7 + 3));
+}
+
+CASE(a_hot_loop_patches_its_own_way_out) {
+    /* 1: dec %edi; jnz 2f; movw $0x9090, 2f(%rip); 2: jmp 1b; ret */
+    code = memcpy(map_pages(1, RWX), "\xff\xcf\x75\x09\x66\xc7\x05\0\0\0\0\x90\x90\xeb\xf1\xc3", 16);
+    call_code(code, 100000);
+    expect("JIT", "instructions", 3 * 99999 + 6);
+}
+
+static uint8_t *make_caller(const uint8_t *callee, uint8_t *at) {
+    int32_t distance = (int32_t)(callee - (at + 5));
+    at[0] = 0xe8; /* call callee */
+    at[5] = 0xc3; /* ret */
+    memcpy(at + 1, &distance, sizeof distance);
+    return at;
+}
+
+CASE(a_callee_changes_under_its_hot_caller) {
+    uint8_t *pages = map_pages(3, RWX);
+    code = make_caller(pages + 2 * PAGE, pages);
+    CHECK(mprotect(pages, PAGE, RX) == 0);
+    for (int32_t step = 1; step <= 4; step++) {
+        write_adder(pages + 2 * PAGE, step);
+        heat_adder(code, step);
+    }
+    expect("JIT", "instructions", 2 * 4 * HOT);
+}
+
+CASE(the_program_patches_its_own_text) {
+    extern uint8_t touch_access[];
+    long touch(long *address);
+    uint8_t *seven = touch_access - 5;
+    long zero = 0;
+    for (int value = 7; value < 11; value++) {
+        for (int i = 0; i < HOT; i++) {
+            CHECK_EQUAL(touch(&zero), value + 2);
+        }
+        CHECK(mprotect((void *)((uintptr_t)seven & -PAGE), PAGE, RWX) == 0);
+        ++*seven;
+    }
+    expect("touch", "instructions", 5 * 4 * HOT);
+}
+
+static void by_reading(int32_t step) {
+    int channel[2];
+    CHECK(pipe(channel) == 0 && write(channel[1], adder_with(step), ADDER_SIZE) == ADDER_SIZE);
+    CHECK_EQUAL(step % 2 ? read(channel[0], code, ADDER_SIZE) : readv(channel[0], &(struct iovec){code, 99}, 1),
+                ADDER_SIZE);
+}
+
+CASE(read_into_a_code_page) {
+    code = map_pages(1, RWX);
+    check_changes(by_reading);
+}
+
+static void by_proc_self_mem(int32_t step) {
+    CHECK_EQUAL(pwrite(file, adder_with(step), ADDER_SIZE, (off_t)code), ADDER_SIZE);
+}
+
+CASE(a_write_through_proc_self_mem) {
+    code = map_pages(1, RWX);
+    file = open("/proc/self/mem", O_RDWR);
+    check_changes(by_proc_self_mem);
+}
+
+/* Each call writes to a page of its own, which holds hot code. */
+static void *beside_hot_code(void) {
+    uint8_t *page = map_pages(1, RWX);
+    write_adder(page, 2);
+    heat_adder(page, 2);
+    return page + 64;
+}
+
+CASE(system_calls_write_beside_hot_code) {
+    int sockets[2];
+    CHECK(pipe(beside_hot_code()) == 0);
+    CHECK(uname(beside_hot_code()) == 0);
+    CHECK(getcwd(beside_hot_code(), 2000));
+    CHECK(stat("/", beside_hot_code()) == 0);
+    CHECK(getrandom(beside_hot_code(), 16, 0) == 16);
+    CHECK(syscall(SYS_clock_gettime, CLOCK_REALTIME, beside_hot_code()) == 0);
+    CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, beside_hot_code(), 8) == 0);
+    CHECK(syscall(SYS_rt_sigaction, SIGUSR1, NULL, beside_hot_code(), 8) == 0);
+    CHECK(sigaltstack(NULL, beside_hot_code()) == 0);
+    CHECK(readlink("/proc/self/exe", beside_hot_code(), 2000) > 0);
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets) == 0 && write(sockets[0], "datagram", 8) == 8);
+    struct msghdr message = {.msg_iov = &(struct iovec){beside_hot_code(), 99}, .msg_iovlen = 1};
+    CHECK_EQUAL(recvmsg(sockets[1], &message, MSG_DONTWAIT), 8);
+    int *status = beside_hot_code();
+    int child = fork();
+    if (child == 0) {
+        _exit(5);
+    }
+    CHECK(waitpid(child, status, 0) == child && WEXITSTATUS(*status) == 5);
+}
+
+CASE(a_read_runs_on_into_a_hot_page) {
+    uint8_t *pages = map_pages(2, RWX);
+    code = pages + PAGE;
+    write_adder(code, 1);
+    heat_adder(code, 1);
+    make_memfd();
+    CHECK(pwrite(file, adder_with(2), ADDER_SIZE, PAGE) == ADDER_SIZE);
+    CHECK_EQUAL(read(file, pages, 2 * PAGE), PAGE + ADDER_SIZE);
+    heat_adder(code, 2);
+}
+
+static _Atomic int reader;
+
+static void *read_new_step(void *unused) {
+    reader = gettid();
+    CHECK_EQUAL(read(file, code + ADDER_STEP_AT, 1), 1);
+    return unused;
+}
+
+CASE(a_page_gets_hot_while_a_read_into_it_waits) {
+    int channel[2];
+    CHECK(pipe(channel) == 0);
+    file = channel[0];
+    code = map_pages(1, RWX);
+    write_adder(code, 1);
+    pthread_t thread = start_thread(read_new_step, NULL);
+    while (!reader) {
+        sched_yield();
+    }
+    wait_until_asleep(reader);
+    heat_adder(code, 1);
+    CHECK(write(channel[1], "\x2a", 1) == 1);
+    join(thread);
+    heat_adder(code, 42);
+}
+
+static void flood_in_handler(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
+    flood_cache();
+    write_adder(code, 77);
+}
+
+CASE(stacks_beside_hot_code) {
+    uint8_t *pages = map_pages(16, RWX);
+    code = pages + 16 * PAGE - 16;
+    write_adder(code, 1);
+    heat_adder(code, 1);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = pages, .ss_size = code - pages}, NULL) == 0);
+    handle(SIGUSR1, flood_in_handler, SA_ONSTACK);
+    raise(SIGUSR1);
+    heat_adder(code, 77);
+    on_stack(HOT, spin, code);
+    expect_spins(1, HOT);
+}
+
+static _Atomic int32_t published, seen;
+
+static void *follow_changes(void *unused) {
+    for (int32_t step = 1; step <= 40; step++) {
+        while (published != step) {
+            sched_yield();
+        }
+        for (int i = 0; i < (step % 2 ? 1 : HOT); i++) {
+            check_adder(code, step, 2);
+        }
+        seen = step;
+    }
+    return unused;
+}
+
+STRESS_CASE(patches_from_another_thread) {
+    code = map_pages(1, RWX);
+    pthread_t thread = start_thread(follow_changes, NULL);
+    for (int32_t step = 1; step <= 40; step++) {
+        write_adder(code, step);
+        published = step;
+        while (seen != step) {
+            sched_yield();
+        }
+    }
+    join(thread);
+}
+
+static void *loop_until_patched(void *unused) {
+    call_code(code, (long)&seen);
+    return unused;
+}
+
+static void patch_running_loops(void) {
+    for (int i = 0; i < 10; i++, seen = 0) {
+        memcpy(alias, "\xff\x07\xeb\xfc\xc3", 5); /* 1: incl (%rdi); jmp 1b; ret */
+        pthread_t thread = start_thread(loop_until_patched, NULL);
+        while (seen < 10 * HOT) {
+            sched_yield();
+        }
+        alias[3] = 0;
+        join(thread);
+        expect("JIT", "instructions", 2L * seen + 1);
+    }
+}
+
+STRESS_CASE(a_running_loop_is_patched_by_another_thread) {
+    code = alias = map_pages(1, RWX);
+    patch_running_loops();
+}
+
+static void change_in_child(void) {
+    check_changes(by_storing);
+}
+
+CASE(a_forked_child_changes_its_own_copy) {
+    code = map_pages(1, RWX);
+    write_adder(code, 100);
+    heat_adder(code, 100);
+    CHECK_EQUAL(in_child(change_in_child), 0);
+    heat_adder(code, 100);
+}
+
+/* ---- Second mappings ---- */
+
+static void through_the_alias(int32_t step) {
+    write_adder(alias, step);
+}
+
+static void map_twice(void) {
+    make_memfd();
+    code = map_file(NULL, RX, MAP_SHARED);
+    alias = map_file(NULL, RW, MAP_SHARED);
+}
+
+CASE(a_second_mapping) {
+    map_twice();
+    close(file);
+    check_changes(through_the_alias);
+}
+
+STRESS_CASE(a_running_loop_is_patched_through_a_second_mapping) {
+    map_twice();
+    patch_running_loops();
+}
+
+static void through_a_new_alias(int32_t step) {
+    alias = map_file(NULL, step % 2 ? RW : PROT_READ, MAP_SHARED);
+    CHECK(step % 2 || mprotect(alias, PAGE, RW) == 0);
+    write_adder(alias, step);
+    CHECK(munmap(alias, PAGE) == 0);
+}
+
+CASE(a_second_mapping_made_later) {
+    make_memfd();
+    code = map_file(NULL, RX, MAP_SHARED);
+    check_changes(through_a_new_alias);
+}
+
+CASE(a_second_mapping_made_by_mremap) {
+    file = -1;
+    code = map_file(NULL, RWX, MAP_SHARED | MAP_ANONYMOUS);
+    check_changes(by_storing);
+    alias = mremap(code, 0, PAGE, MREMAP_MAYMOVE);
+    CHECK(alias != MAP_FAILED);
+    check_changes(through_the_alias);
+}
+
+CASE(a_second_mapping_of_system_v_memory) {
+    int segment = shmget(IPC_PRIVATE, PAGE, 0700);
+    code = shmat(segment, NULL, SHM_RDONLY | SHM_EXEC);
+    alias = shmat(segment, NULL, 0);
+    CHECK(shmctl(segment, IPC_RMID, NULL) == 0);
+    check_changes(through_the_alias);
+    CHECK(shmdt(code) == 0);
+    CHECK_EQUAL(catch_fault(code, 1).code, SEGV_MAPERR);
+}
+
+static void by_reading_into_the_alias(int32_t step) {
+    uint8_t *executable = code;
+    code = alias;
+    by_reading(step);
+    code = executable;
+}
+
+CASE(read_into_a_second_mapping) {
+    map_twice();
+    check_changes(by_reading_into_the_alias);
+}
+
+static void by_pwrite(int32_t step) {
+    CHECK_EQUAL(pwrite(file, adder_with(step), ADDER_SIZE, 0), ADDER_SIZE);
+}
+
+CASE(pwrite_to_the_memfd) {
+    make_memfd();
+    code = map_file(NULL, RX, MAP_SHARED);
+    check_changes(by_pwrite);
+}
+
+static void by_a_child(int32_t step) {
+    int child = fork();
+    if (child == 0) {
+        write_adder(alias, step);
+        _exit(0);
+    }
+    CHECK_EQUAL(wait_status(child), 0);
+}
+
+CASE(a_forked_writer) {
+    map_twice();
+    check_changes(by_a_child);
+}
+
+CASE(a_forked_writer_of_anonymous_memory) {
+    file = -1;
+    code = alias = map_file(NULL, RWX, MAP_SHARED | MAP_ANONYMOUS);
+    check_changes(by_a_child);
+}
+
+/* ---- The code cache ---- */
+
+CASE(a_full_cache_loses_no_counts) {
+    for (int i = 0; i < 3; i++) {
+        work(HOT);
+        flood_cache();
+    }
+}

@@ -1,0 +1,549 @@
+/* Signals that come from outside the running instruction. */
+#include "cases.h"
+
+#include <poll.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HANDLER(name)                                                                             \
+    static void name(__attribute__((unused)) int number, __attribute__((unused)) siginfo_t *info, \
+                     __attribute__((unused)) void *context)
+
+struct known_state {
+    greg_t rip, rax, rcx, rdx, depth, flags;
+};
+extern const struct known_state known_states_table[];
+extern const char known_states_end[];
+void known_states(volatile int *stop);
+void on_stack(long argument, void (*function)(long), void *stack);
+void without_stack(long rounds);
+void jump_to_self(void);
+void jump_to_self_indirectly(void);
+void copy(void *to, const void *from, long unused, long size);
+
+static _Atomic long handled;
+static int channel[2];
+static sigjmp_buf escape;
+
+HANDLER(just_count) {
+    handled++;
+}
+
+/* ---- What a handler sees ---- */
+
+static volatile int stop;
+
+HANDLER(check_state) {
+    const greg_t *registers = registers_of(context);
+    if (registers[REG_RDI] != (greg_t)&stop || registers[REG_R8] - registers[REG_RSP] > 8 || stop) {
+        return;
+    }
+    for (const struct known_state *state = known_states_table; state->rip; state++) {
+        if (state->rip == registers[REG_RIP]) {
+            CHECK_EQUAL(registers[REG_RAX], state->rax);
+            CHECK_EQUAL(registers[REG_RCX], state->rcx);
+            CHECK_EQUAL(registers[REG_RDX], state->rdx);
+            CHECK_EQUAL(registers[REG_R8] - registers[REG_RSP], state->depth);
+            CHECK_EQUAL(registers[REG_EFL] & 0xcd5, state->flags);
+            handled++;
+        }
+    }
+    CHECK(handled == 0 || (registers[REG_RIP] > (greg_t)known_states && registers[REG_RIP] < (greg_t)known_states_end));
+    stop = handled == 2000;
+}
+
+STRESS_CASE(a_handler_sees_the_true_state_anywhere) {
+    handle(SIGALRM, check_state, 0);
+    set_timer(100, 100);
+    known_states(&stop);
+    set_timer(0, 0);
+}
+
+HANDLER(leave) {
+    siglongjmp(escape, 1);
+}
+
+STRESS_CASE(endless_loops_can_be_left) {
+    void (*const loops[])(void) = {jump_to_self, jump_to_self_indirectly};
+    handle(SIGALRM, leave, 0);
+    while (handled < 100) {
+        if (sigsetjmp(escape, 1) == 0) {
+            set_timer(200, 0);
+            loops[handled % 2]();
+        }
+        CHECK(!is_blocked(SIGALRM));
+        handled++;
+    }
+}
+
+HANDLER(spin_too) {
+    spin(10);
+    handled++;
+}
+
+STRESS_CASE(a_handler_runs_the_code_that_it_interrupted) {
+    handle(SIGALRM, spin_too, 0);
+    set_timer(100, 100);
+    long calls = 0;
+    for (; handled < 1000; calls++) {
+        spin(1000);
+    }
+    set_timer(0, 0);
+    expect_spins(calls, 1000);
+    expect_spins(handled, 10);
+}
+
+STRESS_CASE(an_interrupted_rep_counts_once) {
+    enum { PAGES = 2048 };
+    uint8_t *memory = map_pages(2 * PAGES, RW);
+    handle(SIGALRM, just_count, 0);
+    set_timer(100, 100);
+    long calls = 0;
+    for (; handled < 300; calls++) {
+        copy(memory, memory + PAGES * PAGE, 0, PAGES * PAGE);
+    }
+    set_timer(0, 0);
+    expect("copy", "instructions", 2 * calls);
+    expect("copy", "rep_iterations", calls * PAGES * PAGE);
+}
+
+static void *spin_until_handled(void *unused) {
+    long calls = 0;
+    for (; handled < 1000; calls++) {
+        spin(500);
+    }
+    change_mask(SIG_BLOCK, SIGALRM);
+    expect_spins(calls, 500);
+    return unused;
+}
+
+STRESS_CASE(a_storm_over_several_threads) {
+    handle(SIGALRM, just_count, SA_RESTART);
+    pthread_t threads[] = {start_thread(spin_until_handled, NULL), start_thread(spin_until_handled, NULL)};
+    change_mask(SIG_BLOCK, SIGALRM);
+    set_timer(100, 100);
+    join(threads[0]);
+    join(threads[1]);
+}
+
+/* ---- Blocking calls ---- */
+
+HANDLER(feed_the_pipe) {
+    CHECK(write(channel[1], "x", 1) == 1);
+}
+
+static long read_the_pipe(void) {
+    char byte = 0;
+    return raw_call(SYS_read, channel[0], (long)&byte, 1, 0, 0);
+}
+
+static void *interrupt_main(void *unused) {
+    wait_until_asleep(getpid());
+    CHECK(tgkill(getpid(), getpid(), SIGUSR1) == 0);
+    return unused;
+}
+
+static greg_t seen_rip, seen_rax;
+
+HANDLER(note_and_feed) {
+    seen_rip = registers_of(context)[REG_RIP];
+    seen_rax = registers_of(context)[REG_RAX];
+    feed_the_pipe(number, info, context);
+}
+
+static long interrupted_read(int flags) {
+    CHECK(pipe(channel) == 0);
+    handle(SIGUSR1, note_and_feed, flags);
+    start_thread(interrupt_main, NULL);
+    expect("raw_call", "syscalls", 1);
+    expect("raw_call", "instructions", 9);
+    return read_the_pipe();
+}
+
+CASE(a_restarted_call_counts_once) {
+    CHECK_EQUAL(interrupted_read(SA_RESTART), 1);
+    CHECK_EQUAL(seen_rip, raw_call_syscall);
+    CHECK_EQUAL(seen_rax, SYS_read);
+}
+
+CASE(a_call_without_restart_is_interrupted) {
+    CHECK_EQUAL(interrupted_read(0), -EINTR);
+    CHECK_EQUAL(seen_rip, raw_call_syscall + 2);
+    CHECK_EQUAL(seen_rax, -EINTR);
+}
+
+CASE(a_sleep_is_never_restarted) {
+    handle(SIGUSR1, just_count, SA_RESTART);
+    start_thread(interrupt_main, NULL);
+    struct timespec time = {.tv_sec = 50};
+    CHECK_FAILS(nanosleep(&time, &time), EINTR);
+    CHECK(handled == 1 && time.tv_sec > 0 && time.tv_sec < 50);
+}
+
+STRESS_CASE(a_signal_just_before_a_blocking_call_is_not_lost) {
+    enum { TIMES = 4000 };
+    CHECK(pipe(channel) == 0);
+    handle(SIGALRM, feed_the_pipe, SA_RESTART);
+    for (int i = 0; i < TIMES; i++) {
+        set_timer(1 + i % 8, 0);
+        spin(1 + i % 1000);
+        CHECK_EQUAL(read_the_pipe(), 1);
+    }
+    expect("raw_call", "syscalls", TIMES);
+    expect("raw_call", "instructions", 9 * TIMES);
+}
+
+STRESS_CASE(cheap_calls_under_a_storm) {
+    handle(SIGALRM, just_count, 0);
+    set_timer(100, 100);
+    sigset_t none;
+    sigemptyset(&none);
+    long rounds = 0;
+    for (long self = getpid(); handled < 1000; rounds++) {
+        CHECK_EQUAL(raw_call(SYS_getpid, 0, 0, 0, 0, 0), self);
+        CHECK_EQUAL(raw_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&none, 0, 8, 0), 0);
+        CHECK(raw_call(SYS_brk, 0, 0, 0, 0, 0) > 0);
+    }
+    set_timer(0, 0);
+    expect("raw_call", "instructions", 3 * 9 * rounds);
+}
+
+HANDLER(check_temporary_mask) {
+    const sigset_t *saved = &((ucontext_t *)context)->uc_sigmask;
+    CHECK(is_blocked(SIGUSR1) && is_blocked(SIGUSR2) && !is_blocked(SIGHUP));
+    CHECK(sigismember(saved, SIGUSR1) && sigismember(saved, SIGHUP) && !sigismember(saved, SIGUSR2));
+    handled++;
+}
+
+static int wait_with_mask(int way, const sigset_t *mask) {
+    struct epoll_event event;
+    switch (way) {
+    case 0:
+        return sigsuspend(mask);
+    case 1:
+        return ppoll(NULL, 0, NULL, mask);
+    case 2:
+        return pselect(0, NULL, NULL, NULL, NULL, mask);
+    default:
+        return epoll_pwait(epoll_create1(0), &event, 1, -1, mask);
+    }
+}
+
+CASE(temporary_masks_hold_until_the_handler_returns) {
+    handle(SIGUSR1, check_temporary_mask, SA_RESTART);
+    change_mask(SIG_BLOCK, SIGUSR1);
+    change_mask(SIG_BLOCK, SIGHUP);
+    sigset_t mask = set_of(SIGUSR2);
+    for (int i = 0; i < 8; i++) {
+        if (i < 4) {
+            raise(SIGUSR1);
+        } else {
+            start_thread(interrupt_main, NULL);
+        }
+        CHECK_FAILS(wait_with_mask(i % 4, &mask), EINTR);
+        CHECK(handled == i + 1 && is_blocked(SIGUSR1) && is_blocked(SIGHUP) && !is_blocked(SIGUSR2));
+    }
+}
+
+CASE(stopping_does_not_disturb_a_call) {
+    CHECK(pipe(channel) == 0);
+    int child = fork();
+    if (child == 0) {
+        struct pollfd wanted = {channel[0], POLLIN, 0};
+        _exit(raw_call(SYS_poll, (long)&wanted, 1, 50000, 0, 0) == 1 ? 0 : 1);
+    }
+    wait_until_asleep(child);
+    CHECK(kill(child, SIGWINCH) == 0 && kill(child, SIGSTOP) == 0);
+    CHECK_EQUAL(wait_status(child), W_STOPCODE(SIGSTOP));
+    CHECK(kill(child, SIGCONT) == 0 && write(channel[1], "x", 1) == 1);
+    CHECK_EQUAL(wait_status(child), 0);
+    expect("raw_call", "instructions", 9);
+}
+
+static void count_cleanup(void *unused) {
+    (void)unused;
+    handled++;
+}
+
+static void *wait_to_be_cancelled(void *asynchronously) {
+    pthread_cleanup_push(count_cleanup, NULL);
+    if (asynchronously) {
+        pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+        jump_to_self();
+    }
+    pause();
+    pthread_cleanup_pop(0);
+    return NULL;
+}
+
+STRESS_CASE(threads_can_be_cancelled) {
+    for (long i = 0; i < 40; i++) {
+        pthread_t thread = start_thread(wait_to_be_cancelled, (void *)(i % 2));
+        usleep(10 * i);
+        CHECK(pthread_cancel(thread) == 0 && join(thread) == PTHREAD_CANCELED);
+    }
+    CHECK_EQUAL(handled, 40);
+}
+
+/* ---- Stacks ---- */
+
+static stack_t signal_stack;
+
+HANDLER(check_signal_stack) {
+    stack_t now;
+    CHECK(sigaltstack(NULL, &now) == 0);
+    CHECK((size_t)((char *)&now - (char *)signal_stack.ss_sp) < signal_stack.ss_size);
+    CHECK_EQUAL((uintptr_t)__builtin_frame_address(0) % 16, 0);
+    if (signal_stack.ss_flags) {
+        CHECK_EQUAL(now.ss_flags, SS_DISABLE);
+    } else {
+        CHECK_EQUAL(now.ss_flags, SS_ONSTACK);
+        CHECK_FAILS(sigaltstack(&signal_stack, NULL), EPERM);
+    }
+    CHECK_EQUAL(((ucontext_t *)context)->uc_stack.ss_sp, signal_stack.ss_sp);
+    handled++;
+}
+
+static void *check_no_signal_stack(void *unused) {
+    stack_t now;
+    CHECK(sigaltstack(NULL, &now) == 0 && now.ss_flags == SS_DISABLE && !now.ss_sp);
+    return unused;
+}
+
+CASE(signal_stacks) {
+    static const int flags[] = {0, INT32_MIN /* SS_AUTODISARM */};
+    check_no_signal_stack(NULL);
+    CHECK_FAILS(sigaltstack(&(stack_t){.ss_sp = channel, .ss_size = 8}, NULL), ENOMEM);
+    handle(SIGUSR1, check_signal_stack, SA_ONSTACK);
+    for (size_t i = 0; i < LENGTH(flags); i++) {
+        signal_stack = use_signal_stack(flags[i]);
+        raise(SIGUSR1);
+        raise(SIGUSR1);
+        join(start_thread(check_no_signal_stack, NULL));
+    }
+    CHECK_EQUAL(handled, 4);
+}
+
+STRESS_CASE(a_tiny_stack_or_none) {
+    use_signal_stack(0);
+    handle(SIGALRM, just_count, SA_ONSTACK | SA_RESTART);
+    uint8_t *page = map_pages(1, RW);
+    set_timer(100, 100);
+    long calls = 0;
+    for (; handled < 300; calls++) {
+        on_stack(10000, spin, page + PAGE);
+        without_stack(10000);
+    }
+    set_timer(0, 0);
+    for (int i = 0; i < PAGE - 16; i++) {
+        CHECK_EQUAL(page[i], 0);
+    }
+    expect_spins(calls, 10000);
+}
+
+HANDLER(raise_again) {
+    long depth = ++handled;
+    if (depth < 20) {
+        raise(number);
+        CHECK_EQUAL(handled, 20);
+    }
+    work(depth);
+}
+
+CASE(handlers_nest) {
+    handle(SIGUSR1, raise_again, SA_NODEFER);
+    raise(SIGUSR1);
+    CHECK_EQUAL(handled, 20);
+}
+
+static ucontext_t main_context, other_context;
+
+HANDLER(switch_away) {
+    CHECK(swapcontext(&other_context, &main_context) == 0);
+    handled++;
+}
+
+static void raise_in_other_context(void) {
+    raise(SIGUSR1);
+}
+
+CASE(a_handler_is_suspended_and_resumed) {
+    handle(SIGUSR1, switch_away, 0);
+    handle(SIGUSR2, just_count, 0);
+    CHECK(getcontext(&other_context) == 0);
+    other_context.uc_stack = (stack_t){.ss_sp = map_pages(32, RW), .ss_size = 32 * PAGE};
+    other_context.uc_link = &main_context;
+    makecontext(&other_context, raise_in_other_context, 0);
+    CHECK(swapcontext(&main_context, &other_context) == 0);
+    raise(SIGUSR2);
+    CHECK(handled == 1 && swapcontext(&main_context, &other_context) == 0 && handled == 2);
+}
+
+/* ---- Masks and dispositions ---- */
+
+static bool can_be_handled(int number) {
+    return number != SIGKILL && number != SIGSTOP && (number < 32 || number >= SIGRTMIN);
+}
+
+/* All that might make an engine want a signal of its own. */
+static void *change_hot_code(void *unused) {
+    uint8_t *code = map_pages(1, RWX);
+    for (int step = 0; step < 3; step++) {
+        write_adder(code, step);
+        heat_adder(code, step);
+    }
+    flood_cache();
+    return unused;
+}
+
+CASE(a_program_that_handles_every_signal) {
+    for (int number = 1; number <= SIGRTMAX; number++) {
+        if (can_be_handled(number)) {
+            handle(number, just_count, 0);
+            long before = handled;
+            CHECK(raise(number) == 0 && handled == before + 1);
+        }
+    }
+    handled = 0;
+    pthread_t thread = start_thread(change_hot_code, NULL);
+    change_hot_code(NULL);
+    join(thread);
+    CHECK_EQUAL(handled, 0);
+}
+
+CASE(a_program_that_blocks_every_signal) {
+    sigset_t all, pending;
+    sigfillset(&all);
+    CHECK(sigprocmask(SIG_SETMASK, &all, NULL) == 0);
+    pthread_t thread = start_thread(change_hot_code, NULL);
+    change_hot_code(NULL);
+    join(thread);
+    for (int number = 1; number <= SIGRTMAX; number++) {
+        if (can_be_handled(number)) {
+            CHECK(is_blocked(number) && sigpending(&pending) == 0 && !sigismember(&pending, number));
+            CHECK(raise(number) == 0 && sigpending(&pending) == 0);
+            CHECK_EQUAL(sigismember(&pending, number) * number, number);
+            CHECK_EQUAL(sigwaitinfo(&all, NULL), number);
+        }
+    }
+}
+
+CASE(signalfd_receives_blocked_signals) {
+    sigset_t set = set_of(SIGUSR1);
+    handle(SIGUSR1, just_count, 0);
+    change_mask(SIG_BLOCK, SIGUSR1);
+    raise(SIGUSR1);
+    struct signalfd_siginfo info;
+    CHECK_EQUAL(read(signalfd(-1, &set, 0), &info, sizeof info), sizeof info);
+    CHECK(info.ssi_signo == SIGUSR1 && handled == 0);
+}
+
+HANDLER(check_order) {
+    CHECK(info->si_code == SI_QUEUE && info->si_pid == getpid());
+    CHECK_EQUAL(info->si_value.sival_int, handled++);
+}
+
+CASE(queued_signals_all_arrive_in_order) {
+    handle(SIGRTMIN, check_order, 0);
+    change_mask(SIG_BLOCK, SIGRTMIN);
+    for (int i = 0; i < 100; i++) {
+        CHECK(sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_int = i}) == 0);
+    }
+    change_mask(SIG_UNBLOCK, SIGRTMIN);
+    CHECK_EQUAL(handled, 100);
+}
+
+HANDLER(note_number) {
+    handled = 100 * handled + number;
+}
+
+CASE(signals_unblocked_together_nest) {
+    sigset_t set = set_of(SIGUSR1);
+    sigaddset(&set, SIGUSR2);
+    handle(SIGUSR1, note_number, 0);
+    handle(SIGUSR2, note_number, 0);
+    CHECK(sigprocmask(SIG_BLOCK, &set, NULL) == 0 && raise(SIGUSR1) == 0 && raise(SIGUSR2) == 0);
+    CHECK(sigprocmask(SIG_UNBLOCK, &set, NULL) == 0);
+    CHECK_EQUAL(handled, 100 * SIGUSR2 + SIGUSR1);
+}
+
+HANDLER(block_on_return) {
+    CHECK(is_blocked(SIGHUP));
+    sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGSEGV);
+}
+
+CASE(dispositions_read_back) {
+    struct sigaction wanted = {.sa_sigaction = block_on_return, .sa_mask = set_of(SIGHUP)}, found;
+    wanted.sa_flags = (int)(SA_SIGINFO | SA_RESETHAND);
+    CHECK(sigaction(SIGSEGV, NULL, &found) == 0 && found.sa_handler == SIG_DFL && found.sa_flags == 0);
+    CHECK(sigaction(SIGUSR1, &wanted, NULL) == 0 && sigaction(SIGUSR1, NULL, &found) == 0);
+    CHECK(found.sa_sigaction == block_on_return && sigismember(&found.sa_mask, SIGHUP));
+    CHECK_EQUAL(found.sa_flags & (SA_SIGINFO | SA_RESETHAND | SA_ONSTACK | SA_RESTART), (unsigned)wanted.sa_flags);
+    raise(SIGUSR1);
+    CHECK(is_blocked(SIGSEGV) && !is_blocked(SIGHUP));
+    CHECK(sigaction(SIGUSR1, NULL, &found) == 0 && found.sa_handler == SIG_DFL);
+}
+
+CASE(bad_arguments_get_the_kernels_errors) {
+    long action[4] = {0};
+    CHECK_EQUAL(raw_call(SYS_rt_sigaction, SIGKILL, (long)action, 0, 8, 0), -EINVAL);
+    CHECK_EQUAL(raw_call(SYS_rt_sigaction, 0, (long)action, 0, 8, 0), -EINVAL);
+    CHECK_EQUAL(raw_call(SYS_rt_sigaction, 65, 0, (long)action, 8, 0), -EINVAL);
+    CHECK_EQUAL(raw_call(SYS_rt_sigaction, SIGUSR1, (long)action, 0, 4, 0), -EINVAL);
+    CHECK_EQUAL(raw_call(SYS_rt_sigaction, SIGUSR1, 8, 0, 8, 0), -EFAULT);
+    CHECK_EQUAL(raw_call(SYS_rt_sigaction, SIGUSR1, 0, 8, 8, 0), -EFAULT);
+    CHECK_EQUAL(raw_call(SYS_rt_sigprocmask, 9, (long)action, 0, 8, 0), -EINVAL);
+    CHECK_EQUAL(raw_call(SYS_rt_sigprocmask, SIG_BLOCK, 8, 0, 8, 0), -EFAULT);
+    CHECK_EQUAL(raw_call(SYS_rt_sigsuspend, 8, 8, 0, 0, 0), -EFAULT);
+    CHECK_EQUAL(raw_call(SYS_sigaltstack, 8, 0, 0, 0, 0), -EFAULT);
+}
+
+CASE(ignoring_children_reaps_them) {
+    signal(SIGCHLD, SIG_IGN);
+    if (fork() == 0) {
+        _exit(0);
+    }
+    CHECK_FAILS(wait(NULL), ECHILD);
+}
+
+CASE(exec_keeps_masks_and_ignored_signals) {
+    if (!arguments[2]) {
+        signal(SIGBUS, SIG_IGN);
+        signal(SIGUSR2, SIG_IGN);
+        handle(SIGHUP, just_count, 0);
+        change_mask(SIG_BLOCK, SIGSEGV);
+        change_mask(SIG_BLOCK, SIGUSR1);
+        use_signal_stack(0);
+        raise(SIGUSR1);
+        CHECK(execl(arguments[0], arguments[0], arguments[1], "again", NULL) == 0);
+    }
+    sigset_t pending;
+    CHECK(signal(SIGBUS, SIG_DFL) == SIG_IGN && signal(SIGUSR2, SIG_DFL) == SIG_IGN);
+    CHECK(signal(SIGHUP, SIG_DFL) == SIG_DFL);
+    CHECK(is_blocked(SIGSEGV) && !is_blocked(SIGHUP) && sigpending(&pending) == 0 && sigismember(&pending, SIGUSR1));
+    check_no_signal_stack(NULL);
+}
+
+static int fatal_signal;
+
+static void work_and_die(void) {
+    work(1000);
+    signal(fatal_signal, SIG_DFL);
+    raise(fatal_signal);
+}
+
+CASE(death_by_a_signal_is_death_by_that_signal) {
+    const int fatal[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,   SIGFPE,
+                         SIGKILL, SIGSEGV, SIGPIPE, SIGALRM, SIGTERM, SIGSYS,  SIGRTMIN, SIGRTMAX};
+    for (size_t i = 0; i < LENGTH(fatal); i++) {
+        fatal_signal = fatal[i];
+        CHECK_EQUAL(in_child(work_and_die), fatal_signal);
+    }
+}

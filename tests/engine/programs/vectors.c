@@ -1,0 +1,115 @@
+/* Vector state, as large as this processor makes it, survives the engine. */
+#include "cases.h"
+
+#include <cpuid.h>
+#include <fenv.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void through_vector_state(const void *load, void *save, void (*between)(void), long components);
+void exercise_engine(void);
+
+enum { X87, SSE, AVX, OPMASK = 5, ZMM_HIGH, ZMM_MORE, TILE_SHAPES = 17, TILES };
+enum { AREA_PAGES = 4, IN_USE_AT = 512, REQUEST_COMPONENT = 0x1023 };
+
+static unsigned enabled_components(void) {
+    unsigned enabled = 0;
+    __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "rdx");
+    unsigned tiles = syscall(SYS_arch_prctl, REQUEST_COMPONENT, TILES) == 0 ? 1 << TILE_SHAPES | 1 << TILES : 0;
+    return enabled & (1 << X87 | 1 << SSE | 1 << AVX | 7 << OPMASK | tiles);
+}
+
+static void fill_randomly(void *bytes, size_t size) {
+    CHECK_EQUAL(getrandom(bytes, size, 0), size);
+}
+
+static void fill_area(uint8_t *area, unsigned components) {
+    struct _libc_fpstate *legacy = (struct _libc_fpstate *)area;
+    legacy->cwd = 0x0e7f; /* round to zero, at double precision */
+    legacy->ftw = 0xff;
+    legacy->mxcsr = 0xff81;
+    for (int i = 0; i < 8; i++) {
+        fill_randomly(&legacy->_st[i], 10);
+    }
+    fill_randomly(legacy->_xmm, sizeof legacy->_xmm);
+    memcpy(area + IN_USE_AT, &components, sizeof components);
+    for (unsigned component = AVX; component <= TILES; component++) {
+        unsigned size = 0, offset = 0, unused = 0;
+        __cpuid_count(0xd, component, size, offset, unused, unused);
+        if (component == TILE_SHAPES && components >> component & 1) {
+            area[offset] = 1; /* palette 1, and eight tiles of 16 rows of 64 bytes */
+            memset(area + offset + 48, 16, 8);
+            memcpy(area + offset + 16, "@\0@\0@\0@\0@\0@\0@\0@", 16);
+        } else if (components >> component & 1) {
+            fill_randomly(area + offset, size);
+        }
+    }
+}
+
+static void use_vectors(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
+    CHECK_EQUAL(__builtin_ia32_stmxcsr(), 0x1f80);
+    CHECK_EQUAL(fegetround(), FE_TONEAREST);
+    memset(map_pages(1, RW), 1, PAGE);
+}
+
+CASE(every_register_survives) {
+    handle(SIGUSR1, use_vectors, 0);
+    unsigned components = enabled_components();
+    uint8_t *before = map_pages(AREA_PAGES, RW);
+    uint8_t *after = map_pages(AREA_PAGES, RW);
+    fill_area(before, components);
+    through_vector_state(before, after, exercise_engine, components);
+    ((struct _libc_fpstate *)after)->mxcr_mask = 0;
+    for (int i = 0; i < AREA_PAGES * PAGE; i++) {
+        CHECK_EQUAL(i << 8 | after[i], i << 8 | before[i]);
+    }
+}
+
+static void edit_vectors(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info;
+    struct _libc_fpstate *state = ((ucontext_t *)context)->uc_mcontext.fpregs;
+    CHECK_EQUAL(state->_xmm[9].element[0], 1234);
+    state->_xmm[9].element[0] = 5678;
+    state->mxcsr |= 0x6000;
+}
+
+CASE(a_handler_sees_and_edits_vectors) {
+    handle(SIGTRAP, edit_vectors, 0);
+    int value = 1234;
+    __asm__ volatile("movd %0, %%xmm9; int3; movd %%xmm9, %0" : "+r"(value) : : "xmm9");
+    CHECK_EQUAL(value, 5678);
+    CHECK_EQUAL(__builtin_ia32_stmxcsr() & 0x6000, 0x6000);
+}
+
+static void *check_rounding(void *unused) {
+    CHECK_EQUAL(fegetround(), FE_UPWARD);
+    CHECK_EQUAL(__builtin_ia32_stmxcsr() & 0x6000, 0x4000);
+    return unused;
+}
+
+CASE(threads_inherit_the_rounding_mode) {
+    fesetround(FE_UPWARD);
+    join(start_thread(check_rounding, NULL));
+}
+
+CASE(protection_keys_survive) {
+    int key = pkey_alloc(0, 0);
+    if (key < 0) {
+        skip("there are no protection keys here");
+    }
+    handle(SIGUSR1, use_vectors, 0);
+    uint8_t *code = map_pages(1, RWX);
+    CHECK(pkey_mprotect(code, PAGE, RWX, key) == 0);
+    static const int rights[] = {0, PKEY_DISABLE_WRITE, PKEY_DISABLE_ACCESS, 0};
+    for (int i = 0; i < (int)LENGTH(rights); i++) {
+        CHECK(pkey_set(key, 0) == 0);
+        write_adder(code, i);
+        CHECK(pkey_set(key, rights[i]) == 0);
+        heat_adder(code, i);
+        exercise_engine();
+        CHECK_EQUAL(pkey_get(key), rights[i]);
+    }
+}
