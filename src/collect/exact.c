@@ -7,7 +7,6 @@
 #include "collect/launch.h"
 #include "collect/processor.h"
 
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -239,25 +238,6 @@ static void conclude(struct run *run) {
 
 /* ---- Starting ---- */
 
-static char *find_engine(struct error *error) {
-    static const char *const places[] = {"tally-engine", "../libexec/tally/tally-engine"};
-    char self[PATH_MAX] = {0};
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
-        fail(error, "cannot find the engine, since /proc/self/exe is unreadable: %m; mount /proc");
-        return NULL;
-    }
-    *strrchr(self, '/') = '\0';
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        char *path = xformat("%s/%s", self, places[i]);
-        if (access(path, X_OK) == 0) {
-            return path;
-        }
-        free(path);
-    }
-    fail(error, "cannot find %s/%s or %s; build or install tally again", self, places[0], places[1]);
-    return NULL;
-}
-
 /* The settings that only tests use. */
 static bool read_variable(const char *name, uint32_t *setting, struct error *error) {
     const char *text = getenv(name);
@@ -282,7 +262,7 @@ static bool read_test_settings(struct counts_settings *settings, struct error *e
 
 static bool start_engine(struct run *run, const struct program *program, int counts, struct error *error) {
     const struct exact_options *options = run->options;
-    char *engine = options->engine ? xstrdup(options->engine) : find_engine(error);
+    char *engine = options->engine ? xstrdup(options->engine) : companion_find("tally-engine", error);
     char *variable = xformat(COUNTS_FD_VARIABLE "=%d", counts);
     struct launch_plan plan = {engine, program->arguments, (char *[]){variable, NULL}, .passed_fd = counts};
     memcpy(plan.streams, options->streams, sizeof plan.streams);

@@ -28,6 +28,8 @@ struct program {
  * 126 or 127. The result points into `command`. */
 bool program_find(struct program *program, char *const *command, struct error *error);
 void program_free(struct program *program);
+/* The path of one of tally's own programs: beside tally, or installed in ../libexec/tally. The caller frees it. */
+char *companion_find(const char *name, struct error *error);
 
 struct launch_plan {
     const char *path;

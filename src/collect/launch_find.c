@@ -5,6 +5,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -91,4 +92,23 @@ bool program_find(struct program *program, char *const *command, struct error *e
 void program_free(struct program *program) {
     free(program->path == shell ? program->arguments[1] : program->path);
     arrfree(program->arguments);
+}
+
+char *companion_find(const char *name, struct error *error) {
+    static const char *const places[] = {"", "/../libexec/tally"};
+    char folder[PATH_MAX] = {0};
+    if (readlink("/proc/self/exe", folder, sizeof folder - 1) < 0) {
+        fail(error, "cannot find %s, since /proc/self/exe is unreadable: %m; mount /proc", name);
+        return NULL;
+    }
+    *strrchr(folder, '/') = '\0';
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        char *path = xformat("%s%s/%s", folder, places[i], name);
+        if (check_executable(path) == 0) {
+            return path;
+        }
+        free(path);
+    }
+    fail(error, "cannot find %s in %s or %s%s; build or install tally again", name, folder, folder, places[1]);
+    return NULL;
 }

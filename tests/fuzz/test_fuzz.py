@@ -6,6 +6,7 @@ import struct
 from pathlib import Path
 
 import pytest
+
 from support import ROOT, build, build_text, require, run
 
 HERE = Path(__file__).parent

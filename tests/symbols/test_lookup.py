@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from support import BUILD, FREESTANDING, build_text, require, run
 
 LOOKUP = BUILD / "tests" / "symbols" / "lookup"
@@ -68,10 +69,12 @@ def test_a_stripped_function_is_bounded_and_not_its_neighbour(flags, tmp_path):
 
 def test_every_frame_of_libgc_is_one_function():
     image = library("libgc.so.1")
-    exported = {address for address in symbols(image, "-D").values()}
+    exported = set(symbols(image, "-D").values())
     bounds = frames(image)
     nameless = 0
-    for (start, end), first, last in zip(bounds, *(spans(image, [bound[i] - i for bound in bounds]) for i in (0, 1))):
+    for (start, end), first, last in zip(
+        bounds, *(spans(image, [bound[i] - i for bound in bounds]) for i in (0, 1)), strict=False
+    ):
         if start not in exported and "plt" not in first[2]:
             assert first == last == (start, end, f"libgc.so.1+{start:#x}")
             nameless += 1
@@ -85,7 +88,7 @@ def test_a_span_has_one_name_throughout(name):
     chance = random.Random(1)
     addresses = [chance.randrange(min(bounds)[0], max(bounds)[1]) for _ in range(20000)]
     found = spans(image, addresses)
-    assert all(start <= address < end for address, (start, end, _) in zip(addresses, found))
+    assert all(start <= address < end for address, (start, end, _) in zip(addresses, found, strict=False))
     expected = [name for _, _, name in found]
     assert names(image, [start for start, _, _ in found]) == expected
     assert names(image, [end - 1 for _, end, _ in found]) == expected
