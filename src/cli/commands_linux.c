@@ -4,6 +4,7 @@
 #define COMMANDS(X) \
     X(count)        \
     X(report)       \
+    X(probes)       \
     /* end */
 
 #define X(name) extern const struct command name##_command;

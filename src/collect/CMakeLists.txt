@@ -1,1 +1,1 @@
-tally_layer(collect tally_profile tally_symbols)
+tally_layer(collect tally_profile tally_lib tally_symbols)

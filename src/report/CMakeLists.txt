@@ -1,1 +1,1 @@
-tally_layer(report tally_profile Zydis m)
+tally_layer(report tally_profile tally_lib Zydis m)

@@ -1,5 +1,6 @@
 """Builds programs on libtally, for this machine or for others, and runs them on QEMU's emulated Arm PMU."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import ROOT, require, run
+from support.commands import ROOT, TALLY, require, run
 from support.programs import build
 
 CROSS_TOOLS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tally"
@@ -78,3 +79,16 @@ def find_zig():
     if zig is None:
         pytest.skip(f"zig {MISSING}")
     return zig
+
+
+@contextlib.contextmanager
+def as_nobody(*programs):
+    """Yields a folder that anyone may use, holding tally and `programs`, and options for `run` that drop root."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can become another user")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        for program in [TALLY, *programs]:
+            shutil.copy(program, folder)
+        yield folder, {"user": 65534, "group": 65534, "extra_groups": [], "cwd": folder}

@@ -1,0 +1,78 @@
+#include "collect/probes.h"
+#include "cli/live_options.h"
+#include "cli/outputs.h"
+#include "report/probes.h"
+
+#include <time.h>
+#include <unistd.h>
+
+struct probes_options {
+    bool watch, reset;
+    double interval;
+};
+
+static const struct option_row probes_options[] = {
+    {"watch", 'w', NULL, "show them again every second, until the program ends", option_flag,
+     offsetof(struct probes_options, watch)},
+    {"interval", 'n', "SECONDS", "watch, at this interval", option_seconds, offsetof(struct probes_options, interval)},
+    {"reset", 0, NULL, "start from zero after each showing", option_flag, offsetof(struct probes_options, reset)},
+    {0},
+};
+
+static bool show(struct probes *probes, const struct probes_options *options, const struct outputs *outputs,
+                 struct error *error) {
+    probes_read(probes);
+    if (options->reset) {
+        probes_reset(probes);
+    }
+    const struct probes_report report = {probes->pid, probes->rows, probes->has_unlisted,
+                                         probes->views->arena->uses_counter};
+    struct document document = {0};
+    probes_build(&report, &document);
+    if (options->watch && !outputs->quiet && isatty(STDOUT_FILENO)) {
+        fputs("\033[H\033[J", stdout);
+    }
+    bool ok = outputs_write_json(outputs, probes_write_json, &report, error) &&
+              outputs_write_document(outputs, &document, error);
+    document_free(&document);
+    return ok;
+}
+
+static bool run_probes(struct invocation *invocation, struct error *error) {
+    struct probes_options options = {0};
+    struct outputs outputs = {0};
+    struct probes probes = {0};
+    pid_t pid;
+    const struct option_group groups[] = {{probes_options, &options}, {basic_output_options, &outputs}, {0}};
+    if (!options_parse(invocation, groups, 1, error) ||
+        (invocation->count > 1 && !options_fail_usage(invocation, error)) ||
+        !option_pid(&pid, invocation->arguments[0], error) || !outputs_prepare(&outputs, invocation, error)) {
+        return false;
+    }
+    options.watch |= options.interval > 0;
+    uint64_t pause_ns = options.interval > 0 ? (uint64_t)(options.interval * 1e9) : 1000000000;
+    bool ok = probes_attach(&probes, pid, error) && show(&probes, &options, &outputs, error);
+    /* Attaching anew follows an exec. When it fails the program has ended, and its last figures are still mapped. */
+    for (bool running = options.watch; ok && running;) {
+        struct error ended;
+        nanosleep(&(struct timespec){pause_ns / 1000000000, pause_ns % 1000000000}, NULL);
+        running = probes_attach(&probes, pid, &ended);
+        ok = show(&probes, &options, &outputs, error);
+    }
+    probes_free(&probes);
+    return ok;
+}
+
+const struct command probes_command = {
+    .name = "probes",
+    .summary = "Show the probes of a running program",
+    .operands = "PID",
+    .help = "Examples:\n"
+            "  tally probes $(pidof server)              since the start, or the last reset\n"
+            "  tally probes --watch --reset 4242         each second on its own\n"
+            "  tally probes --json - 4242                for scripts\n"
+            "\n"
+            "A program defines probes with <tally/probe.h>. Spans that moved between CPUs are counted under\n"
+            "`migrated`, and in no other column.\n",
+    .run = run_probes,
+};

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "report/document.h"
+#include "report/json.h"
+
+#include <tally/probe.h>
+
+struct probes_report {
+    int pid;
+    const tally_probe_stats *rows; /* stb_ds array */
+    bool has_unlisted;
+    bool uses_counter; /* the clock is the processor's, not the kernel's */
+};
+
+void probes_build(const struct probes_report *report, struct document *document);
+/* `subject` is a struct probes_report. */
+void probes_write_json(struct json *json, const void *subject);
