@@ -16,7 +16,7 @@ static bool run_count(struct invocation *invocation, struct error *error) {
 
 const struct command count_command = {
     .name = "count",
-    .summary = "Count exactly what a program executes, and where",
+    .summary = "count exactly what a program executes, and where",
     .operands = "[--] PROGRAM [ARGUMENT...]",
     .help = "Examples:\n"
             "  tally count -- xz -6 -k big.tar           totals, images and the busiest functions\n"

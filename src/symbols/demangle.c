@@ -1,7 +1,7 @@
-#include "base/memory.h"
 #include "symbols/image.h"
 
-#include <libiberty/demangle.h>
+#include <libiberty/demangle.h> /* Declares xstrdup too, but base/memory.c defines it. */
+#include <stdlib.h>
 #include <string.h>
 
 char *symbol_demangle(const char *symbol) {

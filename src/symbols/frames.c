@@ -31,7 +31,7 @@ static uint64_t read_value(const struct image *image, const uint8_t *bytes, uint
 }
 
 static int read_entry(const struct image *image, Dwarf_Off offset, Dwarf_Off *next, Dwarf_CFI_Entry *entry) {
-    if (offset >= image->frames.entries->d_size) {
+    if (image->frames.entries == NULL || offset >= image->frames.entries->d_size) {
         return 1;
     }
     return dwarf_next_cfi(image->header.e_ident, image->frames.entries, true, offset, next, entry);

@@ -73,7 +73,7 @@ def test_every_frame_of_libgc_is_one_function():
     bounds = frames(image)
     nameless = 0
     for (start, end), first, last in zip(
-        bounds, *(spans(image, [bound[i] - i for bound in bounds]) for i in (0, 1)), strict=False
+        bounds, *(spans(image, [bound[i] - i for bound in bounds]) for i in (0, 1)), strict=True
     ):
         if start not in exported and "plt" not in first[2]:
             assert first == last == (start, end, f"libgc.so.1+{start:#x}")
@@ -88,7 +88,7 @@ def test_a_span_has_one_name_throughout(name):
     chance = random.Random(1)
     addresses = [chance.randrange(min(bounds)[0], max(bounds)[1]) for _ in range(20000)]
     found = spans(image, addresses)
-    assert all(start <= address < end for address, (start, end, _) in zip(addresses, found, strict=False))
+    assert all(start <= address < end for address, (start, end, _) in zip(addresses, found, strict=True))
     expected = [name for _, _, name in found]
     assert names(image, [start for start, _, _ in found]) == expected
     assert names(image, [end - 1 for _, end, _ in found]) == expected
