@@ -15,6 +15,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2)
 add_compile_definitions(_GNU_SOURCE)
 
 add_subdirectory(src)
+add_subdirectory(packaging)
 
-enable_testing()
-add_subdirectory(tests)
+find_library(CMOCKA_LIBRARY cmocka)
+if(CMOCKA_LIBRARY)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,18 +1,67 @@
-# The everyday commands. CMake does the building.
-BUILD ?= build
-PYTEST = TALLY_BUILD=$(BUILD) /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
+# The everyday commands. CMake does the building. All but `make` and `make install` first install the Debian packages
+# that they lack, and say so.
+#
+#   make               build/tally and libtally
+#   make demo          count an example
+#   make test          run the tests
+#   make bench         run the benchmarks
+#   make lint          formatters, linters and types
+#   make install       into PREFIX, below DESTDIR
+#   make deb           a Debian package, in build/
+#
+# Too long for CI:
+#   make stress        repeat the tests that have races in them
+#   make test-cpython  CPython's own tests of signals, threads and children, under tally
+#   make test-fresh    the README's commands and the packages, in a new Debian tree
 
-.PHONY: all test clean
+BUILD ?= build
+PREFIX ?= /usr/local
+REPEAT ?= 50
+export TALLY_BUILD = $(abspath $(BUILD))
+
+PYTEST = /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
+BENCHMARKS = $(shell find bench -maxdepth 1 -type f -perm -u+x | sort)
+
+.PHONY: all demo test bench lint install deb stress test-cpython test-fresh clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
 	cmake --build $(BUILD)
 
-test:
-	@scripts/install-packages build test
+# Installs the packages for one purpose, then builds.
+ready-to-%:
+	@scripts/install-packages build $*
 	@$(MAKE) --no-print-directory all
-	ctest --test-dir $(BUILD) --output-on-failure
+
+demo: ready-to-build
+	$(BUILD)/tally count --by process -- cc -O2 -g bench/workloads/sieve.c -o $(BUILD)/sieve
+	$(BUILD)/tally count -- $(BUILD)/sieve
+
+test: ready-to-test
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST)
+
+bench: ready-to-bench
+	@status=0; for script in $(BENCHMARKS); do printf '\n== %s\n' $$script; $$script || status=1; done; exit $$status
+
+lint: ready-to-lint
+	scripts/lint
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: ready-to-package
+	cd $(BUILD) && cpack -G DEB
+
+stress: ready-to-test
+	$(PYTEST) -m stress --repeat $(REPEAT)
+
+test-cpython: ready-to-cpython
+	$(PYTEST) tests/engine/long_cpython.py
+
+test-fresh:
+	@scripts/install-packages fresh
+	packaging/test-fresh
 
 clean:
 	rm -rf $(BUILD)

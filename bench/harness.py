@@ -1,0 +1,60 @@
+"""What the benchmark scripts share. Each executable file in this folder is one, and `make bench` runs them all."""
+
+import math
+import os
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("TALLY_BUILD", ROOT / "build")).resolve()
+TALLY = str(BUILD / "tally")
+COUNT = [TALLY, "count", "--"]
+
+Command = Sequence[str]
+Outcome = tuple[int, bytes]
+
+
+def compile_program(name: str, *flags: str) -> str:
+    """Builds programs/NAME.c into the build folder."""
+    output = BUILD / "bench" / name
+    output.parent.mkdir(exist_ok=True)
+    source = ROOT / "bench" / "programs" / f"{name}.c"
+    subprocess.run(["cc", "-O2", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/include", "-o", output, source, *flags], check=True)
+    return str(output)
+
+
+def timed(command: Command, env: Mapping[str, str] | None = None) -> tuple[float, Outcome]:
+    """Wall seconds, with the exit status and output. `env` adds to the environment."""
+    environment = {**os.environ, **(env or {})}
+    start = time.perf_counter()
+    run = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return time.perf_counter() - start, (run.returncode, run.stdout)
+
+
+def best_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str] | None = None) -> list[float]:
+    """The best of interleaved runs of each command; NaN for one that fails, or whose output is not the first one's."""
+    results = [[timed(command, env) for command in commands] for _ in range(runs)]
+    expected = (0, results[0][0][1][1])
+    return [
+        min(seconds for seconds, _ in column) if all(outcome == expected for _, outcome in column) else math.nan
+        for column in zip(*results, strict=True)
+    ]
+
+
+class Targets:
+    """Prints each figure beside its target, and remembers whether any was missed."""
+
+    def __init__(self) -> None:
+        self.status = 0
+
+    def at_most(self, what: str, value: float, limit: float) -> None:
+        self.judge(f"{what}: {value:.2f}, target at most {limit:.2f}", value <= limit)
+
+    def at_least(self, what: str, value: float, limit: float) -> None:
+        self.judge(f"{what}: {value:.2f}, target at least {limit:.2f}", value >= limit)
+
+    def judge(self, line: str, is_met: bool) -> None:
+        print("met   " if is_met else "MISSED", line, flush=True)
+        self.status |= not is_met

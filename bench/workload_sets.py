@@ -1,0 +1,51 @@
+"""Real programs to measure. Each set prepares its inputs in a folder, and returns its commands by name."""
+
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent / "workloads"
+Workloads = dict[str, str]
+
+
+def shell(command: str) -> str:
+    return subprocess.run(command, shell=True, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
+
+
+def compiled(work: Path) -> Workloads:
+    cc1plus = shell("g++ -print-prog-name=cc1plus")
+    data = Path(cc1plus).read_bytes()
+    (work / "small").write_bytes(data[:3_000_000])
+    (work / "large").write_bytes(data[:16_000_000])
+    shell(f"g++ -E {HERE}/templates.cpp -o {work}/templates.ii")
+    return {
+        "xz": f"/usr/bin/xz -6 -T1 -c {work}/small",
+        "gzip": f"/usr/bin/gzip -6 -c {work}/large",
+        "zstd": f"/usr/bin/zstd -12 --single-thread --no-asyncio -q -c {work}/large",
+        "sqlite": f"/usr/bin/sqlite3 -batch -init {HERE}/orders.sql :memory: .quit",
+        "python": f"/usr/bin/python3 {HERE}/mixed.py",
+        "lua": f"/usr/bin/lua5.4 {HERE}/mixed.lua",
+        "perl": f"/usr/bin/perl {HERE}/text.pl",
+        "cc1plus": f"{cc1plus} -quiet -fpreprocessed -O1 {work}/templates.ii -o -",
+    }
+
+
+def runtimes(work: Path) -> Workloads:
+    shell(f"clang -O2 -c -emit-llvm {HERE}/sieve.c -o {work}/sieve.bc")
+    shell(f"erlc -o {work} {HERE}/mix.erl")
+    return {
+        "lli": f"lli -jit-kind=mcjit {work}/sieve.bc",
+        "ecl": f"ecl --norc --shell {HERE}/big.lisp",
+        "erlang": f"erl -noshell -pa {work} -s mix main -s erlang halt",
+        "node": f"node {HERE}/objects.js",
+    }
+
+
+def startup(_: Path) -> Workloads:
+    return {"true": "/bin/true", "python": "/usr/bin/python3 -c pass"}
+
+
+def environment(work: Path) -> dict[str, str]:
+    return {"PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0", "JITDUMPDIR": str(work)}
+
+
+SETS = {prepare.__name__: prepare for prepare in (compiled, runtimes, startup)}
