@@ -28,16 +28,16 @@ all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
 	cmake --build $(BUILD)
 
-# Installs the packages for one purpose, then builds.
+# Installs the packages for some purposes, joined by +, then builds.
 ready-to-%:
-	@scripts/install-packages build $*
+	@scripts/install-packages build $(subst +, ,$*)
 	@$(MAKE) --no-print-directory all
 
 demo: ready-to-build
 	$(BUILD)/tally count --by process -- cc -O2 -g bench/workloads/sieve.c -o $(BUILD)/sieve
 	$(BUILD)/tally count -- $(BUILD)/sieve
 
-test: ready-to-test
+test: ready-to-test+wheel
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST)
 
