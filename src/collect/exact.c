@@ -191,7 +191,7 @@ static void follow(struct run *run) {
     progress_open(&run->progress, run->options->progress, now_on(CLOCK_MONOTONIC));
     while (!run->launch.ended) {
         show_progress(run);
-        step(run, SWEEP_INTERVAL_MS);
+        step(run, code_images_index_next(&run->folder.images) ? 0 : SWEEP_INTERVAL_MS);
     }
     progress_close(&run->progress);
     uint64_t deadline = now_on(CLOCK_MONOTONIC) + GRACE_NS;

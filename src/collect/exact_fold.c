@@ -61,14 +61,15 @@ static void charge_block(struct folding *folding, uint32_t index, unsigned count
     }
     const struct place *place = places_find(&folding->places, index, block->address);
     if (!folding->folder->instructions && block->address + block->size <= place->end) {
-        add_block_events(folding->folder->profile->functions[place->function].cost, file, block, 0, count, runs);
-        add_block_events(folding->total.of, file, block, 0, count, runs);
+        struct block_events events = block_events(file, block, 0, count);
+        add_runs(folding->folder->profile->functions[place->function].cost, events, runs);
+        add_runs(folding->total.of, events, runs);
         return;
     }
     for (unsigned i = 0, offset = 0; i < count; i++) {
         struct events events = {0};
         unsigned size = counts_shapes(file, block)[i] & SHAPE_LENGTH;
-        add_block_events(events.of, file, block, i, i + 1, runs);
+        add_runs(events.of, block_events(file, block, i, i + 1), runs);
         charge_instruction(folding, index, offset, size, &events);
         offset += size;
     }

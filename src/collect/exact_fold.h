@@ -35,27 +35,34 @@ struct events {
     uint64_t of[EVENT_COUNT];
 };
 
-/* Adds `runs` times the events of a block's instructions from `first` up to `end`. */
-static inline void add_block_events(uint64_t *cost, const struct counts_file *file, const struct counts_block *block,
-                                    unsigned first, unsigned end, uint64_t runs) {
+/* The events of one run of some instructions. A block has at most 255. */
+struct block_events {
+    uint8_t of[EVENT_COUNT];
+};
+
+/* Of a block's instructions from `first` up to `end`. */
+static inline struct block_events block_events(const struct counts_file *file, const struct counts_block *block,
+                                               unsigned first, unsigned end) {
     const uint8_t *shapes = counts_shapes(file, block);
-    uint64_t loads = 0;
-    uint64_t stores = 0;
-    uint64_t prefetches = 0;
-    for (unsigned i = first; i < end; i++) {
-        loads += (shapes[i] & SHAPE_LOAD) != 0;
-        stores += (shapes[i] & SHAPE_STORE) != 0;
-        prefetches += (shapes[i] & SHAPE_PREFETCH) != 0;
+    struct block_events events = {0};
+    unsigned of_ending = counts_instruction_events(0, end == block->instructions && end > first ? block->ending : 0);
+#pragma GCC unroll 16
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        events.of[event] = of_ending >> event & 1;
     }
-    cost[EVENT_INSTRUCTIONS] += (end - first) * runs;
-    cost[EVENT_LOADS] += loads * runs;
-    cost[EVENT_STORES] += stores * runs;
-    cost[EVENT_PREFETCHES] += prefetches * runs;
-    if (end == block->instructions && end > first) {
-        unsigned events = counts_instruction_events(0, block->ending) & ~(1U << EVENT_INSTRUCTIONS);
-        for (; events != 0; events &= events - 1) {
-            cost[__builtin_ctz(events)] += runs;
-        }
+    events.of[EVENT_INSTRUCTIONS] = end - first;
+    for (unsigned i = first; i < end; i++) {
+        events.of[EVENT_LOADS] += (shapes[i] & SHAPE_LOAD) != 0;
+        events.of[EVENT_STORES] += (shapes[i] & SHAPE_STORE) != 0;
+        events.of[EVENT_PREFETCHES] += (shapes[i] & SHAPE_PREFETCH) != 0;
+    }
+    return events;
+}
+
+static inline void add_runs(uint64_t *cost, struct block_events events, uint64_t runs) {
+#pragma GCC unroll 16
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        cost[event] += events.of[event] * runs;
     }
 }
 

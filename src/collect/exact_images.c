@@ -94,6 +94,17 @@ struct image *code_image_symbols(const struct code_image *image) {
     return image->problem == NULL ? image->symbols : NULL;
 }
 
+bool code_images_index_next(struct code_images *images) {
+    if (images->indexed == hmlenu(images->files)) {
+        return false;
+    }
+    struct image *symbols = code_image_symbols(images->files[images->indexed++].value);
+    if (symbols != NULL) {
+        image_index_functions(symbols);
+    }
+    return true;
+}
+
 static void note_libc(struct profile *profile, const char *name, const char *build_id) {
     bool is_libc = strncmp(name, "libc.so", 7) == 0 || strncmp(name, "ld-musl", 7) == 0;
     if (is_libc && profile_fact(profile, FACT_LIBC) == NULL) {

@@ -14,6 +14,7 @@ struct code_images {
     struct image_by_identity *files;
     struct code_image *vdso, *jit, *unnamed_jit;
     struct function_by_name *jit_functions;
+    size_t indexed; /* how many of `files` */
 };
 
 /* Opens the mapping's file at the first call, which keeps it readable if it is deleted afterwards. Later calls notice
@@ -23,6 +24,8 @@ struct code_image *code_image_of_file(struct code_images *images, const struct c
 struct code_image *code_image_of_vdso(struct code_images *images, const void *bytes, size_t size);
 /* NULL if the file could not be read. */
 struct image *code_image_symbols(const struct code_image *image);
+/* Indexes one more image, while the program runs, to spare the report that time. False if there is none left. */
+bool code_images_index_next(struct code_images *images);
 
 /* Each of these finds the function's row in the profile, or adds it. */
 uint32_t code_function_row(struct code_images *images, struct code_image *image, const struct function *function);

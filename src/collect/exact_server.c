@@ -115,7 +115,7 @@ static bool answer(struct server *server, int connection) {
     if (file >= 0) {
         close(file);
     }
-    if (is_engine && request.kind == REQUEST_HOOKS) {
+    if (is_engine && request.kind == REQUEST_HOOKS && request.mapping.kind == MAPPING_FILE) {
         request.path[sizeof request.path - 1] = '\0';
         send_hooks(server, connection, &request);
     }

@@ -22,8 +22,7 @@ static struct path_events *weigh_paths(const struct counts_file *file) {
     for (uint32_t i = 0; i < file->header.rows[TABLE_PATHS]; i++) {
         const struct counts_path *path = &file->PATHS[i];
         const struct counts_block *block = &file->BLOCKS[path->block];
-        struct events own = {0};
-        add_block_events(own.of, file, block, 0, block->instructions, 1);
+        struct block_events own = block_events(file, block, 0, block->instructions);
         for (size_t event = 0; event < COUNT_OF(paths->of); event++) {
             paths[i].of[event] = own.of[event] + (path->parent != COUNTS_NONE ? paths[path->parent].of[event] : 0);
         }
@@ -40,7 +39,7 @@ static void add_counter(struct events *sum, const struct counts_file *file, cons
     uint32_t whole = counter->path;
     const struct counts_block *block = &file->BLOCKS[file->PATHS[whole].block];
     if (counter->instructions < block->instructions) {
-        add_block_events(sum->of, file, block, 0, counter->instructions, amount);
+        add_runs(sum->of, block_events(file, block, 0, counter->instructions), amount);
         whole = file->PATHS[whole].parent;
     }
     for (size_t event = 0; whole != COUNTS_NONE && event < COUNT_OF(paths->of); event++) {

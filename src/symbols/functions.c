@@ -21,7 +21,7 @@ static bool is_function(const struct image *image, const struct symbol *symbol) 
     return symbol->is_code && symbol->type != STT_OBJECT && !is_marker;
 }
 
-static void index_functions(struct image *image) {
+void image_index_functions(struct image *image) {
     if (image->functions_ready) {
         return;
     }
@@ -71,7 +71,7 @@ static bool is_better(const struct symbol *one, const struct symbol *other, uint
 }
 
 const char *symbol_starting_at(struct image *image, uint64_t address, uint8_t type) {
-    index_functions(image);
+    image_index_functions(image);
     struct symbol best = {0};
     size_t position = keys_up_to(image, image->functions, image->function_count, address);
     while (position > 0 && key_address(image, image->functions[--position]) == address) {
@@ -135,7 +135,7 @@ static struct function unsized_function_at(struct image *image, size_t before, u
 }
 
 struct function image_function_at(struct image *image, uint64_t address) {
-    index_functions(image);
+    image_index_functions(image);
     size_t before = keys_up_to(image, image->functions, image->function_count, address);
     struct symbol symbol = covering_symbol(image, before, address);
     struct function function = {symbol.address, symbol.address, symbol.address + symbol.size, symbol.name,

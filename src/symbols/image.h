@@ -75,6 +75,8 @@ struct function {
     enum function_kind kind;
 };
 
+/* Sorts the symbols now, which the first look-up would otherwise do. */
+void image_index_functions(struct image *image);
 struct function image_function_at(struct image *image, uint64_t address);
 /* `main`, `ns::f(int)`, `memcpy@plt`, `libgc.so.1+0xf020` or UNKNOWN_FUNCTION. The caller frees it. */
 char *image_function_name(const struct image *image, const struct function *function);
