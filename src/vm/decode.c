@@ -1,0 +1,53 @@
+#include "vm/decode.h"
+
+#include "base/memory.h"
+
+#include <elf.h>
+
+#ifdef HAVE_CAPSTONE
+#define WITH_CAPSTONE(open) open
+#else
+#define WITH_CAPSTONE(open) NULL
+#endif
+
+static const struct {
+    unsigned machine;
+    const char *name;
+    bool (*open)(struct decoder *decoder, struct error *error);
+} architectures[] = {
+    {EM_X86_64, "x86-64", x86_64_open},
+    {EM_AARCH64, "AArch64", WITH_CAPSTONE(aarch64_open)},
+    {EM_PPC, "PowerPC", WITH_CAPSTONE(powerpc_open)},
+    {EM_PPC64, "PowerPC64", WITH_CAPSTONE(powerpc_open)},
+};
+
+bool decoder_open(struct decoder *decoder, struct binary *binary, struct error *error) {
+    const char *path = image_path(binary->image);
+    for (size_t i = 0; i < COUNT_OF(architectures); i++) {
+        if (architectures[i].machine != binary->machine) {
+            continue;
+        }
+        *decoder = (struct decoder){.architecture = architectures[i].name, .binary = binary};
+        if (architectures[i].open == NULL) {
+            return fail(error,
+                        "%s is for %s, and tally was built without Capstone; install libcapstone-dev and rebuild", path,
+                        decoder->architecture);
+        }
+        return architectures[i].open(decoder, error);
+    }
+    return fail(error, "%s is for ELF machine %u; tally reads x86-64, AArch64 and PowerPC", path, binary->machine);
+}
+
+void decoder_close(struct decoder *decoder) {
+    if (decoder->close != NULL) {
+        decoder->close(decoder);
+    }
+}
+
+bool decode(struct decoder *decoder, uint64_t address, bool wants_text, struct instruction *instruction) {
+    size_t size;
+    const uint8_t *bytes = binary_bytes(decoder->binary, address, &size);
+    *instruction = (struct instruction){.address = address, .target_register = REGISTER_NONE};
+    return bytes != NULL && ranges_contain(decoder->binary->code, address) &&
+           decoder->decode(decoder, bytes, size, wants_text, instruction);
+}

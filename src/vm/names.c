@@ -1,0 +1,206 @@
+#include "vm/names.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_SHARED_NAMES = 4, FURTHEST_LABEL = 64 };
+
+/* Clang puts a label before the padding that aligns its handler. */
+static uint64_t skip_padding(struct vm *vm, uint64_t address) {
+    struct instruction instruction;
+    uint64_t end = address;
+    while (decode(&vm->decoder, end, true, &instruction) && strncmp(instruction.text, "nop", strlen("nop")) == 0) {
+        end += instruction.size;
+    }
+    return end;
+}
+
+struct debug_names read_prefixed_names(struct vm *vm, uint64_t address) {
+    struct debug_names names = debug_names_read(vm->binary->image, vm->runtime.prefix, address);
+    for (size_t i = 0; i < arrlenu(vm->binary->symbols); i++) {
+        const struct symbol *symbol = &vm->binary->symbols[i];
+        if (!symbol->is_code || strstr(symbol->name, ".cold") != NULL || strstr(symbol->name, ".part") != NULL) {
+            continue;
+        }
+        char *name = symbol_demangle(symbol->name);
+        name[strcspn(name, ".(")] = '\0';
+        const char *scope = strrchr(name, ':'),
+                   *rest = skip_prefix(scope ? scope + 1 : name, vm->runtime.prefix, false);
+        if (rest != NULL) {
+            arrput(names.labels, ((struct debug_name){symbol->address, arena_text(&vm->arena, rest)}));
+        }
+        free(name);
+    }
+    return names;
+}
+
+static void from_offsets(struct vm *vm, struct handler *rows, const struct symbol *strings,
+                         const struct symbol *offsets) {
+    unsigned width = offsets->size / arrlenu(rows);
+    for (size_t i = 0; i < arrlenu(rows) && width >= 1 && width <= 8; i++) {
+        uint64_t offset;
+        if (binary_integer(vm->binary, offsets->address + rows[i].opcode * width, width, &offset)) {
+            rows[i].name = binary_string(vm->binary, strings->address + offset);
+        }
+    }
+}
+
+/* The array may have more rows than there are handlers, but not twice as many, unless its rows are structures. */
+static void from_pointers(struct vm *vm, struct handler *rows, const struct symbol *array) {
+    uint64_t words = array->size / vm->binary->pointer_size, count = arrlast(rows).opcode + 1;
+    uint64_t stride = (count > 0 && words % count == 0 ? words / count : 1) * vm->binary->pointer_size;
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        uint64_t offset = rows[i].opcode * stride, name;
+        if (offset < array->size && binary_pointer(vm->binary, array->address + offset, &name)) {
+            rows[i].name = binary_string(vm->binary, name);
+        }
+    }
+}
+
+static bool from_array(struct vm *vm, struct handler *rows) {
+    const struct symbol *array = binary_find(vm->binary, vm->runtime.names, false);
+    const struct symbol *offsets = binary_find(vm->binary, vm->runtime.name_offsets, false);
+    if (array == NULL || rows[0].opcode < 0) {
+        return false;
+    }
+    if (offsets != NULL) {
+        from_offsets(vm, rows, array, offsets);
+    } else {
+        from_pointers(vm, rows, array);
+    }
+    return true;
+}
+
+static bool from_list(struct vm *vm, struct handler *rows) {
+    for (const struct runtime_names *list = vm->runtime.name_lists; list != NULL && list->count != 0; list++) {
+        if (list->count == arrlenu(rows)) {
+            char *names = arena_text(&vm->arena, list->names);
+            for (size_t i = 0; i < list->count; i++) {
+                rows[i].name = strsep(&names, " ");
+            }
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Takes the `skipped`th name that has this value, or failing that the last. */
+static const char *find_name(const struct debug_name *names, uint64_t value, size_t skipped) {
+    const char *name = NULL;
+    for (size_t i = 0; i < arrlenu(names); i++) {
+        if (names[i].value == value) {
+            name = names[i].name;
+            if (skipped-- == 0) {
+                break;
+            }
+        }
+    }
+    return name;
+}
+
+static size_t count_named(const struct handler *rows) {
+    size_t count = 0;
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        count += rows[i].name != NULL;
+    }
+    return count;
+}
+
+static bool has_row(const struct handler *rows, uint64_t address) {
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        if (rows[i].address == address) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Clang may also put a label a few instructions into its handler. Returns the first before the next handler. */
+static const char *find_late_label(const struct handler *rows, const struct debug_name *labels, uint64_t address) {
+    uint64_t end = address + FURTHEST_LABEL;
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        end = rows[i].address > address && rows[i].address < end ? rows[i].address : end;
+    }
+    const char *name = NULL;
+    for (size_t i = 0; i < arrlenu(labels); i++) {
+        if (labels[i].value > address && labels[i].value < end) {
+            end = labels[i].value;
+            name = labels[i].name;
+        }
+    }
+    return name;
+}
+
+/* A label whose address is in the table is exact. One beside a `case` is wherever the optimiser left it, so then the
+ * enumerators are the better guide. */
+static void from_debug(struct vm *vm, struct handler *rows, const struct debug_names *debug) {
+    for (size_t i = 0; i < arrlenu(debug->labels); i++) {
+        uint64_t *address = &debug->labels[i].value;
+        *address = has_row(rows, *address) ? *address : skip_padding(vm, *address);
+    }
+    size_t enumerated = 0;
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        size_t sharers = 0;
+        for (size_t j = 0; j < i; j++) {
+            sharers += rows[j].address == rows[i].address;
+        }
+        rows[i].name = find_name(debug->labels, rows[i].address, sharers);
+        enumerated += find_name(debug->enumerators, rows[i].opcode, 0) != NULL;
+    }
+    if (count_named(rows) < enumerated) {
+        for (size_t i = 0; i < arrlenu(rows); i++) {
+            rows[i].name = find_name(debug->enumerators, rows[i].opcode, 0);
+        }
+        return;
+    }
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        rows[i].name = rows[i].name ? rows[i].name : find_late_label(rows, debug->labels, rows[i].address);
+    }
+}
+
+static int compare_rows(const void *left, const void *right) {
+    const struct handler *a = left, *b = right;
+    return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->opcode, b->opcode);
+}
+
+static const char *join_names(struct vm *vm, const struct handler *rows, size_t count) {
+    const char *joined = NULL, *last = "";
+    for (size_t i = 0, names = 0; i < count && names <= MOST_SHARED_NAMES; i++) {
+        if (rows[i].name != NULL && strcmp(rows[i].name, last) != 0) {
+            last = rows[i].name;
+            const char *name = names++ < MOST_SHARED_NAMES ? last : "...";
+            joined = joined ? arena_format(&vm->arena, "%s|%s", joined, name) : name;
+        }
+    }
+    if (joined != NULL) {
+        return joined;
+    }
+    struct function function = image_function_at(vm->binary->image, rows->address);
+    if (function.kind == FUNCTION_NAMED && function.start == rows->address) {
+        char *name = image_function_name(vm->binary->image, &function);
+        joined = arena_text(&vm->arena, name);
+        free(name);
+        vm->lacks_names = false;
+        return joined;
+    }
+    return arena_format(&vm->arena, count > 1 ? "#%" PRId64 "|..." : "#%" PRId64, rows->opcode);
+}
+
+void name_handlers(struct vm *vm, struct handler *rows, const struct debug_names *debug) {
+    if (!from_array(vm, rows) && !from_list(vm, rows)) {
+        struct debug_names read = debug ? (struct debug_names){0} : read_prefixed_names(vm, rows[0].address);
+        from_debug(vm, rows, debug ? debug : &read);
+        debug_names_free(&read);
+    }
+    vm->lacks_names = count_named(rows) == 0;
+    arrsort(rows, compare_rows);
+    for (size_t first = 0, end = 0; first < arrlenu(rows); first = end) {
+        while (end < arrlenu(rows) && rows[end].address == rows[first].address) {
+            end++;
+        }
+        struct handler handler = {rows[first].address, join_names(vm, &rows[first], end - first), rows[first].opcode};
+        arrput(vm->handlers, handler);
+    }
+}
