@@ -1,5 +1,5 @@
 tally_layer(cli tally_report)
-foreach(layer collect vm)
+foreach(layer collect handlers)
   if(TARGET tally_${layer})
     target_link_libraries(tally_cli PUBLIC tally_${layer})
   endif()

@@ -5,6 +5,8 @@
     X(count)        \
     X(report)       \
     X(probes)       \
+    X(handlers)     \
+    X(ir)           \
     /* end */
 
 #define X(name) extern const struct command name##_command;

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/text.h"
+#include "report/opcodes.h"
 #include "report/views.h"
 
 #include <string.h>
@@ -11,6 +12,8 @@ static const struct {
     report_builder *build;
 } summaries[] = {
     {"count", report_summary},
+    {"opcodes", report_opcodes},
+    {"ir", report_ir},
 };
 
 static const struct report_view views[] = {

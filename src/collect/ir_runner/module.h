@@ -1,0 +1,12 @@
+/* Reads a module, and checks that it can run here. */
+#pragma once
+
+#include "base/error.h"
+
+#include <llvm-c/Core.h>
+
+/* Bitcode or text. */
+LLVMModuleRef module_read(const char *path, struct error *error);
+
+/* Does what a linker would: finds every symbol that the module uses, and puts its constructors in order. */
+bool module_link(LLVMModuleRef module, const char *path, struct error *error);

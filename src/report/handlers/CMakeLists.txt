@@ -1,0 +1,1 @@
+tally_layer(handlers tally_report tally_vm)

@@ -1,0 +1,173 @@
+"""`tally ir`. Expected counts are worked out by hand from the IR."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, ROOT, build, build_text, require, run, tally
+from support.commands import Counted
+
+LOOP = Path(__file__).with_name("loop.ll")
+BITCODE = ("-c", "-emit-llvm")
+
+
+@pytest.fixture(autouse=True)
+def needs_llvm():
+    require("clang")
+    if not (BUILD / "tally-ir").exists():
+        pytest.skip("tally was built without LLVM")
+
+
+@pytest.fixture
+def ir(tmp_path):
+    def count(module, *arguments, options=()):
+        result = tally("ir", module, "-q", "--json", tmp_path / "ir.json", *options, "--", *arguments)
+        return Counted(result.status, result.stdout, result.stderr, json.loads((tmp_path / "ir.json").read_text()))
+
+    return count
+
+
+def bitcode(text, *flags, name="module.c"):
+    return build_text(name, text, *BITCODE, *flags, compiler="clang")
+
+
+@pytest.mark.parametrize("form", ["text", "bitcode"])
+def test_counts_stop_where_exit_is_called(ir, form):
+    module = LOOP if form == "text" else build(LOOP, *BITCODE, compiler="clang")
+    counted, turns = ir(module, "-a", "b"), 300
+    assert (counted.status, counted.report["complete"]) == (7, True)
+    assert counted.totals == {
+        "ir_instructions": 5 + 9 * turns,
+        "loads": turns,
+        "stores": turns,
+        "branches": 3 + 3 * turns,
+        "calls": 2 + turns,
+    }
+    functions = {row["name"]: row["ir_instructions"] for row in counted.report["functions"]}
+    assert functions == {"main": 4 + 5 * turns, "step": 4 * turns, "leave": 1}
+    opcodes = {row["name"]: row["executions"] for row in counted.report["opcodes"]}
+    once_a_turn = dict.fromkeys(["phi", "icmp", "load", "store", "ret"], turns)
+    assert opcodes == {**once_a_turn, "add": 2 * turns, "br": turns + 1, "call": turns + 2, "sext": 1, "mul": 1}
+
+
+def test_debug_intrinsics_are_not_counted(ir):
+    source = ROOT / "bench/workloads/sieve.c"
+    plain, debug = (ir(build(source, "-O0", *flags, *BITCODE, compiler="clang"), 100) for flags in ([], ["-g"]))
+    assert plain.totals == debug.totals
+    assert plain.stdout == run(build(source), 100).stdout
+
+
+def test_by_line(ir):
+    module = bitcode("volatile int x;\nint main(void) {\nfor (int i = 0; i < 50; i++)\nx = 1;\n}", "-g")
+    rows = ir(module, options=["--by", "line"]).report["lines"]
+    assert [row["stores"] for row in rows if row["line"] == 4] == [50]
+
+
+WORKERS = """
+    #include <pthread.h>
+    #include <stdlib.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    _Thread_local volatile long mine;
+    static inline __attribute__((always_inline)) void spin(void) { for (long i = 0; i < 2000000; i++) mine = i; }
+    void *work(void *unused) { spin(); return NULL; }
+    void split(void) { pid_t child = fork(); spin(); if (child == 0) _exit(0); wait(NULL); }
+    int main(int argc, char **argv) {
+        pthread_t threads[4];
+        for (int round = 0; round < 3; round++) {
+            for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, NULL);
+            for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+        }
+        split();
+    }"""
+
+
+@pytest.mark.stress
+def test_threads_and_children_lose_nothing(ir):
+    counted = ir(bitcode(WORKERS, "-O1", "-fno-inline"))
+    assert counted.function("work")["stores"] == 12 * 2_000_000
+    assert counted.function("split")["stores"] == 2 * 2_000_000
+
+
+def test_cpp_runs_as_it_does_compiled(ir):
+    source = """
+        #include <cstdlib>
+        #include <iostream>
+        struct Noisy { ~Noisy() { std::cout << "destroyed\\n"; } } noisy;
+        __attribute__((constructor(300))) void late() { std::puts("late"); }
+        __attribute__((constructor(200))) void early() { std::puts("early"); }
+        __attribute__((destructor)) void last() { std::puts("last"); }
+        extern "C" __attribute__((weak)) void absent();
+        volatile int reached;
+        void raise(int n) { if (n) throw n; reached = 1; }
+        void pass(int n) { raise(n); reached = 2; }
+        int main(int argc, char **argv) {
+            std::atexit([] { std::puts("at exit"); });
+            try { pass(argc); } catch (int n) { std::cout << n << argv[1] << (absent != nullptr) << '\\n'; }
+            return 3;
+        }"""
+    counted = ir(bitcode(source, "-O1", "-fno-inline", name="module.cpp"), "x y")
+    assert counted.outcome == run(build_text("module.cpp", source), "x y").outcome
+    assert counted.function("pass(int)")["ir_instructions"] == 1
+
+
+def test_longjmp_and_guaranteed_tail_calls(ir):
+    source = """
+        #include <setjmp.h>
+        jmp_buf back;
+        volatile int sink;
+        int down(long n) { if (n == 0) longjmp(back, 1); __attribute__((musttail)) return down(n - 1); }
+        int main(void) { if (setjmp(back)) return 0; down(5000000); sink = 1; return 1; }"""
+    counted = ir(bitcode(source))
+    assert counted.status == 0
+    assert counted.function("down")["calls"] == 5_000_001
+
+
+def test_a_killed_program_keeps_its_counts(ir):
+    counted = ir(bitcode("#include <signal.h>\nint main(void) { raise(SIGKILL); return 1; }", "-O1"))
+    assert (counted.status, counted.report["exit"], counted.report["complete"]) == (137, {"signal": 9}, False)
+    assert counted.totals["ir_instructions"] == 1
+
+
+def test_libraries(ir):
+    module = bitcode("int helper(void); int main(void) { return helper(); }")
+    library = build_text("helper.c", "int helper(void) { return 9; }", "-shared", "-fPIC")
+    assert ir(module, options=["--load", library]).status == 9
+    result = tally("ir", module)
+    assert result.status == 125 and "'helper'" in result.stderr and "--load" in result.stderr
+
+
+def test_saved_and_diffed(tmp_path):
+    old = tmp_path / "old"
+    report = tally("ir", "-o", old, LOOP).stderr
+    assert re.search(r"905 +ir_instructions +exact", report) and re.search(r"100 .* phi", report)
+    assert tally("report", old, check=True).stdout == report
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "defines no `main`"),
+        (b"declare i32 @main()", "defines no `main`"),
+        (b"BC\xc0\xde" + bytes(range(60)), "is not bitcode or IR"),
+        (b"int main(void) {}", "is not bitcode or IR"),
+        (b"define i32 @main() {\n%a = add i32 %a, 1\nret i32 %a }", "is not valid LLVM IR"),
+        (b'target triple = "wasm32-unknown-wasi"\ndefine i32 @main() { ret i32 0 }', "is for wasm32"),
+    ],
+)
+def test_bad_modules(tmp_path, content, message):
+    (tmp_path / "bad").write_bytes(content)
+    result = tally("ir", tmp_path / "bad")
+    assert result.status == 125 and message in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_newer_bitcode():
+    """newer.bc is `#![no_std] #![no_main]` with a `main` that reads argv, from `rustc --emit=llvm-bc`."""
+    result = tally("ir", LOOP.with_name("newer.bc"))
+    assert result.status == 125 and re.search(r"comes from LLVM \d+, and this tally reads up to", result.stderr)
+
+
+def test_missing_file(tmp_path):
+    assert tally("ir", tmp_path / "absent.bc").status == 127
