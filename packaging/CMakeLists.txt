@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 # tally looks for its helpers in ../libexec/tally, so these two folders are fixed.
 install(TARGETS tally DESTINATION bin)
-foreach(helper tally-engine)
+foreach(helper tally-engine tally-ir)
   if(TARGET ${helper})
     install(TARGETS ${helper} DESTINATION libexec/tally)
   endif()
