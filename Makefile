@@ -38,10 +38,12 @@ demo: ready-to-build
 	$(BUILD)/tally count -- $(BUILD)/sieve
 
 test: ready-to-test+wheel
+	@scripts/install-runtimes
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST)
 
 bench: ready-to-bench
+	@scripts/install-runtimes
 	@status=0; for script in $(BENCHMARKS); do printf '\n== %s\n' $$script; $$script || status=1; done; exit $$status
 
 lint: ready-to-lint
