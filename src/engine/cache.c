@@ -1,0 +1,245 @@
+#include "engine/cache.h"
+
+#include "engine/block.h"
+#include "engine/linux/layout.h"
+#include "engine/linux/limit.h"
+#include "engine/linux/maps.h"
+#include "engine/linux/sys.h"
+#include "engine/thread.h"
+#include "engine/util/lock.h"
+#include "engine/x86_64/lookup.h"
+#include "engine/x86_64/switch.h"
+
+#include <sys/mman.h>
+
+enum {
+    USUAL_SIZE = 256 << 20,
+    LEAST_SIZE = 256 << 10,
+    HUGE_PAGE = 2 << 20,
+    LARGEST_PIECE = 48 << 10,
+    STUBS_PER_PIECE = 512,
+};
+
+struct user {
+    uint32_t head;
+    uint32_t next;
+};
+
+struct cache cache;
+
+/* Row 0 of each is never used, so that 0 ends a list. */
+static struct array exits, users;
+
+static uint8_t *stubs;
+static uint32_t stub_capacity;
+static bool flushing;
+
+static uint8_t *stub_of(uint32_t exit) {
+    return stubs + (size_t)exit * STUB_SIZE;
+}
+
+/* Stub 0 is the far jump that the other stubs share. */
+static void reset(void) {
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        cache.streams[i].next = cache.streams[i].start + 1;
+        cache.streams[i].pieces.count = cache.streams[i].marks.count = 0;
+    }
+    exits.count = users.count = 0;
+    ARRAY_PUSH(&exits, struct exit);
+    ARRAY_PUSH(&users, struct user);
+    emit_far_jump(&(struct code){stub_of(0)}, switch_enter);
+}
+
+static void divide(void) {
+    size_t part = cache.size / 8;
+    cache.streams[STREAM_COLD] = (struct cache_stream){.start = cache.base, .end = cache.base + 3 * part};
+    cache.streams[STREAM_HOT] = (struct cache_stream){.start = cache.base + 3 * part, .end = cache.base + 6 * part};
+    stubs = cache.base + 6 * part;
+    stub_capacity = 2 * part / STUB_SIZE;
+    /* A short run would spend longer clearing huge pages than it gains from them. */
+    if (part >= HUGE_PAGE) {
+        sys(SYS_madvise, cache.base + HUGE_PAGE, 6 * part - HUGE_PAGE, MADV_HUGEPAGE);
+        sys(SYS_madvise, stubs + HUGE_PAGE, 2 * part - HUGE_PAGE, MADV_HUGEPAGE);
+    }
+}
+
+void cache_init(uint64_t avoid_start, uint64_t avoid_end) {
+    size_t wanted = ledger.settings.cache_kib != 0 ? page_up((uint64_t)ledger.settings.cache_kib << 10) : USUAL_SIZE;
+    wanted = wanted < LEAST_SIZE ? LEAST_SIZE : wanted > USUAL_SIZE ? USUAL_SIZE : wanted;
+    cache.size = limit_share_of_address_space(wanted, 8);
+    uint64_t address = LAYOUT_CACHE_TOP - cache.size;
+    address = avoid_start < LAYOUT_CACHE_TOP && avoid_end > address ? 0 : address;
+    cache.base = maps_reserve(address, cache.size, PROT_READ | PROT_WRITE | PROT_EXEC);
+    maps_reserve(LAYOUT_LOOKUP, LAYOUT_TABLES_END - LAYOUT_LOOKUP, PROT_READ | PROT_WRITE);
+    divide();
+    reset();
+    lookup_clear();
+}
+
+bool cache_holds_piece(uint64_t address) {
+    return address >= (uint64_t)cache.base && address < (uint64_t)stubs;
+}
+
+const struct mark *cache_find_mark(uint64_t address, const struct piece **piece) {
+    bool hot = address >= (uint64_t)cache.streams[STREAM_HOT].start;
+    const struct cache_stream *stream = &cache.streams[hot ? STREAM_HOT : STREAM_COLD];
+    const struct piece *pieces = stream->pieces.rows;
+    uint32_t offset = cache_offset((const uint8_t *)address);
+    uint32_t low = 0;
+    for (uint32_t high = stream->pieces.count; high - low > 1;) {
+        uint32_t middle = low + (high - low) / 2;
+        *(pieces[middle].start <= offset ? &low : &high) = middle;
+    }
+    const struct mark *marks = stream->marks.rows;
+    uint32_t mark = (low + 1 < stream->pieces.count ? pieces[low + 1].first_mark : stream->marks.count) - 1;
+    while (pieces[low].start + marks[mark].offset > offset) {
+        mark--;
+    }
+    *piece = &pieces[low];
+    return &marks[mark];
+}
+
+struct exit *cache_exit(uint32_t exit) {
+    return (struct exit *)exits.rows + exit;
+}
+
+uint8_t *cache_add_exit(struct exit exit) {
+    uint32_t number = exits.count;
+    *ARRAY_PUSH(&exits, struct exit) = exit;
+    emit_stub(&(struct code){stub_of(number)}, number, stub_of(0));
+    return stub_of(number);
+}
+
+const uint64_t *cache_literal(uint64_t value) {
+    uint64_t *word = (uint64_t *)(((uintptr_t)stub_of(exits.count) + 7) & -8);
+    *ARRAY_PUSH(&exits, struct exit) = (struct exit){0};
+    *word = value;
+    return word;
+}
+
+const uint8_t *cache_entry(uint32_t block) {
+    const struct block_code *code = &block_get(block)->code;
+    uint32_t offset = code->trace != 0 ? code->trace : code->cold;
+    return offset != 0 ? cache.base + offset : NULL;
+}
+
+void cache_link(uint32_t exit, uint32_t block) {
+    struct exit *row = cache_exit(exit);
+    uint8_t *site = cache.base + row->site;
+    if (jump_target(site) == stub_of(exit)) { /* or another thread came first */
+        row->next = block_get(block)->code.incoming;
+        block_get(block)->code.incoming = exit;
+        patch_jump(site, cache_entry(block));
+    }
+}
+
+static void unlink_incoming(struct block_code *code) {
+    for (uint32_t exit = code->incoming; exit != 0; exit = cache_exit(exit)->next) {
+        patch_jump(cache.base + cache_exit(exit)->site, stub_of(exit));
+    }
+    code->incoming = 0;
+}
+
+static void set_lookup(uint32_t block, uint8_t *entry) {
+    struct block_code *code = &block_get(block)->code;
+    if (entry != NULL) {
+        lookup_insert(block_row(block)->address, entry);
+    }
+    if (code->lookup != 0) {
+        lookup_remove(block_row(block)->address, cache.base + code->lookup);
+    }
+    code->lookup = entry != NULL ? cache_offset(entry) : 0;
+}
+
+void cache_publish(uint32_t block) {
+    block_get(block)->flags |= BLOCK_INDIRECT;
+    if (block_get(block)->code.lookup == 0) {
+        set_lookup(block, lookup_translate(block));
+    }
+}
+
+void cache_install_trace(uint32_t head, const uint8_t *trace, uint8_t *lookup) {
+    struct block_code *code = &block_get(head)->code;
+    code->trace = cache_offset(trace);
+    for (uint32_t exit = code->incoming; exit != 0; exit = cache_exit(exit)->next) {
+        patch_jump(cache.base + cache_exit(exit)->site, trace);
+    }
+    set_lookup(head, lookup);
+}
+
+void cache_note_user(uint32_t block, uint32_t head) {
+    uint32_t *first = &block_get(block)->code.users;
+    if (((struct user *)users.rows)[*first].head != head || *first == 0) {
+        *ARRAY_PUSH(&users, struct user) = (struct user){head, *first};
+        *first = users.count - 1;
+    }
+}
+
+static void make_unreachable(uint32_t block) {
+    unlink_incoming(&block_get(block)->code);
+    set_lookup(block, NULL);
+    block_get(block)->code.trace = 0;
+}
+
+void cache_drop_traces(uint32_t block) {
+    const struct user *rows = users.rows;
+    for (uint32_t user = block_get(block)->code.users; user != 0; user = rows[user].next) {
+        if (block_get(rows[user].head)->code.trace != 0) {
+            make_unreachable(rows[user].head);
+        }
+    }
+    block_get(block)->code.users = 0;
+}
+
+void cache_drop_block(uint32_t block) {
+    cache_drop_traces(block);
+    make_unreachable(block);
+    block_get(block)->code.cold = 0;
+}
+
+bool cache_needs_flush(void) {
+    const struct cache_stream *cold = &cache.streams[STREAM_COLD];
+    const struct cache_stream *hot = &cache.streams[STREAM_HOT];
+    return flushing || cold->end - cold->next < LARGEST_PIECE || hot->end - hot->next < LARGEST_PIECE ||
+           stub_capacity - exits.count < STUBS_PER_PIECE;
+}
+
+/* With no link left, every thread reaches the engine at the end of its piece. */
+static void begin_flush(void) {
+    flushing = true;
+    for (uint32_t block = 0; block < blocks.count; block++) {
+        unlink_incoming(&block_get(block)->code);
+        block_get(block)->code = (struct block_code){0};
+    }
+    lookup_clear();
+    /* A thread back from a system call sets SLOT_IN_CACHE and reads the table with no fence in between. Taking rights
+     * away from a page interrupts every processor that runs this process, and so serves as that fence. */
+    static _Alignas(PAGE) volatile char fence[PAGE];
+    fence[0] = 1;
+    sys(SYS_mprotect, fence, PAGE, PROT_READ);
+    sys(SYS_mprotect, fence, PAGE, PROT_READ | PROT_WRITE);
+}
+
+static bool is_occupied(void) {
+    for (const struct thread *thread = all_threads; thread != NULL; thread = thread->next) {
+        if (thread->live && __atomic_load_n(&thread->bank->in_cache, __ATOMIC_ACQUIRE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void cache_flush(void) {
+    if (!flushing) {
+        begin_flush();
+    }
+    while (flushing && is_occupied()) {
+        engine_unlock();
+        sys(SYS_sched_yield);
+        engine_lock();
+    }
+    if (flushing) {
+        reset();
+        flushing = false;
+    }
+}

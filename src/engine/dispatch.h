@@ -1,0 +1,10 @@
+/* The engine's main loop: deals with whatever made translated code stop, and finds the code to go on with. */
+#pragma once
+
+#include "engine/thread.h"
+
+/* Goes on at the program's `pc`. */
+_Noreturn void dispatch(struct thread *thread);
+
+/* Called by switch_enter, with the reason in SLOT_EXIT. */
+_Noreturn void dispatch_exit(struct thread *thread);

@@ -1,0 +1,213 @@
+#include "engine/guard.h"
+
+#include "engine/block.h"
+#include "engine/cache.h"
+#include "engine/linux/maps.h"
+#include "engine/linux/sys.h"
+#include "engine/util/map.h"
+
+#include <sys/mman.h>
+
+enum { MAX_DOUBLINGS = 12 };
+
+/* A page of code, or of a view that writes to one. */
+struct page {
+    uint16_t wait; /* hot blocks to come before the next guard */
+    uint8_t releases;
+    bool guarded;
+    bool forbidden;
+};
+
+struct guard {
+    uint64_t code;
+    uint64_t view; /* the page that is protected, or 0 if none can write */
+    int protection;
+    uint32_t file; /* or NONE for private memory */
+};
+
+static struct array pages, guards;
+static struct map pages_by_address;
+
+/* How many forked processes still have this one's shared memory; they all see the same word. */
+static int *sharers;
+static bool is_sharer;
+
+static struct page *page_at(uint64_t address) {
+    uint32_t *row = map_place(&pages_by_address, address);
+    if (*row == NONE) {
+        *row = pages.count;
+        ARRAY_PUSH(&pages, struct page);
+    }
+    return (struct page *)pages.rows + *row;
+}
+
+/* Finds the one view that can write to a page of a file. False if there are more, or another one can execute it. */
+static bool find_view(const struct region *code, struct guard *guard) {
+    if (maps_file(code->file)->unwatchable || (sharers != NULL && __atomic_load_n(sharers, __ATOMIC_ACQUIRE) != 0)) {
+        return false;
+    }
+    for (const struct region *other = regions.rows; other->start != UINT64_MAX; other++) {
+        uint64_t view = other->base + (guard->code - code->base);
+        if (other == code || other->file != code->file || view < other->start || view >= other->end) {
+            continue;
+        }
+        bool writes = (other->protection & PROT_WRITE) && (other->flags & REGION_SHARED);
+        if ((other->protection & PROT_EXEC) || (writes && guard->view != 0)) {
+            return false;
+        }
+        if (writes) {
+            guard->view = view;
+            guard->protection = other->protection;
+        }
+    }
+    return true;
+}
+
+static bool place_guard(uint64_t address) {
+    const struct region *region = maps_find(address);
+    if (region == NULL || (region->flags & REGION_STACK) || !maps_protection_is_trusted()) {
+        return false;
+    }
+    struct guard guard = {address, region->protection & PROT_WRITE ? address : 0, region->protection, NONE};
+    if (region->file != NONE && ((region->flags & REGION_SHARED) || maps_file(region->file)->nameless)) {
+        guard.file = region->file;
+        if (!find_view(region, &guard)) {
+            return false;
+        }
+    }
+    if (guard.view != 0 && (page_at(guard.view)->forbidden ||
+                            sys(SYS_mprotect, guard.view, PAGE, (guard.protection & ~PROT_WRITE) | PROT_READ) < 0)) {
+        return false;
+    }
+    *ARRAY_PUSH(&guards, struct guard) = guard;
+    return true;
+}
+
+static void back_off(struct page *page) {
+    page->releases += page->releases < MAX_DOUBLINGS;
+    page->wait = 1 << page->releases;
+}
+
+static bool guard_page(uint64_t address, bool hot) {
+    struct page *page = page_at(address);
+    if (!page->guarded && page->wait > 0) {
+        page->wait -= hot;
+    } else if (!page->guarded) {
+        page->guarded = place_guard(address);
+        if (!page->guarded) {
+            back_off(page);
+        }
+    }
+    return page->guarded;
+}
+
+bool guard_block(uint32_t block, bool hot) {
+    const struct counts_block *row = block_row(block);
+    uint64_t first = page_down(row->address);
+    uint64_t last = page_down(row->address + row->size - 1);
+    return guard_page(first, hot) && (last == first || guard_page(last, hot)) && block_is_current(block);
+}
+
+/* The last guard takes this one's place. */
+static void lift(struct guard *guard) {
+    struct page *page = page_at(guard->code);
+    page->guarded = false;
+    back_off(page);
+    block_visit_range(guard->code, guard->code + PAGE, cache_drop_traces);
+    if (guard->view != 0) {
+        sys(SYS_mprotect, guard->view, PAGE, guard->protection);
+    }
+    *guard = ((struct guard *)guards.rows)[--guards.count];
+}
+
+void guard_release(uint64_t start, uint64_t end) {
+    start = page_down(start);
+    for (uint32_t i = guards.count; i-- > 0;) {
+        struct guard *guard = (struct guard *)guards.rows + i;
+        if ((guard->code >= start && guard->code < end) ||
+            (guard->view != 0 && guard->view >= start && guard->view < end)) {
+            lift(guard);
+        }
+    }
+}
+
+static bool was_ever_guarded(uint64_t address) {
+    return map_get(&pages_by_address, page_down(address)) != NONE;
+}
+
+void guard_release_if_any(uint64_t start, uint64_t end) {
+    if (was_ever_guarded(start) || was_ever_guarded(end)) {
+        guard_release(start, end);
+    }
+}
+
+void guard_release_shared(uint32_t file) {
+    for (uint32_t i = guards.count; i-- > 0;) {
+        struct guard *guard = (struct guard *)guards.rows + i;
+        if (guard->file != NONE && (file == NONE || guard->file == file)) {
+            lift(guard);
+        }
+    }
+}
+
+/* The guard may be gone already, lifted by another thread. */
+bool guard_explains_fault(uint64_t address) {
+    const struct region *region = maps_find(address);
+    if (region == NULL || !(region->protection & PROT_WRITE) || !was_ever_guarded(address)) {
+        return false;
+    }
+    guard_release(address, address + 1);
+    return true;
+}
+
+void guard_forbid(uint64_t start, uint64_t end) {
+    for (const struct region *region = maps_from(start); region->start < end; region++) {
+        if (!(region->protection & PROT_WRITE) ||
+            !((region->protection & PROT_EXEC) || (region->flags & REGION_SHARED))) {
+            continue;
+        }
+        uint64_t from = page_down(start > region->start ? start : region->start);
+        uint64_t to = end < region->end ? end : region->end;
+        guard_release(from, to);
+        for (uint64_t page = from; page < to; page += PAGE) {
+            page_at(page)->forbidden = true;
+        }
+    }
+}
+
+void guard_forbid_file(int fd) {
+    uint32_t file = maps_known_file(fd);
+    if (file != NONE && !maps_file(file)->unwatchable) {
+        maps_file(file)->unwatchable = true;
+        guard_release_shared(file);
+    }
+}
+
+static void add_sharers(int change) {
+    if (sharers != NULL) {
+        __atomic_add_fetch(sharers, change, __ATOMIC_SEQ_CST);
+    }
+}
+
+void guard_before_fork(void) {
+    if (sharers == NULL) {
+        static int unshared = 1;
+        long page = sys(SYS_mmap, 0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+        sharers = sys_failed(page) ? &unshared : (int *)page;
+    }
+    add_sharers(1);
+    guard_release_shared(NONE);
+}
+
+void guard_after_fork(long result) {
+    is_sharer |= result == 0;
+    if (result < 0) {
+        add_sharers(-1);
+    }
+}
+
+void guard_leave(bool leaving) {
+    if (is_sharer) {
+        add_sharers(leaving ? -1 : 1);
+    }
+}

@@ -1,0 +1,250 @@
+/* execve: a new engine takes the new program's place. Whatever the engine cannot run is left to the kernel, which
+ * either gives the right error or runs it uncounted. */
+#include "engine/guard.h"
+#include "engine/ledger.h"
+#include "engine/linux/collector.h"
+#include "engine/linux/guest.h"
+#include "engine/linux/limit.h"
+#include "engine/linux/program.h"
+#include "engine/linux/sys.h"
+#include "engine/linux/syscall.h"
+#include "engine/util/lock.h"
+#include "engine/x86_64/switch.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+/* Linux's limits on one string, and on all of them with their pointers. */
+enum { MAX_STRING = 128 << 10, LEAST_ARGUMENTS = 128 << 10, MOST_ARGUMENTS = 6 << 20 };
+
+struct exec {
+    struct syscall *call;
+    uint64_t mask;
+    uint64_t argv, envp;
+    struct text path; /* to open */
+    struct text name; /* as the new program sees it */
+    struct program program;
+    const char *obstacle; /* why it would run uncounted */
+    /* In the thread's scratch memory: */
+    char *text; /* the name, then the environment */
+    size_t text_size;
+    const char **arguments;
+};
+
+static bool root_changed;
+static const char *engine_path;
+
+void exec_set_engine_path(const char *path) {
+    engine_path = path;
+}
+
+long hook_change_root(struct syscall *call) {
+    long result = syscall_forward(call);
+    root_changed |= result == 0;
+    return result;
+}
+
+static bool give_up(struct exec *exec, const char *obstacle) {
+    exec->obstacle = obstacle;
+    return false;
+}
+
+static bool read_path(struct exec *exec) {
+    const uint64_t *a = exec->call->arguments;
+    bool at = exec->call->number == SYS_execveat;
+    exec->argv = a[1 + at];
+    exec->envp = a[2 + at];
+    struct text given;
+    if (!guest_read_text(&given, a[at]) || (at && (a[4] & ~(uint64_t)(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)))) {
+        return false;
+    }
+    if (!at || (int)a[0] == AT_FDCWD || given.bytes[0] == '/') {
+        text_set(&exec->name, given.bytes);
+        text_set(&exec->path, files_resolve(given.bytes));
+    } else if (given.length != 0 || (a[4] & AT_EMPTY_PATH)) {
+        text_set(&exec->name, "/dev/fd/");
+        text_add_number(&exec->name, (uint32_t)a[0]);
+        text_add(&exec->name, given.length != 0 ? "/" : "");
+        text_add(&exec->name, given.bytes);
+        text_set(&exec->path, "/proc/self");
+        text_add(&exec->path, exec->name.bytes + strlen("/dev"));
+    }
+    struct stat status;
+    return !(at && (a[4] & AT_SYMLINK_NOFOLLOW) && given.length != 0 &&
+             sys(SYS_lstat, exec->path.bytes, &status) == 0 && S_ISLNK(status.st_mode));
+}
+
+/* A script that is reached through a descriptor which the exec closes cannot be read by its interpreter. */
+static bool is_script_out_of_reach(const struct exec *exec) {
+    return exec->program.word_count != 0 && exec->call->number == SYS_execveat &&
+           starts_with(exec->name.bytes, "/dev/fd/") && sys(SYS_fcntl, exec->call->arguments[0], F_GETFD) == FD_CLOEXEC;
+}
+
+static bool open_program(struct exec *exec) {
+    /* With a bad argv nothing is run, and since Linux 6.8 the errors of opening the file, such as ETXTBSY, come first.
+     */
+    if (sys(SYS_execve, exec->path.bytes, -PAGE, 0) != -EFAULT) {
+        return give_up(exec, NULL);
+    }
+    if (!program_open(&exec->program, exec->path.bytes, exec->name.bytes)) {
+        return give_up(exec, exec->program.reason != NULL ? exec->program.reason : "the engine could not open it");
+    }
+    if (exec->program.executable.changes_identity) {
+        return give_up(exec, "it is setuid or setgid, or has capabilities");
+    }
+    return !is_script_out_of_reach(exec) && (!root_changed || give_up(exec, "the engine is not there after chroot"));
+}
+
+static uint64_t argument_room(void) {
+    uint64_t room = limit_current(RLIMIT_STACK) / 4;
+    return room < LEAST_ARGUMENTS ? LEAST_ARGUMENTS : room > MOST_ARGUMENTS ? MOST_ARGUMENTS : room;
+}
+
+/* Reads the next pointer of a list that may itself be NULL. */
+static bool next_pointer(uint64_t list, size_t index, uint64_t *pointer) {
+    *pointer = 0;
+    return list == 0 || guest_read(pointer, list + index * sizeof *pointer, sizeof *pointer);
+}
+
+/* Copies the environment and measures the arguments, which the kernel will copy. */
+static bool gather(struct exec *exec) {
+    exec->text = exec->call->thread->scratch = allocate_pages(THREAD_SCRATCH);
+    sys(SYS_madvise, exec->text, THREAD_SCRATCH, MADV_NOHUGEPAGE);
+    exec->text_size = exec->name.length + 1;
+    memcpy(exec->text, exec->name.bytes, exec->text_size);
+    uint64_t room = argument_room();
+    uint64_t used = exec->text_size;
+    uint64_t pointer = 0;
+    for (size_t i = 0;; i++) {
+        if (!next_pointer(exec->envp, i, &pointer)) {
+            return false;
+        }
+        if (pointer == 0) {
+            break;
+        }
+        size_t size = guest_read_string(exec->text + exec->text_size, pointer, MAX_STRING);
+        used += size + sizeof pointer;
+        if (size == 0 || used > room) {
+            return false;
+        }
+        exec->text_size += size;
+    }
+    char *spare = exec->text + exec->text_size;
+    const char **next = exec->arguments = (const char **)page_up((uintptr_t)spare + MAX_STRING);
+    for (unsigned i = 0; i < exec->program.word_count; i++) {
+        *next++ = program_words(&exec->program)[i];
+    }
+    for (size_t i = 0; used <= room && next_pointer(exec->argv, i, &pointer); i++) {
+        if (pointer == 0) {
+            *next = NULL;
+            return true;
+        }
+        size_t size = guest_read_string(spare, pointer, MAX_STRING);
+        used = size != 0 ? used + size + sizeof pointer : UINT64_MAX;
+        if (i != 0 || exec->program.word_count == 0) {
+            *next++ = (const char *)pointer;
+        }
+    }
+    return false;
+}
+
+static bool write_at(int fd, const void *bytes, size_t size, uint64_t offset) {
+    return sys(SYS_pwrite64, fd, bytes, size, offset) == (long)size;
+}
+
+/* Returns the next counts file, which the collector has by then; or -1. */
+static int create_counts_file(struct exec *exec) {
+    uint32_t name_size = exec->name.length + 1;
+    struct counts_header header = {.magic = COUNTS_MAGIC, .settings = ledger.settings, .pid = exec->call->thread->pid};
+    header.launch =
+        (struct counts_launch){{0, name_size}, {name_size, exec->text_size - name_size}, exec->program.executable.fd};
+    header.rows[TABLE_TEXT] = exec->text_size;
+    struct lifted_limits limits = limit_lift();
+    int fd = ledger_create();
+    if (fd >= 0 &&
+        !(write_at(fd, &header, sizeof header, 0) &&
+          write_at(fd, exec->text, exec->text_size, COUNTS_TABLE_OFFSET(TABLE_TEXT)) && collector_adopt(fd))) {
+        sys(SYS_close, fd);
+        fd = -1;
+    }
+    limit_restore(&limits);
+    exec->obstacle = fd < 0 ? "its counts could not be handed to tally, for want of descriptors, of `ulimit -f`, or of "
+                              "a shared network namespace"
+                            : NULL;
+    return fd < 0 ? -1 : fd;
+}
+
+/* Returns only if the exec fails or must wait for a signal. */
+static long replace_process(struct exec *exec, struct syscall *call) {
+    struct thread *thread = call->thread;
+    engine_lock();
+    bool owns_memory = thread_end_process(thread, COUNTS_EXECUTED);
+    if (owns_memory) {
+        guard_leave(true);
+    }
+    engine_unlock();
+    signals_before_exec(thread, exec->mask);
+    long result = syscall_forward(call);
+    signals_after_failed_exec(thread);
+    if (owns_memory) {
+        guard_leave(false);
+        ledger.header->state = COUNTS_RUNNING;
+    }
+    return result;
+}
+
+static long run_counted(struct exec *exec, int counts_fd) {
+    struct text variable;
+    text_set(&variable, COUNTS_FD_VARIABLE "=");
+    const char *environment[] = {text_add_number(&variable, counts_fd), NULL};
+    sys(SYS_fcntl, counts_fd, F_SETFD, 0);
+    sys(SYS_fcntl, exec->program.executable.fd, F_SETFD, 0);
+    /* The link in /proc needs no right to search the engine's folder, which a changed uid may have lost. */
+    const char *engine = sys(SYS_access, "/proc/self/exe", 0) == 0 ? "/proc/self/exe" : engine_path;
+    struct syscall call = {
+        exec->call->thread, SYS_execve, {(uintptr_t)engine, (uintptr_t)exec->arguments, (uintptr_t)environment}};
+    long result = replace_process(exec, &call);
+    write_at(counts_fd, &(uint32_t){COUNTS_ABANDONED}, sizeof(uint32_t), offsetof(struct counts_header, state));
+    sys(SYS_close, counts_fd);
+    return result;
+}
+
+static long run_bare(struct exec *exec, bool followed) {
+    struct counts_note *note = NULL;
+    if (followed && exec->obstacle != NULL) {
+        struct text warning;
+        text_set(&warning, exec->name.bytes);
+        text_add(&warning, " ran uncounted: ");
+        engine_lock();
+        note = ledger_note(NOTE_UNCOUNTED, true, ledger_add_string(text_add(&warning, exec->obstacle)));
+        engine_unlock();
+    }
+    struct syscall call = *exec->call;
+    if (call.number == SYS_execve && exec->path.length != 0) {
+        call.arguments[0] = (uintptr_t)exec->path.bytes;
+    }
+    long result = replace_process(exec, &call);
+    if (note != NULL) {
+        note->value = false;
+    }
+    return result;
+}
+
+long hook_exec(struct syscall *call) {
+    struct thread *thread = call->thread;
+    struct exec exec = {.call = call, .program = {.executable.fd = -1, .interpreter.fd = -1}};
+    exec.obstacle = "the engine could not follow the exec";
+    if (!signals_hold(thread, &exec.mask)) {
+        return SYS_RESTART;
+    }
+    bool followed = thread->row != NONE;
+    bool countable = read_path(&exec) && followed && open_program(&exec) && gather(&exec);
+    int counts_fd = countable ? create_counts_file(&exec) : -1;
+    long result = counts_fd >= 0 ? run_counted(&exec, counts_fd) : run_bare(&exec, followed);
+    program_close(&exec.program);
+    free_pages(thread->scratch, THREAD_SCRATCH);
+    thread->scratch = NULL;
+    return result;
+}

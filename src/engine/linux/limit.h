@@ -1,0 +1,20 @@
+/* Resource limits, which are the program's but bind the engine too. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+struct lifted_limits {
+    struct rlimit file_size, descriptors;
+};
+
+uint64_t limit_current(int resource);
+bool limit_allows(int resource, uint64_t amount);
+
+/* `wanted` bytes, or less under `ulimit -v`: at most 1/`parts` of it. A power of two if `wanted` is one. */
+uint64_t limit_share_of_address_space(uint64_t wanted, unsigned parts);
+
+/* Raises the soft limits that could keep a new counts file from being made. */
+struct lifted_limits limit_lift(void);
+void limit_restore(const struct lifted_limits *limits);

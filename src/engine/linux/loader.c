@@ -1,0 +1,212 @@
+#include "engine/linux/loader.h"
+
+#include "engine/ledger.h"
+#include "engine/linux/layout.h"
+#include "engine/linux/limit.h"
+#include "engine/linux/maps.h"
+#include "engine/linux/sys.h"
+#include "engine/linux/syscall.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+enum { MAX_AUXILIARY = 48, RANDOM_BYTES = 16, FIRST_STACK = 128 << 10 };
+
+/* The stack may grow this far, if its limit allows. */
+#define STACK_ROOM (LAYOUT_STACK_TOP - LAYOUT_MMAP_TOP)
+
+struct layout {
+    uint64_t bias, interpreter_bias, heap;
+    uint64_t path, platform, random;
+    struct prctl_mm_map map;
+};
+
+static uint64_t map(uint64_t address, uint64_t size, int protection, int flags, int fd, uint64_t offset) {
+    long start =
+        memory_map(&(struct syscall){NULL, SYS_mmap, {address, size, protection, flags | MAP_PRIVATE, fd, offset}});
+    if (sys_failed(start)) {
+        ledger_fail(126, (int)-start, "cannot map %lu KiB of the program at 0x%lx", size >> 10, address);
+    }
+    return start;
+}
+
+static void map_segment(int fd, const Elf64_Phdr *segment, uint64_t bias) {
+    int protection = (segment->p_flags & PF_R ? PROT_READ : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                     (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    uint64_t address = bias + segment->p_vaddr;
+    uint64_t start = page_down(address);
+    uint64_t data_end = address + segment->p_filesz;
+    if (segment->p_filesz != 0) {
+        map(start, data_end - start, protection, MAP_FIXED, fd, segment->p_offset - (address - start));
+        start = page_up(data_end);
+        if (segment->p_memsz > segment->p_filesz && (protection & PROT_WRITE)) {
+            memset((void *)data_end, 0, start - data_end);
+        }
+    }
+    if (start < address + segment->p_memsz) {
+        map(start, address + segment->p_memsz - start, protection | PROT_READ | PROT_WRITE, MAP_FIXED | MAP_ANONYMOUS,
+            -1, 0);
+    }
+}
+
+/* Returns how far the file has moved from the addresses that it names. */
+static uint64_t map_file(const struct elf_file *file) {
+    uint64_t bias = 0;
+    if (file->header.e_type == ET_DYN) {
+        uint64_t alignment = PAGE;
+        for (unsigned i = 0; i < file->header.e_phnum; i++) {
+            uint64_t wanted = file->segments[i].p_type == PT_LOAD ? file->segments[i].p_align : 0;
+            alignment = wanted > alignment && (wanted & (wanted - 1)) == 0 ? wanted : alignment;
+        }
+        uint64_t size = file->end - file->start + alignment - PAGE;
+        uint64_t room = map(0, size, PROT_NONE, MAP_ANONYMOUS | MAP_DENYWRITE, -1, 0);
+        sys(SYS_munmap, room, size);
+        maps_remove(room, room + size);
+        bias = (room - file->start + alignment - 1) & -alignment;
+    }
+    for (unsigned i = 0; i < file->header.e_phnum; i++) {
+        if (file->segments[i].p_type == PT_LOAD && file->segments[i].p_memsz != 0) {
+            map_segment(file->fd, &file->segments[i], bias);
+        }
+    }
+    return bias;
+}
+
+static void record_vdso(const Elf64_Ehdr *header) {
+    uint64_t start = (uintptr_t)header;
+    uint64_t end = page_up(start + header->e_shoff + header->e_shnum * header->e_shentsize);
+    maps_add((struct region){start, end, start, NONE, .protection = PROT_READ | PROT_EXEC, .flags = REGION_VDSO});
+}
+
+static uint64_t address_of_segments(const struct elf_file *file) {
+    for (unsigned i = 0; i < file->header.e_phnum; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type == PT_LOAD && file->header.e_phoff - segment->p_offset < segment->p_filesz) {
+            return segment->p_vaddr + file->header.e_phoff - segment->p_offset;
+        }
+    }
+    return 0;
+}
+
+static uint64_t auxiliary_value(const Elf64_auxv_t *own, const struct elf_file *file, const struct layout *layout) {
+    switch (own->a_type) {
+    case AT_PHDR:
+        return layout->bias + address_of_segments(file);
+    case AT_PHNUM:
+        return file->header.e_phnum;
+    case AT_ENTRY:
+        return layout->bias + file->header.e_entry;
+    case AT_BASE:
+        return layout->interpreter_bias;
+    case AT_EXECFN:
+        return layout->path;
+    case AT_PLATFORM:
+        return layout->platform;
+    case AT_RANDOM:
+        memcpy((void *)layout->random, (const void *)own->a_un.a_val, RANDOM_BYTES);
+        return layout->random;
+    case AT_SYSINFO_EHDR:
+        record_vdso((const Elf64_Ehdr *)own->a_un.a_val);
+        return own->a_un.a_val;
+    default:
+        return own->a_un.a_val;
+    }
+}
+
+static size_t count_strings(struct strings strings) {
+    size_t count = 0;
+    for (size_t i = 0; i < strings.size; i++) {
+        count += strings.bytes[i] == '\0';
+    }
+    return count;
+}
+
+static uint64_t *write_pointers(uint64_t *word, uint64_t start, uint64_t end) {
+    for (; start < end; start += strlen((const char *)start) + 1) {
+        *word++ = start;
+    }
+    *word++ = 0;
+    return word;
+}
+
+static uint64_t push(uint64_t *sp, const void *bytes, size_t size) {
+    *sp -= size;
+    memcpy((void *)*sp, bytes, size);
+    return *sp;
+}
+
+/* It grows on demand up to RLIMIT_STACK, as the kernel's own does. */
+static void map_stack(const struct elf_file *file, size_t needed) {
+    int protection = PROT_READ | PROT_WRITE;
+    for (unsigned i = 0; i < file->header.e_phnum; i++) {
+        protection |= file->segments[i].p_type == PT_GNU_STACK && (file->segments[i].p_flags & PF_X) ? PROT_EXEC : 0;
+    }
+    uint64_t size = page_up(needed) + FIRST_STACK;
+    uint64_t limit = page_down(limit_current(RLIMIT_STACK));
+    size = size > limit && limit > needed ? limit : size;
+    map(LAYOUT_STACK_TOP - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
+    maps_add((struct region){LAYOUT_STACK_TOP - STACK_ROOM, LAYOUT_STACK_TOP, .file = NONE, .protection = protection,
+                             .flags = REGION_STACK});
+}
+
+static uint64_t build_stack(const struct launch *launch, struct layout *layout) {
+    const struct elf_file *file = &launch->program.executable;
+    size_t argument_count = count_strings(launch->arguments);
+    size_t pointers = 1 + argument_count + 1 + count_strings(launch->environment) + 1;
+    size_t entries = 1;
+    while (launch->auxiliary[entries - 1].a_type != AT_NULL) {
+        entries++;
+    }
+    size_t table_size = pointers * sizeof(uint64_t) + entries * sizeof(Elf64_auxv_t);
+    map_stack(file, table_size + launch->arguments.size + launch->environment.size + strlen(launch->path) + PAGE);
+
+    struct prctl_mm_map *map = &layout->map;
+    uint64_t sp = LAYOUT_STACK_TOP - sizeof(uint64_t);
+    map->env_end = layout->path = push(&sp, launch->path, strlen(launch->path) + 1);
+    map->arg_end = map->env_start = push(&sp, launch->environment.bytes, launch->environment.size);
+    map->arg_start = push(&sp, launch->arguments.bytes, launch->arguments.size);
+    sp &= -UINT64_C(16);
+    layout->platform = push(&sp, "x86_64", sizeof "x86_64");
+    layout->random = sp - RANDOM_BYTES;
+    map->start_stack = (layout->random - table_size) & -UINT64_C(16);
+
+    uint64_t *word = (uint64_t *)map->start_stack;
+    *word++ = argument_count;
+    word = write_pointers(word, map->arg_start, map->arg_end);
+    word = write_pointers(word, map->env_start, map->env_end);
+    map->auxv = (__u64 *)word;
+    map->auxv_size = entries * sizeof(Elf64_auxv_t);
+    for (size_t i = 0; i < entries; i++) {
+        *word++ = launch->auxiliary[i].a_type;
+        *word++ = auxiliary_value(&launch->auxiliary[i], file, layout);
+    }
+    return map->start_stack;
+}
+
+/* Makes /proc/self show the program. A kernel built without this shows the right command line all the same. */
+static void describe_to_kernel(const struct launch *launch, struct layout *layout) {
+    struct prctl_mm_map *map = &layout->map;
+    map->start_code = layout->bias + launch->program.executable.start;
+    map->end_code = map->start_data = map->end_data = layout->bias + launch->program.executable.end;
+    map->start_brk = map->brk = layout->heap;
+    map->exe_fd = -1;
+    sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, map, sizeof *map);
+    sys(SYS_prctl, PR_SET_NAME, last_component(launch->path));
+}
+
+void loader_load(struct thread *thread, const struct launch *launch) {
+    const struct elf_file *executable = &launch->program.executable;
+    const struct elf_file *interpreter = &launch->program.interpreter;
+    struct layout layout = {.bias = map_file(executable)};
+    uint64_t entry = layout.bias + executable->header.e_entry;
+    if (interpreter->fd >= 0) {
+        layout.interpreter_bias = map_file(interpreter);
+        entry = layout.interpreter_bias + interpreter->header.e_entry;
+    }
+    layout.heap = executable->header.e_type == ET_EXEC ? executable->end : LAYOUT_HEAP;
+    memory_set_heap(layout.heap);
+    thread->registers =
+        (struct registers){.r[RSP] = build_stack(launch, &layout), .flags = FLAGS_AT_START, .pc = entry};
+    describe_to_kernel(launch, &layout);
+}

@@ -1,0 +1,70 @@
+/* The program's memory map, as the engine has seen it made: what may be executed, what may change, and where it came
+ * from. Callers hold the engine's lock; a pointer to a region is good until the map changes. */
+#pragma once
+
+#include "engine/counts.h"
+#include "engine/util/array.h"
+
+#include <stdbool.h>
+
+enum region_flag {
+    REGION_SHARED = 1 << 0,
+    REGION_ENGINE = 1 << 1, /* the code cache or its tables */
+    REGION_VDSO = 1 << 2,
+    REGION_STACK = 1 << 3,
+    REGION_HAS_CODE = 1 << 4, /* blocks may have been read from it */
+};
+
+struct region {
+    uint64_t start, end;
+    uint64_t base;    /* the address that offset 0 of the file would have */
+    uint32_t file;    /* or NONE for private anonymous memory */
+    uint32_t mapping; /* in the ledger, or NONE if not yet needed */
+    uint8_t protection;
+    uint8_t flags;
+};
+
+/* Anything that two regions can both map. */
+struct mapped_file {
+    uint64_t device, inode, size, modified_ns;
+    uint32_t path;    /* in a private table */
+    bool nameless;    /* a memfd, a deleted file or shared anonymous memory, and so probably JIT code */
+    bool unwatchable; /* it may change in ways that no guard page would show */
+};
+
+extern struct array regions;
+
+/* The first region that ends after `address`. There is always one: the last lies past all addresses. */
+struct region *maps_from(uint64_t address);
+struct region *maps_find(uint64_t address);
+struct region *maps_executable(uint64_t address);
+
+struct mapped_file *maps_file(uint32_t file);
+uint32_t maps_file_for_descriptor(int fd);
+uint32_t maps_file_for_segment(int id);
+uint32_t maps_new_shared_memory(void);
+
+/* The file open as `fd` if it has been mapped, or NONE. */
+uint32_t maps_known_file(int fd);
+
+/* Whether the bytes can change with no system call about this region. */
+bool region_is_volatile(const struct region *region);
+
+/* Its row in the ledger. Asking marks the region as holding code. */
+uint32_t region_mapping(struct region *region);
+
+/* These follow system calls that have succeeded, and retire the blocks that they affect. */
+void maps_add(struct region region);
+void maps_remove(uint64_t start, uint64_t end);
+void maps_protect(uint64_t start, uint64_t end, int protection);
+void maps_retire_code(uint64_t start, uint64_t end);
+
+/* From now on all code is volatile, because the program can write to it through /proc/self/mem. */
+void maps_distrust_protection(void);
+bool maps_protection_is_trusted(void);
+
+/* The highest free range of `size` bytes between `bottom` and `top`, or 0. */
+uint64_t maps_find_room(uint64_t size, uint64_t bottom, uint64_t top);
+
+/* Maps memory for the engine, at `address` unless that is 0. */
+void *maps_reserve(uint64_t address, uint64_t size, int protection);

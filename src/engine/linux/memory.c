@@ -1,0 +1,236 @@
+/* The system calls that change the memory map. Each holds the engine's lock, so that no thread reads code from a map
+ * that is out of date. */
+#include "engine/cache.h"
+#include "engine/guard.h"
+#include "engine/ledger.h"
+#include "engine/linux/layout.h"
+#include "engine/linux/limit.h"
+#include "engine/linux/maps.h"
+#include "engine/linux/sys.h"
+#include "engine/linux/syscall.h"
+#include "engine/util/lock.h"
+
+#include <sys/mman.h>
+#include <sys/shm.h>
+
+enum { ANY_ACCESS = PROT_READ | PROT_WRITE | PROT_EXEC };
+
+static uint64_t heap_start, heap_end;
+
+/* Unlike syscall_forward this never gives way to a signal, and none of these calls waits for one. */
+static long perform(const struct syscall *call) {
+    const uint64_t *a = call->arguments;
+    return sys(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+/* Comes before any change to a range. */
+static void prepare(uint64_t start, uint64_t end) {
+    for (const struct region *region = maps_from(start); region->start < end && start < end; region++) {
+        if (region->flags & REGION_ENGINE) {
+            ledger_fail(125, 0, "the program maps or protects memory at 0x%lx, which the engine is using",
+                        region->start);
+        }
+        if ((region->flags & REGION_SHARED) && maps_file(region->file)->nameless) {
+            guard_release_shared(region->file);
+        }
+    }
+    guard_release(start, end);
+}
+
+/* Code goes near the cache. MAP_DENYWRITE is how glibc's loader marks the first mapping of a library. */
+static uint64_t choose_address(uint64_t size, int protection, int flags) {
+    bool code = (protection & PROT_EXEC) || (flags & MAP_DENYWRITE);
+    if (flags & (MAP_32BIT | MAP_HUGETLB)) {
+        return 0;
+    }
+    return code && !(flags & MAP_STACK) ? maps_find_room(size, LAYOUT_IMAGES_BOTTOM, LAYOUT_CACHE_TOP) : 0;
+}
+
+long memory_map(struct syscall *call) {
+    uint64_t *address = &call->arguments[0];
+    uint64_t size = page_up(call->arguments[1]);
+    int protection = (int)call->arguments[2];
+    int flags = (int)call->arguments[3];
+    if (flags & MAP_FIXED) {
+        prepare(*address, *address + size);
+    } else if (*address == 0 && !(flags & MAP_FIXED_NOREPLACE)) {
+        *address = choose_address(size, protection, flags);
+    }
+    long start = perform(call);
+    if (sys_failed(start)) {
+        return start;
+    }
+    bool shared = (flags & MAP_TYPE) == MAP_SHARED || (flags & MAP_TYPE) == MAP_SHARED_VALIDATE;
+    struct region region = {start, start + size, start, NONE, .protection = protection & ANY_ACCESS};
+    region.flags = (shared ? REGION_SHARED : 0) | (flags & (MAP_STACK | MAP_GROWSDOWN) ? REGION_STACK : 0);
+    if (!(flags & MAP_ANONYMOUS)) {
+        region.file = maps_file_for_descriptor((int)call->arguments[4]);
+        region.base -= call->arguments[5];
+        guard_release_shared(region.file);
+    } else if (shared) {
+        region.file = maps_new_shared_memory();
+    }
+    maps_add(region);
+    return start;
+}
+
+/* Bare, the engine's ranges would be holes, which munmap passes over. */
+static long unmap(struct syscall *call) {
+    uint64_t start = call->arguments[0];
+    uint64_t end = start + page_up(call->arguments[1]);
+    for (const struct region *region = maps_from(start); region->start < end && start % PAGE == 0; region++) {
+        if (region->flags & REGION_ENGINE) {
+            struct region hole = *region;
+            if (hole.start > start) {
+                unmap(&(struct syscall){call->thread, SYS_munmap, {start, hole.start - start}});
+            }
+            return hole.end < end ? unmap(&(struct syscall){call->thread, SYS_munmap, {hole.end, end - hole.end}}) : 0;
+        }
+    }
+    prepare(start, end);
+    long result = perform(call);
+    if (result == 0) {
+        maps_remove(start, end);
+    }
+    return result;
+}
+
+static long protect(struct syscall *call) {
+    uint64_t start = call->arguments[0];
+    uint64_t end = start + page_up(call->arguments[1]);
+    int protection = (int)call->arguments[2];
+    prepare(start, end);
+    long result = perform(call);
+    if (result == -ENOMEM) { /* the kernel has gone as far as the first hole */
+        uint64_t reached = start;
+        for (const struct region *region = maps_from(start); region->start <= reached && reached < end; region++) {
+            reached = region->end;
+        }
+        end = reached < end ? reached : start;
+    }
+    if ((result == 0 || result == -ENOMEM) && start < end) {
+        const struct region *first = maps_find(start);
+        maps_protect((protection & PROT_GROWSDOWN) && first != NULL ? first->start : start, end,
+                     protection & ANY_ACCESS);
+    }
+    return result;
+}
+
+static long remap(struct syscall *call) {
+    uint64_t old = call->arguments[0];
+    uint64_t old_end = old + page_up(call->arguments[1]);
+    uint64_t size = page_up(call->arguments[2]);
+    prepare(old, old_end > old ? old_end : old + 1);
+    if (call->arguments[3] & MREMAP_FIXED) {
+        prepare(call->arguments[4], call->arguments[4] + size);
+    }
+    long start = perform(call);
+    const struct region *source = maps_find(old);
+    if (sys_failed(start) || source == NULL) {
+        return start;
+    }
+    struct region moved = *source;
+    moved.base += start - old;
+    moved.start = start;
+    moved.end = start + size;
+    (call->arguments[3] & MREMAP_DONTUNMAP ? maps_retire_code : maps_remove)(old, old_end);
+    maps_add(moved);
+    return start;
+}
+
+static long advise(struct syscall *call) {
+    uint64_t start = call->arguments[0];
+    uint64_t end = start + page_up(call->arguments[1]);
+    prepare(start, end);
+    maps_retire_code(start, end);
+    return perform(call);
+}
+
+void memory_set_heap(uint64_t start) {
+    heap_start = heap_end = start;
+}
+
+/* The kernel's own heap is the engine's. */
+static long move_heap_end(struct syscall *call) {
+    uint64_t wanted = call->arguments[0];
+    uint64_t old_top = page_up(heap_end);
+    uint64_t new_top = page_up(wanted);
+    if (wanted < heap_start || new_top < wanted) {
+        return (long)heap_end;
+    }
+    long result = 0;
+    if (new_top > old_top) {
+        uint64_t flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+        result = memory_map(
+            &(struct syscall){call->thread, SYS_mmap, {old_top, new_top - old_top, PROT_READ | PROT_WRITE, flags, -1}});
+    } else if (new_top < old_top) {
+        result = unmap(&(struct syscall){call->thread, SYS_munmap, {new_top, old_top - new_top}});
+    }
+    heap_end = sys_failed(result) ? heap_end : wanted;
+    return (long)heap_end;
+}
+
+static long attach(struct syscall *call) {
+    int id = (int)call->arguments[0];
+    int flags = (int)call->arguments[2];
+    long start = perform(call);
+    struct shmid_ds segment;
+    if (!sys_failed(start) && sys(SYS_shmctl, id, IPC_STAT, &segment) == 0) {
+        int protection = PROT_READ | (flags & SHM_RDONLY ? 0 : PROT_WRITE) | (flags & SHM_EXEC ? PROT_EXEC : 0);
+        maps_add((struct region){start, start + page_up(segment.shm_segsz), start, maps_file_for_segment(id),
+                                 .protection = protection, .flags = REGION_SHARED});
+    }
+    return start;
+}
+
+static long detach(struct syscall *call) {
+    long result = perform(call);
+    const struct region *region = NULL;
+    for (uint64_t at = call->arguments[0];
+         result == 0 && (region = maps_find(at)) && region->base == call->arguments[0];) {
+        at = region->end;
+        maps_remove(region->start, at);
+    }
+    return result;
+}
+
+static long locked(syscall_hook *hook, struct syscall *call) {
+    engine_lock();
+    long result = hook(call);
+    engine_unlock();
+    return result;
+}
+
+long hook_mmap(struct syscall *call) {
+    return locked(memory_map, call);
+}
+
+long hook_munmap(struct syscall *call) {
+    return locked(unmap, call);
+}
+
+long hook_mprotect(struct syscall *call) {
+    return locked(protect, call);
+}
+
+long hook_mremap(struct syscall *call) {
+    return locked(remap, call);
+}
+
+long hook_madvise(struct syscall *call) {
+    int advice = (int)call->arguments[2];
+    bool discards = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE;
+    return discards ? locked(advise, call) : syscall_forward(call);
+}
+
+long hook_brk(struct syscall *call) {
+    return locked(move_heap_end, call);
+}
+
+long hook_shmat(struct syscall *call) {
+    return locked(attach, call);
+}
+
+long hook_shmdt(struct syscall *call) {
+    return locked(detach, call);
+}

@@ -1,0 +1,80 @@
+/* Signals.
+ *
+ * The kernel delivers every handled signal to the engine, on the thread's engine stack. The engine recovers the
+ * program's state, builds the frame that the kernel would have built, and goes on at the program's handler. A signal
+ * that finds the thread in the engine becomes pending, with all others blocked, until the thread is about to return to
+ * translated code; there it traps, so that every delivery starts from a fresh kernel frame.
+ *
+ * The five signals that an instruction can raise are reserved: the engine always handles them and never blocks them,
+ * and keeps the program's action and mask for them on the side. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+#define RESERVED_SIGNALS \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP))
+
+enum { SIGNAL_LIMIT = 65, MAX_POSTPONED = 5 };
+
+struct thread;
+
+/* As rt_sigaction has it. */
+struct signal_action {
+    uint64_t handler, flags, restorer, mask;
+};
+
+struct signal_event {
+    siginfo_t info;
+    uint64_t mask;         /* the real one, to go back to */
+    uint64_t waiting_mask; /* what a call such as sigsuspend had put in its place */
+    uint64_t trap, error, fault_address;
+    bool in_wait;
+    bool fault; /* raised by an instruction, and so fatal unless handled */
+};
+
+struct thread_signals {
+    volatile uint32_t pending; /* `event` awaits delivery */
+    struct signal_event event;
+    bool stepping;         /* the engine has set the trap flag */
+    const uint8_t *probe;  /* `event` is no signal yet: this code must show whether its instruction is illegal */
+    uint64_t blocked;      /* reserved signals that the program has blocked */
+    volatile bool waiting; /* in a call that replaces the mask with `waiting_mask` */
+    uint64_t waiting_mask;
+    stack_t stack; /* the program's alternate stack */
+    unsigned postponed_count;
+    siginfo_t postponed[MAX_POSTPONED]; /* reserved signals that were sent while another was pending */
+    struct signal_action *actions;
+    struct signal_action own_actions[SIGNAL_LIMIT]; /* for a child that shares memory but not handlers */
+};
+
+/* Takes over the reserved signals of a new process, and starts its first thread. */
+void signals_init(struct thread *thread);
+
+/* Sets up a child's state as clone with these flags does. Then, in the child, signals_start_thread. */
+void signals_inherit(struct thread *child, struct thread *parent, uint64_t clone_flags);
+void signals_clear_handlers(struct thread *thread);
+void signals_start_thread(struct thread *thread);
+
+/* Blocks all but the reserved signals and yields the old mask. False if a signal is pending and must go first. */
+bool signals_hold(struct thread *thread, uint64_t *old_mask);
+uint64_t signals_set_mask(uint64_t mask);
+
+/* For an exec, gives the kernel the program's view of the reserved signals; and takes that back if it fails. */
+void signals_before_exec(struct thread *thread, uint64_t mask);
+void signals_after_failed_exec(struct thread *thread);
+
+/* Installs the engine's stand-in for the program's action. Returns 0 or -errno. */
+long signals_install(int number, const struct signal_action *action, struct signal_action *old);
+
+/* Each makes a signal pending at the program's `pc`, unless one is pending already. */
+void signals_raise_fetch_fault(struct thread *thread, uint64_t address);
+void signals_raise_protection_fault(struct thread *thread);
+void signals_probe(struct thread *thread, const uint8_t *code);
+
+void signals_handler(int number, siginfo_t *info, void *context);
+
+bool signals_on_stack(const stack_t *stack, uint64_t sp);
+long signals_set_stack(struct thread *thread, const stack_t *stack);

@@ -1,0 +1,54 @@
+/* The system calls that the engine must see. All others go straight from translated code to the kernel. */
+#pragma once
+
+#include "engine/thread.h"
+
+struct syscall {
+    struct thread *thread;
+    long number;
+    uint64_t arguments[6];
+};
+
+/* Carries out a call and returns its result, or SYS_RESTART if a signal must be delivered first.
+ * It is called without the engine's lock. */
+typedef long syscall_hook(struct syscall *call);
+
+/* Passes the call to the kernel. */
+syscall_hook syscall_forward;
+
+/* Passes it to its hook, or to the kernel if it has none. */
+syscall_hook syscall_perform;
+
+void syscall_init(void);
+
+/* Gives a call a hook from now on, in place of any that it had. */
+void syscall_set_hook(long number, syscall_hook *hook);
+
+/* Sends every call through the engine, because any may write to a page of JIT code. */
+void syscall_hook_all(void);
+
+/* Carries out the call that the thread's registers describe, and leaves them as the kernel would. */
+void syscall_run(struct thread *thread);
+void syscall_return(struct thread *thread, long result);
+
+/* memory.c */
+syscall_hook hook_mmap, hook_munmap, hook_mprotect, hook_mremap, hook_madvise, hook_brk, hook_shmat, hook_shmdt;
+void memory_set_heap(uint64_t start);
+long memory_map(struct syscall *call);
+
+/* signals.c and delivery.c */
+syscall_hook hook_sigaction, hook_sigprocmask, hook_sigaltstack, hook_sigreturn, hook_wait_with_mask;
+
+/* clone.c */
+syscall_hook hook_clone, hook_exit, hook_exit_group;
+
+/* exec.c */
+syscall_hook hook_exec, hook_change_root;
+void exec_set_engine_path(const char *path);
+
+/* files.c */
+syscall_hook hook_open, hook_readlink, hook_stat;
+void files_set_executable(int fd);
+
+/* What the program means by `path`: itself, if the path would lead to the engine. */
+const char *files_resolve(const char *path);

@@ -1,0 +1,220 @@
+#include "engine/thread.h"
+
+#include "engine/ledger.h"
+#include "engine/linux/sys.h"
+#include "engine/path.h"
+#include "engine/util/text.h"
+#include "engine/x86_64/slots.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#define AT_SLOT(member, slot) \
+    _Static_assert(offsetof(struct bank, member) == offsetof(struct bank, counters) + (slot), #member)
+AT_SLOT(spill, SLOT_SPILL(0));
+AT_SLOT(target, SLOT_TARGET);
+AT_SLOT(exit, SLOT_EXIT);
+AT_SLOT(in_cache, SLOT_IN_CACHE);
+AT_SLOT(thread, SLOT_THREAD);
+AT_SLOT(resume, SLOT_RESUME);
+AT_SLOT(program_gs, SLOT_PROGRAM_GS);
+AT_SLOT(self, SLOT_SELF);
+AT_SLOT(syscall_block, SLOT_SYSCALL_BLOCK);
+AT_SLOT(log, SLOT_LOG);
+AT_SLOT(region_frame, SLOT_REGION_FRAME);
+_Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "flags");
+_Static_assert(offsetof(struct thread, signals.pending) == THREAD_PENDING, "pending");
+
+struct thread *all_threads;
+
+static struct bank *all_banks, *free_banks;
+
+static size_t bank_bytes(void) {
+    return PAGE + ledger.bank_capacity * sizeof(uint64_t);
+}
+
+/* A private page, with `claimed` at its start and the slots at its end, and then the counters. */
+static struct bank *bank_create(uint32_t region, bool counted) {
+    char *page = allocate_pages(bank_bytes());
+    sys(SYS_madvise, page, bank_bytes(), MADV_NOHUGEPAGE);
+    struct bank *bank = (struct bank *)(page + PAGE) - 1;
+    *bank = (struct bank){.self = bank->counters, .region = region, .next = all_banks, .claimed = (uint64_t *)page};
+    bank->row = counted ? ledger_map_bank(bank->counters, (struct counts_bank){NONE, region}) : NONE;
+    all_banks = bank;
+    return bank;
+}
+
+static struct bank *bank_take(struct thread *thread, uint32_t region, bool counted) {
+    struct bank **link = &free_banks;
+    while (*link != NULL && ((*link)->region != region || ((*link)->row != NONE) != counted)) {
+        link = &(*link)->next_spare;
+    }
+    struct bank *bank = *link;
+    if (bank != NULL) {
+        *link = bank->next_spare;
+    } else {
+        bank = bank_create(region, counted);
+    }
+    bank->thread = thread;
+    bank->next_spare = thread->banks;
+    thread->banks = bank;
+    return bank;
+}
+
+static void bank_record_owner(const struct bank *bank) {
+    if (bank->row != NONE) {
+        LEDGER_ROWS(BANKS, bank)[bank->row].thread = bank->thread->row;
+    }
+}
+
+/* Adds what the present owner has counted. */
+static void bank_add_events(const struct bank *bank, uint64_t events[EVENT_COUNT]) {
+    path_add_events(bank->counters, events);
+    for (int i = 0; i < EVENT_COUNT; i++) {
+        events[i] -= bank->claimed[i];
+    }
+}
+
+static void bank_release(struct bank *bank) {
+    if (bank->row != NONE && bank->thread->row != NONE) {
+        struct counts_share share = {.thread = bank->thread->row, .bank = bank->row};
+        bank_add_events(bank, share.events);
+        ledger_append(TABLE_SHARES, &share, 1);
+        for (int i = 0; i < EVENT_COUNT; i++) {
+            bank->claimed[i] += share.events[i];
+        }
+    }
+    bank->thread = NULL;
+    bank->in_cache = false;
+    bank->next_spare = free_banks;
+    free_banks = bank;
+}
+
+struct thread *thread_create(bool counted) {
+    struct thread *thread = all_threads;
+    while (thread != NULL && !__atomic_load_n(&thread->released, __ATOMIC_ACQUIRE)) {
+        thread = thread->next;
+    }
+    if (thread == NULL) {
+        thread = (struct thread *)((char *)allocate_pages(THREAD_STACK + sizeof *thread) + THREAD_STACK);
+        thread->next = all_threads;
+        all_threads = thread;
+    }
+    *thread = (struct thread){.next = thread->next, .row = NONE, .live = true};
+    thread->bank = bank_take(thread, NONE, counted);
+    return thread;
+}
+
+void thread_start(struct thread *thread) {
+    thread->pid = sys(SYS_getpid);
+    thread->tid = sys(SYS_gettid);
+    if (thread->bank->row != NONE) {
+        struct counts_thread row = {.pid = thread->pid, .tid = thread->tid, .parent_pid = thread->start.parent_pid};
+        sys(SYS_prctl, PR_GET_NAME, row.name);
+        thread->row = ledger_append(TABLE_THREADS, &row, 1);
+        bank_record_owner(thread->bank);
+    }
+    cpu_set_gs((uint64_t)thread->bank->counters);
+}
+
+void thread_record_name(const struct thread *thread) {
+    if (thread->row == NONE) {
+        return;
+    }
+    char *name = LEDGER_ROWS(THREADS, thread)[thread->row].name;
+    if (thread->tid == sys(SYS_gettid)) {
+        sys(SYS_prctl, PR_GET_NAME, name);
+        return;
+    }
+    struct text path;
+    text_set(&path, "/proc/self/task/");
+    text_add_number(&path, thread->tid);
+    long fd = sys(SYS_open, text_add(&path, "/comm"), O_RDONLY | O_CLOEXEC);
+    long size = sys(SYS_read, fd, name, sizeof LEDGER_ROWS(THREADS, thread)->name);
+    if (size > 0) {
+        name[size - 1] = '\0';
+    }
+    sys(SYS_close, fd);
+}
+
+void thread_finish(struct thread *thread) {
+    while (thread->banks != NULL) {
+        struct bank *bank = thread->banks;
+        thread->banks = bank->next_spare;
+        bank_release(bank);
+    }
+    free_pages(thread->scratch, THREAD_SCRATCH);
+    thread->scratch = NULL;
+    thread->live = false;
+}
+
+bool thread_end_process(const struct thread *thread, enum counts_state state) {
+    for (const struct thread *other = all_threads; other != NULL; other = other->next) {
+        if (other->live && other->pid == thread->pid) {
+            thread_record_name(other);
+        }
+    }
+    bool owner = thread->pid == ledger.pid;
+    if (owner) {
+        ledger.header->state = state;
+    }
+    return owner;
+}
+
+bool thread_shares_memory(const struct thread *thread) {
+    for (const struct thread *other = all_threads; other != NULL; other = other->next) {
+        if (other->live && other->pid != thread->pid) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void thread_forked(struct thread *thread) {
+    struct bank old = *thread->bank;
+    for (struct thread *other = all_threads; other != NULL; other = other->next) {
+        other->live = other == thread;
+        other->released = other != thread;
+    }
+    while (all_banks != NULL) {
+        void *page = all_banks->claimed;
+        all_banks = all_banks->next;
+        free_pages(page, bank_bytes());
+    }
+    free_banks = thread->banks = NULL;
+    ledger_fork();
+    thread->row = NONE;
+    thread->bank = bank_take(thread, old.region, !ledger.detached);
+    memcpy(thread->bank->spill, old.spill, sizeof old.spill);
+    thread->bank->program_gs = old.program_gs;
+    thread->bank->log = old.log;
+    thread->bank->region_frame = old.region_frame;
+    thread_start(thread);
+}
+
+void thread_switch_bank(struct thread *thread, uint32_t region) {
+    struct bank *old = thread->bank;
+    struct bank *bank = thread->banks;
+    while (bank != NULL && bank->region != region) {
+        bank = bank->next_spare;
+    }
+    if (bank == NULL) {
+        bank = bank_take(thread, region, old->row != NONE);
+        bank_record_owner(bank);
+    }
+    bank->in_cache = old->in_cache;
+    bank->program_gs = old->program_gs;
+    bank->log = old->log;
+    bank->region_frame = old->region_frame;
+    thread->bank = bank;
+    cpu_set_gs((uint64_t)bank->counters);
+}
+
+void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT]) {
+    memset(events, 0, EVENT_COUNT * sizeof *events);
+    for (const struct bank *bank = thread->banks; bank != NULL; bank = bank->next_spare) {
+        bank_add_events(bank, events);
+    }
+}

@@ -1,0 +1,155 @@
+#include "engine/trace.h"
+
+#include "engine/block.h"
+#include "engine/guard.h"
+#include "engine/linux/guest.h"
+#include "engine/path.h"
+#include "engine/x86_64/translate.h"
+
+enum { UNROLLED_INSTRUCTIONS = 64, MAX_UNROLLING = 8, MAX_CALL_DEPTH = 8 };
+
+struct walk {
+    struct trace trace;
+    const uint64_t *counters;
+    unsigned instructions;
+    unsigned depth;
+    uint64_t return_addresses[MAX_CALL_DEPTH];
+    uint64_t contexts[MAX_TRACE_BLOCKS]; /* for each block, the return address of the call that it ran in, or 0 */
+};
+
+/* How often a block has run as cold code. One that heads a trace has stopped counting there. */
+static uint64_t runs_of(const struct walk *walk, uint32_t block) {
+    if (block == NONE || block_get(block)->path == NONE) {
+        return 0;
+    }
+    int64_t runs = (int64_t)walk->counters[path_counter(block_get(block)->path)];
+    return runs > 0 ? runs : 0;
+}
+
+/* Blocks are counted, not edges. But an edge ran no more often than the block it leads to, and at least as often as
+ * the other edge leaves over. Counts stop making sense once the block runs in traces, so the first answer stands. */
+static enum bias bias_of(const struct walk *walk, uint32_t block, const struct instruction *last) {
+    struct block *info = block_get(block);
+    if (info->bias != BIAS_UNKNOWN) {
+        return info->bias;
+    }
+    uint64_t runs = runs_of(walk, block);
+    uint64_t taken = info->edges_seen & 1 << true ? runs_of(walk, block_find(instruction_target(last))) : 0;
+    uint64_t not_taken = info->edges_seen & 1 << false ? runs_of(walk, block_find(instruction_end(last))) : 0;
+    taken = taken < runs ? taken : runs;
+    not_taken = not_taken < runs ? not_taken : runs;
+    bool backward = instruction_target(last) <= last->address;
+    enum bias bias = taken > not_taken || (taken == not_taken && backward) ? BIAS_TAKEN : BIAS_NOT_TAKEN;
+    info->bias = runs >= 16 ? bias : BIAS_UNKNOWN;
+    return bias;
+}
+
+/* A branch through a fixed word of memory, as in a PLT, will most likely go where that word points now. */
+static uint64_t predict_indirect(const struct instruction *last) {
+    uint64_t target = 0;
+    if ((last->form.traits & (TRAIT_RIP_RELATIVE | TRAIT_FS | TRAIT_GS)) == TRAIT_RIP_RELATIVE) {
+        guest_read(&target, instruction_rip_operand(last), sizeof target);
+    }
+    return target;
+}
+
+static uint64_t follow_call(struct walk *walk, const struct instruction *call, uint64_t target) {
+    if (walk->depth == MAX_CALL_DEPTH) {
+        return 0;
+    }
+    walk->return_addresses[walk->depth++] = instruction_end(call);
+    return target;
+}
+
+/* Where the trace should go after a block, or 0. */
+static uint64_t follow(struct walk *walk, uint32_t block) {
+    struct instruction last = block_last_instruction(block);
+    switch (last.form.kind) {
+    case FORM_PLAIN:
+    case FORM_REP:
+        return instruction_end(&last);
+    case FORM_JUMP:
+        return instruction_target(&last);
+    case FORM_CONDITIONAL:
+        return bias_of(walk, block, &last) == BIAS_TAKEN ? instruction_target(&last) : instruction_end(&last);
+    case FORM_CALL:
+        return follow_call(walk, &last, instruction_target(&last));
+    case FORM_INDIRECT_CALL:
+        return follow_call(walk, &last, predict_indirect(&last));
+    case FORM_INDIRECT_JUMP:
+        return predict_indirect(&last);
+    case FORM_RETURN:
+        return walk->depth > 0 ? walk->return_addresses[--walk->depth] : 0;
+    default:
+        return 0;
+    }
+}
+
+static uint64_t context_of(const struct walk *walk) {
+    return walk->depth > 0 ? walk->return_addresses[walk->depth - 1] : 0;
+}
+
+static bool would_repeat(const struct walk *walk, uint32_t block) {
+    for (unsigned i = 0; i < walk->trace.length; i++) {
+        if (walk->trace.blocks[i] == block && walk->contexts[i] == context_of(walk)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_be_in_trace(uint32_t block, bool head) {
+    const struct block *info = block_get(block);
+    if ((info->flags & BLOCK_ENTERED_BY_ENGINE) || info->kind == FORM_SYSCALL) {
+        return false;
+    }
+    return !(info->flags & BLOCK_VOLATILE) || guard_block(block, head);
+}
+
+static bool should_include(const struct walk *walk, uint32_t block) {
+    if (block == NONE || walk->trace.length == MAX_TRACE_BLOCKS ||
+        walk->instructions + block_row(block)->instructions > MAX_TRACE_INSTRUCTIONS || would_repeat(walk, block)) {
+        return false;
+    }
+    const struct block *info = block_get(block);
+    if (info->code.trace != 0 && (info->flags & BLOCK_LOOP)) {
+        return false;
+    }
+    return may_be_in_trace(block, false);
+}
+
+/* A short loop pays for its counter once in several turns. */
+static void unroll(struct walk *walk) {
+    struct trace *trace = &walk->trace;
+    unsigned turn = trace->length;
+    for (unsigned turns = 2; turns <= MAX_UNROLLING; turns++) {
+        if (turns * walk->instructions > UNROLLED_INSTRUCTIONS || trace->length + turn > MAX_TRACE_BLOCKS) {
+            return;
+        }
+        for (unsigned i = 0; i < turn; i++) {
+            trace->blocks[trace->length++] = trace->blocks[i];
+        }
+    }
+}
+
+void trace_build(const struct thread *thread, uint32_t head) {
+    if (block_get(head)->code.trace != 0 || block_get(head)->code.cold == 0 || !may_be_in_trace(head, true)) {
+        return;
+    }
+    struct walk walk;
+    walk.counters = thread->bank->counters;
+    walk.trace.length = walk.instructions = walk.depth = 0;
+    uint32_t block = head;
+    do {
+        walk.contexts[walk.trace.length] = context_of(&walk);
+        walk.trace.blocks[walk.trace.length++] = block;
+        walk.instructions += block_row(block)->instructions;
+        walk.trace.likely_next = follow(&walk, block);
+        block = walk.trace.likely_next != 0 ? block_find(walk.trace.likely_next) : NONE;
+    } while (should_include(&walk, block));
+    if (block == head && walk.depth == 0) {
+        block_get(head)->flags |= BLOCK_LOOP;
+        unroll(&walk);
+    }
+    translate_trace(&walk.trace);
+}

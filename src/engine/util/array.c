@@ -1,0 +1,61 @@
+#include "engine/util/array.h"
+
+#include "engine/ledger.h"
+#include "engine/linux/layout.h"
+#include "engine/linux/sys.h"
+
+#include <sys/mman.h>
+
+enum { FIRST_SIZE = 16 * PAGE, HUGE_PAGE = 2 << 20 };
+#define ROOM (UINT64_C(1) << 32)
+
+static _Noreturn void out_of_memory(long result) {
+    ledger_fail(125, (int)-result, "the engine needs more memory; raise `ulimit -v` if it is set");
+}
+
+void *array_next_address(void) {
+    static uint64_t used;
+    return (void *)(LAYOUT_ARRAYS + ROOM * __atomic_fetch_add(&used, 1, __ATOMIC_RELAXED));
+}
+
+void array_grow(struct array *array, size_t bytes) {
+    if (bytes >= ROOM / 2) {
+        ledger_fail(125, 0, "the program ran more distinct code than the engine can record");
+    }
+    size_t size = array->mapped != 0 ? array->mapped : FIRST_SIZE;
+    while (size < bytes) {
+        size += size < HUGE_PAGE ? size : HUGE_PAGE;
+    }
+    long result = 0;
+    if (array->rows == NULL) {
+        array->rows = array_next_address();
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+        result = sys(SYS_mmap, array->rows, size, PROT_READ | PROT_WRITE, flags, -1);
+    } else {
+        result = sys(SYS_mremap, array->rows, array->mapped, size);
+    }
+    if (result != (long)array->rows) {
+        out_of_memory(result);
+    }
+    if (size > HUGE_PAGE && array->mapped <= HUGE_PAGE) {
+        sys(SYS_madvise, array->rows, size, MADV_HUGEPAGE);
+    }
+    array->mapped = size;
+}
+
+void *allocate_pages(size_t bytes) {
+    long result = sys(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    if (sys_failed(result)) {
+        out_of_memory(result);
+    }
+    if (bytes >= HUGE_PAGE) {
+        sys(SYS_madvise, result, bytes, MADV_HUGEPAGE);
+    }
+    return (void *)result;
+}
+
+void free_pages(void *pages, size_t bytes) {
+    if (pages != NULL) {
+        sys(SYS_munmap, pages, bytes);
+    }
+}

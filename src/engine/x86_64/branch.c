@@ -1,0 +1,157 @@
+#include "engine/x86_64/branch.h"
+
+#include "engine/x86_64/count.h"
+#include "engine/x86_64/lookup.h"
+#include "engine/x86_64/operand.h"
+#include "engine/x86_64/switch.h"
+
+/* The program's stack gets the program's address, in one instruction so that a fault leaves nothing half done. */
+static void emit_push_return_address(struct code *code, const struct instruction *call) {
+    uint64_t address = instruction_end(call);
+    if (fits_int32((int64_t)address)) {
+        emit_push_int32(code, (int32_t)address);
+    } else {
+        emit_push_literal(code, cache_literal(address));
+    }
+}
+
+static int32_t bytes_popped(const struct instruction *ret) {
+    return (int32_t)sizeof(uint64_t) + (uint16_t)instruction_immediate(ret);
+}
+
+static void emit_link(struct builder *builder, unsigned count, bool taken) {
+    mark_place(builder, taken ? AT_TARGET : AT_INSTRUCTION, count);
+    builder_jump_to_exit(builder, ALWAYS, EXIT_LINK, taken);
+}
+
+static enum condition condition_for(const struct instruction *branch, bool taken) {
+    return (branch->form.opcode & 0x0f) ^ !taken;
+}
+
+/*        loop  taken
+ *        jmp   next
+ * taken: jmp   target */
+static void emit_loop(struct builder *builder, const struct instruction *last, unsigned count) {
+    if (last->form.traits & TRAIT_ADDRESS_32) {
+        emit_byte(&builder->code, PREFIX_ADDRESS_32);
+    }
+    uint8_t *taken = emit_short_jump(&builder->code, last->form.opcode, NULL);
+    emit_link(builder, count, false);
+    land_short_jump(&builder->code, taken);
+    emit_link(builder, count, true);
+}
+
+void branch_emit_indirect(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter) {
+    struct code *code = &builder->code;
+    if (counter != NONE) {
+        count_in_register(builder, counter, RCX);
+    }
+    if (last->form.kind != FORM_RETURN) {
+        if (counter != NONE && (instruction_registers(last) & 1 << RCX)) {
+            emit_load_slot(code, RCX, SLOT_SPILL(RCX));
+        }
+        operand_emit_target(builder, last);
+    } else if (last->form.immediate_size == 0) {
+        emit_pop_rcx(code);
+    } else {
+        emit_load(code, RCX, RSP, 0);
+        emit_lea(code, RSP, RSP, bytes_popped(last));
+    }
+    if (last->form.kind == FORM_INDIRECT_CALL) {
+        emit_push_return_address(code, last);
+    }
+    mark_place(builder, AT_RCX, count);
+    lookup_emit_branch(builder);
+}
+
+void branch_emit_final(struct builder *builder, const struct instruction *last, unsigned count, bool likely_taken) {
+    if (last->form.kind < FORM_JUMP) {
+        emit_link(builder, count, false);
+        return;
+    }
+    mark_copy(builder, count - 1);
+    switch (last->form.kind) {
+    case FORM_CALL:
+        emit_push_return_address(&builder->code, last);
+        emit_link(builder, count, true);
+        break;
+    case FORM_JUMP:
+        builder_jump_to_exit(builder, ALWAYS, EXIT_LINK, true);
+        break;
+    case FORM_CONDITIONAL:
+        builder_jump_to_exit(builder, condition_for(last, likely_taken), EXIT_LINK, likely_taken);
+        emit_link(builder, count, !likely_taken);
+        break;
+    case FORM_LOOP:
+        emit_loop(builder, last, count);
+        break;
+    case FORM_XBEGIN:
+        builder_exit(builder, emit_xbegin(&builder->code), EXIT_LINK, true);
+        emit_link(builder, count, false);
+        break;
+    default:
+        builder->state.place = AT_INSTRUCTION;
+        builder->state.instruction = count - 1;
+        spill(builder, RCX);
+        branch_emit_indirect(builder, last, count, NONE);
+    }
+}
+
+/*      mov   gs:[SPILL], rcx
+ *      mov   rcx, TARGET
+ *      lea   rcx, [rcx - next]
+ *      jrcxz hit
+ *      jmp   miss
+ * hit: mov   rcx, gs:[SPILL]
+ *
+ * An address too large for `lea` is loaded into a second register. */
+static void emit_guard(struct builder *builder, const struct instruction *last, uint64_t next) {
+    struct code *code = &builder->code;
+    spill(builder, RCX);
+    if (last->form.kind == FORM_RETURN) {
+        emit_load(code, RCX, RSP, 0);
+    } else {
+        operand_emit_target(builder, last);
+    }
+    if (next <= INT32_MAX) {
+        emit_lea(code, RCX, RCX, -(int32_t)next);
+    } else {
+        spill(builder, R11);
+        emit_mov_constant(code, R11, -next);
+        emit_lea_sum(code, RCX, R11);
+        restore(builder, R11);
+    }
+    uint8_t *hit = emit_short_jump(code, JUMP_IF_RCX_ZERO, NULL);
+    builder_jump_to_exit(builder, ALWAYS, EXIT_MISS, false);
+    land_short_jump(code, hit);
+    restore(builder, RCX);
+}
+
+void branch_emit_inner(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next) {
+    enum form_kind kind = last->form.kind;
+    if (kind <= FORM_JUMP) {
+        return;
+    }
+    if (form_is_indirect(&last->form)) {
+        mark_place(builder, AT_INSTRUCTION, count - 1);
+        emit_guard(builder, last, next);
+    } else {
+        mark_copy(builder, count - 1);
+    }
+    if (kind == FORM_CONDITIONAL) {
+        bool leaves_taken = next == instruction_end(last);
+        builder_jump_to_exit(builder, condition_for(last, leaves_taken), EXIT_SIDE, leaves_taken);
+    } else if (kind == FORM_CALL || kind == FORM_INDIRECT_CALL) {
+        emit_push_return_address(&builder->code, last);
+    } else if (kind == FORM_RETURN) {
+        emit_lea(&builder->code, RSP, RSP, bytes_popped(last));
+    }
+}
+
+/* The call itself is made outside the cache, so that a blocked thread never holds up a flush. */
+void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block) {
+    mark_place(builder, AT_INSTRUCTION, 0);
+    emit_set_slot_32(&builder->code, SLOT_SYSCALL_BLOCK, block);
+    emit_set_slot(&builder->code, SLOT_TARGET, instruction_end(last));
+    emit_far_jump(&builder->code, switch_syscall);
+}

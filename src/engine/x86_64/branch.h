@@ -1,0 +1,19 @@
+/* The last instruction of a block. `count` is how many instructions the block has. */
+#pragma once
+
+#include "engine/x86_64/builder.h"
+
+/* At the end of a piece. `likely_taken` picks the side of a conditional branch that needs only one jump. */
+void branch_emit_final(struct builder *builder, const struct instruction *last, unsigned count, bool likely_taken);
+
+/* An indirect one, when rcx is spilled already. Counts a run on the way unless `counter` is NONE. */
+void branch_emit_indirect(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter);
+
+/* Inside a trace that goes on at `next`. Whatever would go elsewhere takes an exit. */
+void branch_emit_inner(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);
+
+void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block);
+
+static inline bool form_is_indirect(const struct form *form) {
+    return form->kind >= FORM_INDIRECT_JUMP && form->kind <= FORM_RETURN;
+}

@@ -1,0 +1,309 @@
+/* The host instructions that translated code is made of. Only `inc`, `cmp`, `add` and `sahf` change the flags. */
+#pragma once
+
+#include "engine/x86_64/cpu.h"
+#include "engine/x86_64/slots.h"
+
+struct code {
+    uint8_t *at;
+};
+
+/* The low four bits of a conditional jump's opcode. Flipping the lowest gives the opposite. */
+enum condition { IF_BELOW = 2, IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, ALWAYS = 16 };
+
+enum { JUMP_SIZE = 5, STUB_SIZE = 17 };
+enum { REX = 0x40, REX_W = 0x48, PREFIX_FS = 0x64, PREFIX_GS = 0x65, PREFIX_ADDRESS_32 = 0x67 };
+
+typedef int32_t __attribute__((aligned(1))) loose_int32;
+
+static inline bool fits_int32(int64_t value) {
+    return value == (int32_t)value;
+}
+
+static inline void emit_byte(struct code *code, unsigned byte) {
+    *code->at++ = byte;
+}
+
+static inline void emit_int32(struct code *code, int64_t value) {
+    *(loose_int32 *)code->at = (int32_t)value;
+    code->at += 4;
+}
+
+static inline void emit_int64(struct code *code, uint64_t value) {
+    emit_int32(code, (int64_t)value);
+    emit_int32(code, (int64_t)(value >> 32));
+}
+
+/* Copies one instruction. It may read and write up to 16 bytes. */
+static inline void emit_bytes(struct code *code, const uint8_t *bytes, unsigned size) {
+    __builtin_memcpy(code->at, bytes, 16);
+    code->at += size;
+}
+
+static inline void emit_modrm(struct code *code, unsigned mode, unsigned reg, unsigned rm) {
+    emit_byte(code, mode << 6 | (reg & 7) << 3 | (rm & 7));
+}
+
+static inline void emit_rex(struct code *code, bool wide, unsigned reg, unsigned index, unsigned base) {
+    unsigned rex = (wide ? REX_W : REX) | (reg >> 3) << 2 | (index >> 3) << 1 | base >> 3;
+    if (rex != REX) {
+        emit_byte(code, rex);
+    }
+}
+
+/* OPCODE reg, gs:[offset] */
+static inline void emit_on_slot(struct code *code, bool wide, unsigned opcode, unsigned reg, int64_t offset) {
+    emit_byte(code, PREFIX_GS);
+    emit_rex(code, wide, reg, 0, 0);
+    emit_byte(code, opcode);
+    emit_modrm(code, 0, reg, RSP);
+    emit_modrm(code, 0, RSP, RBP); /* as a SIB byte: no index, no base */
+    emit_int32(code, offset);
+}
+
+/* OPCODE reg, [base + offset] */
+static inline void emit_on_memory(struct code *code, bool wide, unsigned opcode, unsigned reg, enum reg base,
+                                  int32_t offset) {
+    bool small = offset == (int8_t)offset;
+    emit_rex(code, wide, reg, 0, base);
+    emit_byte(code, opcode);
+    emit_modrm(code, small ? 1 : 2, reg, base);
+    if ((base & 7) == RSP) {
+        emit_modrm(code, 0, RSP, RSP);
+    }
+    if (small) {
+        emit_byte(code, offset);
+    } else {
+        emit_int32(code, offset);
+    }
+}
+
+/* OPCODE reg, [rip + ...] */
+static inline void emit_on_literal(struct code *code, unsigned opcode, unsigned reg, const void *literal) {
+    emit_byte(code, opcode);
+    emit_modrm(code, 0, reg, RBP);
+    emit_int32(code, (const uint8_t *)literal - (code->at + 4));
+}
+
+static inline void emit_load_slot(struct code *code, enum reg reg, int64_t offset) {
+    emit_on_slot(code, true, 0x8b, reg, offset);
+}
+
+static inline void emit_load_slot_32(struct code *code, enum reg reg, int64_t offset) {
+    emit_on_slot(code, false, 0x8b, reg, offset);
+}
+
+static inline void emit_store_slot(struct code *code, int64_t offset, enum reg reg) {
+    emit_on_slot(code, true, 0x89, reg, offset);
+}
+
+static inline void emit_set_slot_32(struct code *code, int64_t offset, uint32_t value) {
+    emit_on_slot(code, false, 0xc7, 0, offset);
+    emit_int32(code, value);
+}
+
+static inline void emit_set_slot(struct code *code, int64_t offset, uint64_t value) {
+    if (fits_int32((int64_t)value)) {
+        emit_on_slot(code, true, 0xc7, 0, offset);
+        emit_int32(code, (int64_t)value);
+    } else {
+        emit_set_slot_32(code, offset, value);
+        emit_set_slot_32(code, offset + 4, value >> 32);
+    }
+}
+
+static inline void emit_inc_slot(struct code *code, int64_t offset) {
+    emit_on_slot(code, true, 0xff, 0, offset);
+}
+
+static inline void emit_inc_slot_byte(struct code *code, int64_t offset) {
+    emit_on_slot(code, false, 0xfe, 0, offset);
+}
+
+static inline void emit_cmp_slot(struct code *code, enum reg reg, int64_t offset) {
+    emit_on_slot(code, true, 0x3b, reg, offset);
+}
+
+static inline void emit_load(struct code *code, enum reg reg, enum reg base, int32_t offset) {
+    emit_on_memory(code, true, 0x8b, reg, base, offset);
+}
+
+static inline void emit_load_32(struct code *code, enum reg reg, enum reg base, int32_t offset) {
+    emit_on_memory(code, false, 0x8b, reg, base, offset);
+}
+
+static inline void emit_store(struct code *code, enum reg base, int32_t offset, enum reg reg) {
+    emit_on_memory(code, true, 0x89, reg, base, offset);
+}
+
+static inline void emit_lea(struct code *code, enum reg reg, enum reg base, int32_t offset) {
+    emit_on_memory(code, true, 0x8d, reg, base, offset);
+}
+
+static inline void emit_lea_32(struct code *code, enum reg reg, enum reg base, int32_t offset) {
+    emit_on_memory(code, false, 0x8d, reg, base, offset);
+}
+
+/* lea reg, [reg + index] */
+static inline void emit_lea_sum(struct code *code, enum reg reg, enum reg index) {
+    emit_rex(code, true, reg, index, reg);
+    emit_byte(code, 0x8d);
+    emit_modrm(code, 1, reg, RSP);
+    emit_modrm(code, 0, index, reg);
+    emit_byte(code, 0);
+}
+
+/* cmp of 1, 4 or 8 bytes at [base + offset] with a constant */
+static inline void emit_cmp_memory(struct code *code, unsigned size, enum reg base, int32_t offset, int32_t value) {
+    emit_on_memory(code, size == 8, size == 1 ? 0x80 : 0x81, 7, base, offset);
+    if (size == 1) {
+        emit_byte(code, value);
+    } else {
+        emit_int32(code, value);
+    }
+}
+
+static inline void emit_mov_constant(struct code *code, enum reg reg, uint64_t value) {
+    bool wide = value > UINT32_MAX;
+    emit_rex(code, wide, 0, 0, reg);
+    emit_byte(code, 0xb8 | (reg & 7));
+    if (wide) {
+        emit_int64(code, value);
+    } else {
+        emit_int32(code, (int64_t)value);
+    }
+}
+
+static inline void emit_not(struct code *code, enum reg reg) {
+    emit_rex(code, true, 0, 0, reg);
+    emit_byte(code, 0xf7);
+    emit_modrm(code, 3, 2, reg);
+}
+
+/* movzx ecx, cl or movzx ecx, cx */
+static inline void emit_movzx_rcx(struct code *code, unsigned size) {
+    emit_byte(code, 0x0f);
+    emit_byte(code, size == 1 ? 0xb6 : 0xb7);
+    emit_modrm(code, 3, RCX, RCX);
+}
+
+static inline void emit_push_int32(struct code *code, int32_t value) {
+    emit_byte(code, 0x68);
+    emit_int32(code, value);
+}
+
+static inline void emit_push_literal(struct code *code, const uint64_t *literal) {
+    emit_on_literal(code, 0xff, 6, literal);
+}
+
+static inline void emit_pop_rcx(struct code *code) {
+    emit_byte(code, 0x58 | RCX);
+}
+
+static inline void emit_gs_base(struct code *code, unsigned operation, enum reg reg) {
+    emit_byte(code, 0xf3);
+    emit_rex(code, true, 0, 0, reg);
+    emit_byte(code, 0x0f);
+    emit_byte(code, 0xae);
+    emit_modrm(code, 3, operation, reg);
+}
+
+static inline void emit_rdgsbase(struct code *code, enum reg reg) {
+    emit_gs_base(code, 1, reg);
+}
+
+static inline void emit_wrgsbase(struct code *code, enum reg reg) {
+    emit_gs_base(code, 3, reg);
+}
+
+/* lahf; seto al */
+static inline void emit_flags_to_ax(struct code *code) {
+    emit_byte(code, 0x9f);
+    emit_byte(code, 0x0f);
+    emit_byte(code, 0x90);
+    emit_modrm(code, 3, 0, RAX);
+}
+
+/* add al, 0x7f: overflows if al is 1, and leaves it with the top bit set in that case alone */
+static inline void emit_overflow_from_al(struct code *code) {
+    emit_byte(code, 0x04);
+    emit_byte(code, 0x7f);
+}
+
+static inline void emit_sahf(struct code *code) {
+    emit_byte(code, 0x9e);
+}
+
+/* Another thread may run a jump while it is patched, which is safe if its displacement lies within one cache line.
+ * Idle prefixes move it there without adding an instruction. */
+static inline void emit_patch_padding(struct code *code, unsigned opcode_size) {
+    while (((uintptr_t)code->at + opcode_size) % 64 > 60) {
+        emit_byte(code, 0x2e);
+    }
+}
+
+/* A jump that can be patched. It is named by its `site`, the address just past it. */
+static inline uint8_t *emit_jump(struct code *code, enum condition condition, const void *target) {
+    emit_patch_padding(code, condition == ALWAYS ? 1 : 2);
+    if (condition == ALWAYS) {
+        emit_byte(code, 0xe9);
+    } else {
+        emit_byte(code, 0x0f);
+        emit_byte(code, 0x80 | condition);
+    }
+    emit_int32(code, (const uint8_t *)target - (code->at + 4));
+    return code->at;
+}
+
+static inline uint8_t *emit_xbegin(struct code *code) {
+    emit_patch_padding(code, 2);
+    emit_byte(code, 0xc7);
+    emit_byte(code, 0xf8);
+    emit_int32(code, 0);
+    return code->at;
+}
+
+static inline void patch_jump(uint8_t *site, const void *target) {
+    *(volatile loose_int32 *)(site - 4) = (int32_t)((const uint8_t *)target - site);
+}
+
+static inline uint8_t *jump_target(uint8_t *site) {
+    return site + *(loose_int32 *)(site - 4);
+}
+
+enum short_jump { JUMP_LOOP = 0xe2, JUMP_IF_RCX_ZERO = 0xe3, JUMP_SHORT = 0xeb };
+
+/* For a jump forward, pass NULL and call land_short_jump with the result. */
+static inline uint8_t *emit_short_jump(struct code *code, unsigned opcode, const uint8_t *target) {
+    emit_byte(code, opcode);
+    emit_byte(code, target != NULL ? target - (code->at + 1) : 0);
+    return code->at;
+}
+
+static inline void land_short_jump(struct code *code, uint8_t *site) {
+    site[-1] = code->at - site;
+}
+
+static inline void emit_jump_through_literal(struct code *code, const void *literal) {
+    emit_on_literal(code, 0xff, 4, literal);
+}
+
+static inline void emit_far_jump(struct code *code, const void *target) {
+    emit_jump_through_literal(code, code->at + 6);
+    emit_int64(code, (uintptr_t)target);
+}
+
+/* jmp [table + rcx * 8] */
+static inline void emit_jump_through_table(struct code *code, int32_t table) {
+    emit_byte(code, 0xff);
+    emit_modrm(code, 0, 4, RSP);
+    emit_modrm(code, 3, RCX, RBP);
+    emit_int32(code, table);
+}
+
+/* mov dword gs:[SLOT_EXIT], exit; jmp enter */
+static inline void emit_stub(struct code *code, uint32_t exit, const uint8_t *enter) {
+    emit_set_slot_32(code, SLOT_EXIT, exit);
+    emit_byte(code, 0xe9);
+    emit_int32(code, enter - (code->at + 4));
+}

@@ -1,0 +1,111 @@
+#include "engine/x86_64/recover.h"
+
+#include "engine/block.h"
+#include "engine/cache.h"
+#include "engine/path.h"
+#include "engine/x86_64/switch.h"
+
+static bool in_syscall_routine(uint64_t address) {
+    return address >= (uintptr_t)switch_syscall && address < (uintptr_t)switch_syscall_end;
+}
+
+bool recover_covers(uint64_t address) {
+    return cache_holds_piece(address) || in_syscall_routine(address);
+}
+
+void recover_before_syscall(struct thread *thread) {
+    uint32_t block = thread->bank->syscall_block;
+    thread->registers.pc = block_row(block)->address;
+    path_count(thread->bank->counters, path_extend(NONE, block), 1, -1);
+}
+
+static void recover_in_syscall_routine(struct thread *thread, uint64_t address) {
+    uint64_t *rcx = &thread->registers.r[RCX];
+    bool made = address >= (uintptr_t)switch_syscall_returned;
+    if (made || (address == (uintptr_t)switch_syscall_instruction && *rcx == (uintptr_t)switch_syscall_returned)) {
+        *rcx = thread->registers.pc = thread->bank->target;
+    } else if (address >= (uintptr_t)switch_syscall_spilled) {
+        *rcx = thread->bank->spill[RCX];
+    }
+    if (!made) {
+        recover_before_syscall(thread);
+    }
+}
+
+/* Which instruction of a block lies `offset` bytes into a copy that starts with instruction `first`. */
+static unsigned instruction_in_copy(uint32_t block, unsigned first, unsigned offset) {
+    const struct counts_block *row = block_row(block);
+    const uint8_t *shapes = block_shapes(row);
+    for (; offset > 0 && first < row->instructions; first++) {
+        offset -= shapes[first] & SHAPE_LENGTH;
+    }
+    return first;
+}
+
+static uint64_t next_pc(const struct thread *thread, enum place place, uint32_t block, unsigned done) {
+    if (place == AT_TARGET) {
+        struct instruction last = block_last_instruction(block);
+        return instruction_target(&last);
+    }
+    if (place == AT_RCX) {
+        return thread->registers.r[RCX];
+    }
+    return place == AT_SLOT ? thread->bank->target : block_instruction_address(block, done);
+}
+
+static void restore_registers(struct thread *thread, const struct mark *mark) {
+    struct registers *registers = &thread->registers;
+    if (mark->flags & MARK_FLAGS_IN_AX) {
+        uint8_t al = registers->r[RAX];
+        bool overflow = al == 1 || al == 0x80;
+        registers->flags &= ~(uint64_t)FLAGS_STATUS;
+        registers->flags |= (registers->r[RAX] >> 8 & FLAGS_LOW_STATUS) | (overflow ? FLAG_OVERFLOW : 0);
+    }
+    for (unsigned spilled = mark->spilled; spilled != 0; spilled &= spilled - 1) {
+        registers->r[__builtin_ctz(spilled)] = thread->bank->spill[__builtin_ctz(spilled)];
+    }
+    if (mark->flags & MARK_GS_SWAPPED) {
+        cpu_set_gs((uintptr_t)thread->bank->counters);
+    }
+}
+
+static void take_back_iterations(struct thread *thread, uint32_t block, unsigned index) {
+    struct instruction instructions[MAX_BLOCK_INSTRUCTIONS];
+    block_decode(block, instructions);
+    uint64_t left = thread->registers.r[RCX];
+    left = instructions[index].form.traits & TRAIT_ADDRESS_32 ? (uint32_t)left : left;
+    thread->bank->counters[path_special_counter(path_extend(NONE, block), index + 1, COUNTS_REP_ITERATIONS)] -= left;
+}
+
+enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uint32_t *block_found) {
+    if (in_syscall_routine(address)) {
+        recover_in_syscall_routine(thread, address);
+        return RECOVERED;
+    }
+    const struct piece *piece = NULL;
+    const struct mark *mark = cache_find_mark(address, &piece);
+    if (mark->place == ENTERING_ENGINE) {
+        return NEEDS_ENGINE;
+    }
+    if ((mark->flags & MARK_UNSETTLED) && !faulted) {
+        return NEEDS_STEP;
+    }
+    uint32_t path = piece->path;
+    for (unsigned i = 0; i < mark->depth; i++) {
+        path = path_row(path)->parent;
+    }
+    uint32_t block = *block_found = path_row(path)->block;
+    unsigned offset = cache_offset((const uint8_t *)address) - piece->start - mark->offset;
+    unsigned done = mark->place == IN_COPY ? instruction_in_copy(block, mark->instruction, offset) : mark->instruction;
+    thread->registers.pc = next_pc(thread, mark->place, block, done);
+    restore_registers(thread, mark);
+
+    if (mark->flags & (MARK_IN_REP | MARK_PAST_REP)) {
+        take_back_iterations(thread, block, mark->flags & MARK_IN_REP ? done : done - 1);
+    }
+    if (mark->flags & MARK_COUNTED) {
+        thread->bank->counters[path_counter(piece->path)]--;
+    }
+    path_count(thread->bank->counters, path, done, 1);
+    return mark->flags & MARK_FLAGS_IN_AX ? RECOVERED_IN_CHECK : RECOVERED;
+}

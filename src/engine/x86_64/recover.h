@@ -1,0 +1,23 @@
+/* From a place in translated code back to the program: its registers, its next instruction, and counts that cover
+ * exactly the instructions it has completed. */
+#pragma once
+
+#include "engine/thread.h"
+
+enum recovery {
+    RECOVERED,
+    RECOVERED_IN_CHECK, /* the same, in a comparison of the program's code bytes */
+    NEEDS_STEP,         /* nothing changed: try again after the next host instruction */
+    NEEDS_ENGINE,       /* nothing changed: the thread is in the engine, or bound to get there */
+};
+
+/* `thread->registers` are the host's at `address`. After a fault there is no stepping on, and none is needed.
+ * Sets *block_found to the block that the thread was in.
+ * The caller holds the engine's lock. */
+enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uint32_t *block_found);
+
+/* Whether recover might do something at `address`. Needs no lock. */
+bool recover_covers(uint64_t address);
+
+/* Takes back the thread's latest system call, which is to be made again. */
+void recover_before_syscall(struct thread *thread);

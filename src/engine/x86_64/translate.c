@@ -1,0 +1,275 @@
+#include "engine/x86_64/translate.h"
+
+#include "engine/block.h"
+#include "engine/linux/guest.h"
+#include "engine/path.h"
+#include "engine/x86_64/branch.h"
+#include "engine/x86_64/count.h"
+#include "engine/x86_64/lookup.h"
+#include "engine/x86_64/operand.h"
+
+#include <string.h>
+
+enum counting {
+    COUNT_AT_START, /* a sequence that is no part of a block's body does it */
+    COUNT_BEFORE_KILLER,
+    COUNT_COMPARING_AGAIN,
+    COUNT_IN_DEAD_REGISTER,
+    COUNT_IN_INDIRECT_BRANCH,
+    COUNT_WITH_SPILL,
+};
+
+/* How and where a piece counts its path. */
+struct count_plan {
+    enum counting how;
+    const struct instruction *before;
+    const struct instruction *comparison;
+    enum reg scratch;
+    uint32_t counter;
+    bool cold;
+};
+
+static const struct instruction *find_trait(const struct instruction *from, const struct instruction *end,
+                                            unsigned trait) {
+    for (; from < end; from++) {
+        if ((from->form.traits & (trait | TRAIT_GS | TRAIT_RIP_RELATIVE)) == trait) {
+            return from;
+        }
+    }
+    return NULL;
+}
+
+static unsigned registers_of(const struct instruction *instructions, unsigned count) {
+    unsigned registers = 0;
+    for (unsigned i = 0; i < count; i++) {
+        registers |= instruction_registers(&instructions[i]);
+    }
+    return registers;
+}
+
+/* Compares the program's bytes from instruction `index` up to the next store, which may change those after it:
+ *
+ *     (save the flags)
+ *     mov rcx, address
+ *     cmp dword [rcx + n], bytes      for every four bytes
+ *     jne stale
+ *     (restore the flags) */
+static void emit_check(struct builder *builder, const struct instruction *instructions, unsigned index,
+                       unsigned count) {
+    const struct instruction *first = &instructions[index];
+    const struct instruction *last = first;
+    while (last < &instructions[count - 1] && !(last->form.shape & SHAPE_STORE)) {
+        last++;
+    }
+    int32_t size = (int32_t)(instruction_end(last) - first->address);
+    int32_t step = size >= 4 ? 4 : 1;
+    mark_place(builder, AT_INSTRUCTION, index);
+    spill(builder, RCX);
+    builder_save_flags(builder);
+    emit_mov_constant(&builder->code, RCX, first->address);
+    uint8_t *stale = NULL;
+    for (int32_t offset = 0; offset < size; offset += step) {
+        offset = offset + step > size ? size - step : offset;
+        emit_cmp_memory(&builder->code, step, RCX, offset, *(const loose_int32 *)(first->bytes + offset));
+        if (stale == NULL) {
+            stale = builder_jump_to_exit(builder, IF_NOT_ZERO, EXIT_STALE, false);
+        } else {
+            emit_jump(&builder->code, IF_NOT_ZERO, stale);
+        }
+    }
+    builder_restore_flags(builder);
+    restore(builder, RCX);
+}
+
+/* Counts before the block's instruction number `index`. True if the instruction has been written too. */
+static bool emit_count(struct builder *builder, const struct count_plan *plan, unsigned index) {
+    if (plan->how == COUNT_BEFORE_KILLER) {
+        count_before_killer(builder, plan->counter, plan->before, index, plan->cold);
+        return true;
+    }
+    mark_place(builder, AT_INSTRUCTION, index);
+    if (plan->how == COUNT_COMPARING_AGAIN) {
+        count_and_compare_again(builder, plan->counter, plan->comparison);
+    } else if (plan->how == COUNT_WITH_SPILL) {
+        count_with_spill(builder, plan->counter, plan->scratch);
+    } else {
+        mark_flags(builder, MARK_UNSETTLED, 0);
+        count_in_register(builder, plan->counter, plan->scratch);
+        emit_bytes(&builder->code, plan->before->bytes, form_length(&plan->before->form));
+        builder->state.flags &= ~MARK_UNSETTLED;
+        return true;
+    }
+    return false;
+}
+
+/* Everything of a block but its branch. */
+static void emit_body(struct builder *builder, uint32_t block, const struct instruction *instructions,
+                      const struct count_plan *plan) {
+    unsigned count = block_row(block)->instructions;
+    bool checked = plan->cold && (block_get(block)->flags & (BLOCK_VOLATILE | BLOCK_HIDDEN)) == BLOCK_VOLATILE;
+    builder->copy_end = NULL;
+    for (unsigned i = 0; i < count; i++) {
+        const struct instruction *instruction = &instructions[i];
+        if (checked && (i == 0 || (instructions[i - 1].form.shape & SHAPE_STORE))) {
+            emit_check(builder, instructions, i, count);
+        }
+        if (instruction == plan->before && emit_count(builder, plan, i)) {
+            continue;
+        }
+        if (instruction->form.kind < FORM_JUMP) {
+            operand_emit_instruction(builder, instruction, block, i);
+        }
+    }
+}
+
+void translate_block(uint32_t block) {
+    struct instruction instructions[MAX_BLOCK_INSTRUCTIONS];
+    unsigned count = block_decode(block, instructions);
+    const struct instruction *last = &instructions[count - 1];
+    uint32_t path = path_extend(NONE, block);
+    struct count_plan plan = {.counter = path_counter(path), .cold = true};
+    if (ledger.settings.trace_threshold % 256 == 0) {
+        plan.before = find_trait(instructions, last + 1, TRAIT_KILLS_FLAGS);
+        plan.how = plan.before != NULL ? COUNT_BEFORE_KILLER : COUNT_AT_START;
+    }
+    bool syscall = last->form.kind == FORM_SYSCALL;
+    struct builder builder = builder_begin(STREAM_COLD, path, 1);
+    uint8_t *hot = plan.how == COUNT_AT_START && !syscall ? count_emit_hot_exit(&builder) : NULL;
+    block_get(block)->code.cold = cache_offset(builder.code.at);
+    mark_place(&builder, AT_INSTRUCTION, 0);
+    if (hot != NULL) {
+        count_and_test_heat(&builder, plan.counter, hot);
+    } else if (syscall) {
+        count_with_spill(&builder, plan.counter, RCX);
+    }
+    emit_body(&builder, block, instructions, &plan);
+    if (syscall) {
+        branch_emit_syscall(&builder, last, block);
+    } else {
+        branch_emit_final(&builder, last, count, true);
+    }
+    builder_end(&builder);
+}
+
+/* Finds the cheapest place to count between a trace's last exit and its end. */
+static struct count_plan plan_count(const struct instruction *instructions, unsigned count) {
+    const struct instruction *end = instructions + count;
+    const struct instruction *tail = end - 1;
+    while (tail > instructions && tail[-1].form.kind != FORM_CONDITIONAL && !form_is_indirect(&tail[-1].form)) {
+        tail--;
+    }
+    const struct instruction *found = find_trait(tail, end, TRAIT_KILLS_FLAGS);
+    if (found != NULL) {
+        return (struct count_plan){COUNT_BEFORE_KILLER, .before = found};
+    }
+    found = count_find_comparison(instructions, tail - instructions);
+    if (found != NULL) {
+        return (struct count_plan){COUNT_COMPARING_AGAIN, .before = tail, .comparison = found};
+    }
+    if (form_is_indirect(&end[-1].form)) {
+        return (struct count_plan){.how = COUNT_IN_INDIRECT_BRANCH};
+    }
+    found = find_trait(tail, end, TRAIT_KILLS_WRITTEN);
+    if (found != NULL) {
+        return (struct count_plan){COUNT_IN_DEAD_REGISTER, .before = found,
+                                   .scratch = __builtin_ctz(found->form.written)};
+    }
+    return (struct count_plan){COUNT_WITH_SPILL, .before = tail,
+                               .scratch = free_register(registers_of(instructions, count))};
+}
+
+static void emit_trace_end(struct builder *builder, const struct trace *trace, const struct instruction *last,
+                           const struct count_plan *plan) {
+    unsigned count = block_row(trace->blocks[trace->length - 1])->instructions;
+    if (plan->how == COUNT_IN_INDIRECT_BRANCH) {
+        mark_place(builder, AT_INSTRUCTION, count - 1);
+        spill(builder, RCX);
+        branch_emit_indirect(builder, last, count, plan->counter);
+    } else {
+        branch_emit_final(builder, last, count, trace->likely_next != instruction_end(last));
+    }
+}
+
+void translate_trace(const struct trace *trace) {
+    static struct instruction instructions[MAX_TRACE_INSTRUCTIONS];
+    uint32_t paths[MAX_TRACE_BLOCKS];
+    uint32_t path = NONE;
+    unsigned total = 0;
+    for (unsigned i = 0; i < trace->length; i++) {
+        total += block_decode(trace->blocks[i], &instructions[total]);
+        path = paths[i] = path_extend(path, trace->blocks[i]);
+    }
+    struct count_plan plan = plan_count(instructions, total);
+    plan.counter = path_counter(path);
+
+    uint32_t head = trace->blocks[0];
+    bool indirect = block_get(head)->flags & BLOCK_INDIRECT;
+    struct builder builder = builder_begin(STREAM_HOT, path, block_get(head)->flags & BLOCK_LOOP ? 32 : 16);
+    builder.state.depth = trace->length - 1;
+    uint8_t *lookup = indirect ? lookup_emit_entry(&builder, block_row(head)->address) : NULL;
+    const uint8_t *entry = builder.code.at;
+    const struct instruction *first = instructions;
+    for (unsigned i = 0; i < trace->length; i++) {
+        uint32_t block = trace->blocks[i];
+        unsigned count = block_row(block)->instructions;
+        builder.path = paths[i];
+        builder.state.depth = trace->length - 1 - i;
+        emit_body(&builder, block, first, &plan);
+        if (i + 1 < trace->length) {
+            branch_emit_inner(&builder, &first[count - 1], count, first[count].address);
+        } else {
+            emit_trace_end(&builder, trace, &first[count - 1], &plan);
+        }
+        cache_note_user(block, head);
+        first += count;
+    }
+    builder_end(&builder);
+    cache_install_trace(head, entry, lookup);
+}
+
+/* Decodes the last two blocks of a path. */
+static unsigned decode_path_end(uint32_t path, struct instruction instructions[2 * MAX_BLOCK_INSTRUCTIONS]) {
+    const struct counts_path *row = path_row(path);
+    unsigned count = row->parent != NONE ? block_decode(path_row(row->parent)->block, instructions) : 0;
+    return count + block_decode(row->block, instructions + count);
+}
+
+const uint8_t *translate_side_exit(uint32_t exit) {
+    struct exit row = *cache_exit(exit);
+    uint8_t *site = cache.base + row.site;
+    if (cache_holds_piece((uintptr_t)jump_target(site))) { /* another thread came first */
+        return jump_target(site);
+    }
+    struct instruction instructions[2 * MAX_BLOCK_INSTRUCTIONS];
+    unsigned total = decode_path_end(row.path, instructions);
+    unsigned count = block_row(path_row(row.path)->block)->instructions;
+    uint32_t counter = path_counter(row.path);
+    struct builder builder = builder_begin(STREAM_HOT, row.path, 1);
+    if (row.kind == EXIT_MISS) {
+        builder.state.spilled = 1 << RCX;
+        mark_place(&builder, AT_INSTRUCTION, count - 1);
+        branch_emit_indirect(&builder, &instructions[total - 1], count, counter);
+    } else {
+        const struct instruction *comparison = count_find_comparison(instructions, total);
+        mark_place(&builder, row.taken ? AT_TARGET : AT_INSTRUCTION, count);
+        if (comparison != NULL) {
+            count_and_compare_again(&builder, counter, comparison);
+        } else {
+            count_with_spill(&builder, counter, free_register(registers_of(instructions, total)));
+        }
+        builder_jump_to_exit(&builder, ALWAYS, EXIT_LINK, row.taken);
+    }
+    builder_end(&builder);
+    patch_jump(site, builder.start);
+    return builder.start;
+}
+
+const uint8_t *translate_probe(uint64_t address) {
+    struct builder builder = builder_begin(STREAM_COLD, NONE, 1);
+    memset(builder.code.at, 0, MAX_INSTRUCTION + 1);
+    for (unsigned i = 0; i < MAX_INSTRUCTION && guest_read_code(builder.code.at + i, address + i, 1); i++) {
+    }
+    builder.code.at += MAX_INSTRUCTION + 1;
+    builder_end(&builder);
+    return builder.start;
+}
