@@ -3,7 +3,11 @@
 /* In the order of `tally --help`. */
 #define COMMANDS(X) \
     X(count)        \
+    X(compare)      \
+    X(diff)         \
     X(report)       \
+    X(annotate)     \
+    X(merge)        \
     X(probes)       \
     X(handlers)     \
     X(ir)           \

@@ -4,6 +4,7 @@
 #include "profile/store.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #define FIELD(name) offsetof(struct outputs, name)
 
@@ -11,11 +12,11 @@ static bool parse_view(void *field, const char *text, struct error *error) {
     return (*(const struct report_view **)field = report_find_view(text, error)) != NULL;
 }
 
-static bool parse_format(void *field, const char *text, struct error *error) {
+bool option_format(void *field, const char *text, struct error *error) {
     return (*(const struct report_format **)field = report_find_format(text, error)) != NULL;
 }
 
-static bool parse_top(void *field, const char *text, struct error *error) {
+bool option_top(void *field, const char *text, struct error *error) {
     *(uint64_t *)field = UINT64_MAX;
     return strcmp(text, "all") == 0 || option_positive(field, text, error);
 }
@@ -39,8 +40,8 @@ const struct option_row view_options[] = {
     {"by", 0, "VIEW", "function, image, line, thread, process, region, mnemonic,\ngroup, opcode, call or context",
      parse_view, FIELD(report.view)},
     {"format", 0, "FORMAT", "text, markdown, csv or json; for one profile also\ncallgrind, pprof or folded",
-     parse_format, FIELD(report.format)},
-    {"top", 0, "N", "show N rows of each table, or all", parse_top, FIELD(report.top)},
+     option_format, FIELD(report.format)},
+    {"top", 0, "N", "show N rows of each table, or all", option_top, FIELD(report.top)},
     {"sort", 0, "KEY", "an event, name, inclusive or call_count", option_text, FIELD(report.sort)},
     {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(report.events)},
     {"only-image", 0, "GLOB", "keep only these images; each filter can be repeated", option_texts,
@@ -57,22 +58,52 @@ static bool is_stdout(const char *path) {
     return path != NULL && strcmp(path, "-") == 0;
 }
 
-bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
-    const char *paths[] = {outputs->profile_path, outputs->json_path};
-    outputs->stream = invocation->command->runs_program ? stderr : stdout;
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        if (paths[i] == NULL) {
-            continue;
-        }
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first;
+    struct stat second;
+    if (a == NULL || b == NULL) {
+        return false;
+    }
+    if (stat(a, &first) != 0 || stat(b, &second) != 0) {
+        return strcmp(a, b) == 0;
+    }
+    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool outputs_check_paths(const char *const *paths, size_t count, struct error *error) {
+    for (size_t i = 0; i < count; i++) {
         for (size_t earlier = 0; earlier < i; earlier++) {
-            if (paths[earlier] != NULL && strcmp(paths[earlier], paths[i]) == 0 && strcmp(paths[i], "/dev/null") != 0) {
+            if (is_same_file(paths[earlier], paths[i])) {
                 return fail(error, "two outputs would both be written to %s", paths[i]);
             }
         }
-        if (!output_check(paths[i], error)) {
+        if (paths[i] != NULL && !output_check(paths[i], error)) {
             return false;
         }
+    }
+    return true;
+}
+
+#define PATHS_OF(outputs) \
+    { (outputs)->profile_path, (outputs)->json_path }
+
+bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
+    const char *paths[] = PATHS_OF(outputs);
+    outputs->stream = invocation->command->runs_program ? stderr : stdout;
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
         outputs->quiet |= is_stdout(paths[i]) && outputs->stream == stdout;
+    }
+    return outputs_check_paths(paths, COUNT_OF(paths), error) &&
+           (!invocation->command->runs_program || invocation->count == 0 ||
+            strchr(invocation->arguments[0], '/') == NULL || outputs_spare(outputs, invocation->arguments[0], error));
+}
+
+bool outputs_spare(const struct outputs *outputs, const char *input, struct error *error) {
+    const char *paths[] = PATHS_OF(outputs);
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (is_same_file(paths[i], input)) {
+            return fail(error, "%s is both an input and an output; give the output another name", input);
+        }
     }
     return true;
 }
@@ -149,13 +180,27 @@ bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json
     return output_commit(&output, error);
 }
 
+bool outputs_limit_formats(struct outputs *outputs, struct error *error) {
+    const struct report_format *format = outputs->report.format;
+    if (format == NULL || format->write_document != NULL) {
+        return true;
+    }
+    if (format->write_profile != report_write_json) {
+        return fail(error, "--format %s is for one whole profile; use text, markdown, csv or json", format->name);
+    }
+    if (outputs->json_path != NULL && !is_stdout(outputs->json_path)) {
+        return fail(error, "give either --format json or --json FILE");
+    }
+    outputs->report.format = NULL;
+    outputs->json_path = "-";
+    outputs->quiet = true;
+    return true;
+}
+
 bool outputs_write_document(const struct outputs *outputs, const struct document *document, struct error *error) {
     const struct report_format *format = outputs->report.format;
     if (outputs->quiet) {
         return true;
-    }
-    if (format != NULL && format->write_document == NULL) {
-        return fail(error, "--format %s does not apply here; use text, markdown or csv, or --json", format->name);
     }
     (format != NULL ? format->write_document : document_write_text)(document, outputs->stream);
     return flush_report(outputs, error);

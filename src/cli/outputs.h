@@ -29,6 +29,9 @@ extern const struct option_row basic_output_options[];
 extern const struct option_row save_options[];
 extern const struct option_row view_options[];
 
+option_parser option_format; /* const struct report_format * */
+option_parser option_top;    /* uint64_t; also takes "all" */
+
 #define OUTPUT_OPTIONS(outputs)                         \
     {view_options, outputs}, {save_options, outputs}, { \
         basic_output_options, outputs                   \
@@ -36,6 +39,10 @@ extern const struct option_row view_options[];
 
 /* Call before any long run: checks that the paths can be written, and leaves no file. */
 bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error);
+/* The same for a list, in which NULL is no path; no two may be one file. */
+bool outputs_check_paths(const char *const *paths, size_t count, struct error *error);
+/* Fails if an output would replace this input. */
+bool outputs_spare(const struct outputs *outputs, const char *input, struct error *error);
 /* Whether any output wants costs by instruction. */
 bool outputs_need_instructions(const struct outputs *outputs);
 /* Saves the whole profile, then filters it and writes the JSON and the report. Frees the profile, and sets the exit
@@ -46,6 +53,9 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
 /* For a command that does not get as far as outputs_finish(). */
 void outputs_free(struct outputs *outputs);
 
+/* For a command that writes its own document and JSON, before outputs_prepare(): refuses the exports, and turns
+ * `--format json` into `--json -`. */
+bool outputs_limit_formats(struct outputs *outputs, struct error *error);
 /* For a command with JSON of its own: calls `write` if --json was given. */
 bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json *json, const void *subject),
                         const void *subject, struct error *error);

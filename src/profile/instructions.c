@@ -165,6 +165,31 @@ bool profile_read_instructions(const struct profile *profile, uint32_t function,
     return true;
 }
 
+bool profile_fail_instructions(const struct profile *profile, uint32_t function, struct error *error) {
+    return fail(error, "the profile is damaged: the instructions of %s cannot be read",
+                profile->functions[function].name);
+}
+
+void profile_compact_instructions(struct profile *profile, uint32_t function, struct instruction_list *list) {
+    if (profile_read_instructions(profile, function, list)) {
+        uint8_t *before = profile->functions[function].instructions.bytes;
+        profile->functions[function].instructions = (struct profile_packed){0};
+        for (size_t i = 0; i < arrlenu(list->rows); i++) {
+            profile_add_instruction(profile, function, &list->rows[i]);
+        }
+        arrfree(before);
+    }
+}
+
+const struct profile_instruction *instruction_list_first_line(const struct instruction_list *list) {
+    for (size_t i = 0; i < arrlenu(list->rows); i++) {
+        if (list->rows[i].line != 0) {
+            return &list->rows[i];
+        }
+    }
+    return NULL;
+}
+
 void instruction_list_free(struct instruction_list *list) {
     arrfree(list->rows);
     arrfree(list->costs);

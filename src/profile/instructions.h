@@ -4,6 +4,7 @@
  * docs/profiles.md gives the encoding. */
 #pragma once
 
+#include "base/error.h"
 #include "profile/profile.h"
 
 enum { PROFILE_MAX_CODE_SIZE = 15 };
@@ -30,4 +31,10 @@ struct instruction_list {
 
 /* Replaces the list with the function's instructions by address, each once. False if the packing is damaged. */
 bool profile_read_instructions(const struct profile *profile, uint32_t function, struct instruction_list *list);
+/* Says so, and returns false. */
+bool profile_fail_instructions(const struct profile *profile, uint32_t function, struct error *error);
+/* Packs the function's instructions again, each once. `list` is only room to work in. */
+void profile_compact_instructions(struct profile *profile, uint32_t function, struct instruction_list *list);
+/* The first that has a source line, or NULL. */
+const struct profile_instruction *instruction_list_first_line(const struct instruction_list *list);
 void instruction_list_free(struct instruction_list *list);

@@ -156,6 +156,12 @@ void profile_remark(struct profile *profile, enum profile_remark_kind kind, cons
     va_end(arguments);
 }
 
+void profile_copy_remarks(struct profile *profile, const struct profile *from, enum profile_remark_kind kind) {
+    for (size_t i = 0; i < arrlenu(from->remarks[kind]); i++) {
+        profile_remark(profile, kind, "%s", from->remarks[kind][i]);
+    }
+}
+
 void profile_incomplete(struct profile *profile, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -180,6 +186,10 @@ uint32_t profile_find_event(const struct profile *profile, const char *name) {
         }
     }
     return PROFILE_NONE;
+}
+
+bool profile_events_alike(const struct profile_event *a, const struct profile_event *b) {
+    return strcmp(a->name, b->name) == 0 && a->source == b->source && a->period == b->period;
 }
 
 uint64_t profile_event_spread(const struct profile_event *event) {

@@ -179,6 +179,7 @@ const char *profile_fact(const struct profile *profile, const char *key);
 /* Adds one line, unless the profile has it already. */
 void profile_remark(struct profile *profile, enum profile_remark_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+void profile_copy_remarks(struct profile *profile, const struct profile *from, enum profile_remark_kind kind);
 /* Marks the profile incomplete, with the reason as a warning. */
 void profile_incomplete(struct profile *profile, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
@@ -200,6 +201,8 @@ uint32_t profile_context(struct profile *profile, uint32_t parent, uint32_t func
 void profile_clear_groups(struct profile *profile);
 /* Or PROFILE_NONE. */
 uint32_t profile_find_event(const struct profile *profile, const char *name);
+/* Whether amounts of the two can be added or compared. */
+bool profile_events_alike(const struct profile_event *a, const struct profile_event *b);
 /* The largest of its runs less the smallest. */
 uint64_t profile_event_spread(const struct profile_event *event);
 /* A cost of zero. */

@@ -79,6 +79,7 @@ static bool filter(struct profile *profile, const struct selection *selection, s
     size_t cost_size = profile->row_events * sizeof(uint64_t);
     bool *selected = xcalloc(arrlenu(profile->functions), sizeof *selected);
     bool any = false;
+    bool all = true;
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         struct profile_function *function = &profile->functions[i];
         selected[i] = is_selected(profile, selection, function);
@@ -86,6 +87,7 @@ static bool filter(struct profile *profile, const struct selection *selection, s
             memset(function->cost, 0, cost_size);
             arrfree(function->instructions.bytes);
         }
+        all &= selected[i];
         any |= !profile_cost_is_zero(profile, function->cost);
     }
     for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
@@ -94,6 +96,9 @@ static bool filter(struct profile *profile, const struct selection *selection, s
         }
     }
     free(selected);
+    if (all && (selection->exclude_images != NULL || selection->exclude_functions != NULL)) {
+        profile_remark(profile, REMARK_WARNING, "nothing that ran matches the patterns to exclude");
+    }
     profile_sum_functions(profile);
     drop_unsplit(profile);
     return any || fail_empty(profile, error);

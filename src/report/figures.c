@@ -62,10 +62,23 @@ bool find_measured_event(const struct profile *profile, const char *name, uint32
     return false;
 }
 
-const char *event_title(const struct profile_event *event, struct arena *arena) {
-    return event->source == SOURCE_EXACT
-               ? event->name
-               : arena_format(arena, "%s (%s)", event->name, profile_source_names[event->source]);
+const char *figure_title(const struct figure *figure, const struct profile *profile) {
+    return figure->rate != NULL ? figure->rate->name : profile->events[figure->event].name;
+}
+
+void figure_add_cell(const struct figure *figure, const struct profile *profile, const uint64_t *cost,
+                     struct table *table) {
+    figure->rate != NULL ? table_percent(table, hit_rate_of(figure->rate, profile, cost), 1)
+                         : table_count(table, cost[figure->event]);
+}
+
+const char *figures_caveat(const struct figures *figures, const struct profile *profile) {
+    for (size_t i = 0; i < figures->count; i++) {
+        if (figures->columns[i].rate != NULL || profile->events[figures->columns[i].event].source == SOURCE_SIMULATED) {
+            return " Cache figures are simulated.";
+        }
+    }
+    return "";
 }
 
 static bool find_row_event(const struct profile *profile, const char *name, uint32_t *event, struct error *error) {
@@ -125,6 +138,9 @@ static bool choose_order(struct figures *figures, const struct profile *profile,
     for (size_t i = figures->count; i-- > 0;) {
         figures->lead = figures->columns[i].rate == NULL ? figures->columns[i].event : figures->lead;
     }
+    if (profile->row_events > 0) {
+        add_figure(figures, (struct figure){.event = figures->lead}); /* even if only rates were asked for */
+    }
     if (sort == NULL) {
         return true;
     }
@@ -157,4 +173,19 @@ bool figures_choose(struct figures *figures, const struct profile *profile, cons
         report_is_data(options) ? add_all(figures, profile) : add_usual(figures, profile);
     }
     return choose_order(figures, profile, options->sort, error);
+}
+
+bool figures_choose_events(struct figures *figures, const struct profile *profile, const struct report_options *options,
+                           struct error *error) {
+    if (!figures_choose(figures, profile, options, error)) {
+        return false;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < figures->count; i++) {
+        if (figures->columns[i].rate == NULL) {
+            figures->columns[kept++] = figures->columns[i];
+        }
+    }
+    figures->count = kept;
+    return true;
 }

@@ -29,10 +29,17 @@ struct figures {
     enum listing_order order;
 };
 
-/* Follows --events and --sort. Fails if they name what the profile's rows lack. */
+/* Follows --columns and --sort. Fails if they name what the profile's rows lack. */
 bool figures_choose(struct figures *figures, const struct profile *profile, const struct report_options *options,
                     struct error *error);
+/* The same without the hit rates. */
+bool figures_choose_events(struct figures *figures, const struct profile *profile, const struct report_options *options,
+                           struct error *error);
 /* Fails, naming the choices, unless the profile has a measured total of that event. */
 bool find_measured_event(const struct profile *profile, const char *name, uint32_t *event, struct error *error);
-/* An event's name, with its source unless it is exact. Lives as long as `arena`. */
-const char *event_title(const struct profile_event *event, struct arena *arena);
+
+const char *figure_title(const struct figure *figure, const struct profile *profile);
+void figure_add_cell(const struct figure *figure, const struct profile *profile, const uint64_t *cost,
+                     struct table *table);
+/* A sentence, after a space, if any of the figures is simulated; else "". */
+const char *figures_caveat(const struct figures *figures, const struct profile *profile);

@@ -64,6 +64,7 @@ static void fill_functions(const struct profile *profile, struct listing *listin
         }
         struct listing_row *row = listing_add(listing, function->name, function->cost);
         row->image = function->image;
+        row->function = i;
         row->labels[0] = profile->images[function->image].name;
         if (total != NULL) {
             row->inclusive = listing_cost(listing, profile, total->inclusive);
@@ -95,6 +96,7 @@ static void fill_calls(const struct profile *profile, struct listing *listing) {
         struct listing_row *row =
             listing_add(listing, callee->name, listing_cost(listing, profile, edge->total.inclusive));
         row->image = callee->image;
+        row->caller_image = caller->image;
         row->labels[CALL_CALLER] = caller->name;
         row->labels[CALL_CALLER_IMAGE] = profile->images[caller->image].name;
         row->labels[CALL_CALLEE_IMAGE] = profile->images[callee->image].name;
@@ -112,6 +114,34 @@ const struct listing_kind call_listing = {
                [CALL_CALLEE_IMAGE] = {"image", COLUMN_NAME, .is_data = true}},
     .when_empty = "run the program with --calls",
     .fill = fill_calls,
+};
+
+static void fill_contexts(const struct profile *profile, struct listing *listing) {
+    struct call_graph graph;
+    call_graph_build(&graph, profile);
+    listing->has_inclusive = true;
+    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        const struct profile_context *context = &profile->contexts[i];
+        const struct profile_function *function = &profile->functions[context->function];
+        struct listing_row *row = listing_add(listing, function->name, context->cost);
+        row->image = function->image;
+        row->labels[0] = profile->images[function->image].name;
+        row->numbers[CONTEXT_ID] = i + 1;
+        row->numbers[CONTEXT_PARENT] = context->parent != PROFILE_NONE ? context->parent + 1 : 0;
+        row->inclusive = listing_cost(listing, profile, graph.context_inclusive[i]);
+        row->calls = context->calls;
+        listing->has_calls |= row->calls != 0;
+    }
+    call_graph_free(&graph);
+}
+
+const struct listing_kind context_listing = {
+    .singular = "function",
+    .plural = "contexts",
+    .labels = {{"image", COLUMN_NAME, .is_data = true}},
+    .numbers = {[CONTEXT_ID] = {"id", .is_data = true}, [CONTEXT_PARENT] = {"parent", .is_data = true}},
+    .when_empty = "run the program with --calls",
+    .fill = fill_contexts,
 };
 
 static void fill_images(const struct profile *profile, struct listing *listing) {

@@ -15,6 +15,8 @@ struct listing_row {
     const uint64_t *inclusive; /* or NULL */
     uint64_t calls;            /* where the listing has them */
     uint32_t image;            /* or PROFILE_NONE */
+    uint32_t function;         /* in a listing of functions */
+    uint32_t caller_image;     /* of a call */
     uint64_t rank;             /* what it is sorted by */
     size_t position;           /* before sorting */
 };
@@ -45,10 +47,16 @@ struct listing_kind {
 };
 
 extern const struct listing_kind function_listing, image_listing, thread_listing, process_listing, region_listing,
-    group_listing, opcode_listing, line_listing, mnemonic_listing, call_listing;
+    group_listing, opcode_listing, line_listing, mnemonic_listing, call_listing, context_listing;
 
 /* The labels of call_listing, whose rows are named after the callee and cost all that ran within the calls. */
 enum { CALL_CALLER, CALL_CALLER_IMAGE, CALL_CALLEE_IMAGE };
+
+/* The numbers of context_listing. Ids start at 1, and a root's parent is 0. */
+enum { CONTEXT_ID, CONTEXT_PARENT };
+
+/* The labels of line_listing, whose rows are named after the file, and come function by function. */
+enum { LINE_IMAGE_LABEL, LINE_FUNCTION_LABEL };
 
 /* The name of a row of line_listing for code with no line. */
 #define NO_SOURCE "(no source)"

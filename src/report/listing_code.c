@@ -11,13 +11,6 @@ struct cost_by_key {
     uint64_t *value;
 };
 
-static bool read_instructions(const struct profile *profile, uint32_t function, struct instruction_list *list,
-                              struct error *error) {
-    return profile_read_instructions(profile, function, list) ||
-           fail(error, "the profile is damaged: the instructions of %s cannot be read",
-                profile->functions[function].name);
-}
-
 static void add_lines(const struct profile *profile, const struct profile_function *function,
                       const struct instruction_list *list, struct listing *listing) {
     struct cost_by_key *lines = NULL;
@@ -34,8 +27,8 @@ static void add_lines(const struct profile *profile, const struct profile_functi
             struct listing_row *row =
                 listing_add(listing, key != 0 ? profile->files[instruction->file] : NO_SOURCE, cost);
             row->image = function->image;
-            row->labels[0] = profile->images[function->image].name;
-            row->labels[1] = function->name;
+            row->labels[LINE_IMAGE_LABEL] = profile->images[function->image].name;
+            row->labels[LINE_FUNCTION_LABEL] = function->name;
             row->numbers[0] = instruction->line;
         }
         profile_add_cost(profile, cost, instruction->cost);
@@ -47,7 +40,7 @@ static bool fill_lines(const struct profile *profile, struct listing *listing, s
     struct instruction_list list = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < arrlenu(profile->functions); i++) {
-        ok = read_instructions(profile, i, &list, error);
+        ok = profile_read_instructions(profile, i, &list) || profile_fail_instructions(profile, i, error);
         add_lines(profile, &profile->functions[i], &list, listing);
     }
     instruction_list_free(&list);
@@ -84,7 +77,7 @@ static bool fill_mnemonics(const struct profile *profile, struct listing *listin
     uint64_t **costs = NULL;
     bool ok = true;
     for (size_t function = 0; ok && function < arrlenu(profile->functions); function++) {
-        ok = read_instructions(profile, function, &list, error);
+        ok = profile_read_instructions(profile, function, &list) || profile_fail_instructions(profile, function, error);
         for (size_t i = 0; i < arrlenu(list.rows); i++) {
             add_mnemonic(profile, &list.rows[i], &costs, listing);
         }

@@ -6,7 +6,7 @@ static const struct listing_kind *const usual_lists[] = {&image_listing, &functi
                                                          &process_listing, &region_listing};
 static const struct listing_kind *const further_lists[] = {&group_listing, &opcode_listing, &call_listing};
 
-static void write_cost(struct json *json, const struct profile *profile, const uint64_t *cost) {
+void report_json_cost(struct json *json, const struct profile *profile, const uint64_t *cost) {
     for (uint32_t event = 0; event < profile->row_events; event++) {
         if (profile->events[event].unmeasured == NULL) {
             json_count(json, profile->events[event].name, cost[event]);
@@ -105,10 +105,10 @@ static void write_row(struct json *json, const struct profile *profile, const st
     if (listing->has_calls) {
         json_count(json, "call_count", row->calls);
     }
-    write_cost(json, profile, row->cost);
+    report_json_cost(json, profile, row->cost);
     if (listing->has_inclusive) {
         json_begin_object(json, "inclusive");
-        write_cost(json, profile, row->inclusive);
+        report_json_cost(json, profile, row->inclusive);
         json_end_object(json);
     }
     json_end_object(json);

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/text.h"
+#include "report/export.h"
 #include "report/opcodes.h"
 #include "report/views.h"
 
@@ -22,7 +23,7 @@ static const struct report_view views[] = {
     {"thread", report_listing, &thread_listing},     {"process", report_listing, &process_listing},
     {"region", report_listing, &region_listing},     {"mnemonic", report_listing, &mnemonic_listing},
     {"group", report_listing, &group_listing},       {"opcode", report_listing, &opcode_listing},
-    {"call", report_listing, &call_listing},
+    {"call", report_listing, &call_listing},         {"context", report_contexts, &context_listing},
 };
 
 static const struct report_format formats[] = {
@@ -30,6 +31,9 @@ static const struct report_format formats[] = {
     {"markdown", .write_document = document_write_markdown},
     {"csv", .write_document = document_write_csv, .is_data = true},
     {"json", .write_profile = report_write_json, .is_data = true},
+    {"callgrind", .write_profile = export_callgrind, .is_data = true, .needs_instructions = true},
+    {"pprof", .write_profile = export_pprof, .is_data = true, .needs_instructions = true},
+    {"folded", .write_profile = export_folded, .is_data = true},
 };
 
 /* Looks in a table whose rows start with their name. */
@@ -86,6 +90,9 @@ bool report_build(const struct profile *profile, const struct report_options *op
 
 bool report_write(const struct profile *profile, const struct report_options *options, FILE *out, struct error *error) {
     const struct report_format *format = options->format != NULL ? options->format : &formats[0];
+    if (format->write_profile != NULL && format->write_profile != report_write_json && profile->functions == NULL) {
+        return fail(error, "a profile from `tally %s` has no functions to export", profile->collector);
+    }
     if (format->write_profile != NULL) {
         return format->write_profile(profile, options, out, error);
     }

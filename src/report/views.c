@@ -54,21 +54,24 @@ static bool shows_share(const struct table_plan *plan, const struct figure *figu
            (figure->event == plan->figures->lead || plan->profile->events[figure->event].source == SOURCE_SAMPLED);
 }
 
+static bool shows_inclusive(const struct table_plan *plan, const struct figure *figure) {
+    return plan->listing->has_inclusive && figure->rate == NULL &&
+           (plan->is_data || figure->event == plan->figures->lead);
+}
+
 static void add_columns(const struct table_plan *plan) {
     const struct listing_kind *kind = plan->listing->kind;
     struct table *table = plan->table;
     for (size_t i = 0; i < plan->figures->count; i++) {
         const struct figure *figure = &plan->figures->columns[i];
         unsigned flags = figure->event == plan->figures->lead ? COLUMN_NUMBER : COLUMN_OPTIONAL;
-        const char *name = figure->rate != NULL ? figure->rate->name : plan->profile->events[figure->event].name;
+        const char *name = figure_title(figure, plan->profile);
         table_column(table, name, flags);
         if (shows_share(plan, figure)) {
             table_column(table, "share", flags);
         }
-        if (plan->listing->has_inclusive && figure->rate == NULL && plan->is_data) {
-            table_column(table, arena_format(table->arena, "inclusive_%s", name), flags);
-        } else if (plan->listing->has_inclusive && figure->event == plan->figures->lead) {
-            table_column(table, "inclusive", flags);
+        if (shows_inclusive(plan, figure)) {
+            table_column(table, plan->is_data ? arena_format(table->arena, "inclusive_%s", name) : "inclusive", flags);
         }
     }
     if (plan->listing->has_calls) {
@@ -85,16 +88,12 @@ static void add_columns(const struct table_plan *plan) {
 
 static void add_figure_cells(const struct table_plan *plan, const struct figure *figure,
                              const struct listing_row *row) {
-    if (figure->rate != NULL) {
-        table_percent(plan->table, hit_rate_of(figure->rate, plan->profile, row->cost), 1);
-        return;
-    }
-    table_count(plan->table, row->cost[figure->event]);
+    figure_add_cell(figure, plan->profile, row->cost, plan->table);
     if (shows_share(plan, figure)) {
         table_percent(plan->table, (double)row->cost[figure->event],
                       (double)plan->profile->events[figure->event].total);
     }
-    if (plan->listing->has_inclusive && (plan->is_data || figure->event == plan->figures->lead)) {
+    if (shows_inclusive(plan, figure)) {
         table_count(plan->table, row->inclusive[figure->event]);
     }
 }
@@ -246,15 +245,11 @@ bool report_prepare_listing(const struct profile *profile, const struct report_o
 /* A view has no table of totals, so one line gives the total that its shares are of, and the sources. */
 void report_add_lead(const struct profile *profile, const struct figures *figures, struct document *document) {
     const struct profile_event *lead = &profile->events[figures->lead];
-    bool has_simulated = false;
-    for (size_t i = 0; i < figures->count; i++) {
-        const struct figure *figure = &figures->columns[i];
-        has_simulated |= figure->rate != NULL || profile->events[figure->event].source == SOURCE_SIMULATED;
-    }
+
     char buffer[COUNT_TEXT_SIZE];
     report_add_heading(profile, document);
     document_add(document, BLOCK_LINE, "%s %s in all (%s).%s", text_count(lead->total, buffer), lead->name,
-                 profile_source_names[lead->source], has_simulated ? " Cache figures are simulated." : "");
+                 profile_source_names[lead->source], figures_caveat(figures, profile));
 }
 
 static void add_classes(const struct profile *profile, const struct listing *listing, uint32_t event,

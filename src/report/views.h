@@ -8,6 +8,8 @@
 report_builder report_summary;
 /* The rows of the view's listing, as one table. */
 report_builder report_listing;
+/* The calling-context tree. */
+report_builder report_contexts;
 
 /* A heading with the command, and how it ended if not well. */
 void report_add_heading(const struct profile *profile, struct document *document);

@@ -1,0 +1,186 @@
+#include "cli/comparing.h"
+#include "cli/engine_options.h"
+#include "collect/launch.h"
+#include "profile/merge.h"
+#include "profile/store.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+#include <wordexp.h>
+
+struct candidate {
+    char *line;
+    char **arguments; /* stb_ds arrays; this one ends in NULL */
+    struct profile **runs;
+};
+
+struct compare {
+    struct comparing comparing;
+    struct exact_options engine;
+    uint64_t runs;
+    const char *input;
+    bool show_output;
+    const char **profile_paths; /* stb_ds arrays */
+    struct candidate *candidates;
+    struct arena arena;
+};
+
+#define FIELD(name) offsetof(struct compare, name)
+
+static const struct option_row compare_options[] = {
+    {"runs", 0, "N", "run the commands in turn N times; show the medians and spread", option_positive, FIELD(runs)},
+    {"input", 0, "FILE", "standard input of each run; by default it is empty", option_text, FIELD(input)},
+    {"show-output", 0, NULL, "send the commands' standard output to stderr, not /dev/null", option_flag,
+     FIELD(show_output)},
+    {"output", 'o', "FILE", "save a profile; give it once for each command", option_texts, FIELD(profile_paths)},
+    {0},
+};
+
+/* False if it takes a shell: for a pipe, a redirection, a substitution or a variable set in front. */
+static bool split_words(struct compare *compare, struct candidate *candidate) {
+    wordexp_t words;
+    if (wordexp(candidate->line, &words, WRDE_NOCMD) != 0) {
+        return false;
+    }
+    for (size_t i = 0; i <= words.we_wordc; i++) {
+        arrput(candidate->arguments, arena_text(&compare->arena, words.we_wordv[i]));
+    }
+    wordfree(&words);
+    const char *program = candidate->arguments[0];
+    return program == NULL || program[strcspn(program, "=/")] != '=';
+}
+
+/* If one command needs a shell, all get one, so that it is not what they differ in. */
+static bool read_commands(struct compare *compare, const struct invocation *invocation, struct error *error) {
+    bool needs_shell = false;
+    for (int i = 0; i < invocation->count; i++) {
+        arrput(compare->candidates, (struct candidate){.line = invocation->arguments[i]});
+        struct candidate *candidate = &arrlast(compare->candidates);
+        needs_shell |= !split_words(compare, candidate);
+        if (candidate->arguments != NULL && candidate->arguments[0] == NULL) {
+            return fail(error, "the command '%s' is empty", candidate->line);
+        }
+    }
+    for (size_t i = 0; needs_shell && i < arrlenu(compare->candidates); i++) {
+        struct candidate *candidate = &compare->candidates[i];
+        char *words[] = {"/bin/sh", "-c", candidate->line, NULL};
+        arrsetlen(candidate->arguments, COUNT_OF(words));
+        memcpy(candidate->arguments, words, sizeof words);
+    }
+    return true;
+}
+
+static bool check_commands(const struct compare *compare, struct error *error) {
+    size_t paths = arrlenu(compare->profile_paths);
+    if (paths != 0 && paths != arrlenu(compare->candidates)) {
+        return fail(error, "give -o once for each of the %zu commands", arrlenu(compare->candidates));
+    }
+    for (size_t i = 0; i < arrlenu(compare->candidates); i++) {
+        struct program program;
+        if (!program_find(&program, compare->candidates[i].arguments, error)) {
+            return false;
+        }
+        program_free(&program);
+    }
+    const char **all = NULL;
+    arrput(all, compare->comparing.outputs.json_path);
+    for (size_t i = 0; i < paths; i++) {
+        arrput(all, compare->profile_paths[i]);
+    }
+    bool ok = outputs_check_paths(all, arrlenu(all), error);
+    arrfree(all);
+    return ok;
+}
+
+static struct profile *run_once(const struct compare *compare, const struct candidate *candidate, struct error *error) {
+    const char *input = compare->input != NULL ? compare->input : "/dev/null";
+    struct exact_options options = compare->engine;
+    options.streams[STDIN_FILENO] = open(input, O_RDONLY | O_CLOEXEC);
+    if (options.streams[STDIN_FILENO] < 0) {
+        fail(error, "cannot read %s: %m", input);
+        return NULL;
+    }
+    options.streams[STDOUT_FILENO] =
+        compare->show_output ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) : open("/dev/null", O_WRONLY | O_CLOEXEC);
+    options.instructions = compare->profile_paths != NULL || outputs_need_instructions(&compare->comparing.outputs);
+    options.progress = !compare->comparing.outputs.quiet;
+    struct profile *profile = exact_collect(candidate->arguments, &options, error);
+    close(options.streams[STDIN_FILENO]);
+    close(options.streams[STDOUT_FILENO]);
+    return profile;
+}
+
+/* In turn, so that whatever drifts on the machine falls on all alike. A failure ends it at once. */
+static bool run_all(struct compare *compare, struct error *error) {
+    for (uint64_t run = 0; run < compare->runs; run++) {
+        for (size_t i = 0; i < arrlenu(compare->candidates); i++) {
+            struct candidate *candidate = &compare->candidates[i];
+            struct profile *profile = run_once(compare, candidate, error);
+            if (profile != NULL) {
+                arrput(candidate->runs, profile);
+            }
+            if (profile == NULL || !gate_check_run(profile, compare->comparing.ignore_failure, error)) {
+                return fail_within(error, "%s", candidate->line);
+            }
+        }
+    }
+    return true;
+}
+
+static bool keep_medians(struct compare *compare, struct error *error) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < arrlenu(compare->candidates); i++) {
+        struct candidate *candidate = &compare->candidates[i];
+        struct profile *profile = profile_from_runs(candidate->runs, arrlenu(candidate->runs));
+        arrfree(candidate->runs);
+        arrput(compare->comparing.profiles, profile);
+        arrput(compare->comparing.labels, candidate->line);
+        ok = compare->profile_paths == NULL || profile_save(profile, compare->profile_paths[i], error);
+    }
+    return ok;
+}
+
+static void compare_free(struct compare *compare) {
+    for (size_t i = 0; i < arrlenu(compare->candidates); i++) {
+        struct candidate *candidate = &compare->candidates[i];
+        while (arrlen(candidate->runs) > 0) {
+            profile_free(arrpop(candidate->runs));
+        }
+        arrfree(candidate->runs);
+        arrfree(candidate->arguments);
+    }
+    arrfree(compare->candidates);
+    arrfree(compare->profile_paths);
+    comparing_free(&compare->comparing);
+    arena_free(&compare->arena);
+}
+
+static bool run_compare(struct invocation *invocation, struct error *error) {
+    struct compare compare = {.comparing.as_list = true, .runs = 1};
+    const struct option_group groups[] = {
+        {compare_options, &compare}, {engine_options, &compare.engine}, COMPARING_OPTIONS(&compare.comparing), {0}};
+    bool ok = options_parse(invocation, groups, 2, error) && comparing_prepare(&compare.comparing, invocation, error) &&
+              read_commands(&compare, invocation, error) && check_commands(&compare, error) &&
+              run_all(&compare, error) && keep_medians(&compare, error) &&
+              comparing_finish(&compare.comparing, invocation, error);
+    compare_free(&compare);
+    error->status = STATUS_ERROR; /* also for a program that is not found */
+    return ok;
+}
+
+const struct command compare_command = {
+    .name = "compare",
+    .summary = "run commands, and show which does less work, and where",
+    .operands = "'COMMAND' 'COMMAND'...",
+    .help =
+        "Examples:\n"
+        "  tally compare './old data' './new data'\n"
+        "  tally compare 'lli O0.bc' 'lli O2.bc' --only-image '[jit]'\n"
+        "  tally compare --runs 5 --fail-above 1% 'base/app' 'head/app'\n"
+        "\n"
+        "Each command is compared with the first. They are split into words as a shell would; if any needs a shell,\n"
+        "all run under `sh -c`, which is counted too. Exits with 0, with 1 if a limit is exceeded, and with 2 on any\n"
+        "error, such as a command that fails.\n",
+    .run = run_compare,
+};

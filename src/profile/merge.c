@@ -1,0 +1,271 @@
+#include "profile/merge.h"
+
+#include "profile/instructions.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* An image or a function of the sum, by a text that identifies it. */
+struct merged_row {
+    char *key;
+    uint32_t value;
+};
+
+const char *fact_plural(const char *key) {
+    static const struct profile_fact plurals[] = {
+        {FACT_CPU, "CPU identities"},     {FACT_MODE, "modes"}, {FACT_LIBC, "libc builds"}, {FACT_SEED, "seeds"},
+        {FACT_CACHE, "simulated caches"},
+    };
+    for (size_t i = 0; i < COUNT_OF(plurals); i++) {
+        if (strcmp(plurals[i].key, key) == 0) {
+            return plurals[i].value;
+        }
+    }
+    return NULL;
+}
+
+static struct profile *empty_like(const struct profile *part) {
+    struct profile *sum = profile_new(part->collector, NULL);
+    for (size_t i = 0; i < arrlenu(part->command); i++) {
+        arrput(sum->command, profile_text(sum, part->command[i]));
+    }
+    for (size_t i = 0; i < arrlenu(part->events); i++) {
+        const struct profile_event *event = &part->events[i];
+        sum->has_rows = i >= part->row_events;
+        profile_add_event(sum, event->name, event->source);
+        sum->events[i].unit = profile_text(sum, event->unit);
+        sum->events[i].period = event->period;
+        sum->events[i].is_peak = event->is_peak;
+    }
+    return sum;
+}
+
+static bool check_alike(const struct profile *sum, const struct profile *part, struct error *error) {
+    if (strcmp(sum->collector, part->collector) != 0) {
+        return fail(error, "it is from `tally %s` and the first from `tally %s`", part->collector, sum->collector);
+    }
+    if (arrlenu(sum->events) != arrlenu(part->events) || sum->row_events != part->row_events) {
+        return fail(error, "it has %zu events and the first has %zu; make them with the same options",
+                    arrlenu(part->events), arrlenu(sum->events));
+    }
+    for (size_t i = 0; i < arrlenu(sum->events); i++) {
+        if (!profile_events_alike(&sum->events[i], &part->events[i])) {
+            return fail(error, "its event %s was not measured as the first's %s was; make them with the same options",
+                        part->events[i].name, sum->events[i].name);
+        }
+    }
+    return (sum->contexts != NULL) == (part->contexts != NULL) ||
+           fail(error, "only one of it and the first has a call graph; make all with --calls, or none");
+}
+
+static bool check_instructions(const struct profile *part, struct error *error) {
+    struct instruction_list list = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < arrlenu(part->functions); i++) {
+        ok = profile_read_instructions(part, i, &list) || profile_fail_instructions(part, i, error);
+    }
+    instruction_list_free(&list);
+    return ok;
+}
+
+/* The first failure stands for all. */
+static void add_outcome(struct profile *sum, const struct profile *part) {
+    if (profile_exit_status(sum) == 0) {
+        sum->exit_code = part->exit_code;
+        sum->exit_signal = part->exit_signal;
+    }
+    sum->complete &= part->complete;
+    for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
+        profile_copy_remarks(sum, part, kind);
+    }
+}
+
+static void add_run(struct profile *sum, const struct profile *part) {
+    add_outcome(sum, part);
+    for (size_t i = 0; i < arrlenu(part->facts); i++) {
+        const struct profile_fact *fact = &part->facts[i];
+        const char *known = profile_fact(sum, fact->key);
+        if (known == NULL) {
+            profile_set_fact(sum, fact->key, fact->value);
+        } else if (strcmp(known, fact->value) != 0 && fact_plural(fact->key) != NULL) {
+            profile_remark(sum, REMARK_WARNING, "merged from different %s: %s and %s", fact_plural(fact->key), known,
+                           fact->value);
+        }
+    }
+    for (size_t i = 0; i < arrlenu(part->events); i++) {
+        struct profile_event *event = &sum->events[i];
+        const struct profile_event *more = &part->events[i];
+        event->total = !event->is_peak              ? event->total + more->total
+                       : more->total > event->total ? more->total
+                                                    : event->total;
+        event->counted_share = more->counted_share < event->counted_share ? more->counted_share : event->counted_share;
+        event->unmeasured = event->unmeasured != NULL ? event->unmeasured : profile_text(sum, more->unmeasured);
+    }
+}
+
+/* Returns the row of that key, which is `next` if the key is new. Frees the key. */
+static uint32_t find_row(struct merger *merger, char *key, uint32_t next) {
+    ptrdiff_t found = shgeti(merger->rows, key);
+    if (found < 0) {
+        shput(merger->rows, key, next);
+    }
+    free(key);
+    return found >= 0 ? merger->rows[found].value : next;
+}
+
+/* Each of these returns, for every row of the part, its row in the sum. */
+static uint32_t *add_images(struct merger *merger, const struct profile *part) {
+    struct profile *sum = merger->sum;
+    uint32_t *rows = xcalloc(arrlenu(part->images), sizeof *rows);
+    for (size_t i = 0; i < arrlenu(part->images); i++) {
+        const struct profile_image *image = &part->images[i];
+        const char *identity = image->build_id != NULL ? image->build_id : image->path != NULL ? image->path : "";
+        rows[i] = find_row(merger, xformat("image %s/%s", image->name, identity), arrlenu(sum->images));
+        if (rows[i] == arrlenu(sum->images)) {
+            profile_add_image(sum, image->name, image->path, image->build_id);
+            sum->images[rows[i]].kind = image->kind;
+        }
+        profile_add_cost(sum, sum->images[rows[i]].cost, image->cost);
+    }
+    return rows;
+}
+
+static uint32_t *add_functions(struct merger *merger, const struct profile *part, const uint32_t *images) {
+    struct profile *sum = merger->sum;
+    uint32_t *rows = xcalloc(arrlenu(part->functions), sizeof *rows);
+    for (size_t i = 0; i < arrlenu(part->functions); i++) {
+        const struct profile_function *function = &part->functions[i];
+        enum profile_image_kind kind = part->images[function->image].kind;
+        uint64_t address = kind == IMAGE_JIT || kind == IMAGE_KERNEL ? 0 : function->address; /* these move */
+        char *key = xformat("%u %" PRIx64 " %s", images[function->image], address, function->name);
+        rows[i] = find_row(merger, key, arrlenu(sum->functions));
+        if (rows[i] == arrlenu(sum->functions)) {
+            profile_add_function(sum, images[function->image], function->name, function->address);
+        }
+        profile_add_cost(sum, sum->functions[rows[i]].cost, function->cost);
+    }
+    return rows;
+}
+
+static void add_instructions(struct profile *sum, const struct profile *part, const uint32_t *functions) {
+    struct instruction_list list = {0};
+    for (size_t function = 0; function < arrlenu(part->functions); function++) {
+        profile_read_instructions(part, function, &list);
+        uint32_t file = PROFILE_NONE;
+        uint32_t merged_file = 0;
+        for (size_t i = 0; i < arrlenu(list.rows); i++) {
+            struct profile_instruction *row = &list.rows[i];
+            if (row->line != 0 && row->file != file) {
+                file = row->file;
+                merged_file = profile_file(sum, part->files[file]);
+            }
+            row->file = merged_file;
+            profile_add_instruction(sum, functions[function], row);
+        }
+        profile_compact_instructions(sum, functions[function], &list);
+    }
+    instruction_list_free(&list);
+}
+
+static void add_contexts(struct profile *sum, const struct profile *part, const uint32_t *functions) {
+    uint32_t *rows = xcalloc(arrlenu(part->contexts), sizeof *rows);
+    for (size_t i = 0; i < arrlenu(part->contexts); i++) {
+        const struct profile_context *context = &part->contexts[i];
+        uint32_t parent = context->parent != PROFILE_NONE ? rows[context->parent] : PROFILE_NONE;
+        rows[i] = profile_context(sum, parent, functions[context->function]);
+        sum->contexts[rows[i]].calls += context->calls;
+        profile_add_cost(sum, sum->contexts[rows[i]].cost, context->cost);
+    }
+    free(rows);
+}
+
+static void add_parts(struct profile *sum, const struct profile *part) {
+    for (size_t i = 0; i < arrlenu(part->processes); i++) {
+        const struct profile_process *process = &part->processes[i];
+        profile_add_process(sum, process->pid, process->parent_pid, process->name);
+        profile_add_cost(sum, arrlast(sum->processes).cost, process->cost);
+    }
+    for (size_t i = 0; i < arrlenu(part->threads); i++) {
+        const struct profile_thread *thread = &part->threads[i];
+        profile_add_thread(sum, thread->pid, thread->tid, thread->name);
+        profile_add_cost(sum, arrlast(sum->threads).cost, thread->cost);
+    }
+    for (size_t i = 0; i < arrlenu(part->regions); i++) {
+        uint32_t row = profile_region(sum, part->regions[i].name);
+        sum->regions[row].entries += part->regions[i].entries;
+        profile_add_cost(sum, sum->regions[row].cost, part->regions[i].cost);
+    }
+    for (size_t i = 0; i < arrlenu(part->groups); i++) {
+        uint32_t row = profile_group(sum, part->groups[i].name);
+        profile_add_cost(sum, sum->groups[row].cost, part->groups[i].cost);
+    }
+}
+
+static void add_opcodes(struct profile *sum, const struct profile *part) {
+    for (size_t i = 0; i < arrlenu(part->opcodes); i++) {
+        uint32_t row = profile_opcode(sum, part->opcodes[i].name);
+        sum->opcodes[row].executions += part->opcodes[i].executions;
+        profile_add_cost(sum, sum->opcodes[row].cost, part->opcodes[i].cost);
+        profile_add_cost(sum, sum->opcodes[row].inclusive, part->opcodes[i].inclusive);
+    }
+    for (size_t i = 0; i < arrlenu(part->opcode_pairs); i++) {
+        const struct profile_opcode_pair *pair = &part->opcode_pairs[i];
+        uint32_t row = profile_opcode_pair(sum, profile_opcode(sum, part->opcodes[pair->first].name),
+                                           profile_opcode(sum, part->opcodes[pair->second].name));
+        sum->opcode_pairs[row].executions += pair->executions;
+    }
+}
+
+bool merger_add(struct merger *merger, const struct profile *part, struct error *error) {
+    if (!check_instructions(part, error) || (merger->sum != NULL && !check_alike(merger->sum, part, error))) {
+        return false;
+    }
+    if (merger->sum == NULL) {
+        merger->sum = empty_like(part);
+        sh_new_arena(merger->rows);
+    }
+    add_run(merger->sum, part);
+    uint32_t *images = add_images(merger, part);
+    uint32_t *functions = add_functions(merger, part, images);
+    add_instructions(merger->sum, part, functions);
+    add_contexts(merger->sum, part, functions);
+    add_parts(merger->sum, part);
+    add_opcodes(merger->sum, part);
+    free(images);
+    free(functions);
+    return true;
+}
+
+void merger_free(struct merger *merger) {
+    shfree(merger->rows);
+}
+
+static struct profile *median_run(struct profile **runs, size_t count) {
+    for (size_t i = 0;; i++) {
+        size_t rank = 0;
+        for (size_t other = 0; other < count; other++) {
+            int order = ORDER(runs[other]->events[0].total, runs[i]->events[0].total);
+            rank += order < 0 || (order == 0 && other < i);
+        }
+        if (rank == (count - 1) / 2) {
+            return runs[i];
+        }
+    }
+}
+
+struct profile *profile_from_runs(struct profile **runs, size_t count) {
+    struct profile *kept = median_run(runs, count);
+    for (size_t run = 0; count > 1 && run < count; run++) {
+        for (size_t i = 0; i < arrlenu(kept->events); i++) {
+            uint32_t event = profile_find_event(runs[run], kept->events[i].name);
+            if (event != PROFILE_NONE && runs[run]->events[event].unmeasured == NULL) {
+                arrput(kept->events[i].runs, runs[run]->events[event].total);
+            }
+        }
+        if (runs[run] != kept) {
+            add_outcome(kept, runs[run]);
+            profile_free(runs[run]);
+        }
+    }
+    return kept;
+}

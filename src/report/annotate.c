@@ -1,0 +1,148 @@
+#include "report/annotate.h"
+
+#include "base/text.h"
+#include "profile/names.h"
+#include "profile/select.h"
+#include "report/disassemble.h"
+#include "report/listing.h"
+
+#include <string.h>
+
+/* Lines that did not run are shown where at most this many lie between two that did. */
+enum { LONGEST_GAP = 6, SUGGESTIONS = 5 };
+
+struct line_cost {
+    uint64_t key; /* sorts the function's own file first */
+    struct annotated_line value;
+};
+
+static int compare_keys(const void *left, const void *right) {
+    return ORDER(((const struct line_cost *)left)->key, ((const struct line_cost *)right)->key);
+}
+
+/* Returns an stb_ds array. */
+static struct line_cost *sum_lines(struct annotation *annotation) {
+    const struct profile *profile = annotation->profile;
+    const struct profile_instruction *first = instruction_list_first_line(&annotation->instructions);
+    struct line_cost *sums = NULL;
+    struct {
+        uint64_t key;
+        uint64_t *value;
+    } *costs = NULL;
+    for (size_t i = 0; i < arrlenu(annotation->instructions.rows); i++) {
+        const struct profile_instruction *row = &annotation->instructions.rows[i];
+        if (row->line == 0) {
+            continue;
+        }
+        uint64_t key = PAIR_KEY(row->file == first->file ? 0 : row->file + 1, row->line);
+        uint64_t *cost = hmget(costs, key);
+        if (cost == NULL) {
+            cost = arena_allocate(&annotation->arena, profile->row_events * sizeof *cost);
+            hmput(costs, key, cost);
+            arrput(sums, ((struct line_cost){key, {row->file, row->line, NULL, cost}}));
+        }
+        profile_add_cost(profile, cost, row->cost);
+    }
+    hmfree(costs);
+    arrsort(sums, compare_keys);
+    return sums;
+}
+
+static void find_lines(struct annotation *annotation, struct sources *sources) {
+    struct line_cost *sums = sum_lines(annotation);
+    for (size_t i = 0; i < arrlenu(sums); i++) {
+        struct annotated_line line = sums[i].value;
+        const char *path = annotation->profile->files[line.file];
+        line.text = sources_line(sources, path, line.line);
+        uint64_t gap = i > 0 && line.text != NULL ? sums[i].key - sums[i - 1].key - 1 : 0;
+        for (; gap > 0 && gap <= LONGEST_GAP; gap--) {
+            uint32_t number = line.line - gap;
+            arrput(annotation->lines,
+                   ((struct annotated_line){line.file, number, sources_line(sources, path, number), NULL}));
+        }
+        arrput(annotation->lines, line);
+    }
+    arrfree(sums);
+}
+
+static void disassemble_all(struct annotation *annotation) {
+    const struct profile *profile = annotation->profile;
+    const struct profile_function *function = &profile->functions[annotation->function];
+    struct {
+        uint64_t key;
+        const char *value;
+    } *names = NULL;
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        if (profile->functions[i].image == function->image && profile->functions[i].address != 0) {
+            hmput(names, profile->functions[i].address, profile->functions[i].name);
+        }
+    }
+    size_t count = arrlenu(annotation->instructions.rows);
+    annotation->assembly = arena_allocate(&annotation->arena, count * sizeof *annotation->assembly);
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_instruction *row = &annotation->instructions.rows[i];
+        struct assembly assembly = disassemble(row->code, row->size, row->address);
+        const char *target = hmget(names, assembly.target);
+        annotation->assembly[i] = target != NULL ? arena_format(&annotation->arena, "%s <%s>", assembly.text, target)
+                                                 : arena_text(&annotation->arena, assembly.text);
+    }
+    hmfree(names);
+}
+
+bool annotation_build(struct annotation *annotation, const struct profile *profile, uint32_t function,
+                      struct sources *sources, struct error *error) {
+    *annotation = (struct annotation){.profile = profile, .function = function};
+    if (!profile_read_instructions(profile, function, &annotation->instructions)) {
+        return profile_fail_instructions(profile, function, error);
+    }
+    find_lines(annotation, sources);
+    disassemble_all(annotation);
+    return true;
+}
+
+void annotation_free(struct annotation *annotation) {
+    arrfree(annotation->lines);
+    instruction_list_free(&annotation->instructions);
+    arena_free(&annotation->arena);
+}
+
+/* "main" also finds "main.cold", and a name copied from a diff finds what it stood for. */
+static bool is_wanted(const char *pattern, const char *name) {
+    char *stable = xstrdup(name);
+    name_make_stable(stable);
+    bool wanted = function_matches(pattern, name) || function_matches(pattern, stable);
+    free(stable);
+    return wanted;
+}
+
+static void fail_unmatched(const struct listing *functions, const char *pattern, struct error *error) {
+    char *names = NULL;
+    for (size_t i = 0, found = 0; i < arrlenu(functions->rows) && found < SUGGESTIONS; i++) {
+        if (strcasestr(functions->rows[i].name, pattern) != NULL) {
+            text_append_item(&names, functions->rows[i].name);
+            found++;
+        }
+    }
+    fail(error, "no function that ran matches '%s'; %s%s", pattern,
+         names != NULL ? "did you mean: " : "it may be inlined; `tally report --by function` lists them",
+         names != NULL ? names : "");
+    free(names);
+}
+
+uint32_t *annotate_find(const struct profile *profile, const char *pattern, uint32_t event, struct error *error) {
+    struct listing functions;
+    uint32_t *found = NULL;
+    listing_build(&functions, &function_listing, profile, error);
+    listing_sort(&functions, BY_COST, event);
+    for (size_t i = 0; i < arrlenu(functions.rows); i++) {
+        const struct listing_row *row = &functions.rows[i];
+        if (!profile_cost_is_zero(profile, row->cost) && is_wanted(pattern, row->name)) {
+            arrput(found, row->function);
+        }
+    }
+    if (found == NULL) {
+        fail_unmatched(&functions, pattern, error);
+    }
+    listing_free(&functions);
+    return found;
+}

@@ -1,0 +1,35 @@
+/* A function's source lines and instructions, each with its cost. */
+#pragma once
+
+#include "profile/instructions.h"
+#include "report/report.h"
+#include "report/source.h"
+
+struct annotated_line {
+    uint32_t file, line;
+    const char *text;     /* NULL if the source cannot be read */
+    const uint64_t *cost; /* NULL for a line that is there only to make the others readable */
+};
+
+struct annotation {
+    const struct profile *profile;
+    uint32_t function;
+    struct annotated_line *lines; /* stb_ds array, by file and line, the function's own file first */
+    struct instruction_list instructions;
+    const char **assembly; /* for each instruction; a call names its target */
+    struct arena arena;
+};
+
+/* Free the annotation even if this fails. */
+bool annotation_build(struct annotation *annotation, const struct profile *profile, uint32_t function,
+                      struct sources *sources, struct error *error);
+void annotation_free(struct annotation *annotation);
+
+/* The functions that match, dearest first, as an stb_ds array. Fails, suggesting names, if there are none. */
+uint32_t *annotate_find(const struct profile *profile, const char *pattern, uint32_t event, struct error *error);
+
+struct figures;
+void annotation_add_to_document(const struct annotation *annotation, const struct figures *figures, bool is_data,
+                                struct document *document);
+/* Writes one object into the open array. */
+void annotation_write_json(const struct annotation *annotation, struct json *json);

@@ -1,0 +1,155 @@
+/* An annotated function as tables and as JSON. */
+#include "base/text.h"
+#include "report/annotate.h"
+#include "report/figures.h"
+
+#include <inttypes.h>
+
+struct table_plan {
+    const struct annotation *annotation;
+    const struct figures *figures;
+    bool is_data;
+};
+
+static struct table *begin_table(const struct table_plan *plan, struct document *document) {
+    struct table *table = document_table(document);
+    for (size_t i = 0; i < plan->figures->count; i++) {
+        const struct figure *figure = &plan->figures->columns[i];
+        bool is_lead = figure->event == plan->figures->lead;
+        table_column(table, figure_title(figure, plan->annotation->profile), is_lead ? COLUMN_NUMBER : COLUMN_OPTIONAL);
+        if (is_lead) {
+            table_column(table, "share", COLUMN_NUMBER);
+        }
+    }
+    return table;
+}
+
+/* Zeros are left out, so that the work stands out. `cost` may be NULL. */
+static void add_cost(const struct table_plan *plan, const uint64_t *cost, struct table *table) {
+    const struct profile *profile = plan->annotation->profile;
+    for (size_t i = 0; i < plan->figures->count; i++) {
+        const struct figure *figure = &plan->figures->columns[i];
+        bool is_shown = cost != NULL && (figure->rate != NULL || cost[figure->event] != 0 || plan->is_data);
+        is_shown ? figure_add_cell(figure, profile, cost, table) : table_blank(table);
+        if (figure->event == plan->figures->lead) {
+            uint64_t whole = profile->functions[plan->annotation->function].cost[figure->event];
+            is_shown ? table_percent(table, (double)cost[figure->event], (double)whole) : table_blank(table);
+        }
+    }
+}
+
+static void add_gap(struct table *table) {
+    for (size_t i = 0; i < arrlenu(table->columns); i++) {
+        (table->columns[i].flags & COLUMN_NAME) == COLUMN_NAME && !(table->columns[i].flags & COLUMN_DIM)
+            ? table_text(table, "…")
+            : table_blank(table);
+    }
+}
+
+static void add_source(const struct table_plan *plan, struct document *document) {
+    const struct annotated_line *lines = plan->annotation->lines;
+    struct table *table = NULL;
+    for (size_t i = 0; i < arrlenu(lines); i++) {
+        if (i == 0 || lines[i].file != lines[i - 1].file) {
+            table = begin_table(plan, document);
+            table_column(table, "line", COLUMN_DIM);
+            table_column(table, plan->annotation->profile->files[lines[i].file], COLUMN_NAME);
+        } else if (lines[i].line != lines[i - 1].line + 1 && lines[i].text != NULL) {
+            add_gap(table);
+        }
+        add_cost(plan, lines[i].cost, table);
+        table_format(table, "%u", lines[i].line);
+        table_text(table, lines[i].text);
+    }
+}
+
+static void add_assembly(const struct table_plan *plan, struct document *document) {
+    const struct annotation *annotation = plan->annotation;
+    const struct profile_instruction *rows = annotation->instructions.rows;
+    struct table *table = begin_table(plan, document);
+    table_column(table, "address", COLUMN_DIM);
+    table_column(table, annotation->lines != NULL || plan->is_data ? "line" : "", COLUMN_PATH | COLUMN_DIM);
+    table_column(table, "instruction", COLUMN_NAME);
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        if (i > 0 && !plan->is_data && rows[i].address > rows[i - 1].address + rows[i - 1].size) {
+            add_gap(table);
+        }
+        add_cost(plan, rows[i].cost, table);
+        table_format(table, "0x%" PRIx64, rows[i].address);
+        bool is_repeat =
+            i > 0 && !plan->is_data && rows[i].line == rows[i - 1].line && rows[i].file == rows[i - 1].file;
+        rows[i].line == 0 || is_repeat
+            ? table_blank(table)
+            : table_format(table, "%s:%u", text_file_name(annotation->profile->files[rows[i].file]), rows[i].line);
+        table_text(table, annotation->assembly[i]);
+    }
+}
+
+void annotation_add_to_document(const struct annotation *annotation, const struct figures *figures, bool is_data,
+                                struct document *document) {
+    const struct profile *profile = annotation->profile;
+    const struct profile_function *function = &profile->functions[annotation->function];
+    const struct profile_event *lead = &profile->events[figures->lead];
+    struct table_plan plan = {annotation, figures, is_data};
+    char part[COUNT_TEXT_SIZE];
+    char whole[COUNT_TEXT_SIZE];
+    document_add(document, BLOCK_HEADING, "%s in %s", function->name, profile->images[function->image].name);
+    document_add(document, BLOCK_LINE, "%s of the %s %s (%s). Shares are of this function.%s",
+                 text_count(function->cost[figures->lead], part), text_count(lead->total, whole), lead->name,
+                 profile_source_names[lead->source], figures_caveat(figures, profile));
+    if (annotation->lines == NULL) {
+        document_add(document, BLOCK_NOTE,
+                     "It has no source lines: build it with -g, or install its debug file, and run it again.");
+    }
+    if (!is_data) {
+        add_source(&plan, document);
+    }
+    add_assembly(&plan, document);
+}
+
+static void write_place(struct json *json, const struct profile *profile, uint32_t file, uint32_t line) {
+    json_text(json, "file", line != 0 ? profile->files[file] : NULL);
+    line != 0 ? json_count(json, "line", line) : json_null(json, "line");
+}
+
+static void write_instruction(struct json *json, const struct annotation *annotation, size_t index) {
+    const struct profile_instruction *row = &annotation->instructions.rows[index];
+    char bytes[2 * PROFILE_MAX_CODE_SIZE + 1] = "";
+    for (size_t i = 0; i < row->size; i++) {
+        snprintf(bytes + 2 * i, 3, "%02x", row->code[i]);
+    }
+    json_begin_object(json, NULL);
+    json_count(json, "address", row->address);
+    json_text(json, "bytes", bytes);
+    json_text(json, "text", annotation->assembly[index]);
+    write_place(json, annotation->profile, row->file, row->line);
+    report_json_cost(json, annotation->profile, row->cost);
+    json_end_object(json);
+}
+
+void annotation_write_json(const struct annotation *annotation, struct json *json) {
+    const struct profile *profile = annotation->profile;
+    const struct profile_function *function = &profile->functions[annotation->function];
+    json_begin_object(json, NULL);
+    json_text(json, "name", function->name);
+    json_text(json, "image", profile->images[function->image].name);
+    report_json_cost(json, profile, function->cost);
+    json_begin_array(json, "lines");
+    for (size_t i = 0; i < arrlenu(annotation->lines); i++) {
+        const struct annotated_line *line = &annotation->lines[i];
+        if (line->cost != NULL) {
+            json_begin_object(json, NULL);
+            write_place(json, profile, line->file, line->line);
+            json_text(json, "text", line->text);
+            report_json_cost(json, profile, line->cost);
+            json_end_object(json);
+        }
+    }
+    json_end_array(json);
+    json_begin_array(json, "assembly");
+    for (size_t i = 0; i < arrlenu(annotation->instructions.rows); i++) {
+        write_instruction(json, annotation, i);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}

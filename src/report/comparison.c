@@ -1,0 +1,309 @@
+#include "report/comparison.h"
+
+#include "base/text.h"
+#include "report/views.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { USUAL_ROWS = 15, VIEW_ROWS = 40 };
+
+static const struct listing_kind *const usual_listings[] = {&region_listing, &group_listing, &opcode_listing,
+                                                            &image_listing, &function_listing};
+
+static bool add_listing(struct comparison *comparison, const struct listing_kind *kind, struct error *error) {
+    bool ok = diff_listing_build(arraddnptr(comparison->listings, 1), &comparison->diff, kind, error);
+    if (arrlast(comparison->listings).rows == NULL) {
+        diff_listing_free(&arrlast(comparison->listings));
+        arrsetlen(comparison->listings, arrlenu(comparison->listings) - 1);
+    }
+    return ok;
+}
+
+bool comparison_list(struct comparison *comparison, const struct report_options *options, struct error *error) {
+    const struct report_view *view = options->view;
+    const struct diff_event *lead = comparison->diff.lead;
+    if (view == NULL) {
+        bool ok = true;
+        for (size_t i = 0; ok && lead->in_rows && i < COUNT_OF(usual_listings); i++) {
+            ok = add_listing(comparison, usual_listings[i], error);
+        }
+        return ok;
+    }
+    if (view->listing == NULL || view->listing == &context_listing) {
+        return fail(error, "profiles cannot be compared by %s", view->name);
+    }
+    if (!lead->in_rows) {
+        return fail(error, "%s is known only for the whole run", lead->name);
+    }
+    return add_listing(comparison, view->listing, error) &&
+           (arrlen(comparison->listings) > 0 ||
+            fail(error, "the profiles have nothing to show by %s: %s", view->name, view->listing->when_empty));
+}
+
+void comparison_free(struct comparison *comparison) {
+    for (size_t i = 0; i < arrlenu(comparison->listings); i++) {
+        diff_listing_free(&comparison->listings[i]);
+    }
+    arrfree(comparison->listings);
+    gate_free(&comparison->gate);
+    diff_free(&comparison->diff);
+}
+
+static void add_change(struct table *table, uint64_t before, uint64_t after) {
+    table_change(table, (int64_t)(after - before));
+    table_percent_change(table, (double)(int64_t)(after - before), (double)before);
+}
+
+static void add_change_columns(struct table *table, const char *title, unsigned sides) {
+    table_column(table, title, COLUMN_NUMBER);
+    table_column(table, "percent", COLUMN_NUMBER);
+    table_column(table, "old", sides);
+    table_column(table, "new", sides);
+}
+
+static void add_sides(const struct diff *diff, struct document *document) {
+    struct table *table = document_table(document);
+    table_column(table, "", COLUMN_TEXT | COLUMN_DIM);
+    table_column(table, "", COLUMN_NAME);
+    for (int side = OLD; side < SIDES; side++) {
+        table_text(table, side == OLD ? "old" : "new");
+        table_text(table, diff->labels[side]);
+    }
+}
+
+static void add_noise(struct table *table, const struct diff_event *event) {
+    table_count(table, profile_event_spread(event->sides[OLD]));
+    table_count(table, profile_event_spread(event->sides[NEW]));
+    table_text(table, diff_is_beyond_noise(event) ? "real" : diff_total_change(event) != 0 ? "noise" : NULL);
+}
+
+static void add_totals(const struct diff *diff, struct document *document) {
+    struct table *table = document_table(document);
+    add_change_columns(table, "change", COLUMN_OPTIONAL);
+    if (diff_has_runs(diff)) {
+        table_column(table, "old spread", COLUMN_NUMBER);
+        table_column(table, "new spread", COLUMN_NUMBER);
+        table_column(table, "verdict", COLUMN_TEXT);
+    }
+    table_column(table, "event", COLUMN_TEXT);
+    table_column(table, "source", COLUMN_TEXT | COLUMN_DIM | COLUMN_OPTIONAL);
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        const struct diff_event *event = &diff->events[i];
+        add_change(table, event->sides[OLD]->total, event->sides[NEW]->total);
+        table_count(table, event->sides[OLD]->total);
+        table_count(table, event->sides[NEW]->total);
+        if (diff_has_runs(diff)) {
+            add_noise(table, event);
+        }
+        const char *unit = event->sides[NEW]->unit;
+        table_text(table, event->name);
+        table_format(table, "%s%s%s", profile_source_names[event->sides[NEW]->source], unit != NULL ? ", in " : "",
+                     unit != NULL ? unit : "");
+    }
+}
+
+/* Which rows go in a table. What a JIT compiled is shown apart from the work of compiling and running it. */
+enum origin { ANY_CODE, JIT_CODE, OTHER_CODE };
+
+struct table_plan {
+    const struct diff *diff;
+    const struct diff_listing *listing;
+    const struct report_options *options;
+    enum origin origin;
+    size_t limit;
+};
+
+static bool shows_also(const struct table_plan *plan, const struct diff_event *event) {
+    const char **names = plan->options->events;
+    bool asked = names == NULL && report_is_data(plan->options);
+    for (size_t i = 0; i < arrlenu(names); i++) {
+        asked |= strcmp(names[i], "all") == 0 || strcmp(names[i], event->name) == 0;
+    }
+    return asked && event->in_rows && event != plan->diff->lead;
+}
+
+static bool shows_row(const struct table_plan *plan, const struct diff_row *row) {
+    bool changed = row->rank != 0 || plan->listing->kind == &region_listing;
+    for (size_t i = 0; !changed && i < arrlenu(plan->diff->events); i++) {
+        changed = shows_also(plan, &plan->diff->events[i]) && diff_change(row, &plan->diff->events[i]) != 0;
+    }
+    return changed && (plan->origin == ANY_CODE || row->is_jit == (plan->origin == JIT_CODE));
+}
+
+static bool shows_image(const struct table_plan *plan) {
+    return plan->listing->kind == &function_listing ||
+           (plan->listing->rows[0].image != NULL && report_is_data(plan->options));
+}
+
+static void add_columns(const struct table_plan *plan, struct table *table) {
+    const struct listing_kind *kind = plan->listing->kind;
+    add_change_columns(table, plan->diff->lead->name, COLUMN_OPTIONAL);
+    for (size_t i = 0; i < arrlenu(plan->diff->events); i++) {
+        if (shows_also(plan, &plan->diff->events[i])) {
+            table_column(table, plan->diff->events[i].name, COLUMN_OPTIONAL);
+        }
+    }
+    if (kind == &opcode_listing) {
+        table_column(table, "old each", COLUMN_NUMBER);
+        table_column(table, "new each", COLUMN_NUMBER);
+    }
+    if (shows_image(plan)) {
+        table_column(table, "image", COLUMN_NAME | COLUMN_DIM);
+    }
+    if (diff_context_title(kind) != NULL) {
+        table_column(table, diff_context_title(kind), COLUMN_NAME | COLUMN_DIM);
+    }
+    table_column(table, kind->singular, kind->name_is_path ? COLUMN_PATH : COLUMN_NAME);
+}
+
+static void add_row(const struct table_plan *plan, const struct diff_row *row, struct table *table) {
+    const struct diff_event *lead = plan->diff->lead;
+    const struct listing_kind *kind = plan->listing->kind;
+    if ((row->costs[OLD] != NULL && row->costs[NEW] != NULL) || report_is_data(plan->options)) {
+        add_change(table, diff_amount(row, lead, OLD), diff_amount(row, lead, NEW));
+    } else {
+        table_change(table, diff_change(row, lead));
+        table_text(table, diff_row_status(plan->diff, row));
+    }
+    for (int side = OLD; side < SIDES; side++) {
+        row->costs[side] != NULL ? table_count(table, diff_amount(row, lead, side)) : table_blank(table);
+    }
+    for (size_t i = 0; i < arrlenu(plan->diff->events); i++) {
+        if (shows_also(plan, &plan->diff->events[i])) {
+            table_change(table, diff_change(row, &plan->diff->events[i]));
+        }
+    }
+    for (int side = OLD; kind == &opcode_listing && side < SIDES; side++) {
+        table_real(table, (double)diff_amount(row, lead, side) / (double)row->numbers[side], 2);
+    }
+    if (shows_image(plan)) {
+        table_text(table, row->image);
+    }
+    if (diff_context_title(kind) != NULL) {
+        table_text(table, row->context);
+    }
+    uint64_t line = kind == &line_listing ? row->numbers[row->costs[NEW] != NULL ? NEW : OLD] : 0;
+    line != 0 ? table_format(table, "%s:%" PRIu64, row->name, line) : table_text(table, row->name);
+}
+
+static void add_table(const struct table_plan *plan, struct document *document) {
+    static const char *const captions[] = {[JIT_CODE] = "In the code that the JIT compiled:",
+                                           [OTHER_CODE] = "In the compiler, the runtime and the libraries:"};
+    struct table *table = NULL;
+    for (size_t i = 0; i <= arrlenu(plan->listing->rows); i++) {
+        bool is_shown = i < arrlenu(plan->listing->rows) && shows_row(plan, &plan->listing->rows[i]);
+        if (table == NULL && (is_shown || report_is_data(plan->options))) {
+            if (plan->origin != ANY_CODE) {
+                document_add(document, BLOCK_LINE, "%s", captions[plan->origin]);
+            }
+            table = document_table(document);
+            add_columns(plan, table);
+        }
+        if (is_shown) {
+            table_rows(table) < plan->limit ? add_row(plan, &plan->listing->rows[i], table) : (void)table->omitted++;
+        }
+    }
+}
+
+static void add_listings(const struct comparison *comparison, const struct report_options *options,
+                         struct document *document) {
+    size_t count = arrlenu(comparison->listings);
+    for (size_t i = report_is_data(options) && count > 0 ? count - 1 : 0; i < count; i++) {
+        const struct diff_listing *listing = &comparison->listings[i];
+        struct table_plan plan = {&comparison->diff, listing, options, ANY_CODE,
+                                  report_limit(options, options->view != NULL ? VIEW_ROWS : USUAL_ROWS)};
+        bool has_jit = false;
+        for (size_t row = 0; row < arrlenu(listing->rows); row++) {
+            has_jit |= listing->rows[row].is_jit;
+        }
+        if (has_jit && !report_is_data(options)) {
+            plan.origin = JIT_CODE;
+            add_table(&plan, document);
+            plan.origin = OTHER_CODE;
+        }
+        add_table(&plan, document);
+    }
+}
+
+static void add_verdict(const struct comparison *comparison, struct document *document) {
+    const struct gate *gate = &comparison->gate;
+    if (gate->problem != NULL) {
+        document_add(document, BLOCK_HEADING, "Not comparable");
+        document_add(document, BLOCK_LINE, "%s", gate->problem);
+        return;
+    }
+    char *limits = NULL;
+    for (size_t i = 0; i < arrlenu(gate->thresholds); i++) {
+        const struct threshold *threshold = &gate->thresholds[i];
+        const char *event = *threshold->event != '\0' ? threshold->event : comparison->diff.events[0].name;
+        text_append_item(&limits, arena_format(&document->arena, "%s %s", event, threshold->limit));
+    }
+    if (limits != NULL) {
+        document_add(document, BLOCK_HEADING, "The gate %s (limit: %s)", gate->failures != NULL ? "failed" : "passed",
+                     limits);
+    }
+    free(limits);
+    struct table *table = gate->failures != NULL ? document_table(document) : NULL;
+    if (table != NULL) {
+        add_change_columns(table, "change", COLUMN_OPTIONAL);
+        table_column(table, "event", COLUMN_TEXT);
+        table_column(table, "in", COLUMN_NAME);
+    }
+    for (size_t i = 0; i < arrlenu(gate->failures); i++) {
+        const struct gate_failure *failure = &gate->failures[i];
+        add_change(table, failure->amounts[OLD], failure->amounts[NEW]);
+        table_count(table, failure->amounts[OLD]);
+        table_count(table, failure->amounts[NEW]);
+        table_text(table, failure->event);
+        failure->name != NULL ? table_format(table, "%s %s", failure->scope, failure->name)
+                              : table_text(table, failure->scope);
+    }
+}
+
+/* What both profiles say is said once. */
+static void add_remarks(const struct diff *diff, struct document *document) {
+    struct profile *both = profile_new(NULL, NULL);
+    for (int side = OLD; side < SIDES; side++) {
+        profile_copy_remarks(both, diff->profiles[side], REMARK_NOTE);
+        profile_copy_remarks(both, diff->profiles[side], REMARK_VARIES);
+    }
+    for (size_t i = 0; i < arrlenu(diff->warnings); i++) {
+        profile_remark(both, REMARK_WARNING, "%s", diff->warnings[i]);
+    }
+    report_add_remarks(both, document);
+    profile_free(both);
+}
+
+static void add_headline(const struct diff *diff, struct document *document) {
+    const struct diff_event *lead = diff->lead;
+    struct cell change = {.kind = CELL_CHANGE, .change = diff_total_change(lead)};
+    struct cell percent = {.kind = CELL_PERCENT_CHANGE,
+                           .real = 100 * (double)change.change / (double)lead->sides[OLD]->total};
+    char *amount = cell_text(&change);
+    char *share = change.change != 0 && lead->sides[OLD]->total != 0 ? cell_text(&percent) : NULL;
+    if (share != NULL) {
+        bool is_noise = diff_has_runs(diff) && !diff_is_beyond_noise(lead);
+        document_add(document, BLOCK_HEADING, "%s %s (%s)%s", share, lead->name, amount,
+                     is_noise ? ", which is within the noise" : "");
+    } else {
+        document_add(document, BLOCK_HEADING, "%s %s", change.change != 0 ? amount : "No change in", lead->name);
+    }
+    free(amount);
+    free(share);
+}
+
+void comparison_add_to_document(const struct comparison *comparison, const struct report_options *options,
+                                struct document *document) {
+    const struct diff *diff = &comparison->diff;
+    if (report_is_data(options)) {
+        arrlen(comparison->listings) > 0 ? add_listings(comparison, options, document) : add_totals(diff, document);
+        return;
+    }
+    add_headline(diff, document);
+    add_sides(diff, document);
+    add_totals(diff, document);
+    add_listings(comparison, options, document);
+    add_remarks(diff, document);
+    add_verdict(comparison, document);
+}

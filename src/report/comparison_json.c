@@ -1,0 +1,114 @@
+#include "report/comparison.h"
+
+#include <string.h>
+
+static const char *const side_names[SIDES] = {"old", "new"};
+
+static void write_side(struct json *json, const struct diff *diff, const struct diff_listing *listing,
+                       const struct diff_row *row, int side) {
+    const struct listing_kind *kind = listing->kind;
+    if (row->costs[side] == NULL) {
+        json_null(json, side_names[side]);
+        return;
+    }
+    json_begin_object(json, side_names[side]);
+    if (kind == &region_listing || kind == &opcode_listing || (kind == &line_listing && row->numbers[side] != 0)) {
+        json_count(json, kind->numbers[0].key, row->numbers[side]);
+    }
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        if (diff->events[i].in_rows) {
+            json_count(json, diff->events[i].name, diff_amount(row, &diff->events[i], side));
+        }
+    }
+    json_end_object(json);
+}
+
+static void write_row(struct json *json, const struct diff *diff, const struct diff_listing *listing,
+                      const struct diff_row *row) {
+    json_begin_object(json, NULL);
+    json_text(json, "name", row->name);
+    if (row->image != NULL) {
+        json_text(json, "image", row->image);
+    }
+    if (row->context != NULL) {
+        json_text(json, diff_context_title(listing->kind), row->context);
+    }
+    json_text(json, "status", diff_row_status(diff, row));
+    json_begin_object(json, "change");
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        if (diff->events[i].in_rows) {
+            json_integer(json, diff->events[i].name, diff_change(row, &diff->events[i]));
+        }
+    }
+    json_end_object(json);
+    write_side(json, diff, listing, row, OLD);
+    write_side(json, diff, listing, row, NEW);
+    json_end_object(json);
+}
+
+static void write_gate(struct json *json, const struct gate *gate) {
+    json_begin_object(json, "gate");
+    json_bool(json, "passed", gate->problem == NULL && gate->failures == NULL);
+    json_begin_array(json, "failures");
+    for (size_t i = 0; i < arrlenu(gate->failures); i++) {
+        const struct gate_failure *failure = &gate->failures[i];
+        json_begin_object(json, NULL);
+        json_text(json, "scope", failure->scope);
+        json_text(json, "name", failure->name);
+        json_text(json, "event", failure->event);
+        json_text(json, "limit", failure->limit);
+        json_count(json, "old", failure->amounts[OLD]);
+        json_count(json, "new", failure->amounts[NEW]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void write_totals(struct json *json, const struct diff *diff) {
+    json_begin_object(json, "change");
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        json_integer(json, diff->events[i].name, diff_total_change(&diff->events[i]));
+    }
+    json_end_object(json);
+    json_begin_object(json, "percent");
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        double change = (double)diff_total_change(&diff->events[i]);
+        json_real(json, diff->events[i].name,
+                  change != 0 ? 100 * change / (double)diff->events[i].sides[OLD]->total : 0);
+    }
+    json_end_object(json);
+    if (diff_has_runs(diff)) {
+        json_begin_object(json, "beyond_noise");
+        for (size_t i = 0; i < arrlenu(diff->events); i++) {
+            json_bool(json, diff->events[i].name, diff_is_beyond_noise(&diff->events[i]));
+        }
+        json_end_object(json);
+    }
+}
+
+void comparison_write_json(const struct comparison *comparison, struct json *json) {
+    const struct diff *diff = &comparison->diff;
+    json_text(json, "source", profile_source_names[diff->lead->sides[NEW]->source]);
+    json_bool(json, "complete", diff->profiles[OLD]->complete && diff->profiles[NEW]->complete);
+    json_text(json, "error", comparison->gate.problem);
+    json_texts(json, "warnings", diff->warnings);
+    for (int side = OLD; side < SIDES; side++) {
+        json_begin_object(json, side_names[side]);
+        json_text(json, "label", diff->labels[side]);
+        report_json_run(json, diff->profiles[side]);
+        json_end_object(json);
+    }
+    write_totals(json, diff);
+    comparison->gate.thresholds != NULL ? write_gate(json, &comparison->gate) : json_null(json, "gate");
+    for (size_t i = 0; i < arrlenu(comparison->listings); i++) {
+        const struct diff_listing *listing = &comparison->listings[i];
+        json_begin_array(json, listing->kind->plural);
+        for (size_t row = 0; row < arrlenu(listing->rows); row++) {
+            if (listing->kind == &region_listing || strcmp(diff_row_status(diff, &listing->rows[row]), "same") != 0) {
+                write_row(json, diff, listing, &listing->rows[row]);
+            }
+        }
+        json_end_array(json);
+    }
+}

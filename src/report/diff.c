@@ -1,0 +1,234 @@
+#include "report/diff.h"
+
+#include "profile/merge.h"
+#include "profile/statistics.h"
+#include "report/figures.h"
+
+#include <math.h>
+#include <string.h>
+
+static void pair_events(struct diff *diff) {
+    const struct profile *old = diff->profiles[OLD];
+    const struct profile *new = diff->profiles[NEW];
+    for (uint32_t i = 0; i < arrlenu(old->events); i++) {
+        uint32_t j = profile_find_event(new, old->events[i].name);
+        if (j == PROFILE_NONE || old->events[i].unmeasured != NULL || new->events[j].unmeasured != NULL) {
+            continue;
+        }
+        struct diff_event event = {old->events[i].name,
+                                   {&old->events[i], &new->events[j]},
+                                   {i, j},
+                                   i < old->row_events && j < new->row_events};
+        if (profile_events_alike(event.sides[OLD], event.sides[NEW])) {
+            arrput(diff->events, event);
+        } else {
+            arrput(diff->warnings,
+                   arena_format(&diff->arena, "%s is left out: its source or sampling period differs", event.name));
+        }
+    }
+}
+
+static void warn_of_differences(struct diff *diff) {
+    const struct profile *old = diff->profiles[OLD];
+    for (size_t i = 0; i < arrlenu(old->facts); i++) {
+        const char *plural = fact_plural(old->facts[i].key);
+        const char *other = profile_fact(diff->profiles[NEW], old->facts[i].key);
+        if (plural != NULL && other != NULL && strcmp(other, old->facts[i].value) != 0) {
+            arrput(diff->warnings,
+                   arena_format(&diff->arena,
+                                "the profiles are from different %s, which can change the counts: old %s, new %s",
+                                plural, old->facts[i].value, other));
+        }
+    }
+    for (int side = OLD; side < SIDES; side++) {
+        const char **own = diff->profiles[side]->remarks[REMARK_WARNING];
+        for (size_t i = 0; i < arrlenu(own); i++) {
+            arrput(diff->warnings, arena_format(&diff->arena, "%s: %s", diff->labels[side], own[i]));
+        }
+    }
+}
+
+const struct diff_event *diff_find_event(const struct diff *diff, const char *name, struct error *error) {
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        if (strcmp(diff->events[i].name, name) == 0) {
+            return &diff->events[i];
+        }
+    }
+    for (int side = OLD; side < SIDES; side++) {
+        uint32_t event;
+        if (!find_measured_event(diff->profiles[side], name, &event, error)) {
+            fail_within(error, "%s", diff->labels[side]);
+            return NULL;
+        }
+    }
+    fail(error, "the two profiles did not measure %s in the same way", name);
+    return NULL;
+}
+
+bool diff_begin(struct diff *diff, const struct report_options *options, struct error *error) {
+    pair_events(diff);
+    if (diff->events == NULL) {
+        return fail(error, "%s (from `tally %s`) and %s (from `tally %s`) have no event in common", diff->labels[OLD],
+                    diff->profiles[OLD]->collector, diff->labels[NEW], diff->profiles[NEW]->collector);
+    }
+    warn_of_differences(diff);
+    diff->images = images_pair(diff->profiles, &diff->arena);
+    diff->lead = &diff->events[0];
+    for (size_t i = arrlenu(options->events); diff->lead != NULL && i-- > 0;) {
+        diff->lead =
+            strcmp(options->events[i], "all") != 0 ? diff_find_event(diff, options->events[i], error) : diff->lead;
+    }
+    if (diff->lead != NULL && options->sort != NULL) {
+        diff->lead = diff_find_event(diff, options->sort, error);
+    }
+    return diff->lead != NULL;
+}
+
+void diff_free(struct diff *diff) {
+    arrfree(diff->events);
+    arrfree(diff->warnings);
+    arena_free(&diff->arena);
+}
+
+/* Addresses mean nothing across builds, so there the nameless functions of an image are one row. */
+static const char *stable_function(struct diff_listing *listing, const struct diff *diff, int side, uint32_t image,
+                                   const char *name) {
+    const char *offset = name_offset(name, diff->profiles[side]->images[image].name);
+    if (offset != NULL) {
+        return diff->images.same_build[side][image]
+                   ? arena_format(&listing->arena, "%s%s", diff->images.keys[side][image], offset)
+                   : "(functions without names)";
+    }
+    char *copy = arena_text(&listing->arena, name);
+    name_make_stable(copy);
+    return copy;
+}
+
+/* The row, under names that the other profile would use too. */
+static struct diff_row describe(struct diff_listing *listing, const struct diff *diff, int side,
+                                const struct listing_row *row) {
+    const struct listing_kind *kind = listing->kind;
+    struct diff_row described = {0};
+    if (row->image != PROFILE_NONE) {
+        described.image = diff->images.keys[side][row->image];
+        described.is_jit = diff->profiles[side]->images[row->image].kind == IMAGE_JIT;
+    }
+    if (kind == &image_listing) {
+        return (struct diff_row){.name = described.image};
+    }
+    bool is_function = kind == &function_listing || kind == &call_listing;
+    described.name = is_function ? stable_function(listing, diff, side, row->image, row->name)
+                                 : arena_text(&listing->arena, row->name);
+    if (kind == &line_listing) {
+        described.context = stable_function(listing, diff, side, row->image, row->labels[LINE_FUNCTION_LABEL]);
+    } else if (kind == &call_listing) {
+        described.context = stable_function(listing, diff, side, row->caller_image, row->labels[CALL_CALLER]);
+    } else if (kind == &mnemonic_listing) {
+        described.context = row->labels[0];
+    }
+    return described;
+}
+
+struct row_by_key {
+    char *key;
+    size_t value;
+};
+
+static void add_side(struct diff_listing *listing, const struct diff *diff, int side, const struct listing *source,
+                     struct row_by_key **known) {
+    const struct profile *profile = diff->profiles[side];
+    bool is_line = listing->kind == &line_listing;
+    bool has_amount = listing->kind == &region_listing || listing->kind == &opcode_listing;
+    for (size_t i = 0; i < arrlenu(source->rows); i++) {
+        const struct listing_row *row = &source->rows[i];
+        struct diff_row described = describe(listing, diff, side, row);
+        char *key = xformat("%s\n%s\n%s\n%zu", described.image != NULL ? described.image : "",
+                            described.context != NULL ? described.context : "", described.name,
+                            is_line ? (size_t)row->numbers[0] * SIDES + side : 0);
+        ptrdiff_t found = shgeti(*known, key);
+        if (found < 0) {
+            shput(*known, key, arrlenu(listing->rows));
+            arrput(listing->rows, described);
+        }
+        free(key);
+        struct diff_row *sum = found < 0 ? &arrlast(listing->rows) : &listing->rows[(*known)[found].value];
+        if (sum->costs[side] == NULL) {
+            sum->costs[side] = arena_allocate(&listing->arena, profile->row_events * sizeof(uint64_t));
+        }
+        profile_add_cost(profile, sum->costs[side], row->cost);
+        sum->numbers[side] = is_line || has_amount ? row->numbers[0] : 0;
+    }
+}
+
+static int compare_texts(const char *a, const char *b) {
+    return strcmp(a != NULL ? a : "", b != NULL ? b : "");
+}
+
+static int compare_rows(const void *left, const void *right) {
+    const struct diff_row *a = left;
+    const struct diff_row *b = right;
+    int order = a->rank != b->rank ? ORDER(b->rank, a->rank) : strcmp(a->name, b->name);
+    order = order != 0 ? order : compare_texts(a->image, b->image);
+    order = order != 0 ? order : compare_texts(a->context, b->context);
+    return order != 0 ? order : ORDER(a->numbers[NEW], b->numbers[NEW]);
+}
+
+bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
+                        struct error *error) {
+    *listing = (struct diff_listing){.kind = kind};
+    struct row_by_key *known = NULL;
+    sh_new_arena(known);
+    bool ok = true;
+    for (int side = OLD; ok && side < SIDES; side++) {
+        struct listing source;
+        ok = listing_build(&source, kind, diff->profiles[side], error) || fail_within(error, "%s", diff->labels[side]);
+        add_side(listing, diff, side, &source, &known);
+        listing_free(&source);
+    }
+    shfree(known);
+    if (!diff->lead->in_rows) {
+        return ok;
+    }
+    if (kind == &line_listing) {
+        diff_align_lines(listing, diff);
+    }
+    for (size_t i = 0; i < arrlenu(listing->rows); i++) {
+        int64_t change = diff_change(&listing->rows[i], diff->lead);
+        listing->rows[i].rank = change < 0 ? -(uint64_t)change : (uint64_t)change;
+    }
+    arrsort(listing->rows, compare_rows);
+    return ok;
+}
+
+void diff_listing_free(struct diff_listing *listing) {
+    arrfree(listing->rows);
+    arena_free(&listing->arena);
+}
+
+const char *diff_row_status(const struct diff *diff, const struct diff_row *row) {
+    if (row->costs[OLD] == NULL || row->costs[NEW] == NULL) {
+        return row->costs[OLD] == NULL ? "new" : "vanished";
+    }
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        if (diff->events[i].in_rows && diff_change(row, &diff->events[i]) != 0) {
+            return "changed";
+        }
+    }
+    return "same";
+}
+
+const char *diff_context_title(const struct listing_kind *kind) {
+    return kind == &line_listing       ? "function"
+           : kind == &call_listing     ? "caller"
+           : kind == &mnemonic_listing ? "class"
+                                       : NULL;
+}
+
+bool diff_has_runs(const struct diff *diff) {
+    return arrlenu(diff->lead->sides[OLD]->runs) > 1 && arrlenu(diff->lead->sides[NEW]->runs) > 1;
+}
+
+bool diff_is_beyond_noise(const struct diff_event *event) {
+    struct estimate difference = statistics_difference(event->sides[OLD]->runs, event->sides[NEW]->runs);
+    return fabs(difference.value) > difference.margin;
+}

@@ -1,0 +1,78 @@
+/* Two profiles side by side: their common events, and their rows matched up. */
+#pragma once
+
+#include "profile/names.h"
+#include "report/listing.h"
+#include "report/report.h"
+
+enum { OLD, NEW, SIDES };
+
+/* An event that both profiles measured in the same way. */
+struct diff_event {
+    const char *name;
+    const struct profile_event *sides[SIDES];
+    uint32_t index[SIDES];
+    bool in_rows;
+};
+
+struct diff {
+    const struct profile *profiles[SIDES];
+    const char *labels[SIDES]; /* file names or commands */
+    struct diff_event *events; /* stb_ds arrays */
+    const char **warnings;
+    const struct diff_event *lead; /* what rows are ranked by */
+    struct image_pairing images;
+    struct arena arena;
+};
+
+/* Give it zeroed but for the profiles and labels, which must outlive it. Free it even if this fails. */
+bool diff_begin(struct diff *diff, const struct report_options *options, struct error *error);
+void diff_free(struct diff *diff);
+/* Fails, saying why, unless the event is common to both. */
+const struct diff_event *diff_find_event(const struct diff *diff, const char *name, struct error *error);
+
+struct diff_row {
+    const char *name;
+    const char *image;   /* the new profile's name for it, or NULL */
+    const char *context; /* a line's function, a call's caller or a mnemonic's class; or NULL */
+    bool is_jit;
+    uint64_t *costs[SIDES];  /* in that profile's order of events; NULL where the row is absent */
+    uint64_t numbers[SIDES]; /* a region's entries, an opcode's executions, or a line's number */
+    uint64_t rank;
+};
+
+struct diff_listing {
+    const struct listing_kind *kind;
+    struct diff_row *rows; /* stb_ds array, largest change in the leading event first */
+    struct arena arena;
+};
+
+/* Free the listing even if this fails. */
+bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
+                        struct error *error);
+void diff_listing_free(struct diff_listing *listing);
+/* For diff.c: joins the rows of lines that only moved. Rows come in holding one side each. */
+void diff_align_lines(struct diff_listing *listing, const struct diff *diff);
+
+/* 0 where the row is absent. */
+static inline uint64_t diff_amount(const struct diff_row *row, const struct diff_event *event, int side) {
+    return row->costs[side] != NULL ? row->costs[side][event->index[side]] : 0;
+}
+
+static inline int64_t diff_change(const struct diff_row *row, const struct diff_event *event) {
+    return (int64_t)(diff_amount(row, event, NEW) - diff_amount(row, event, OLD));
+}
+
+static inline int64_t diff_total_change(const struct diff_event *event) {
+    return (int64_t)(event->sides[NEW]->total - event->sides[OLD]->total);
+}
+
+/* "new", "vanished", "changed" or "same". */
+const char *diff_row_status(const struct diff *diff, const struct diff_row *row);
+/* What a row's `context` is, or NULL if rows of that kind have none. */
+const char *diff_context_title(const struct listing_kind *kind);
+
+/* Whether both profiles are of several runs. */
+bool diff_has_runs(const struct diff *diff);
+/* Whether the runs of the two sides differ by more than chance, by Welch's t-test at the 5% level. */
+bool diff_is_beyond_noise(const struct diff_event *event);

@@ -1,0 +1,162 @@
+#include "report/gate.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+
+/* With these, all the arithmetic is exact in 128 bits. */
+enum { MOST_DIGITS = 18, MOST_DECIMALS = 9 };
+
+typedef unsigned __int128 wide;
+
+static bool parse_limit(struct threshold *threshold, const char *text, struct error *error) {
+    const char *number = text + (*text == '+');
+    size_t whole = strspn(number, DIGITS);
+    bool has_point = number[whole] == '.' || number[whole] == ',';
+    const char *fraction = number + whole + has_point;
+    size_t decimals = strspn(fraction, DIGITS);
+    const char *unit = fraction + decimals + strspn(fraction + decimals, " ");
+    bool is_percent = strcmp(unit, "%") == 0;
+    if (whole + decimals == 0 || (!is_percent && *unit != '\0')) {
+        return fail(error, "'%s' is not a limit; give a percentage such as 0.5%%, or an amount such as +1000", text);
+    }
+    if (number[whole] == ',' && decimals == 3 && whole > 0 && *number != '0') {
+        return fail(error, "the comma in '%s' could mark decimals or thousands; use a point, or nothing", text);
+    }
+    if (whole + decimals > MOST_DIGITS || decimals > MOST_DECIMALS) {
+        return fail(error, "'%s' has too many digits", text);
+    }
+    threshold->divisor = is_percent ? 100 : 0;
+    for (size_t i = 0; i < whole + decimals; i++) {
+        threshold->amount = threshold->amount * 10 + (i < whole ? number[i] : fraction[i - whole]) - '0';
+        threshold->divisor *= i < whole ? 1 : 10;
+    }
+    if (!is_percent && threshold->amount != 0 && (has_point || *text != '+')) {
+        return fail(error, "'%s' has no unit; write %s%% for a percentage, or +N for a whole amount", text, number);
+    }
+    snprintf(threshold->limit, sizeof threshold->limit, "%s%.*s%s%.*s%s",
+             !is_percent  ? "+"
+             : whole == 0 ? "0"
+                          : "",
+             (int)whole, number, decimals > 0 ? "." : "", (int)decimals, fraction, unit);
+    return true;
+}
+
+bool threshold_parse(struct threshold *threshold, const char *text, struct error *error) {
+    *threshold = (struct threshold){0};
+    char *copy = xstrdup(text);
+    char *limit = copy;
+    char *separator = strrchr(copy, '=') != NULL ? strrchr(copy, '=') : strrchr(copy, ':');
+    if (separator != NULL) {
+        *separator = '\0';
+        limit = separator + 1;
+        snprintf(threshold->event, sizeof threshold->event, "%s", text_trim(copy));
+    }
+    bool ok = parse_limit(threshold, text_trim(limit), error);
+    free(copy);
+    return ok;
+}
+
+bool threshold_is_exceeded(const struct threshold *threshold, uint64_t before, uint64_t after) {
+    if (after <= before) {
+        return false;
+    }
+    return threshold->divisor == 0 ? after - before > threshold->amount
+                                   : (wide)(after - before) * threshold->divisor > (wide)before * threshold->amount;
+}
+
+bool gate_check_run(const struct profile *profile, bool ignore_failure, struct error *error) {
+    if (profile->exit_signal != 0) {
+        return fail(error, "the program was killed by signal %d", profile->exit_signal);
+    }
+    if (!profile->complete) {
+        const char **warnings = profile->remarks[REMARK_WARNING];
+        return fail(error, "the profile is incomplete%s%s", warnings != NULL ? ": " : "",
+                    warnings != NULL ? warnings[0] : "");
+    }
+    return profile->exit_code == 0 || ignore_failure ||
+           fail(error, "the program exited with status %d; if that is expected, add --ignore-failure",
+                profile->exit_code);
+}
+
+/* A region that is only in the new profile is a new benchmark, but one that stopped running would pass for a gain. */
+static const char *find_idle_region(struct gate *gate, const struct diff *diff, const struct diff_listing *regions) {
+    for (size_t i = 0; i < arrlenu(regions->rows); i++) {
+        const struct diff_row *row = &regions->rows[i];
+        for (int side = OLD; side < SIDES; side++) {
+            if (row->costs[side] != NULL ? row->numbers[side] == 0 : side == NEW && gate->thresholds != NULL) {
+                return arena_format(&gate->arena, "%s: the region '%s' never ran", diff->labels[side], row->name);
+            }
+        }
+    }
+    return NULL;
+}
+
+static void test(struct gate *gate, const struct threshold *threshold, struct gate_failure subject) {
+    if (threshold_is_exceeded(threshold, subject.amounts[OLD], subject.amounts[NEW])) {
+        subject.name = arena_text(&gate->arena, subject.name);
+        subject.limit = threshold->limit;
+        arrput(gate->failures, subject);
+    }
+}
+
+static void test_rows(struct gate *gate, const struct threshold *threshold, const struct diff_event *event,
+                      const struct diff_listing *listing) {
+    for (size_t i = 0; event->in_rows && i < arrlenu(listing->rows); i++) {
+        const struct diff_row *row = &listing->rows[i];
+        if (row->numbers[OLD] == 0 || row->numbers[NEW] == 0) {
+            continue;
+        }
+        uint64_t before = diff_amount(row, event, OLD);
+        if (listing->kind == &opcode_listing) { /* rounded up, so that rounding alone never fails */
+            before = ((wide)before * row->numbers[NEW] + row->numbers[OLD] - 1) / row->numbers[OLD];
+        }
+        test(gate, threshold,
+             (struct gate_failure){
+                 listing->kind->singular, row->name, event->name, NULL, {before, diff_amount(row, event, NEW)}});
+    }
+}
+
+static bool apply(struct gate *gate, const struct diff *diff, const struct threshold *threshold,
+                  const struct diff_listing parts[2], struct error *error) {
+    bool is_any = strcmp(threshold->event, "any") == 0;
+    const struct diff_event *chosen =
+        is_any || *threshold->event == '\0' ? diff->events : diff_find_event(diff, threshold->event, error);
+    for (const struct diff_event *event = diff->events; event < diff->events + arrlen(diff->events); event++) {
+        if (is_any || event == chosen) {
+            test(gate, threshold,
+                 (struct gate_failure){
+                     "total", NULL, event->name, NULL, {event->sides[OLD]->total, event->sides[NEW]->total}});
+            test_rows(gate, threshold, event, &parts[0]);
+            test_rows(gate, threshold, event, &parts[1]);
+        }
+    }
+    return chosen != NULL || fail_within(error, "--fail-above");
+}
+
+bool gate_judge(struct gate *gate, const struct diff *diff, bool ignore_failure, struct error *error) {
+    struct diff_listing parts[2] = {0};
+    bool ok = diff_listing_build(&parts[0], diff, &region_listing, error) &&
+              diff_listing_build(&parts[1], diff, &opcode_listing, error);
+    for (int side = OLD; side < SIDES && gate->problem == NULL; side++) {
+        struct error cause;
+        if (!gate_check_run(diff->profiles[side], ignore_failure, &cause)) {
+            gate->problem = arena_format(&gate->arena, "%s: %s", diff->labels[side], cause.message);
+        }
+    }
+    gate->problem = gate->problem != NULL ? gate->problem : find_idle_region(gate, diff, &parts[0]);
+    for (size_t i = 0; ok && i < arrlenu(gate->thresholds); i++) {
+        ok = apply(gate, diff, &gate->thresholds[i], parts, error);
+    }
+    diff_listing_free(&parts[0]);
+    diff_listing_free(&parts[1]);
+    return ok;
+}
+
+void gate_free(struct gate *gate) {
+    arrfree(gate->failures);
+    arena_free(&gate->arena);
+}

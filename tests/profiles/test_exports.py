@@ -1,0 +1,79 @@
+"""The exports, read by the tools that they are for."""
+
+import re
+
+import pytest
+
+from profiles.handmade import Function, edit, sample, text_of, write
+from support import TALLY, require, run
+
+
+@pytest.fixture
+def profile(tmp_path):
+    return sample(tmp_path / "app.tally")
+
+
+def export(profile, form, *options):
+    path = profile.with_suffix(f".{form}")
+    with path.open("wb") as file:
+        run(TALLY, "report", profile, "--format", form, *options, stdout=file, check=True)
+    return path
+
+
+def callgrind_annotate(path, *options):
+    require("callgrind_annotate")
+    result = run("callgrind_annotate", "--threshold=100", "--show-percs=no", *options, path, check=True)
+    assert result.stderr == ""
+    return result.stdout
+
+
+def pprof(path, *options):
+    require("go")
+    return run("go", "tool", "pprof", "-nodefraction=0", *options, path, check=True).stdout
+
+
+def test_callgrind_annotate_reads_costs_and_calls(profile):
+    path = export(profile, "callgrind")
+    own = callgrind_annotate(path, "--auto=no")
+    assert re.search(r"1,000 +698 +297 +103 +PROGRAM TOTALS", own)
+    assert re.search(r"302 +101 +\S+ +101 +/src/sum.c:sum \[/opt/app\]", own)
+    assert re.search(r"100 .* /src/vector.h:sum", own)
+    tree = callgrind_annotate(path, "--auto=no", "--inclusive=yes", "--tree=caller")
+    assert re.search(r"500 .*< /src/sum.c:sum \(5x\)", tree)
+    assert re.search(r"1,000 .*\* +/src/sum.c:main", tree)
+
+
+def test_callgrind_annotate_finds_the_lines(tmp_path):
+    source = tmp_path / "sum.c"
+    source.write_text("".join(f"line {number}\n" for number in range(1, 13)))
+    path = export(sample(tmp_path / "p", str(source)), "callgrind", "--columns", "instructions")
+    assert re.search(r"\n *200 +line 5\n", callgrind_annotate(path))
+
+
+def test_pprof_reads_stacks(profile):
+    path = export(profile, "pprof")
+    rows = re.findall(r"(\d+) +\S+% +\S+% +(\d+) +\S+% +(\w+)", pprof(path, "-top"))
+    assert rows == [("596", "596", "memcpy"), ("402", "902", "sum"), ("2", "1000", "main")]
+    assert "of 297 total" in pprof(path, "-top", "-sample_index=stores")
+
+
+def test_pprof_reads_lines_where_there_are_no_stacks(profile):
+    edit(profile, "DELETE FROM contexts")
+    assert re.search(r"200 +20.00% .* sum /src/sum.c:5", pprof(export(profile, "pprof"), "-top", "-lines"))
+
+
+def test_odd_names_and_profiles_without_instructions(tmp_path):
+    profile = write(tmp_path / "p", [Function("(anonymous namespace)::f(a;b)", (7,)), Function("g", (3,))])
+    assert re.search(r"7 .*:\(anonymous namespace\)::f\(a;b\)", callgrind_annotate(export(profile, "callgrind")))
+    assert re.search(r"7 +70.00% .*\(anonymous namespace\)::f\(a;b\)", pprof(export(profile, "pprof"), "-top"))
+    assert text_of("report", profile, "--format", "folded") == "app;(anonymous namespace)::f(a:b) 7\napp;g 3\n"
+
+
+def test_folded_stacks(profile):
+    assert text_of("report", profile, "--format", "folded").splitlines() == [
+        "main 2",
+        "main;sum 402",
+        "main;sum;memcpy 500",
+        "main;memcpy 96",
+    ]
+    assert text_of("report", profile, "--format", "folded", "--columns", "branches") == "main 2\nmain;sum 101\n"
