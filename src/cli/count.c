@@ -1,16 +1,48 @@
 #include "cli/engine_options.h"
 #include "cli/outputs.h"
+#include "profile/merge.h"
+
+#include <unistd.h>
+
+static const struct option_row count_options[] = {
+    {"runs", 0, "N", "run N times; report the median run and the spread", option_positive, 0},
+    {0},
+};
+
+/* Input from a file is rewound for each run. A signal, such as Ctrl-C, ends the series. */
+static struct profile *count_runs(char *const *command, const struct exact_options *options, uint64_t wanted,
+                                  struct error *error) {
+    off_t input = lseek(STDIN_FILENO, 0, SEEK_CUR);
+    struct profile **runs = NULL;
+    struct profile *last = NULL;
+    while ((last = exact_collect(command, options, error)) != NULL) {
+        arrput(runs, last);
+        if (arrlenu(runs) == wanted || last->exit_signal != 0) {
+            break;
+        }
+        lseek(STDIN_FILENO, input, SEEK_SET);
+    }
+    struct profile *median = runs != NULL ? profile_from_runs(runs, arrlenu(runs)) : NULL;
+    arrfree(runs);
+    if (last == NULL) {
+        profile_free(median);
+        return NULL;
+    }
+    return median;
+}
 
 static bool run_count(struct invocation *invocation, struct error *error) {
     struct exact_options options = {0};
     struct outputs outputs = {0};
-    const struct option_group groups[] = {{engine_options, &options}, OUTPUT_OPTIONS(&outputs), {0}};
+    uint64_t runs = 1;
+    const struct option_group groups[] = {
+        {engine_options, &options}, {count_options, &runs}, OUTPUT_OPTIONS(&outputs), {0}};
     if (!options_parse(invocation, groups, 1, error) || !outputs_prepare(&outputs, invocation, error)) {
         return false;
     }
     options.instructions = outputs_need_instructions(&outputs);
     options.progress = !outputs.quiet;
-    struct profile *profile = exact_collect(invocation->arguments, &options, error);
+    struct profile *profile = count_runs(invocation->arguments, &options, runs, error);
     return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
 }
 

@@ -129,7 +129,7 @@ static bool await_exec(const struct launch_plan *plan, int channel, struct error
                        : cause == ENOEXEC ? " (it is truncated, or for another processor)"
                                           : "";
     fail(error, "cannot run %s: %s%s", plan->path, strerror(cause), hint);
-    error->status = cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    error->status = STATUS_CANNOT_RUN;
     return false;
 }
 

@@ -5,7 +5,9 @@
 #include <string.h>
 
 char *symbol_demangle(const char *symbol) {
-    char *plain = xstrdup(symbol);
+    /* glibc calls its own functions through aliases with this prefix, and some have no other symbol left. */
+    static const char internal[] = "__GI_";
+    char *plain = xstrdup(strncmp(symbol, internal, strlen(internal)) == 0 ? symbol + strlen(internal) : symbol);
     char *version = strchr(plain, '@');
     if (version != NULL && version != plain) {
         *version = '\0';

@@ -155,6 +155,7 @@ def test_names_are_demangled():
         "_ZN4core3fmt5write17h0123456789abcdefE.llvm.123": "core::fmt::write",
         "_RNvNtCs1234_7mycrate3foo3bar": "mycrate::foo::bar",
         "_Znot_mangled": "_Znot_mangled",
+        "__GI___tunables_init": "__tunables_init",
         "i": "i",
     }
     program = build_text("mangled.s", "".join(f"{name}: nop\n" for name in ["_start", *expected]), *FREESTANDING)
