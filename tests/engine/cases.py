@@ -57,9 +57,9 @@ def check_sums(report):
         assert {event: sum(row[event] for row in report[table]) for event in EVENTS} == report["totals"], table
 
 
-def check_case(program, *arguments, **options):
-    bare = run_bare(program, *arguments, **options)
-    counted = count(program, *arguments, **options)
+def check_case(program, *arguments, options=(), **run_options):
+    bare = run_bare(program, *arguments, **run_options)
+    counted = count(program, *arguments, options=options, **run_options)
     assert counted.outcome == bare.outcome
     check_expectations(counted)
     check_sums(counted.report)
