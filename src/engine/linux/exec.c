@@ -161,7 +161,6 @@ static int create_counts_file(struct exec *exec) {
     header.launch =
         (struct counts_launch){{0, name_size}, {name_size, exec->text_size - name_size}, exec->program.executable.fd};
     header.rows[TABLE_TEXT] = exec->text_size;
-    struct lifted_limits limits = limit_lift();
     int fd = ledger_create();
     if (fd >= 0 &&
         !(write_at(fd, &header, sizeof header, 0) &&
@@ -169,7 +168,6 @@ static int create_counts_file(struct exec *exec) {
         sys(SYS_close, fd);
         fd = -1;
     }
-    limit_restore(&limits);
     exec->obstacle = fd < 0 ? "its counts could not be handed to tally, for want of descriptors, of `ulimit -f`, or of "
                               "a shared network namespace"
                             : NULL;
@@ -240,8 +238,10 @@ long hook_exec(struct syscall *call) {
         return SYS_RESTART;
     }
     bool followed = thread->row != NONE;
+    struct lifted_limits limits = limit_lift();
     bool countable = read_path(&exec) && followed && open_program(&exec) && gather(&exec);
     int counts_fd = countable ? create_counts_file(&exec) : -1;
+    limit_restore(&limits);
     long result = counts_fd >= 0 ? run_counted(&exec, counts_fd) : run_bare(&exec, followed);
     program_close(&exec.program);
     free_pages(thread->scratch, THREAD_SCRATCH);

@@ -69,7 +69,7 @@ static long hook_arch_prctl(struct syscall *call) {
             return -EPERM;
         }
         bank->program_gs = call->arguments[1];
-        return 0;
+        return sys(SYS_arch_prctl, ARCH_SET_GS, bank->counters); /* which clears the selector */
     case ARCH_GET_GS:
         return guest_write(call->arguments[1], &bank->program_gs, sizeof bank->program_gs) ? 0 : -EFAULT;
     case ENABLE_SHADOW_STACK: /* translated calls and returns do not pair up */
