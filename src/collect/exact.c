@@ -136,14 +136,14 @@ static void serve(struct run *run) {
     arrclear(run->server.adopted);
 }
 
-/* Ends by serving, so a process's successors are known by the time that its file is gone. */
+/* Serves before each fold: by then the process has sent all its images, and the files of its successors. */
 static void sweep(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
         if (is_final(run, &run->files[i])) {
+            serve(run);
             fold(run, &run->files[i], true);
             arrdel(run->files, i);
             i--;
-            serve(run);
         }
     }
     run->sweep_due_ns = now_on(CLOCK_MONOTONIC) + arrlenu(run->files) * SWEEP_PAUSE_PER_FILE;

@@ -1,9 +1,7 @@
 #include "collect/exact_images.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct code_image {
     char *path;
@@ -49,20 +47,20 @@ static bool changed(const char *path, struct error *error) {
     return fail(error, "%s changed during the run", path);
 }
 
-static bool read_symbols(struct code_image *image, const struct counts_mapping *mapping, struct error *error) {
+static bool read_symbols(struct code_image *image, const struct counts_mapping *mapping, int fd, struct error *error) {
     struct stat status;
-    if (stat(image->path, &status) != 0) {
+    if ((fd >= 0 ? fstat(fd, &status) : stat(image->path, &status)) != 0) {
         return fail(error, "cannot read %s: %m", image->path);
     }
     if (!S_ISREG(status.st_mode) || !is_same_file(mapping, &status) || !is_unchanged(mapping, &status)) {
         return changed(image->path, error);
     }
-    image->symbols = image_open(image->path, error);
+    image->symbols = fd >= 0 ? image_from_file(fd, image->path, error) : image_open(image->path, error);
     return image->symbols != NULL;
 }
 
 struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
-                                      const char *path) {
+                                      const char *path, int fd) {
     struct file_identity identity = {mapping->device, mapping->inode, mapping->size, mapping->modified_ns};
     struct code_image *image = hmget(images->files, identity);
     struct error error;
@@ -71,7 +69,7 @@ struct code_image *code_image_of_file(struct code_images *images, const struct c
     if (image == NULL) {
         image = code_image_new(path);
         hmput(images->files, identity, image);
-        usable = read_symbols(image, mapping, &error);
+        usable = read_symbols(image, mapping, fd, &error);
     } else if (stat(path, &status) == 0 && is_same_file(mapping, &status) && !is_unchanged(mapping, &status)) {
         usable = changed(path, &error);
     }

@@ -18,9 +18,9 @@ struct code_images {
 };
 
 /* Opens the mapping's file at the first call, which keeps it readable if it is deleted afterwards. Later calls notice
- * if it has been overwritten. */
+ * if it has been overwritten. `fd` is the file if the caller has it open, or else -1. */
 struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
-                                      const char *path);
+                                      const char *path, int fd);
 struct code_image *code_image_of_vdso(struct code_images *images, const void *bytes, size_t size);
 /* NULL if the file could not be read. */
 struct image *code_image_symbols(const struct code_image *image);

@@ -109,7 +109,7 @@ static struct code_image *image_of(struct places *places, uint32_t index) {
         places->mappings[index] =
             mapping->kind == MAPPING_VDSO
                 ? code_image_of_vdso(places->images, file->TEXT + mapping->path.offset, mapping->path.size)
-                : code_image_of_file(places->images, mapping, counts_string(file, mapping->path));
+                : code_image_of_file(places->images, mapping, counts_string(file, mapping->path), -1);
     }
     return places->mappings[index];
 }

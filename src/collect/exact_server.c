@@ -43,8 +43,8 @@ bool server_open(struct server *server, struct counts_settings *settings, struct
     return true;
 }
 
-static struct counts_hook *find_hooks(const struct server *server, const struct counts_request *request) {
-    struct image *image = code_image_symbols(code_image_of_file(server->images, &request->mapping, request->path));
+static struct counts_hook *find_hooks(const struct server *server, struct image *image,
+                                      const struct counts_request *request) {
     if (image == NULL) {
         return NULL;
     }
@@ -62,8 +62,8 @@ static struct counts_hook *find_hooks(const struct server *server, const struct 
     return hooks;
 }
 
-static void send_hooks(const struct server *server, int connection, const struct counts_request *request) {
-    struct counts_hook *hooks = find_hooks(server, request);
+/* Frees `hooks`. */
+static void send_hooks(int connection, struct counts_hook *hooks) {
     if (hooks != NULL) {
         setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 10}, sizeof(struct timeval));
     }
@@ -112,12 +112,13 @@ static bool answer(struct server *server, int connection) {
         adopt(server, file);
         return true;
     }
-    if (file >= 0) {
-        close(file);
-    }
     if (is_engine && request.kind == REQUEST_HOOKS && request.mapping.kind == MAPPING_FILE) {
         request.path[sizeof request.path - 1] = '\0';
-        send_hooks(server, connection, &request);
+        struct code_image *image = code_image_of_file(server->images, &request.mapping, request.path, file);
+        send_hooks(connection, find_hooks(server, code_image_symbols(image), &request));
+    }
+    if (file >= 0) {
+        close(file);
     }
     return true;
 }
