@@ -20,7 +20,7 @@ static const struct option_row handlers_options[] = {
      FIELD(options.changed_only)},
     {"shared", 0, NULL, "list and count the slow paths that many handlers share", option_flag,
      FIELD(options.keeps_shared)},
-    {"source", 0, "FOLDER", "look for source files here; can be repeated", option_texts, FIELD(source_folders)},
+    {"source-dir", 0, "FOLDER", "look for source files here; can be repeated", option_texts, FIELD(source_folders)},
     {"format", 0, "FORMAT", "text, markdown, json or html", option_text, FIELD(format)},
     {"html", 0, "FILE", "also write a self-contained page", option_text, FIELD(html_path)},
     {0},
@@ -109,7 +109,7 @@ static bool run_handlers(struct invocation *invocation, struct error *error) {
 
 const struct command handlers_command = {
     .name = "handlers",
-    .summary = "List the source and assembly of each VM instruction, or compare two builds",
+    .summary = "list the source and assembly of each VM instruction, or compare two builds",
     .operands = "BINARY [BINARY]",
     .help = "Examples:\n"
             "  tally handlers --summary beam.smp             static instructions, loads and stores\n"

@@ -43,7 +43,7 @@ static bool run_ir(struct invocation *invocation, struct error *error) {
 
 const struct command ir_command = {
     .name = "ir",
-    .summary = "Count the LLVM IR instructions that a module executes",
+    .summary = "count the LLVM IR instructions that a module executes",
     .operands = "FILE [-- ARGUMENT...]",
     .help =
         "Examples:\n"

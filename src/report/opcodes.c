@@ -19,14 +19,10 @@ struct summary {
 static void add_figure(const struct summary *summary, struct table *table, const struct figure *figure,
                        const uint64_t *cost, double divisor) {
     if (figure->rate != NULL) {
-        table_percent(table, hit_rate_of(figure->rate, summary->profile, cost), 1);
+        figure_add_cell(figure, summary->profile, cost, table);
     } else {
         table_real(table, (double)cost[figure->event] / divisor, 2);
     }
-}
-
-static const char *figure_name(const struct summary *summary, const struct figure *figure) {
-    return figure->rate != NULL ? figure->rate->name : summary->profile->events[figure->event].name;
 }
 
 static void add_totals(const struct summary *summary) {
@@ -72,7 +68,8 @@ static void add_groups(const struct summary *summary) {
     table_column(table, profile->events[lead].name, COLUMN_NUMBER);
     table_column(table, "share", COLUMN_NUMBER);
     for (size_t i = 0; i < summary->figures.count; i++) {
-        table_column(table, figure_name(summary, &summary->figures.columns[i]), i ? COLUMN_OPTIONAL : COLUMN_NUMBER);
+        table_column(table, figure_title(&summary->figures.columns[i], summary->profile),
+                     i ? COLUMN_OPTIONAL : COLUMN_NUMBER);
     }
     table_column(table, "group", COLUMN_NAME);
     for (size_t row = 0; row < arrlenu(profile->groups); row++) {
@@ -105,7 +102,7 @@ static void add_opcodes(const struct summary *summary, struct listing *listing, 
     table_column(table, "executions", COLUMN_NUMBER);
     table_column(table, "share", COLUMN_NUMBER);
     for (size_t i = 0; i < figures->count; i++) {
-        table_column(table, figure_name(summary, &figures->columns[i]), i ? COLUMN_OPTIONAL : COLUMN_NUMBER);
+        table_column(table, figure_title(&figures->columns[i], summary->profile), i ? COLUMN_OPTIONAL : COLUMN_NUMBER);
     }
     table_column(table, "opcode", COLUMN_NAME);
 

@@ -11,7 +11,7 @@ enum { REGISTER_TARGET = 32, REGISTER_LINK, REGISTER_NONE, REGISTER_COUNT };
 enum effect_kind {
     EFFECT_NONE,
     EFFECT_SUM,     /* destination = base + (index << shift) + offset */
-    EFFECT_LOAD,    /* destination = the `width` bytes at that sum */
+    EFFECT_LOAD,    /* destination = the `width` bytes at that sum; the destination may be REGISTER_NONE */
     EFFECT_COMPARE, /* of `base`, which is REGISTER_NONE for memory, with `offset` */
 };
 

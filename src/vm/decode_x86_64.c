@@ -62,7 +62,8 @@ static struct effect effect_of(const struct instruction *instruction, ZydisMnemo
         if (source != REGISTER_NONE) {
             return effect_sum(destination, destination, source, 0, 0);
         }
-        return is_immediate ? effect_add(destination, destination, immediate) : none;
+        return is_immediate ? effect_add(destination, destination, immediate)
+                            : move_effect(instruction, REGISTER_NONE, &operands[1], false);
     case ZYDIS_MNEMONIC_SUB:
         return is_immediate ? effect_subtract(destination, destination, immediate, true) : none;
     case ZYDIS_MNEMONIC_DEC:

@@ -215,8 +215,9 @@ struct flow_graph flow_follow(struct vm *vm, bool wants_text) {
     memset(previous, 0xff, arrlenu(builder.graph.nodes) * sizeof *previous);
     for (size_t i = 0; i < arrlenu(vm->handlers); i++) {
         uint32_t entry = node_at(&builder, vm->handlers[i].address);
-        struct flow_reach reach =
-            entry == FLOW_NONE ? (struct flow_reach){0} : reach_from(builder.graph.nodes, entry, previous);
+        struct flow_reach reach = entry < arrlenu(builder.graph.nodes)
+                                      ? reach_from(builder.graph.nodes, entry, previous)
+                                      : (struct flow_reach){0};
         arrput(builder.graph.reaches, reach);
     }
     free(previous);

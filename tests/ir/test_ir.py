@@ -140,10 +140,13 @@ def test_libraries(ir):
 
 
 def test_saved_and_diffed(tmp_path):
-    old = tmp_path / "old"
+    old, new = tmp_path / "old", tmp_path / "new"
     report = tally("ir", "-o", old, LOOP).stderr
     assert re.search(r"905 +ir_instructions +exact", report) and re.search(r"100 .* phi", report)
     assert tally("report", old, check=True).stdout == report
+    tally("ir", "-o", new, LOOP, "--", "more")
+    diff = tally("diff", "--ignore-failure", "--fail-above", "1%", old, new)
+    assert diff.status == 1 and "+900" in diff.stdout
 
 
 @pytest.mark.parametrize(

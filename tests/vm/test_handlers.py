@@ -173,7 +173,7 @@ def test_cpython_with_source():
     python = runtime("python/bin/python3")
     script = "import dis, json; print(json.dumps(dis._all_opmap))"
     numbers = json.loads(run(python, "-c", script, check=True).stdout)
-    report, found = handlers("--source", runtime("python/include/python3.*"), python)
+    report, found = handlers("--source-dir", runtime("python/include/python3.*"), python)
     assert report["binaries"][0]["runtime"] == "CPython"
     named = {name: handler["opcode"] for name, handler in found.items() if not name.startswith("#")}
     assert named == {name: number for name, number in numbers.items() if number < 256}

@@ -49,6 +49,11 @@ static void align_entries(struct handlers_report *report) {
     arrsetlen(report->entries, kept);
 }
 
+const char *handlers_source(struct handlers_side *side, const struct source_line *place) {
+    const char *text = sources_line(&side->sources, place->file, place->line);
+    return text != NULL ? text + strspn(text, " ") : NULL;
+}
+
 static void add_notes(struct handlers_report *report, struct handlers_side *side) {
     const char *path = image_path(side->vm->binary->image), *missing = NULL;
     bool has_lines = false;
@@ -56,7 +61,7 @@ static void add_notes(struct handlers_report *report, struct handlers_side *side
         for (size_t j = 0; j < arrlenu(side->listings[i].lines) && missing == NULL; j++) {
             const struct source_line *place = &side->listings[i].lines[j].source;
             has_lines |= place->file != NULL;
-            missing = place->file && !source_files_line(&side->sources, place->file, 1) ? place->file : NULL;
+            missing = place->file && !sources_line(&side->sources, place->file, 1) ? place->file : NULL;
         }
     }
     if (side->vm->lacks_names) {
@@ -70,7 +75,7 @@ static void add_notes(struct handlers_report *report, struct handlers_side *side
                arena_format(&report->arena, "%s has no source lines for its handlers; build it with -g.", path));
     } else if (missing != NULL) {
         arrput(report->notes,
-               arena_format(&report->arena, "Some source was not found, such as %s; give its folder with --source.",
+               arena_format(&report->arena, "Some source was not found, such as %s; give its folder with --source-dir.",
                             missing));
     }
 }
@@ -96,7 +101,7 @@ bool handlers_prepare(struct handlers_report *report, struct error *error) {
 void handlers_free(struct handlers_report *report) {
     for (int i = 0; i < report->side_count; i++) {
         vm_listings_free(report->sides[i].listings);
-        source_files_free(&report->sides[i].sources);
+        sources_free(&report->sides[i].sources);
     }
     for (size_t i = 0; i < arrlenu(report->entries); i++) {
         arrfree(report->entries[i].rows);
@@ -117,7 +122,7 @@ struct handlers_cell handlers_cell(struct handlers_report *report, const struct 
     if (line == entry->listings[side]->lines || place->file != line[-1].source.file ||
         place->line != line[-1].source.line) {
         cell.place = arena_format(&report->arena, "%s:%u", text_file_name(place->file), place->line);
-        cell.source = source_files_line(&report->sides[side].sources, place->file, place->line);
+        cell.source = handlers_source(&report->sides[side], place);
     }
     return cell;
 }

@@ -3,7 +3,7 @@
 
 #include "report/document.h"
 #include "report/json.h"
-#include "report/source_files.h"
+#include "report/source.h"
 #include "vm/listing.h"
 
 enum { MOST_SIDES = 2 };
@@ -11,7 +11,7 @@ enum { MOST_SIDES = 2 };
 struct handlers_side {
     struct vm *vm;
     struct vm_listing *listings;
-    struct source_files sources;
+    struct sources sources;
 };
 
 struct handlers_entry {
@@ -47,6 +47,9 @@ void handlers_write_json(struct json *json, const void *subject);
 void handlers_write_html(struct handlers_report *report, FILE *out);
 
 /* ---- For the views ---- */
+
+/* Without its indentation; NULL if it cannot be read. */
+const char *handlers_source(struct handlers_side *side, const struct source_line *place);
 
 /* What a view shows of one side of a row. Any part may be NULL. */
 struct handlers_cell {

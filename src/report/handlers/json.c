@@ -25,8 +25,7 @@ static void write_line(struct json *json, struct handlers_report *report, const 
     if (line->source.file != NULL) {
         json_text(json, "file", line->source.file);
         json_count(json, "line", line->source.line);
-        json_text(json, "source",
-                  source_files_line(&report->sides[side].sources, line->source.file, line->source.line));
+        json_text(json, "source", handlers_source(&report->sides[side], &line->source));
     }
     json_end_object(json);
 }
