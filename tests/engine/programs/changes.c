@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -294,6 +295,45 @@ CASE(a_read_runs_on_into_a_hot_page) {
     CHECK(pwrite(file, adder_with(2), ADDER_SIZE, PAGE) == ADDER_SIZE);
     CHECK_EQUAL(read(file, pages, 2 * PAGE), PAGE + ADDER_SIZE);
     heat_adder(code, 2);
+}
+
+CASE(a_long_array_runs_on_into_a_hot_page) {
+    enum { COUNT = 200 };
+    code = map_pages(2, RWX) + PAGE + 64;
+    write_adder(code, 1);
+    struct pollfd *wanted = (struct pollfd *)code - COUNT;
+    for (int i = 0; i < COUNT; i++) {
+        wanted[i] = (struct pollfd){STDIN_FILENO, POLLOUT, 0};
+    }
+    heat_adder(code, 1);
+    CHECK_EQUAL(poll(wanted, COUNT, 0), COUNT);
+}
+
+static void *heat_then_kill(void *child) {
+    wait_until_asleep(getpid());
+    heat_adder(code, 1);
+    CHECK(kill(*(int *)child, SIGTERM) == 0);
+    return NULL;
+}
+
+static void leave_quietly(int number, siginfo_t *info, void *context) {
+    (void)info, (void)context;
+    _exit(number);
+}
+
+CASE(a_page_gets_hot_while_a_wait_into_it_waits) {
+    code = map_pages(1, RWX);
+    write_adder(code, 1);
+    handle(SIGTERM, leave_quietly, 0);
+    int child = fork();
+    while (child == 0) {
+        pause();
+    }
+    pthread_t thread = start_thread(heat_then_kill, &child);
+    int *status = (int *)(code + 64);
+    CHECK_EQUAL(waitpid(child, status, 0), child);
+    CHECK_EQUAL(WEXITSTATUS(*status), SIGTERM);
+    join(thread);
 }
 
 static _Atomic int reader;

@@ -9,6 +9,7 @@
 long touch(long *address);
 void copy(void *to, const void *from, long unused, long size);
 void on_stack(long argument, void (*function)(long), void *stack);
+long with_alignment_checks(long argument, const void *function);
 extern const char touch_access[];
 
 #define CODE(bytes) bytes, sizeof(bytes) - 1
@@ -218,6 +219,17 @@ CASE(execute_only_memory_runs) {
     write_adder(code, 3);
     CHECK(mprotect(code, PAGE, PROT_EXEC) == 0);
     heat_adder(code, 3);
+}
+
+CASE(alignment_checks_do_not_trip_over_the_engine) {
+    uint8_t *pages = map_pages(1, RWX);
+    for (int offset = 0; offset < 8; offset++) {
+        write_adder(pages + offset, offset);
+        CHECK_EQUAL(with_alignment_checks(HOT, pages + offset), HOT * offset);
+    }
+    with_alignment_checks(HOT, spin);
+    expect("JIT", "instructions", 8 * (4 * HOT + 2));
+    expect_spins(1, HOT);
 }
 
 CASE(code_and_data_past_the_end_of_a_file) {

@@ -391,6 +391,15 @@ CASE(a_limit_on_file_size) {
     run_all_kinds_of_children();
 }
 
+CASE(a_changed_root) {
+    if (chroot(".") != 0) {
+        skip("only root can change its root");
+    }
+    flood_cache();
+    CHECK_EQUAL(in_child(work_a_little), 0);
+    CHECK_EQUAL(exec_error("/bin/sh"), ENOENT);
+}
+
 CASE(a_changed_user) {
     if (setgid(65534) != 0 || setuid(65534) != 0) {
         skip("only root can change its user");

@@ -63,6 +63,18 @@ routine on_stack
     ret
 end on_stack
 
+/* long with_alignment_checks(long argument, long (*function)(long)), as the JVM does to identify the processor */
+routine with_alignment_checks
+    pushf
+    orl $0x40000, (%rsp)
+    popf
+    call *%rsi
+    pushf
+    andl $~0x40000, (%rsp)
+    popf
+    ret
+end with_alignment_checks
+
 /* void without_stack(long rounds): loops and makes system calls while rsp is 0. */
 routine without_stack
     mov %rsp, %r8

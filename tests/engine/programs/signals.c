@@ -114,6 +114,46 @@ STRESS_CASE(an_interrupted_rep_counts_once) {
     expect("copy", "rep_iterations", calls * PAGES * PAGE);
 }
 
+STRESS_CASE(a_storm_while_code_changes_and_the_cache_flushes) {
+    uint8_t *code = map_pages(1, RWX);
+    handle(SIGALRM, spin_too, SA_RESTART);
+    set_timer(200, 200);
+    for (int step = 0; step < 8; step++) {
+        write_adder(code, step);
+        heat_adder(code, step);
+        flood_cache();
+    }
+    set_timer(0, 0);
+    expect_spins(handled, 10);
+}
+
+static void *come_and_go(void *unused) {
+    spin(20);
+    return unused;
+}
+
+static void *send_signals(void *count) {
+    change_mask(SIG_BLOCK, SIGRTMIN);
+    for (long sent = 0; sent < (long)count; sent++) {
+        CHECK(sigqueue(getpid(), SIGRTMIN, (union sigval){0}) == 0);
+        usleep(20);
+    }
+    return NULL;
+}
+
+STRESS_CASE(no_signal_is_lost_while_threads_and_children_come_and_go) {
+    enum { SIGNALS = 1000 };
+    handle(SIGRTMIN, just_count, SA_RESTART);
+    pthread_t sender = start_thread(send_signals, (void *)SIGNALS);
+    long threads = 0;
+    for (; pthread_tryjoin_np(sender, NULL) != 0; threads++) {
+        join(start_thread(come_and_go, NULL));
+        CHECK(threads % 64 || system("exit") == 0);
+    }
+    CHECK_EQUAL(handled, SIGNALS);
+    expect_spins(threads, 20);
+}
+
 static void *spin_until_handled(void *unused) {
     long calls = 0;
     for (; handled < 1000; calls++) {
