@@ -37,7 +37,8 @@ static bool fill(int fd, const struct counts_settings *settings, const char *pat
     header.launch.path = append_strings(&text, (const char *[]){path, NULL});
     header.launch.environment = append_strings(&text, (const char *const *)environment);
     header.rows[TABLE_TEXT] = arrlenu(text);
-    bool filled = ftruncate(fd, COUNTS_FILE_SIZE) == 0 && pwrite(fd, &header, sizeof header, 0) == sizeof header &&
+    bool filled = fchmod(fd, S_IRUSR | S_IWUSR) == 0 && ftruncate(fd, COUNTS_FILE_SIZE) == 0 &&
+                  pwrite(fd, &header, sizeof header, 0) == sizeof header &&
                   pwrite(fd, text, arrlenu(text), COUNTS_TABLE_OFFSET(TABLE_TEXT)) == arrlen(text);
     arrfree(text);
     return filled;

@@ -6,6 +6,8 @@
 #include "profile/instructions.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
 struct folding {
     struct folder *folder;
@@ -114,10 +116,21 @@ static void sum_banks(struct folding *folding, uint64_t *path_runs) {
     }
 }
 
+void *large_table(size_t count, size_t size) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t bytes = roundup(count * size, HUGE_PAGE);
+    void *table = count * size >= HUGE_PAGE / 2 ? aligned_alloc(HUGE_PAGE, bytes) : NULL;
+    if (table == NULL) {
+        return xcalloc(count, size);
+    }
+    madvise(table, bytes, MADV_HUGEPAGE);
+    return memset(table, 0, count * size);
+}
+
 static void fold_functions(struct folding *folding) {
     const struct counts_file *file = folding->file;
-    uint64_t *path_runs = xcalloc(file->header.rows[TABLE_PATHS], sizeof *path_runs);
-    uint64_t *block_runs = xcalloc(file->header.rows[TABLE_BLOCKS], sizeof *block_runs);
+    uint64_t *path_runs = large_table(file->header.rows[TABLE_PATHS], sizeof *path_runs);
+    uint64_t *block_runs = large_table(file->header.rows[TABLE_BLOCKS], sizeof *block_runs);
     sum_banks(folding, path_runs);
     for (uint32_t i = file->header.rows[TABLE_PATHS]; i-- > 0;) {
         const struct counts_path *path = &file->PATHS[i];

@@ -66,6 +66,9 @@ static inline void add_runs(uint64_t *cost, struct block_events events, uint64_t
     }
 }
 
+/* Like xcalloc, on huge pages if it is large: faulting small ones in would take longer than the fold itself. */
+void *large_table(size_t count, size_t size);
+
 /* exact_threads.c: divides `total`, the cost of the whole file, among its threads and processes. */
 void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence, const struct events *total);
 void fold_threads_free(struct folder *folder);

@@ -18,7 +18,7 @@ struct path_events {
 };
 
 static struct path_events *weigh_paths(const struct counts_file *file) {
-    struct path_events *paths = xcalloc(file->header.rows[TABLE_PATHS], sizeof *paths);
+    struct path_events *paths = large_table(file->header.rows[TABLE_PATHS], sizeof *paths);
     for (uint32_t i = 0; i < file->header.rows[TABLE_PATHS]; i++) {
         const struct counts_path *path = &file->PATHS[i];
         const struct counts_block *block = &file->BLOCKS[path->block];

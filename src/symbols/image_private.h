@@ -20,6 +20,7 @@ struct symbol_table {
     size_t strings_size;
     const struct section *sections;
     bool relative; /* values are offsets in their sections */
+    bool is_64_bit;
 };
 
 /* A distance from `image.base` in the high half, and an index in the low half: keys sort by address. */

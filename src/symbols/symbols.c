@@ -17,8 +17,13 @@ bool symbol_table_open(struct symbol_table *table, Elf *elf, const struct sectio
             ((const char *)strings->d_buf)[strings->d_size - 1] != '\0' || gelf_getehdr(elf, &file) == NULL) {
             continue;
         }
-        size_t count = rows->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT);
-        *table = (struct symbol_table){rows, count, strings->d_buf, strings->d_size, sections, file.e_type == ET_REL};
+        *table = (struct symbol_table){.rows = rows,
+                                       .count = rows->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT),
+                                       .strings = strings->d_buf,
+                                       .strings_size = strings->d_size,
+                                       .sections = sections,
+                                       .relative = file.e_type == ET_REL,
+                                       .is_64_bit = file.e_ident[EI_CLASS] == ELFCLASS64};
         return true;
     }
     return false;
@@ -51,10 +56,20 @@ bool image_is_stripped(struct image *image) {
     return image->stripped;
 }
 
+/* GElf's rows are the 64-bit ones, and a direct copy is several times faster than the call. */
+static bool read_row(const struct image *image, size_t index, GElf_Sym *row) {
+    const struct symbol_table *table = &image->symbols;
+    if (index < table->count && table->is_64_bit) {
+        memcpy(row, (const char *)table->rows->d_buf + index * sizeof *row, sizeof *row);
+        return true;
+    }
+    return gelf_getsym(table->rows, (int)index, row) != NULL;
+}
+
 bool image_symbol(struct image *image, size_t index, struct symbol *symbol) {
-    const struct symbol_table *table = symbols_of(image);
+    const struct symbol_table *table = image->symbols_ready ? &image->symbols : symbols_of(image);
     GElf_Sym row;
-    if (gelf_getsym(table->rows, (int)index, &row) == NULL || row.st_name == 0 || row.st_shndx == SHN_UNDEF ||
+    if (!read_row(image, index, &row) || row.st_name == 0 || row.st_shndx == SHN_UNDEF ||
         row.st_shndx >= SHN_LORESERVE || row.st_shndx >= arrlen(table->sections)) {
         return false;
     }
