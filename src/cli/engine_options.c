@@ -1,5 +1,7 @@
 #include "cli/engine_options.h"
 
+#include "cli/cache_options.h"
+
 /* The engine's switches are whole words, not bools. */
 static bool option_switch(void *field, const char *text, struct error *error) {
     (void)text;
@@ -11,5 +13,6 @@ static bool option_switch(void *field, const char *text, struct error *error) {
 const struct option_row engine_options[] = {
     {"no-children", 0, NULL, "count the first process alone; its children run bare", option_switch,
      offsetof(struct exact_options, settings.skip_children)},
+    CACHE_OPTION_ROWS,
     {0},
 };

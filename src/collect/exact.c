@@ -275,6 +275,7 @@ static bool start_engine(struct run *run, const struct program *program, int cou
 
 static bool count_program(struct run *run, const struct program *program, struct error *error) {
     struct counts_settings settings = run->options->settings;
+    memcpy(settings.caches, run->folder.caches.levels, sizeof settings.caches);
     if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
         return false;
     }
@@ -303,7 +304,8 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
     struct run run = {options, profile_new(options->collector ? options->collector : "count", command),
                       .server = {.images = &run.folder.images, .extension = &options->extension}};
     folder_open(&run.folder, run.profile, options->instructions);
-    bool counted = count_program(&run, &program, error);
+    bool counted = cache_model_open(&run.folder.caches, &options->caches, run.profile, error) &&
+                   count_program(&run, &program, error);
     folder_close(&run.folder);
     arrfree(run.files);
     program_free(&program);

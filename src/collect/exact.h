@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "collect/exact_cache.h"
 #include "engine/counts.h"
 #include "profile/profile.h"
 
@@ -21,12 +22,13 @@ struct exact_extension {
 /* Zero is the default for each. */
 struct exact_options {
     const char *collector;           /* the profile's; "count" by default */
-    struct counts_settings settings; /* but for the socket and the token */
-    char *const *environment;        /* the program's; tally's own by default */
-    int streams[3];                  /* descriptors to use as the program's stdin, stdout and stderr */
-    bool instructions;               /* record the cost, code and source line of each instruction */
-    bool progress;                   /* show a progress line, if stderr is a terminal */
-    const char *engine;              /* its path, if it is not the one installed with tally */
+    struct counts_settings settings; /* but for the socket, the token and the caches */
+    struct cache_model caches;
+    char *const *environment; /* the program's; tally's own by default */
+    int streams[3];           /* descriptors to use as the program's stdin, stdout and stderr */
+    bool instructions;        /* record the cost, code and source line of each instruction */
+    bool progress;            /* show a progress line, if stderr is a terminal */
+    const char *engine;       /* its path, if it is not the one installed with tally */
     struct exact_extension extension;
 };
 

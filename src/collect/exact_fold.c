@@ -23,7 +23,7 @@ static void record_instruction(struct folding *folding, const struct place *plac
     struct profile *profile = folding->folder->profile;
     uint64_t cost[PROFILE_MAX_ROW_EVENTS];
     memset(cost, 0, profile->row_events * sizeof *cost);
-    memcpy(cost, events, sizeof *events);
+    folder_charge(folding->folder, cost, events);
     struct profile_instruction instruction = {.address = block->address + offset - place->bias,
                                               .code = folding->file->CODE + block->code + offset,
                                               .size = offset + size <= block->size ? size : 0,
@@ -44,9 +44,8 @@ static void charge_instruction(struct folding *folding, uint32_t index, unsigned
                                const struct events *events) {
     const struct counts_block *block = &folding->file->BLOCKS[index];
     const struct place *place = places_find(&folding->places, index, block->address + offset);
-    uint64_t *cost = folding->folder->profile->functions[place->function].cost;
-    for (int event = 0; event < EVENT_COUNT; event++) {
-        cost[event] += events->of[event];
+    folder_charge(folding->folder, folding->folder->profile->functions[place->function].cost, events);
+    for (int event = 0; event < EVENT_COUNT_WITH_CACHES; event++) {
         folding->total.of[event] += events->of[event];
     }
     if (folding->folder->instructions) {
@@ -62,7 +61,8 @@ static void charge_block(struct folding *folding, uint32_t index, unsigned count
         return;
     }
     const struct place *place = places_find(&folding->places, index, block->address);
-    if (!folding->folder->instructions && block->address + block->size <= place->end) {
+    bool in_detail = folding->folder->instructions || folding->folder->caches.simulated;
+    if (!in_detail && block->address + block->size <= place->end) {
         struct block_events events = block_events(file, block, 0, count);
         add_runs(folding->folder->profile->functions[place->function].cost, events, runs);
         add_runs(folding->total.of, events, runs);
@@ -77,21 +77,23 @@ static void charge_block(struct folding *folding, uint32_t index, unsigned count
     }
 }
 
-static void charge_iterations(struct folding *folding, uint32_t index, unsigned instruction, uint64_t amount) {
+static void charge_amount(struct folding *folding, uint32_t index, unsigned instruction, enum counts_event event,
+                          uint64_t amount) {
     const uint8_t *shapes = counts_shapes(folding->file, &folding->file->BLOCKS[index]);
     unsigned offset = 0;
     for (unsigned i = 0; i < instruction; i++) {
         offset += shapes[i] & SHAPE_LENGTH;
     }
-    struct events events = {.of[EVENT_REP_ITERATIONS] = amount};
+    struct events events = {0};
+    events.of[event] = amount;
     charge_instruction(folding, index, offset, shapes[instruction] & SHAPE_LENGTH, &events);
 }
 
 static void add_counter(struct folding *folding, const struct counts_counter *counter, uint64_t amount,
                         uint64_t *path_runs) {
     const struct counts_path *path = &folding->file->PATHS[counter->path];
-    if (counter->kind == COUNTS_REP_ITERATIONS) {
-        charge_iterations(folding, path->block, counter->instructions - 1, amount);
+    if (counts_is_amount(counter->kind)) {
+        charge_amount(folding, path->block, counter->instructions - 1, counts_amount_event(counter->kind), amount);
     } else if (counter->instructions == folding->file->BLOCKS[path->block].instructions) {
         path_runs[counter->path] += amount;
     } else {

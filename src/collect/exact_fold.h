@@ -1,6 +1,7 @@
 /* Adds counts files to a profile, one after another. */
 #pragma once
 
+#include "collect/exact_cache.h"
 #include "collect/exact_file.h"
 #include "collect/exact_images.h"
 
@@ -10,6 +11,7 @@ struct folder {
     struct code_images images;
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;
+    struct cache_model caches;
 };
 
 /* What the collector knows about a file without trusting it. */
@@ -32,8 +34,18 @@ void counts_command(const struct counts_file *file, char *line, size_t size);
 /* ---- Between the files that fold ---- */
 
 struct events {
-    uint64_t of[EVENT_COUNT];
+    uint64_t of[EVENT_COUNT_WITH_CACHES];
 };
+
+/* Adds events to a cost in the profile. */
+static inline void folder_charge(const struct folder *folder, uint64_t *cost, const struct events *events) {
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        cost[event] += events->of[event];
+    }
+    if (folder->caches.simulated) {
+        cache_model_charge(&folder->caches, cost, events->of);
+    }
+}
 
 /* The events of one run of some instructions. A block has at most 255. */
 struct block_events {

@@ -32,8 +32,8 @@ static struct path_events *weigh_paths(const struct counts_file *file) {
 
 static void add_counter(struct events *sum, const struct counts_file *file, const struct path_events *paths,
                         const struct counts_counter *counter, uint64_t amount) {
-    if (counter->kind == COUNTS_REP_ITERATIONS) {
-        sum->of[EVENT_REP_ITERATIONS] += amount;
+    if (counts_is_amount(counter->kind)) {
+        sum->of[counts_amount_event(counter->kind)] += amount;
         return;
     }
     uint32_t whole = counter->path;
@@ -81,7 +81,7 @@ void counts_command(const struct counts_file *file, char *line, size_t size) {
 }
 
 static void transfer(struct events *from, struct events *to, const uint64_t *amounts) {
-    for (int event = 0; event < EVENT_COUNT; event++) {
+    for (int event = 0; event < EVENT_COUNT_WITH_CACHES; event++) {
         from->of[event] -= amounts[event];
         to->of[event] += amounts[event];
     }
@@ -159,12 +159,8 @@ void fold_threads(struct folder *folder, const struct counts_file *file, uint32_
         if (memcmp(&threads[i], &nothing, sizeof nothing) == 0) {
             continue;
         }
-        uint64_t *of_process = process_cost(folder, &file->THREADS[i], command, sequence);
-        uint64_t *of_thread = thread_cost(folder, &file->THREADS[i], sequence);
-        for (int event = 0; event < EVENT_COUNT; event++) {
-            of_process[event] += threads[i].of[event];
-            of_thread[event] += threads[i].of[event];
-        }
+        folder_charge(folder, process_cost(folder, &file->THREADS[i], command, sequence), &threads[i]);
+        folder_charge(folder, thread_cost(folder, &file->THREADS[i], sequence), &threads[i]);
     }
     free(threads);
 }

@@ -16,6 +16,7 @@
  * through it together. Single counters may be negative; sums wrap modulo 2^64 and come out right. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define COUNTS_MAGIC UINT64_C(0x31544e43594c4154)
@@ -40,7 +41,17 @@ enum counts_event {
 #define X(NAME, name) EVENT_##NAME,
     COUNTS_EVENTS(X)
 #undef X
-        EVENT_COUNT
+        EVENT_COUNT,
+    /* What simulated caches add. Extra reads and writes are the accesses beyond one for each load and store. */
+    EVENT_EXTRA_READS = EVENT_COUNT,
+    EVENT_EXTRA_WRITES,
+    EVENT_I1_MISSES,
+    EVENT_D1_READ_MISSES,
+    EVENT_D1_WRITE_MISSES,
+    EVENT_LL_INSTRUCTION_MISSES,
+    EVENT_LL_READ_MISSES,
+    EVENT_LL_WRITE_MISSES,
+    EVENT_COUNT_WITH_CACHES
 };
 
 /* Bytes in the TEXT table. Strings end in a NUL, which `size` includes; a list is strings back to back. */
@@ -103,7 +114,20 @@ struct counts_path {
 };
 
 /* Past COUNTS_RUNS, a counter holds an amount of one event for one instruction: the last of its `instructions`. */
-enum counts_counter_kind { COUNTS_RUNS, COUNTS_REP_ITERATIONS, COUNTS_KIND_COUNT };
+enum counts_counter_kind {
+    COUNTS_RUNS,
+    COUNTS_REP_ITERATIONS, /* the events that follow this one have the kinds that follow */
+    COUNTS_LAST_AMOUNT = COUNTS_REP_ITERATIONS + EVENT_LL_WRITE_MISSES - EVENT_REP_ITERATIONS,
+    COUNTS_KIND_COUNT
+};
+
+static inline bool counts_is_amount(enum counts_counter_kind kind) {
+    return kind >= COUNTS_REP_ITERATIONS && kind <= COUNTS_LAST_AMOUNT;
+}
+
+static inline enum counts_event counts_amount_event(enum counts_counter_kind kind) {
+    return kind - COUNTS_REP_ITERATIONS + EVENT_REP_ITERATIONS;
+}
 
 /* Row N of the COUNTERS table gives the meaning of word N of every bank. */
 struct counts_counter {
@@ -145,7 +169,7 @@ struct counts_bank {
 /* What an earlier owner added to a bank. */
 struct counts_share {
     uint32_t thread, bank;
-    uint64_t events[EVENT_COUNT];
+    uint64_t events[EVENT_COUNT_WITH_CACHES];
 };
 
 /* ---- Notes ---- */
@@ -224,6 +248,14 @@ enum counts_table {
     (COUNTS_TABLE_OFFSET(TABLE_COUNT) + (uint64_t)(bank) * (header)->bank_capacity * sizeof(uint64_t))
 #define COUNTS_FILE_SIZE (UINT64_C(1) << 44)
 
+enum counts_cache_level { CACHE_I1, CACHE_D1, CACHE_LL, CACHE_LEVELS };
+enum { COUNTS_MAX_L1_LINES = 1 << 14 };
+
+/* A simulated cache. Its lines are a power of two, and the last level's are the longest. */
+struct counts_cache {
+    uint32_t sets, ways, line_bytes;
+};
+
 /* Passed on unchanged to every child. Zero is the default for each option. */
 struct counts_settings {
     char socket[64]; /* the collector's abstract socket name, without the leading NUL; ends in a NUL */
@@ -231,6 +263,7 @@ struct counts_settings {
     uint32_t skip_children;   /* count the first process alone, through its execs */
     uint32_t trace_threshold; /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
     uint32_t cache_kib;       /* for tests: the size of the code cache */
+    struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
 };
 
 struct counts_launch {

@@ -67,13 +67,13 @@ static void add_runs(const struct counts_counter *counter, uint64_t runs, uint64
     }
 }
 
-void path_add_events(const uint64_t *counters, uint64_t events[EVENT_COUNT]) {
+void path_add_events(const uint64_t *counters, uint64_t events[EVENT_COUNT_WITH_CACHES]) {
     const struct counts_counter *rows = LEDGER_ROWS(COUNTERS, counter);
     for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
         if (counters[i] != 0 && rows[i].kind == COUNTS_RUNS) {
             add_runs(&rows[i], counters[i], events);
-        } else if (counters[i] != 0 && rows[i].kind == COUNTS_REP_ITERATIONS) {
-            events[EVENT_REP_ITERATIONS] += counters[i];
+        } else if (counters[i] != 0 && counts_is_amount(rows[i].kind)) {
+            events[counts_amount_event(rows[i].kind)] += counters[i];
         }
     }
 }

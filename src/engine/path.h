@@ -21,4 +21,4 @@ uint32_t path_special_counter(uint32_t path, unsigned instructions, enum counts_
 void path_count(uint64_t *counters, uint32_t path, unsigned instructions, int64_t runs);
 
 /* Adds up the events that a bank of counters stands for. */
-void path_add_events(const uint64_t *counters, uint64_t events[EVENT_COUNT]);
+void path_add_events(const uint64_t *counters, uint64_t events[EVENT_COUNT_WITH_CACHES]);

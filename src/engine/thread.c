@@ -70,9 +70,9 @@ static void bank_record_owner(const struct bank *bank) {
 }
 
 /* Adds what the present owner has counted. */
-static void bank_add_events(const struct bank *bank, uint64_t events[EVENT_COUNT]) {
+static void bank_add_events(const struct bank *bank, uint64_t events[EVENT_COUNT_WITH_CACHES]) {
     path_add_events(bank->counters, events);
-    for (int i = 0; i < EVENT_COUNT; i++) {
+    for (int i = 0; i < EVENT_COUNT_WITH_CACHES; i++) {
         events[i] -= bank->claimed[i];
     }
 }
@@ -82,7 +82,7 @@ static void bank_release(struct bank *bank) {
         struct counts_share share = {.thread = bank->thread->row, .bank = bank->row};
         bank_add_events(bank, share.events);
         ledger_append(TABLE_SHARES, &share, 1);
-        for (int i = 0; i < EVENT_COUNT; i++) {
+        for (int i = 0; i < EVENT_COUNT_WITH_CACHES; i++) {
             bank->claimed[i] += share.events[i];
         }
     }
@@ -212,8 +212,8 @@ void thread_switch_bank(struct thread *thread, uint32_t region) {
     cpu_set_gs((uint64_t)bank->counters);
 }
 
-void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT]) {
-    memset(events, 0, EVENT_COUNT * sizeof *events);
+void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT_WITH_CACHES]) {
+    memset(events, 0, EVENT_COUNT_WITH_CACHES * sizeof *events);
     for (const struct bank *bank = thread->banks; bank != NULL; bank = bank->next_spare) {
         bank_add_events(bank, events);
     }

@@ -77,4 +77,4 @@ void thread_forked(struct thread *thread);
 void thread_switch_bank(struct thread *thread, uint32_t region);
 
 /* All that the thread has counted so far. */
-void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT]);
+void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT_WITH_CACHES]);

@@ -1,0 +1,27 @@
+/* The collector's side of simulated caches: their geometry, and the figures that follow from the engine's misses. */
+#pragma once
+
+#include "base/error.h"
+#include "engine/counts.h"
+#include "profile/profile.h"
+
+/* The cycles that an access takes, by where its line is found. */
+struct cache_latencies {
+    uint32_t l1, ll, memory;
+};
+
+/* A level or latencies that are all zero get the default. Any that are not imply `simulated`. */
+struct cache_model {
+    bool simulated;
+    struct counts_cache levels[CACHE_LEVELS];
+    struct cache_latencies latencies;
+};
+
+/* Makes `model` what `wanted` asks for. If that is a simulation, adds its events to the profile, which must have the
+ * exact ones and no others. */
+bool cache_model_open(struct cache_model *model, const struct cache_model *wanted, struct profile *profile,
+                      struct error *error);
+
+/* Adds to the simulated events of a cost. All are linear in `events`, so a cost may be charged in parts. */
+void cache_model_charge(const struct cache_model *model, uint64_t *cost,
+                        const uint64_t events[EVENT_COUNT_WITH_CACHES]);
