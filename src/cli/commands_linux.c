@@ -8,6 +8,8 @@
     X(report)       \
     X(annotate)     \
     X(merge)        \
+    X(stat)         \
+    X(sample)       \
     X(probes)       \
     X(handlers)     \
     X(ir)           \

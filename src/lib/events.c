@@ -95,9 +95,9 @@ static size_t take_suffix(struct tally_event *event) {
 }
 
 /* Refuses the suffixes that the kernel would accept and then answer with a wrong number. */
-static bool check_modes(const struct tally_event *event, tally_error *error) {
-    bool in_kernel = event->kind == TALLY_KIND_CONTEXT_SWITCHES || event->kind == TALLY_KIND_CPU_MIGRATIONS;
-    if ((in_kernel || tally_event_class(event) == TALLY_CLASS_CLOCK) && event->modes != TALLY_MODE_BOTH) {
+static bool check_modes(const struct tally_event *event, bool sampled, tally_error *error) {
+    bool is_whole = tally_event_is_kernels(event) || (tally_event_class(event) == TALLY_CLASS_CLOCK && !sampled);
+    if (is_whole && event->modes != TALLY_MODE_BOTH) {
         return tally_fail(error, "'%s' cannot be split into user and kernel mode; drop the suffix", event->name);
     }
     return true;
@@ -114,7 +114,7 @@ static bool parse_event(struct tally_event *event, tally_event_resolver *resolve
     tally_fail(&event->why, "%s",
                class == TALLY_CLASS_EXACT ? "only tally's translator counts this; run the program under `tally count`"
                                           : "this operating system does not count it; choose another event");
-    return check_modes(event, error);
+    return true;
 }
 
 bool tally_events_parse(struct tally_events *events, const char *list, tally_event_resolver *resolver,
@@ -132,7 +132,7 @@ bool tally_events_parse(struct tally_events *events, const char *list, tally_eve
         }
         *event = (struct tally_event){.kind = TALLY_KIND_RAW};
         memcpy(event->name, list, length);
-        if (!parse_event(event, resolver, error)) {
+        if (!parse_event(event, resolver, error) || !check_modes(event, events->sampled, error)) {
             return false;
         }
         events->count++;

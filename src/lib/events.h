@@ -74,12 +74,18 @@ struct tally_event {
     bool refused;        /* `why` is final: no later source may take it */
 };
 
+/* It happens only in the kernel, so in user mode it would count 0. */
+static inline bool tally_event_is_kernels(const struct tally_event *event) {
+    return event->kind == TALLY_KIND_CONTEXT_SWITCHES || event->kind == TALLY_KIND_CPU_MIGRATIONS;
+}
+
 static inline bool tally_event_is_free(const struct tally_event *event) {
     return event->source == TALLY_SOURCE_NONE && !event->refused;
 }
 
 struct tally_events {
     size_t count;
+    bool sampled; /* unlike their counts, the samples of a clock can be kept to one mode */
     struct tally_event list[TALLY_MAX_EVENTS];
 };
 

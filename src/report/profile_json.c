@@ -1,4 +1,5 @@
 /* A profile as JSON. */
+#include "report/stat.h"
 #include "report/views.h"
 
 /* These lists are always there; the others only when they have rows. */
@@ -87,6 +88,7 @@ void report_json_run(struct json *json, const struct profile *profile) {
     }
     json_end_object(json);
     write_totals(json, profile);
+    report_json_ratios(json, profile);
 }
 
 static void write_row(struct json *json, const struct profile *profile, const struct listing *listing,

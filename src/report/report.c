@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/export.h"
 #include "report/opcodes.h"
+#include "report/stat.h"
 #include "report/views.h"
 
 #include <string.h>
@@ -15,6 +16,7 @@ static const struct {
     {"count", report_summary},
     {"opcodes", report_opcodes},
     {"ir", report_ir},
+    {"stat", report_stat},
 };
 
 static const struct report_view views[] = {

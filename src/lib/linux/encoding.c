@@ -92,7 +92,7 @@ static int try_cycles(void) {
 
 static void explain_denial(struct tally_event *event, int cause) {
     long paranoid = tally_kernel_setting("perf_event_paranoid", -1);
-    long needed = event->modes & TALLY_MODE_KERNEL && tally_event_class(event) != TALLY_CLASS_CLOCK ? 1 : 2;
+    long needed = event->modes & TALLY_MODE_KERNEL ? 1 : 2;
     if (cause == EACCES && paranoid > needed) {
         tally_fail(&event->why,
                    "kernel.perf_event_paranoid is %ld, which forbids counting%s; run `sudo sysctl "
