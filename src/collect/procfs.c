@@ -42,20 +42,21 @@ pid_t procfs_process_of(pid_t tid) {
 
 /* The name is in parentheses, and may hold any byte. The fields are numbered as in proc(5). */
 static bool parse_status(char *text, struct task_status *status) {
-    enum { PARENT = 4, START_TIME = 22, START_STACK = 28 };
+    enum { PARENT = 4, START_TIME = 22, START_STACK = 28, CPU = 39 };
     char *name = strchr(text, '('), *rest = strrchr(text, ')');
     if (name == NULL || rest == NULL || strlen(rest) < 4) {
         return false;
     }
     snprintf(status->name, sizeof status->name, "%.*s", (int)(rest - name - 1), name + 1);
     status->state = rest[2];
-    uint64_t fields[START_STACK + 1];
+    uint64_t fields[CPU + 1];
     rest += 3;
-    for (int field = PARENT; field <= START_STACK; field++) {
+    for (int field = PARENT; field <= CPU; field++) {
         fields[field] = strtoull(rest, &rest, 10);
     }
     uint64_t boot_ns = tally_clock_ns(CLOCK_REALTIME) - tally_clock_ns(CLOCK_BOOTTIME);
     status->parent = (pid_t)fields[PARENT];
+    status->cpu = (int)fields[CPU];
     status->started_ns = boot_ns + fields[START_TIME] * (1000000000 / sysconf(_SC_CLK_TCK));
     status->stack = fields[START_STACK];
     return true;
@@ -67,6 +68,16 @@ bool procfs_status(struct task_id task, struct task_status *status) {
         found = parse_status(whole.text, status);
     }
     return found;
+}
+
+struct task_turns procfs_turns(struct task_id task) {
+    struct task_turns turns = {0};
+    for (struct pieces whole = {.file = open_file(task, "schedstat")}; next_piece(&whole, '\0');) {
+        char *rest = whole.text + strcspn(whole.text, " ");
+        turns.waited_ns = strtoull(rest, &rest, 10);
+        turns.count = strtoull(rest, NULL, 10);
+    }
+    return turns;
 }
 
 static void list_threads(pid_t pid, struct task_id **tasks) {

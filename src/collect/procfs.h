@@ -13,8 +13,14 @@ struct task_status {
     char name[16];
     char state; /* 'R' if it is running, or waiting only for a CPU */
     pid_t parent;
+    int cpu;
     uint64_t started_ns; /* by CLOCK_REALTIME */
     uint64_t stack;      /* where its first stack starts, which an exec changes */
+};
+
+/* How often a thread has been given a CPU, and how long it had waited for those. Zeros if the kernel does not say. */
+struct task_turns {
+    uint64_t count, waited_ns;
 };
 
 struct code_mapping {
@@ -25,6 +31,7 @@ struct code_mapping {
 /* The process that a thread belongs to, or 0. */
 pid_t procfs_process_of(pid_t tid);
 bool procfs_status(struct task_id task, struct task_status *status);
+struct task_turns procfs_turns(struct task_id task);
 /* Appends to an stb_ds array the threads of a process, and then those of all its descendants. */
 void procfs_list_tasks(pid_t pid, struct task_id **tasks);
 /* Calls `visit` for each executable mapping. False if they cannot be read. */

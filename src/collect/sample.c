@@ -103,7 +103,9 @@ static void follow(struct session *session) {
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGHUP);
-    sigprocmask(SIG_BLOCK, &endings, &earlier);
+    sigset_t blocked = endings;
+    sigaddset(&blocked, SIGCHLD); /* which the timer waits for */
+    sigprocmask(SIG_BLOCK, &blocked, &earlier);
     int fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
     double seconds = session->options.seconds;
     uint64_t deadline = seconds > 0 ? tally_clock_ns(CLOCK_MONOTONIC) + (uint64_t)(seconds * 1e9) : UINT64_MAX;

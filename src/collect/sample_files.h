@@ -9,3 +9,4 @@ struct code_image *image_of_mapping(struct code_images *images, pid_t pid, const
                                     uint64_t time);
 /* A JIT announces its jitdump by mapping it. */
 bool is_jitdump(const struct code_mapping *mapping);
+bool is_deleted(const struct code_mapping *mapping);

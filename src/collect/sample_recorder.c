@@ -5,7 +5,6 @@
 #include "collect/sample_unwind.h"
 #include "lib/ticks.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 enum { MAX_DEPTH = 4096 };
@@ -161,7 +160,7 @@ bool recorder_has_code_at(struct recorder *recorder, pid_t pid, uint64_t address
 
 /* A file that has been deleted since it was first seen keeps the image that was opened then. */
 static void adopt_mapping(void *recorder, pid_t pid, const struct code_mapping *mapping) {
-    if (fnmatch("* (deleted)", mapping->path, 0) != 0 || !recorder_has_code_at(recorder, pid, mapping->start)) {
+    if (!is_deleted(mapping) || !recorder_has_code_at(recorder, pid, mapping->start)) {
         recorder_map(recorder, pid, mapping, tally_clock_ns(CLOCK_MONOTONIC));
     }
 }

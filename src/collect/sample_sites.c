@@ -109,7 +109,8 @@ Dwarf_Frame *site_frame(struct sites *sites, struct site *site) {
         }
         Dwarf_CFI *table = hmget(sites->frames, image);
         bool found = table != NULL && dwarf_cfi_addrframe(table, site->address, &site->frame) == 0;
-        if (!found) { /* code built without unwind tables has .debug_frame instead */
+        /* A program built without unwind tables has .debug_frame. A library's debug file is too slow to ask idly. */
+        if (!found && (table == NULL || image_is_executable(image))) {
             table = dwarf_getcfi(image_dwarf(image));
             found = table != NULL && dwarf_cfi_addrframe(table, site->address, &site->frame) == 0;
         }

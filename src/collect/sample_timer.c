@@ -7,13 +7,14 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REFRESH_NS = 100000000 };
+enum { REFRESH_NS = 100000000, PATIENCE_NS = 10000000 };
 
 struct timed_thread {
     pid_t key;
@@ -27,6 +28,7 @@ struct timer {
     struct sample_source source;
     struct sample_target target;
     uint64_t period_ns, next_ns, tick;
+    uint64_t awake_ns;            /* when tally last took a CPU */
     struct timed_thread *threads; /* stb_ds map */
     struct task_id *tasks;        /* stb_ds array */
     uint8_t *stack;
@@ -41,9 +43,11 @@ static bool has_ended(struct task_id task) {
 
 /* Returns the status of the seized thread's stop, or 0 if it ended instead. The end of tally's own child is left for
  * the launcher. A blocking wait could last for ever, on a main thread that has ended before the others. */
-static int await_stop(const struct timer *timer, struct task_id *task) {
-    enum { EAGER_TRIES = 200 };
-    for (int tries = 0;; tries++) {
+static int await_stop(struct timer *timer, struct task_id *task) {
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    for (bool ended = false;;) {
         siginfo_t report = {0};
         if (waitid(P_PID, task->tid, &report, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
             if (task->tid == task->pid) {
@@ -56,14 +60,21 @@ static int await_stop(const struct timer *timer, struct task_id *task) {
                 waitpid(task->tid, &status, __WALL);
             }
             return WIFSTOPPED(status) ? status : 0;
-        } else if (tries < EAGER_TRIES) {
-            sched_yield();
-        } else if (has_ended(*task) && tries > 2 * EAGER_TRIES) {
+        } else if (ended) {
             return 0;
         } else {
-            usleep(50);
+            ended =
+                sigtimedwait(&child_signal, NULL, &(struct timespec){.tv_nsec = PATIENCE_NS}) < 0 && has_ended(*task);
+            timer->awake_ns = tally_clock_ns(CLOCK_MONOTONIC);
         }
     }
+}
+
+/* A thread that is only waiting for a CPU also shows as running, mostly where it wakes or is woken. One that had a CPU
+ * stops within the same turn; or, if tally itself took that CPU, it has waited no longer than tally has been awake. */
+static bool was_on_cpu(struct task_turns before, struct task_turns after, bool shares_cpu, uint64_t awake_for_ns) {
+    enum { SWITCH_NS = 30000 };
+    return after.count == before.count || (shares_cpu && after.waited_ns - before.waited_ns < awake_for_ns + SWITCH_NS);
 }
 
 static void read_registers(const struct user_regs_struct *from, struct user_state *user) {
@@ -96,39 +107,51 @@ static void refresh(const struct timer *timer, struct timed_thread *thread, uint
     thread->stack = stack;
 }
 
-static void take_sample(struct timer *timer, struct timed_thread *thread, uint64_t stack) {
-    struct sample sample = {.task = {thread->pid, thread->key}, .time = tally_clock_ns(CLOCK_MONOTONIC)};
-    if (ptrace(PTRACE_SEIZE, sample.task.tid, NULL, NULL) != 0) {
-        if (errno == EPERM && stack != 0 && !has_ended(sample.task)) {
-            profile_incomplete(timer->target.profile, "some threads could not be sampled: they are another user's, or "
-                                                      "are being debugged, or ptrace is forbidden");
-        }
+/* Returns the status of the thread's stop, or 0 if it could not be stopped. */
+static int stop_thread(struct timer *timer, struct task_id *task) {
+    if (ptrace(PTRACE_SEIZE, task->tid, NULL, NULL) == 0) {
+        ptrace(PTRACE_INTERRUPT, task->tid, NULL, NULL);
+        return await_stop(timer, task);
+    }
+    if (errno == EPERM && !has_ended(*task)) {
+        profile_incomplete(timer->target.profile, "some threads could not be sampled: they are another user's, or are "
+                                                  "being debugged, or ptrace is forbidden");
+    }
+    return 0;
+}
+
+/* If a signal stopped it first, that signal is passed on. If it has been killed meanwhile, it must be waited for. */
+static void release_thread(struct timer *timer, struct task_id task, int stop) {
+    intptr_t signal = stop >> 16 == 0 ? WSTOPSIG(stop) : 0;
+    if (ptrace(PTRACE_DETACH, task.tid, NULL, (void *)signal) != 0) {
+        await_stop(timer, &task);
+    }
+}
+
+static void take_sample(struct timer *timer, struct timed_thread *thread, const struct task_status *status) {
+    struct sample sample = {.task = {thread->pid, thread->key}, .time = timer->awake_ns};
+    bool shares_cpu = status->cpu == sched_getcpu();
+    struct task_turns before = procfs_turns(sample.task);
+    int stop = stop_thread(timer, &sample.task);
+    if (stop == 0) {
         return;
     }
-    ptrace(PTRACE_INTERRUPT, sample.task.tid, NULL, NULL);
-    int status = await_stop(timer, &sample.task);
-    if (status == 0) {
-        return;
-    }
+    uint64_t awake_for_ns = tally_clock_ns(CLOCK_MONOTONIC) - sample.time;
     struct user_regs_struct registers;
     struct user_state user;
-    bool seen = ptrace(PTRACE_GETREGS, sample.task.tid, NULL, &registers) == 0;
-    if (seen) {
+    bool counts = ptrace(PTRACE_GETREGS, sample.task.tid, NULL, &registers) == 0 &&
+                  was_on_cpu(before, procfs_turns(sample.task), shares_cpu, awake_for_ns);
+    if (counts) {
         read_registers(&registers, &user);
         sample.address = registers.rip;
         if (timer->target.options->calls) {
             copy_stack(timer, sample.task.tid, &user);
             sample.user = &user;
         }
-        refresh(timer, thread, stack, &sample);
+        refresh(timer, thread, status->stack, &sample);
     }
-    /* If a signal stopped it first, that signal is passed on. If it has been killed meanwhile, it must be waited for.
-     */
-    intptr_t signal = status >> 16 == 0 ? WSTOPSIG(status) : 0;
-    if (ptrace(PTRACE_DETACH, sample.task.tid, NULL, (void *)signal) != 0) {
-        await_stop(timer, &sample.task);
-    }
-    if (seen) {
+    release_thread(timer, sample.task, stop);
+    if (counts) {
         recorder_add(timer->target.recorder, &sample);
     }
 }
@@ -143,8 +166,8 @@ static void visit_listed(struct timer *timer, size_t first) {
         }
         struct timed_thread *thread = hmgetp(timer->threads, task.tid);
         struct task_status status;
-        if (thread->seen != timer->tick && procfs_status(task, &status) && status.state == 'R') {
-            take_sample(timer, thread, status.stack);
+        if (thread->seen != timer->tick && procfs_status(task, &status) && status.state == 'R' && status.stack != 0) {
+            take_sample(timer, thread, &status);
         }
         thread->seen = timer->tick;
     }
@@ -179,6 +202,7 @@ static void pump(struct sample_source *source, int fd) {
               &(struct timespec){pause / 1000000000, pause % 1000000000}, NULL);
         return;
     }
+    timer->awake_ns = now;
     sample_all(timer);
     /* A tick that is missed is dropped, and the program always gets half a period to itself. */
     uint64_t earliest = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
