@@ -5,6 +5,7 @@
 #include "engine/linux/guest.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/sys.h"
+#include "engine/regions.h"
 #include "engine/util/map.h"
 #include "engine/x86_64/emulate.h"
 
@@ -17,7 +18,8 @@ struct draft {
     struct counts_block row;
     struct block block;
     size_t fetched;
-    uint64_t limit; /* the end of the region, and then of the first instruction if that goes on into the next */
+    unsigned traits; /* of all its instructions */
+    uint64_t limit;  /* the end of the region, and then of the first instruction if that goes on into the next */
     uint8_t shapes[MAX_BLOCK_INSTRUCTIONS];
     uint8_t bytes[MAX_BLOCK_BYTES + MAX_BLOCK_INSTRUCTIONS];
 };
@@ -80,6 +82,7 @@ static enum decode_result read_block(struct draft *draft) {
         }
         draft->shapes[row->instructions++] = form->shape;
         draft->block.kind = form->kind;
+        draft->traits |= form->traits;
         row->size += form_length(form);
         row->ending = form_ending(form);
         if (form->kind >= FORM_TRAP || row->instructions == MAX_BLOCK_INSTRUCTIONS ||
@@ -123,6 +126,8 @@ static uint32_t install(struct draft *draft) {
     block = block != NONE ? block : record(draft);
     uint32_t *first = map_place(&first_in_page, page_down(address));
     draft->block.flags |= hooks_block_flags(&draft->row) | (draft->block.kind == FORM_EMULATED ? BLOCK_EMULATED : 0);
+    bool indirect = draft->block.kind == FORM_INDIRECT_JUMP || draft->block.kind == FORM_RETURN;
+    draft->block.flags |= regions_block_flags(address, indirect && (draft->traits & TRAIT_LOADS_RSP));
     draft->block.path = block_get(block)->path;
     draft->block.next_in_page = *first;
     *block_get(block) = draft->block;
@@ -143,7 +148,7 @@ uint32_t block_fetch(uint64_t address, struct fetch_failure *failure) {
     }
     struct draft draft;
     draft.block = (struct block){.flags = region_is_volatile(region) ? BLOCK_VOLATILE : 0};
-    draft.fetched = 0;
+    draft.fetched = draft.traits = 0;
     draft.limit = region->end;
     draft.row = (struct counts_block){.address = address, .mapping = region_mapping(region)};
     hooks_prepare(draft.row.mapping);

@@ -8,13 +8,15 @@
 enum { MAX_BLOCK_INSTRUCTIONS = 64, MAX_BLOCK_BYTES = 320 };
 
 enum block_flag {
-    BLOCK_VOLATILE = 1 << 0, /* its memory can change with no system call, so its code checks its bytes */
-    BLOCK_HIDDEN = 1 << 1,   /* volatile, but behind a protection key: the engine checks it before each run */
-    BLOCK_HOOKED = 1 << 2,   /* the engine acts before each run */
-    BLOCK_EMULATED = 1 << 3, /* one instruction that the engine carries out */
-    BLOCK_INDIRECT = 1 << 4, /* an indirect branch has led here */
-    BLOCK_LOOP = 1 << 5,     /* its trace leads back to it */
-    BLOCK_WATCHED = 1 << 6,  /* a region may begin or end here, which its code tests */
+    BLOCK_VOLATILE = 1 << 0,     /* its memory can change with no system call, so its code checks its bytes */
+    BLOCK_HIDDEN = 1 << 1,       /* volatile, but behind a protection key: the engine checks it before each run */
+    BLOCK_HOOKED = 1 << 2,       /* the engine acts before each run */
+    BLOCK_EMULATED = 1 << 3,     /* one instruction that the engine carries out */
+    BLOCK_INDIRECT = 1 << 4,     /* an indirect branch has led here */
+    BLOCK_LOOP = 1 << 5,         /* its trace leads back to it */
+    BLOCK_CHOSEN = 1 << 6,       /* starts a function that is a region */
+    BLOCK_AFTER_CHOSEN = 1 << 7, /* such a function returns here */
+    BLOCK_UNWINDS = 1 << 8,      /* may leave such a function: its indirect branch goes through the engine */
     BLOCK_ENTERED_BY_ENGINE = BLOCK_HIDDEN | BLOCK_HOOKED | BLOCK_EMULATED,
 };
 
@@ -33,10 +35,10 @@ struct block {
     struct block_code code;
     uint32_t path; /* the block alone */
     uint32_t next_in_page;
-    uint8_t flags;
+    uint16_t flags;
     uint8_t kind; /* of its last instruction */
-    uint8_t bias;
-    uint8_t edges_seen; /* a set of 1 << taken */
+    uint8_t bias : 2;
+    uint8_t edges_seen : 2; /* a set of 1 << taken */
 };
 
 /* Why there is no block at an address. */

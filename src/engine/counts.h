@@ -163,7 +163,7 @@ struct counts_thread {
 /* One thread at a time owns a bank; when it ends, the bank passes to a later thread with its counts in it. */
 struct counts_bank {
     uint32_t thread; /* the last owner: it made all counts that no share claims */
-    uint32_t region; /* COUNTS_NONE outside all regions */
+    uint32_t region; /* see counts_bank_region; COUNTS_NONE outside all regions */
 };
 
 /* What an earlier owner added to a bank. */
@@ -172,10 +172,45 @@ struct counts_share {
     uint64_t events[EVENT_COUNT_WITH_CACHES];
 };
 
+/* ---- Regions ---- */
+
+enum counts_region_kind {
+    REGION_MARKED,    /* costs what the banks of it and of the regions inside it hold */
+    REGION_FUNCTIONS, /* the chosen functions: the banks with BANK_IN_FUNCTION, and no others, are to be reported */
+    REGION_COLLECTED, /* the banks with BANK_COLLECTING */
+    REGION_SUMMED,    /* costs `events` */
+    REGION_KIND_COUNT
+};
+
+/* One name may have several rows, under different parents. No marked region lies inside one of the same name. */
+struct counts_region {
+    uint32_t kind;
+    uint32_t parent; /* an earlier row, or COUNTS_NONE */
+    struct counts_text name;
+    uint64_t entries;
+    uint64_t events[EVENT_COUNT_WITH_CACHES];
+};
+
+enum counts_bank_flag { BANK_IN_FUNCTION = 1, BANK_COLLECTING = 2 };
+
+/* A bank's `region` combines its innermost marked region, which may be COUNTS_NONE, with a set of flags. */
+static inline uint32_t counts_bank_region(uint32_t marker, unsigned flags) {
+    return ((marker + 1) << 2 | flags) - 1;
+}
+
+static inline uint32_t counts_bank_marker(uint32_t region) {
+    return ((region + 1) >> 2) - 1;
+}
+
+static inline unsigned counts_bank_flags(uint32_t region) {
+    return (region + 1) & 3;
+}
+
 /* ---- Notes ---- */
 
 enum counts_note_kind {
     NOTE_UNCOUNTED,   /* something ran uncounted, unless `value` is 0; `text` says what and why */
+    NOTE_WARNING,     /* `text` is for the user */
     NOTE_JIT_OBJECT,  /* GDB JIT interface: `text` is the ELF object registered, `value` its entry's address */
     NOTE_JIT_REMOVED, /* the entry at `value` was unregistered */
     NOTE_PERF_MAP,    /* the perf map at path `text` has grown to `value` bytes */
@@ -194,8 +229,9 @@ struct counts_note {
 /* ---- Hooks: the engine reads no symbols, so it asks the collector ---- */
 
 enum counts_hook_kind {
-    HOOK_JIT_REGISTER,   /* __jit_debug_register_code */
-    HOOK_JIT_DESCRIPTOR, /* __jit_debug_descriptor */
+    HOOK_JIT_REGISTER,    /* __jit_debug_register_code */
+    HOOK_JIT_DESCRIPTOR,  /* __jit_debug_descriptor */
+    HOOK_CHOSEN_FUNCTION, /* the start of a function that `only_in_functions` is about */
     HOOK_KIND_COUNT
 };
 
@@ -232,6 +268,7 @@ struct counts_request {
     X(MAPPINGS, struct counts_mapping) \
     X(THREADS, struct counts_thread)   \
     X(BANKS, struct counts_bank)       \
+    X(REGIONS, struct counts_region)   \
     X(SHARES, struct counts_share)     \
     X(NOTES, struct counts_note)
 
@@ -260,9 +297,10 @@ struct counts_cache {
 struct counts_settings {
     char socket[64]; /* the collector's abstract socket name, without the leading NUL; ends in a NUL */
     uint8_t token[16];
-    uint32_t skip_children;   /* count the first process alone, through its execs */
-    uint32_t trace_threshold; /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
-    uint32_t cache_kib;       /* for tests: the size of the code cache */
+    uint32_t skip_children;     /* count the first process alone, through its execs */
+    uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */
+    uint32_t trace_threshold;   /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
+    uint32_t cache_kib;         /* for tests: the size of the code cache */
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
 };
 

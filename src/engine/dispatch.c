@@ -115,6 +115,13 @@ static _Noreturn void take_exit(struct thread *thread, uint32_t number) {
             run(thread, UNLINKED);
         }
         resume(thread, translate_side_exit(number));
+    case EXIT_WATCH:
+        if (!regions_at_boundary(thread, block)) {
+            resume(thread, site);
+        }
+        recover(thread, (uintptr_t)site, true, &block);
+        regions_cross_boundary(thread, block);
+        run(thread, UNLINKED);
     case EXIT_STALE:
         recover(thread, (uintptr_t)site, true, &block);
         block_retire(block);
@@ -135,6 +142,7 @@ void dispatch_exit(struct thread *thread) {
     engine_lock();
     if (exit == EXIT_INDIRECT) {
         thread->registers.pc = thread->bank->target;
+        regions_check_unwound(thread);
         run(thread, EXIT_INDIRECT);
     }
     take_exit(thread, exit);

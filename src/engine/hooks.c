@@ -68,7 +68,8 @@ void hooks_prepare(uint32_t mapping) {
 }
 
 unsigned hooks_block_flags(const struct counts_block *row) {
-    static const uint8_t flags_of[HOOK_KIND_COUNT] = {[HOOK_JIT_REGISTER] = BLOCK_HOOKED};
+    static const uint16_t flags_of[HOOK_KIND_COUNT] = {
+        [HOOK_CHOSEN_FUNCTION] = BLOCK_CHOSEN, [HOOK_JIT_REGISTER] = BLOCK_HOOKED};
     unsigned flags = 0;
     for (const struct hook *hook = hooks_first(row->mapping, row->address); hook != NULL; hook = hooks_next(hook)) {
         flags |= flags_of[hook->what.kind];

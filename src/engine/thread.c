@@ -104,6 +104,7 @@ struct thread *thread_create(bool counted) {
     }
     *thread = (struct thread){.next = thread->next, .row = NONE, .live = true};
     thread->bank = bank_take(thread, NONE, counted);
+    thread->bank->region_frame = OUTSIDE_FUNCTION;
     return thread;
 }
 
@@ -185,6 +186,7 @@ void thread_forked(struct thread *thread) {
     }
     free_banks = thread->banks = NULL;
     ledger_fork();
+    regions_forked();
     thread->row = NONE;
     thread->bank = bank_take(thread, old.region, !ledger.detached);
     memcpy(thread->bank->spill, old.spill, sizeof old.spill);
@@ -216,5 +218,17 @@ void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT_WITH
     memset(events, 0, EVENT_COUNT_WITH_CACHES * sizeof *events);
     for (const struct bank *bank = thread->banks; bank != NULL; bank = bank->next_spare) {
         bank_add_events(bank, events);
+    }
+}
+
+void thread_process_events(uint64_t all[EVENT_COUNT_WITH_CACHES], enum counts_bank_flag flag,
+                           uint64_t flagged[EVENT_COUNT_WITH_CACHES]) {
+    memset(all, 0, EVENT_COUNT_WITH_CACHES * sizeof *all);
+    memset(flagged, 0, EVENT_COUNT_WITH_CACHES * sizeof *flagged);
+    for (const struct bank *bank = all_banks; bank != NULL; bank = bank->next) {
+        path_add_events(bank->counters, counts_bank_flags(bank->region) & flag ? flagged : all);
+    }
+    for (int i = 0; i < EVENT_COUNT_WITH_CACHES; i++) {
+        all[i] += flagged[i];
     }
 }

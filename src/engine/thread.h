@@ -4,6 +4,7 @@
 
 #include "engine/counts.h"
 #include "engine/linux/signals.h"
+#include "engine/regions.h"
 #include "engine/x86_64/cpu.h"
 
 /* gs points at `counters`. x86_64/slots.h gives the other members as offsets from there. */
@@ -39,6 +40,7 @@ struct thread {
     struct registers registers; /* the program's, while the engine runs */
     struct thread_signals signals;
     struct thread_start start;
+    struct thread_regions regions;
     struct bank *bank;  /* the one in use */
     struct bank *banks; /* all that it owns */
     struct thread *next;
@@ -78,3 +80,7 @@ void thread_switch_bank(struct thread *thread, uint32_t region);
 
 /* All that the thread has counted so far. */
 void thread_events(const struct thread *thread, uint64_t events[EVENT_COUNT_WITH_CACHES]);
+
+/* All that this ledger has counted so far, and the part of it in banks with `flag`. */
+void thread_process_events(uint64_t all[EVENT_COUNT_WITH_CACHES], enum counts_bank_flag flag,
+                           uint64_t flagged[EVENT_COUNT_WITH_CACHES]);

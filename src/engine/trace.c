@@ -100,7 +100,7 @@ static bool would_repeat(const struct walk *walk, uint32_t block) {
 
 static bool may_be_in_trace(uint32_t block, bool head) {
     const struct block *info = block_get(block);
-    if ((info->flags & BLOCK_ENTERED_BY_ENGINE) || info->kind == FORM_SYSCALL) {
+    if ((info->flags & (BLOCK_ENTERED_BY_ENGINE | BLOCK_UNWINDS)) || info->kind == FORM_SYSCALL) {
         return false;
     }
     return !(info->flags & BLOCK_VOLATILE) || guard_block(block, head);

@@ -60,6 +60,7 @@ int main(int argc, char **argv, char **environment) {
     bool fixed = executable->header.e_type == ET_EXEC;
     cache_init(fixed ? executable->start : 0, fixed ? executable->end : 0);
     syscall_init();
+    regions_init();
     struct thread *thread = thread_create(true);
     loader_load(thread, &launch);
     files_set_executable(executable->fd);

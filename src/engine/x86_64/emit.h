@@ -124,6 +124,11 @@ static inline void emit_cmp_slot(struct code *code, enum reg reg, int64_t offset
     emit_on_slot(code, true, 0x3b, reg, offset);
 }
 
+static inline void emit_cmp_slot_32(struct code *code, int64_t offset, int8_t value) {
+    emit_on_slot(code, false, 0x83, 7, offset);
+    emit_byte(code, (uint8_t)value);
+}
+
 static inline void emit_load(struct code *code, enum reg reg, enum reg base, int32_t offset) {
     emit_on_memory(code, true, 0x8b, reg, base, offset);
 }

@@ -8,7 +8,18 @@
 #include "engine/util/lock.h"
 #include "engine/x86_64/switch.h"
 
+#include <string.h>
+
 enum { LEGACY_SYSCALL = 0x80, CODE_SEGMENT = 0x33 };
+
+/* What comes before the `xchg rbx, rbx` of a client request: rol rdi by 3, 13, 61 and 51. */
+static bool follows_preamble(uint64_t address) {
+    static const uint8_t preamble[] = {0x48, 0xc1, 0xc7, 3,  0x48, 0xc1, 0xc7, 13,
+                                       0x48, 0xc1, 0xc7, 61, 0x48, 0xc1, 0xc7, 51};
+    uint8_t before[sizeof preamble];
+    return guest_read_code(before, address - sizeof before, sizeof before) &&
+           memcmp(before, preamble, sizeof before) == 0;
+}
 
 bool emulate_applies(const struct instruction *instruction) {
     switch (instruction->form.emulation) {
@@ -16,6 +27,8 @@ bool emulate_applies(const struct instruction *instruction) {
     case EMULATE_FAR_RETURN:
     case EMULATE_INTERRUPT_RETURN:
         return true;
+    case EMULATE_REQUEST:
+        return follows_preamble(instruction->address);
     case EMULATE_INTERRUPT:
         return (uint8_t)instruction_immediate(instruction) == LEGACY_SYSCALL;
     default:
@@ -71,6 +84,9 @@ static bool far_return(struct thread *thread, const struct instruction *instruct
 /* False if the instruction did not complete. */
 static bool carry_out(struct thread *thread, const struct instruction *instruction) {
     switch (instruction->form.emulation) {
+    case EMULATE_REQUEST:
+        regions_request(thread, instruction->address);
+        return true;
     case EMULATE_INTERRUPT:
         return legacy_syscall(thread, instruction);
     case EMULATE_FAR_RETURN:

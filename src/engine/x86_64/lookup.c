@@ -18,6 +18,10 @@ static uint8_t *chain_end;
 void lookup_emit_branch(struct builder *builder) {
     emit_store_slot(&builder->code, SLOT_TARGET, RCX);
     mark_place(builder, AT_SLOT, builder->state.instruction);
+    if (block_get(path_row(builder->path)->block)->flags & BLOCK_UNWINDS) {
+        emit_far_jump(&builder->code, switch_miss);
+        return;
+    }
     emit_movzx_rcx(&builder->code, 2);
     emit_jump_through_table(&builder->code, LAYOUT_LOOKUP);
 }

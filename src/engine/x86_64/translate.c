@@ -81,6 +81,26 @@ static void emit_check(struct builder *builder, const struct instruction *instru
     restore(builder, RCX);
 }
 
+/* Has the engine look if a chosen function may begin or end here:
+ *
+ *     (save the flags)
+ *     cmp rsp, gs:[REGION_FRAME]
+ *     ja  engine
+ *     cmp dword gs:[REGION_FRAME + 4], -1      at the start of such a function
+ *     je  engine
+ *     (restore the flags) */
+static void emit_watch(struct builder *builder, bool chosen) {
+    mark_place(builder, AT_INSTRUCTION, 0);
+    builder_save_flags(builder);
+    emit_cmp_slot(&builder->code, RSP, SLOT_REGION_FRAME);
+    builder_jump_to_exit(builder, IF_ABOVE, EXIT_WATCH, false);
+    if (chosen) {
+        emit_cmp_slot_32(&builder->code, SLOT_REGION_FRAME + 4, (int8_t)(OUTSIDE_FUNCTION >> 32));
+        builder_jump_to_exit(builder, IF_ZERO, EXIT_WATCH, false);
+    }
+    builder_restore_flags(builder);
+}
+
 /* Counts before the block's instruction number `index`. True if the instruction has been written too. */
 static bool emit_count(struct builder *builder, const struct count_plan *plan, unsigned index) {
     if (plan->how == COUNT_BEFORE_KILLER) {
@@ -108,6 +128,9 @@ static void emit_body(struct builder *builder, uint32_t block, const struct inst
     unsigned count = block_row(block)->instructions;
     bool checked = plan->cold && (block_get(block)->flags & (BLOCK_VOLATILE | BLOCK_HIDDEN)) == BLOCK_VOLATILE;
     builder->copy_end = NULL;
+    if (block_get(block)->flags & (BLOCK_CHOSEN | BLOCK_AFTER_CHOSEN)) {
+        emit_watch(builder, block_get(block)->flags & BLOCK_CHOSEN);
+    }
     for (unsigned i = 0; i < count; i++) {
         const struct instruction *instruction = &instructions[i];
         if (checked && (i == 0 || (instructions[i - 1].form.shape & SHAPE_STORE))) {
