@@ -304,6 +304,7 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
     struct run run = {options, profile_new(options->collector ? options->collector : "count", command),
                       .server = {.images = &run.folder.images, .extension = &options->extension}};
     folder_open(&run.folder, run.profile, options->instructions);
+    run.folder.images.keep_open = options->extension.find_hooks != NULL;
     bool counted = cache_model_open(&run.folder.caches, &options->caches, run.profile, error) &&
                    count_program(&run, &program, error);
     folder_close(&run.folder);

@@ -164,6 +164,7 @@ void folder_add(struct folder *folder, const struct counts_file *file, struct fi
     places_open(&folding.places, file, &folder->images, origin.arrived_ns);
     fold_functions(&folding);
     places_close(&folding.places);
+    code_images_trim(&folder->images);
     fold_threads(folder, file, origin.sequence, &folding.total);
     folder->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
     for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {

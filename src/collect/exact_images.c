@@ -3,11 +3,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { MOST_OPEN = 256 };
+
 struct code_image {
     char *path;
     struct image *symbols;
     char *problem; /* why `symbols` is missing or must not be used */
     uint32_t row;  /* PROFILE_NONE until some of its code has run */
+    uint64_t last_use;
     struct {
         uint64_t key; /* the function's start */
         uint32_t value;
@@ -69,7 +72,13 @@ struct code_image *code_image_of_file(struct code_images *images, const struct c
     if (image == NULL) {
         image = code_image_new(path);
         hmput(images->files, identity, image);
+    }
+    image->last_use = ++images->uses;
+    if (image->symbols == NULL && image->problem == NULL) {
         usable = read_symbols(image, mapping, fd, &error);
+        if (usable) {
+            arrput(images->open, image);
+        }
     } else if (stat(path, &status) == 0 && is_same_file(mapping, &status) && !is_unchanged(mapping, &status)) {
         usable = changed(path, &error);
     }
@@ -90,6 +99,26 @@ struct code_image *code_image_of_vdso(struct code_images *images, const void *by
 
 struct image *code_image_symbols(const struct code_image *image) {
     return image->problem == NULL ? image->symbols : NULL;
+}
+
+static int by_last_use(const void *one, const void *other) {
+    return ORDER((*(struct code_image *const *)other)->last_use, (*(struct code_image *const *)one)->last_use);
+}
+
+void code_images_trim(struct code_images *images) {
+    if (arrlen(images->open) <= MOST_OPEN || images->keep_open) {
+        return;
+    }
+    arrsort(images->open, by_last_use);
+    for (size_t i = arrlenu(images->open); i-- > MOST_OPEN / 2;) {
+        struct code_image *image = images->open[i];
+        /* With no row, its first process is still running. */
+        if (image->row != PROFILE_NONE) {
+            image_close(image->symbols);
+            image->symbols = NULL;
+            arrdelswap(images->open, i);
+        }
+    }
 }
 
 bool code_images_index_next(struct code_images *images) {
@@ -187,6 +216,7 @@ void code_images_free(struct code_images *images) {
     code_image_free(images->vdso);
     code_image_free(images->jit);
     code_image_free(images->unnamed_jit);
+    arrfree(images->open);
     hmfree(images->files);
     shfree(images->jit_functions);
 }

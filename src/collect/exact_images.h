@@ -14,6 +14,9 @@ struct code_images {
     struct image_by_identity *files;
     struct code_image *vdso, *jit, *unnamed_jit;
     struct function_by_name *jit_functions;
+    struct code_image **open;
+    uint64_t uses;
+    bool keep_open; /* someone holds on to images, so code_images_trim must close none */
     size_t indexed; /* how many of `files` */
 };
 
@@ -24,6 +27,9 @@ struct code_image *code_image_of_file(struct code_images *images, const struct c
 struct code_image *code_image_of_vdso(struct code_images *images, const void *bytes, size_t size);
 /* NULL if the file could not be read. */
 struct image *code_image_symbols(const struct code_image *image);
+/* Closes the images that were used longest ago, if there are many: each holds memory, and the disk space of a deleted
+ * file. They open again when needed. */
+void code_images_trim(struct code_images *images);
 /* Indexes one more image, while the program runs, to spare the report that time. False if there is none left. */
 bool code_images_index_next(struct code_images *images);
 

@@ -70,7 +70,7 @@ int main(int count, char **words) {
     const char *kind = words[1];
     uint8_t *code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     FILE *file = strcmp(kind, "map") == 0 || strcmp(kind, "dump") == 0 ? open_names(kind) : NULL;
-    struct entry entry;
+    static struct entry entry;
     for (int i = 0; i < 3; i++) {
         /* With the same code under each name, only the time of naming can tell them apart. */
         int n = count > 2 && strcmp(words[2], "same") == 0 ? 100 : 100 * (i + 1);

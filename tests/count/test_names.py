@@ -90,3 +90,15 @@ def test_a_library_overwritten_while_loaded_gets_a_warning_not_wrong_names(tmp_p
     counted = count(build_text("user.c", source, library), library)
     assert not images_of(counted, "work")
     assert f"{library} changed" in counted.report["warnings"][0]
+
+
+def test_many_programs_are_not_all_kept_open_and_keep_their_names(tmp_path):
+    program = build_text("through.s", FALLS_THROUGH, *FREESTANDING)
+    for number in range(600):
+        shutil.copy(program, tmp_path / f"copy{number}")
+    counted = count(
+        "sh", "-c", "for copy in copy* copy0; do ./$copy; done; grep -c copy /proc/$PPID/maps", cwd=tmp_path
+    )
+    assert 0 < int(counted.stdout) < 300
+    rows = [row["instructions"] for row in counted.report["functions"] if row["name"] == "second"]
+    assert sorted(rows) == [2000] * 599 + [4000]
