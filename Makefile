@@ -51,6 +51,8 @@ lint: ready-to-lint
 
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+	@# After `sudo make install` this would be root's, and would stop every later install or package.
+	@rm -f $(BUILD)/install_manifest.txt
 
 deb: ready-to-package
 	cd $(BUILD) && cpack -G DEB

@@ -1,6 +1,7 @@
 """Set-up shared by all end-to-end tests. The helpers themselves are in `support`."""
 
 import resource
+import signal
 
 import pytest
 
@@ -14,6 +15,10 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Many test programs die by a signal on purpose.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    # A background job or nohup ignores these, and so would every test program. A handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_generate_tests(metafunc):

@@ -15,12 +15,12 @@ FAR = "-Wl,--section-start=.far=0x300000000,--section-start=.far_data=0x30010000
 
 
 @functools.cache
-def truth(program):
-    return run(program, check=True).outcome, step_count(program)
+def truth(program, **env):
+    return run(program, check=True).outcome, step_count(program, env=env)
 
 
-def check_against_oracle(program, mode):
-    expected = truth(program)
+def check_against_oracle(program, mode, reads_environment=False):
+    expected = truth(program, **mode) if reads_environment else truth(program)
     counted = count(program, env=mode)
     assert (counted.outcome, counted.totals["instructions"]) == expected
     return counted
@@ -35,7 +35,8 @@ def test_snippet(name, mode):
 @pytest.mark.parametrize("flags", ["-O0", "-Os", "-O3", "-O2 -fcf-protection", "-O2 -fpie -static-pie"])
 def test_freestanding_c_and_the_vdso(flags, mode):
     linking = [flag for flag in FREESTANDING if "pie" not in flags or not flag.endswith(("pie", "static"))]
-    counted = check_against_oracle(build(PROGRAMS / "freestanding.c", *linking, *flags.split()), mode)
+    program = build(PROGRAMS / "freestanding.c", *linking, *flags.split())
+    counted = check_against_oracle(program, mode, reads_environment=True)
     assert [image["returns"] for image in counted.report["images"] if "vdso" in image["name"]] == [400]
 
 
