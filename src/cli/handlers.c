@@ -79,7 +79,10 @@ static bool list_handlers(const struct invocation *invocation, const struct runt
     struct image *images[MOST_SIDES] = {0};
     bool ok = true;
     for (int i = 0; i < report.side_count && ok; i++) {
-        report.sides[i].sources.folders = request->source_folders;
+        /* Given the old source and the new, each binary tries its own first. */
+        for (size_t j = 0, count = arrlenu(request->source_folders); j < count; j++) {
+            arrput(report.sides[i].sources.folders, request->source_folders[i == 0 ? j : count - 1 - j]);
+        }
         ok = (report.sides[i].vm = vm_open(invocation->arguments[i], flags, &images[i], error)) != NULL;
     }
     ok = ok && handlers_prepare(&report, error) && write_outputs(&report, request, outputs, error);

@@ -2,6 +2,7 @@
 
 import html.parser
 import json
+import os
 import re
 import shutil
 
@@ -130,6 +131,20 @@ def test_two_builds_differ_only_where_the_code_does():
     assert re.search(r" [>|] .* xor ", text)
     assert "machine->heap[0] ^= sp[0];" in text
     assert "jump_if" not in text
+
+
+def test_each_build_shows_its_own_source(tmp_path):
+    source = "int a(void) { return %d; }\nint b(void) { return 0; }\nint (*table[])(void) = {a, b};\nint main() {}"
+    for name, number in (("old", 11), ("new", 22)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "vm.c").write_text(source % number)
+        (tmp_path / "vm.c").write_text(source % number)
+        run("gcc", "-g", "vm.c", "-o", f"{name}/vm", cwd=tmp_path, check=True)
+    binaries = ["--table", "table", tmp_path / "old/vm", tmp_path / "new/vm"]
+    found = handlers("--source-dir", tmp_path / "old", "--source-dir", tmp_path / "new", *binaries)[1]
+    assert "11" in found["a"]["old"]["code"][0]["source"] and "22" in found["a"]["new"]["code"][0]["source"]
+    os.utime(tmp_path / "old/vm", (0, 0))
+    assert ["old/vm, so the source shown may not" in note for note in handlers(*binaries)[0]["notes"]] == [True]
 
 
 def test_two_architectures_side_by_side():

@@ -4,6 +4,7 @@
 #include "profile/select.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 /* A handler that opcodes share is chosen by any of their names. */
 static bool is_chosen(const struct handlers_options *options, const char *name) {
@@ -54,15 +55,27 @@ const char *handlers_source(struct handlers_side *side, const struct source_line
     return text != NULL ? text + strspn(text, " ") : NULL;
 }
 
+static bool is_newer(const char *path, const char *than) {
+    struct stat first, second;
+    return stat(path, &first) == 0 && stat(than, &second) == 0 && first.st_mtime > second.st_mtime;
+}
+
 static void add_notes(struct handlers_report *report, struct handlers_side *side) {
-    const char *path = image_path(side->vm->binary->image), *missing = NULL;
-    bool has_lines = false;
+    const char *path = image_path(side->vm->binary->image), *last = NULL, *missing = NULL, *newer = NULL;
     for (size_t i = 0; i < arrlenu(side->listings); i++) {
-        for (size_t j = 0; j < arrlenu(side->listings[i].lines) && missing == NULL; j++) {
-            const struct source_line *place = &side->listings[i].lines[j].source;
-            has_lines |= place->file != NULL;
-            missing = place->file && !sources_line(&side->sources, place->file, 1) ? place->file : NULL;
+        for (size_t j = 0; j < arrlenu(side->listings[i].lines); j++) {
+            const char *file = side->listings[i].lines[j].source.file;
+            if (file != NULL && file != last) {
+                last = file;
+                missing = missing || sources_line(&side->sources, file, 1) ? missing : file;
+                newer = newer || side->sources.folders || !is_newer(file, path) ? newer : file;
+            }
         }
+    }
+    if (newer != NULL) {
+        arrput(report->notes,
+               arena_format(&report->arena, "%s is newer than %s, so the source shown may not be what was compiled.",
+                            newer, path));
     }
     if (side->vm->lacks_names) {
         arrput(report->notes, arena_format(&report->arena,
@@ -70,7 +83,7 @@ static void add_notes(struct handlers_report *report, struct handlers_side *side
                                            "found: %s.",
                                            path, VM_NAMES_ADVICE));
     }
-    if (!has_lines) {
+    if (last == NULL) {
         arrput(report->notes,
                arena_format(&report->arena, "%s has no source lines for its handlers; build it with -g.", path));
     } else if (missing != NULL) {
