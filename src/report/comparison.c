@@ -124,7 +124,7 @@ static bool shows_also(const struct table_plan *plan, const struct diff_event *e
 }
 
 static bool shows_row(const struct table_plan *plan, const struct diff_row *row) {
-    bool changed = row->rank != 0 || plan->listing->kind == &region_listing;
+    bool changed = row->rank != 0 || row->dearer != 0 || plan->listing->kind == &region_listing;
     for (size_t i = 0; !changed && i < arrlenu(plan->diff->events); i++) {
         changed = shows_also(plan, &plan->diff->events[i]) && diff_change(row, &plan->diff->events[i]) != 0;
     }
@@ -136,6 +136,11 @@ static bool shows_image(const struct table_plan *plan) {
            (plan->listing->rows[0].image != NULL && report_is_data(plan->options));
 }
 
+/* The cost of an IR opcode is only its executions. */
+static bool shows_each(const struct table_plan *plan) {
+    return plan->listing->kind == &opcode_listing && strcmp(plan->diff->profiles[NEW]->collector, "ir") != 0;
+}
+
 static void add_columns(const struct table_plan *plan, struct table *table) {
     const struct listing_kind *kind = plan->listing->kind;
     add_change_columns(table, plan->diff->lead->name, COLUMN_OPTIONAL);
@@ -144,9 +149,12 @@ static void add_columns(const struct table_plan *plan, struct table *table) {
             table_column(table, plan->diff->events[i].name, COLUMN_OPTIONAL);
         }
     }
-    if (kind == &opcode_listing) {
+    if (shows_each(plan)) {
+        table_column(table, "executions", COLUMN_OPTIONAL);
         table_column(table, "old each", COLUMN_NUMBER);
         table_column(table, "new each", COLUMN_NUMBER);
+        table_column(table, "old with calls", COLUMN_OPTIONAL);
+        table_column(table, "new with calls", COLUMN_OPTIONAL);
     }
     if (shows_image(plan)) {
         table_column(table, "image", COLUMN_NAME | COLUMN_DIM);
@@ -174,8 +182,11 @@ static void add_row(const struct table_plan *plan, const struct diff_row *row, s
             table_change(table, diff_change(row, &plan->diff->events[i]));
         }
     }
-    for (int side = OLD; kind == &opcode_listing && side < SIDES; side++) {
-        table_real(table, (double)diff_amount(row, lead, side) / (double)row->numbers[side], 2);
+    if (shows_each(plan)) {
+        table_change(table, (int64_t)(row->numbers[NEW] - row->numbers[OLD]));
+        for (int i = 0; i < 2 * SIDES; i++) {
+            table_real(table, diff_per_execution(row, lead, i % SIDES, i >= SIDES), 2);
+        }
     }
     if (shows_image(plan)) {
         table_text(table, row->image);

@@ -4,6 +4,14 @@
 
 static const char *const side_names[SIDES] = {"old", "new"};
 
+static void write_cost(struct json *json, const struct diff *diff, const uint64_t *cost, int side) {
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        if (diff->events[i].in_rows) {
+            json_count(json, diff->events[i].name, cost[diff->events[i].index[side]]);
+        }
+    }
+}
+
 static void write_side(struct json *json, const struct diff *diff, const struct diff_listing *listing,
                        const struct diff_row *row, int side) {
     const struct listing_kind *kind = listing->kind;
@@ -15,10 +23,11 @@ static void write_side(struct json *json, const struct diff *diff, const struct 
     if (kind == &region_listing || kind == &opcode_listing || (kind == &line_listing && row->numbers[side] != 0)) {
         json_count(json, kind->numbers[0].key, row->numbers[side]);
     }
-    for (size_t i = 0; i < arrlenu(diff->events); i++) {
-        if (diff->events[i].in_rows) {
-            json_count(json, diff->events[i].name, diff_amount(row, &diff->events[i], side));
-        }
+    write_cost(json, diff, row->costs[side], side);
+    if (row->inclusive[side] != NULL) {
+        json_begin_object(json, "inclusive");
+        write_cost(json, diff, row->inclusive[side], side);
+        json_end_object(json);
     }
     json_end_object(json);
 }

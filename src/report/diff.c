@@ -156,6 +156,7 @@ static void add_side(struct diff_listing *listing, const struct diff *diff, int 
             sum->costs[side] = arena_allocate(&listing->arena, profile->row_events * sizeof(uint64_t));
         }
         profile_add_cost(profile, sum->costs[side], row->cost);
+        sum->inclusive[side] = listing->kind == &opcode_listing && source->has_inclusive ? row->inclusive : NULL;
         sum->numbers[side] = is_line || has_amount ? row->numbers[0] : 0;
     }
 }
@@ -167,10 +168,27 @@ static int compare_texts(const char *a, const char *b) {
 static int compare_rows(const void *left, const void *right) {
     const struct diff_row *a = left;
     const struct diff_row *b = right;
-    int order = a->rank != b->rank ? ORDER(b->rank, a->rank) : strcmp(a->name, b->name);
+    int order = a->dearer != b->dearer ? ORDER(b->dearer, a->dearer) : ORDER(b->rank, a->rank);
+    order = order != 0 ? order : strcmp(a->name, b->name);
     order = order != 0 ? order : compare_texts(a->image, b->image);
     order = order != 0 ? order : compare_texts(a->context, b->context);
     return order != 0 ? order : ORDER(a->numbers[NEW], b->numbers[NEW]);
+}
+
+double diff_per_execution(const struct diff_row *row, const struct diff_event *event, int side, bool is_inclusive) {
+    const uint64_t *cost = is_inclusive ? row->inclusive[side] : row->costs[side];
+    return cost != NULL && row->numbers[side] != 0 ? (double)cost[event->index[side]] / (double)row->numbers[side]
+                                                   : NAN;
+}
+
+static double how_much_dearer(const struct diff_row *row, const struct diff_event *event) {
+    double most = 0;
+    for (int is_inclusive = 0; is_inclusive < 2; is_inclusive++) {
+        double each =
+            diff_per_execution(row, event, NEW, is_inclusive) - diff_per_execution(row, event, OLD, is_inclusive);
+        most = fmax(most, fabs(each) * (double)row->numbers[NEW]); /* fmax ignores NaN */
+    }
+    return most;
 }
 
 bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
@@ -195,6 +213,7 @@ bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, c
     for (size_t i = 0; i < arrlenu(listing->rows); i++) {
         int64_t change = diff_change(&listing->rows[i], diff->lead);
         listing->rows[i].rank = change < 0 ? -(uint64_t)change : (uint64_t)change;
+        listing->rows[i].dearer = kind == &opcode_listing ? how_much_dearer(&listing->rows[i], diff->lead) : 0;
     }
     arrsort(listing->rows, compare_rows);
     return ok;
@@ -208,6 +227,9 @@ void diff_listing_free(struct diff_listing *listing) {
 const char *diff_row_status(const struct diff *diff, const struct diff_row *row) {
     if (row->costs[OLD] == NULL || row->costs[NEW] == NULL) {
         return row->costs[OLD] == NULL ? "new" : "vanished";
+    }
+    if (row->dearer != 0) {
+        return "changed";
     }
     for (size_t i = 0; i < arrlenu(diff->events); i++) {
         if (diff->events[i].in_rows && diff_change(row, &diff->events[i]) != 0) {

@@ -36,14 +36,17 @@ struct diff_row {
     const char *image;   /* the new profile's name for it, or NULL */
     const char *context; /* a line's function, a call's caller or a mnemonic's class; or NULL */
     bool is_jit;
-    uint64_t *costs[SIDES];  /* in that profile's order of events; NULL where the row is absent */
-    uint64_t numbers[SIDES]; /* a region's entries, an opcode's executions, or a line's number */
-    uint64_t rank;
+    uint64_t *costs[SIDES];           /* in that profile's order of events; NULL where the row is absent */
+    const uint64_t *inclusive[SIDES]; /* an opcode's cost with what it calls, or NULL */
+    uint64_t numbers[SIDES];          /* a region's entries, an opcode's executions, or a line's number */
+    uint64_t rank;                    /* the size of its change */
+    double dearer; /* for an opcode, the size of the part of that which its number of executions does not explain */
 };
 
 struct diff_listing {
     const struct listing_kind *kind;
-    struct diff_row *rows; /* stb_ds array, largest change in the leading event first */
+    struct diff_row
+        *rows; /* stb_ds array, largest change in the leading event first; opcodes by `dearer` before that */
     struct arena arena;
 };
 
@@ -66,6 +69,9 @@ static inline int64_t diff_change(const struct diff_row *row, const struct diff_
 static inline int64_t diff_total_change(const struct diff_event *event) {
     return (int64_t)(event->sides[NEW]->total - event->sides[OLD]->total);
 }
+
+/* Of an opcode; NaN where unknown. */
+double diff_per_execution(const struct diff_row *row, const struct diff_event *event, int side, bool is_inclusive);
 
 /* "new", "vanished", "changed" or "same". */
 const char *diff_row_status(const struct diff *diff, const struct diff_row *row);

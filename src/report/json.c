@@ -14,7 +14,8 @@ static void flush(struct json *json) {
     json->used = 0;
 }
 
-static void put(struct json *json, const char *bytes, size_t size) {
+/* Inline, because most pieces are a byte or two, of a size that the compiler knows. */
+static inline void put(struct json *json, const char *bytes, size_t size) {
     if (size > sizeof json->buffer - json->used) {
         flush(json);
         fwrite(bytes, 1, size, json->out);
@@ -24,7 +25,7 @@ static void put(struct json *json, const char *bytes, size_t size) {
     json->used += size;
 }
 
-static void put_text(struct json *json, const char *text) {
+static inline void put_text(struct json *json, const char *text) {
     put(json, text, strlen(text));
 }
 
@@ -66,7 +67,7 @@ static void put_string(struct json *json, const char *text) {
 static void begin_value(struct json *json, const char *key, bool is_container) {
     bool starts_line = json->depth == 1 || (json->depth == DEEPEST_LINE && is_container);
     if (json->follows_value) {
-        put(json, ", ", starts_line ? 1 : 2);
+        starts_line ? put_text(json, ",") : put_text(json, ", ");
     }
     if (starts_line) {
         put(json, "\n  ", 1 + json->depth);

@@ -191,7 +191,7 @@ def test_opcodes_are_gated_on_their_cost_per_execution(pair):
     files = pair((1000,), (1000,), old, new)
     failures = as_json("diff", *files, "--fail-above", "1%", status=1)["gate"]["failures"]
     assert [(row["name"], row["old"], row["new"]) for row in failures] == [("CALL", 100, 110)]
-    assert re.search(r"20.00 +22.00 +CALL", text_of("diff", *files))
+    assert re.search(r"-5 +20.00 +22.00 +20.00 +22.00 +CALL\n.* \+20 +5.00 +5.00 .* ADD", text_of("diff", *files))
 
 
 @pytest.mark.parametrize(
