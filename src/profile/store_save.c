@@ -236,7 +236,7 @@ static void write_opcodes(struct writer *writer, const struct profile *profile) 
 static bool write_file(sqlite3 *database, const char *path, struct error *error) {
     sqlite3_int64 size;
     void *bytes = sqlite3_serialize(database, "main", &size, 0);
-    struct output output;
+    struct output output = {0};
     bool ok = bytes != NULL ? output_open(&output, path, error) : fail(error, "cannot save %s: out of memory", path);
     if (ok) {
         fwrite(bytes, 1, size, output.stream);

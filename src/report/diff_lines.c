@@ -63,17 +63,16 @@ static void join_by_offset(const struct run *run) {
     }
 }
 
-/* Pairing two lines explains the smaller of their amounts. */
+/* Pairing two lines explains the smaller of their amounts. Where that is a tie, a line that did not change wins. */
 static uint64_t gain(const struct run *run, size_t i, size_t j) {
     uint64_t a = diff_amount(&run->rows[OLD][i], run->event, OLD);
     uint64_t b = diff_amount(&run->rows[NEW][j], run->event, NEW);
-    return a < b ? a : b;
+    return 2 * (a < b ? a : b) + (a == b);
 }
 
 /* The heaviest common subsequence. best[i][j] is the most that can be gained from those two lines on. */
 static void join_by_amount(const struct run *run) {
-    size_t width = run->counts[NEW] + 1;
-    uint64_t(*best)[width] = xcalloc(run->counts[OLD] + 1, sizeof *best);
+    uint64_t(*best)[run->counts[NEW] + 1] = xcalloc(run->counts[OLD] + 1, sizeof *best);
     for (size_t i = run->counts[OLD]; i-- > 0;) {
         for (size_t j = run->counts[NEW]; j-- > 0;) {
             uint64_t paired = gain(run, i, j) + best[i + 1][j + 1];

@@ -271,7 +271,7 @@ static void add_classes(const struct profile *profile, const struct listing *lis
 bool report_listing(const struct profile *profile, const struct report_options *options, struct document *document,
                     struct error *error) {
     struct listing listing;
-    struct figures figures;
+    struct figures figures = {0};
     bool ok = report_prepare_listing(profile, options, &listing, &figures, error);
     if (ok) {
         report_add_lead(profile, &figures, document);

@@ -146,7 +146,7 @@ def changes(rows, event="instructions"):
     return [(row["name"], row["change"][event]) for row in rows]
 
 
-def sample(path, source="/src/sum.c"):
+def sample(path, source="/src/sum.c", **more):
     """main calls sum, which loops 100 times, and memcpy; sum calls memcpy too. 1,000 instructions."""
     main = [
         (0x1000, "e8fb000000", source, 11, (1, 0, 1, 1)),  # call 0x1100
@@ -177,5 +177,6 @@ def sample(path, source="/src/sum.c"):
         threads=[("main", 7, (400, 198, 297, 103)), ("worker", 8, (600, 500))],
         processes=[("./app", 7, (1000, 698, 297, 103))],
         regions=[("setup", 2, (40, 4))],
+        **more,
         facts={"cpu": "x86-64-v3", "mode": "repeatable"},
     )

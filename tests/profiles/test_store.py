@@ -4,6 +4,8 @@ import random
 import resource
 import signal
 import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +28,17 @@ def merged(*parts):
 def test_saving_loses_nothing(profile, view):
     before, after = (as_json("report", path, "--by", view) for path in (profile, merged(profile)))
     assert {**before, "notes": None} == {**after, "notes": None}
+
+
+def test_the_format_is_still_that_of_the_fixture(tmp_path):
+    """The fixture is this profile as tally first saved it. If this fails, the format needs a new version number."""
+    fixture = Path(__file__).with_name("format-1.tally")
+    more = {"opcodes": [("ADD", 3, (9, 3)), ("JUMP", 2, (4,))], "opcode_pairs": [(0, 1, 2)], "warnings": ["careful"]}
+    saved = merged(sample(tmp_path / "p", **more))
+    for view in "line", "mnemonic", "context":
+        assert as_json("report", fixture, "--by", view) == as_json("report", saved, "--by", view)
+    with closing(sqlite3.connect(fixture)) as before, closing(sqlite3.connect(saved)) as now:
+        assert list(now.iterdump()) == list(before.iterdump())
 
 
 def test_sqlite_reads_it(profile):

@@ -1,0 +1,160 @@
+"""`tally compare`, and the commands on saved profiles, with real runs."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from profiles.handmade import as_json, changes, refusal, text_of
+from support import FREESTANDING, ROOT, build_text, require, run, tally
+
+TURNS = 1000
+PROGRAM = """\
+static void __attribute__((noipa)) steady(void) {
+    for (int i = 0; i < 500; i++)
+        __asm__ volatile("nop");
+}
+static void __attribute__((noipa)) hot(void) {
+    for (int i = 0; i < TURNS; i++) {
+        __asm__ volatile("nop");
+EXTRA    }
+}
+int main(void) {
+    steady();
+    hot();
+}
+"""
+LOOP = """
+    .globl _start
+    .type _start, @function
+_start:
+    mov $TURNS, %ebx
+1:  dec %ebx
+    jnz 1b
+    mov $60, %eax
+    xor %edi, %edi
+    syscall
+    .size _start, . - _start
+"""
+
+
+def loop(turns):
+    """Executes 2 * turns + 4 instructions."""
+    return build_text("loop.S", LOOP.replace("TURNS", str(turns)), *FREESTANDING, name=f"loop{turns}")
+
+
+def version(name, extra):
+    text = PROGRAM.replace("TURNS", str(TURNS)).replace("EXTRA", extra)
+    return build_text("program.c", text, "-O1", "-g", name=name)
+
+
+@pytest.fixture
+def versions(tmp_path):
+    old, new = version("old", ""), version("new", '        __asm__ volatile("nop");\n')
+    return shutil.copy(old, tmp_path), shutil.copy(new, tmp_path)
+
+
+def test_one_instruction_added_to_a_loop_is_exactly_that(versions):
+    (diff,) = as_json("compare", *versions)["comparisons"]
+    assert {event: change for event, change in diff["change"].items() if change} == {"instructions": TURNS}
+    assert changes(diff["functions"]) == [("hot", TURNS)]
+    assert diff["warnings"] == []
+
+
+def test_the_line_is_found_and_saved_profiles_need_no_binaries(versions, tmp_path):
+    old, new = tmp_path / "old.tally", tmp_path / "new.tally"
+    assert tally("compare", *versions, "-o", old, "-o", new, "--fail-above", "+999").status == 1
+    for program in versions:
+        Path(program).unlink()
+    (line,) = as_json("diff", old, new, "--by", "line")["lines"]
+    assert (line["function"], line["change"]["instructions"]) == ("hot", TURNS)
+    assert line["new"]["line"] in (7, 8)  # the two are alike
+    assert changes(as_json("diff", old, new, "--by", "mnemonic")["mnemonics"]) == [("nop", TURNS)]
+    text = text_of("annotate", new, "hot")
+    assert re.search(r'1,000 +\S+% +8 +__asm__ volatile\("nop"\);', text)
+    assert re.search(r"1,000 +\S+% +0x\w+ +program.c:8 +nop", text)
+
+
+def test_each_command_is_compared_with_the_first():
+    report = as_json("compare", loop(100), loop(101), loop(50), "--fail-above", "0.9%", status=1)
+    assert [(diff["change"]["instructions"], diff["gate"]["passed"]) for diff in report["comparisons"]] == [
+        (2, False),
+        (-100, True),
+    ]
+
+
+def test_runs_show_the_spread():
+    (diff,) = as_json("compare", loop(100), loop(101), "--runs", "3")["comparisons"]
+    assert [diff[side]["events"][0]["runs"] for side in ("old", "new")] == [[204] * 3, [206] * 3]
+    assert re.search(
+        r"\+2 .* 204 +206 +0 +0 +real +instructions", text_of("compare", loop(100), loop(101), "--runs", "2")
+    )
+
+
+def test_commands_are_split_as_a_shell_would_and_their_output_is_kept_out():
+    (diff,) = as_json("compare", "echo 'a  b' \"c\"", "echo d")["comparisons"]
+    assert diff["old"]["command"] == ["echo", "a  b", "c"]
+
+
+@pytest.mark.parametrize("line", ["echo a | cat", "A=1 true", "echo $(true)"])
+def test_if_one_command_needs_a_shell_all_get_one(line):
+    (diff,) = as_json("compare", "true", line)["comparisons"]
+    assert [diff[side]["command"] for side in ("old", "new")] == [["/bin/sh", "-c", "true"], ["/bin/sh", "-c", line]]
+
+
+def test_every_run_reads_the_input_from_its_start(tmp_path):
+    (tmp_path / "input").write_text("data\n")
+    result = tally("compare", "cat", "cat", "-q", "--input", tmp_path / "input", "--show-output", "--runs", "2")
+    assert (result.status, result.stdout, result.stderr) == (0, "", "data\n" * 4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["true", "false"], "false: the program exited with status 1"),
+        (["true", "sh -c 'kill -9 $$'"], "killed by signal 9"),
+        (["sleep 100", "no-such-program"], "no-such-program"),
+        (["true", " "], "is empty"),
+        (["true"], "usage"),
+        (["true", "true", "--only-image", "nothing"], "select nothing"),
+        (["sleep 100", "true", "--json", "/no/such/file"], "cannot write"),
+        (["sleep 100", "true", "-o", "one"], "once for each"),
+        (["sleep 100", "true", "--format", "pprof"], "for one whole profile"),
+        (["true", "true", "--input", "/no/such/file"], "cannot read /no/such/file"),
+    ],
+)
+def test_failures_are_errors(arguments, cause):
+    assert cause in refusal("compare", *arguments, "--fail-above", "1%")
+
+
+def test_merged_shards_sum(tmp_path):
+    for turns in 10, 20:
+        assert tally("count", "-o", tmp_path / f"{turns}", loop(turns)).status == 0
+    report = as_json("merge", "-o", tmp_path / "all", tmp_path / "10", tmp_path / "20")
+    assert report["totals"]["instructions"] == 24 + 44
+
+
+def test_lli_names_the_functions_that_changed_apart_from_the_compiler(tmp_path):
+    require("clang", "lli")
+    for level in "O0", "O2":
+        run(
+            "clang",
+            f"-{level}",
+            "-c",
+            "-emit-llvm",
+            ROOT / "bench/workloads/sieve.c",
+            "-o",
+            tmp_path / f"{level}.bc",
+            check=True,
+        )
+    commands = ["lli O0.bc 20000", "lli O2.bc 20000"]
+    result = tally("compare", *commands, "-o", "O0", "-o", "O2", cwd=tmp_path)
+    assert result.status == 0
+    compiled, compiler = result.stdout.split("In the code that the JIT compiled:")[1].split("In the compiler")
+    assert re.search(r"-[\d,]+ .*\[jit\] +\w+", compiled)
+    assert "libLLVM" in compiler
+    assert "libLLVM" not in compiled
+    (main,) = as_json("annotate", tmp_path / "O2", "main", "--only-image", "[jit]")["functions"]
+    assert sum(row["instructions"] for row in main["assembly"]) == main["instructions"]
+    assert "ret" in [row["text"] for row in main["assembly"]]
