@@ -1,5 +1,6 @@
 #include "cli/comparing.h"
 #include "cli/engine_options.h"
+#include "cli/stat_options.h"
 #include "collect/launch.h"
 #include "profile/merge.h"
 #include "profile/store.h"
@@ -8,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 #include <wordexp.h>
+
+enum { USUAL_STAT_RUNS = 10 };
 
 struct candidate {
     char *line;
@@ -18,6 +21,8 @@ struct candidate {
 struct compare {
     struct comparing comparing;
     struct exact_options engine;
+    bool use_stat;
+    struct stat_options stat;
     uint64_t runs;
     const char *input;
     bool show_output;
@@ -29,7 +34,9 @@ struct compare {
 #define FIELD(name) offsetof(struct compare, name)
 
 static const struct option_row compare_options[] = {
-    {"runs", 0, "N", "run the commands in turn N times; show the medians and spread", option_positive, FIELD(runs)},
+    {"runs", 0, "N", "run the commands in turn N times, and tell change from noise", option_positive, FIELD(runs)},
+    {"stat", 0, NULL, "compare time and counters as `tally stat` measures them, over 10 runs", option_flag,
+     FIELD(use_stat)},
     {"input", 0, "FILE", "standard input of each run; by default it is empty", option_text, FIELD(input)},
     {"show-output", 0, NULL, "send the commands' standard output to stderr, not /dev/null", option_flag,
      FIELD(show_output)},
@@ -93,21 +100,35 @@ static bool check_commands(const struct compare *compare, struct error *error) {
     return ok;
 }
 
-static struct profile *run_once(const struct compare *compare, const struct candidate *candidate, struct error *error) {
+static bool settle_options(struct compare *compare, struct error *error) {
+    const struct outputs *outputs = &compare->comparing.outputs;
+    if (compare->stat.events != NULL && !compare->use_stat) {
+        return fail(error, "-e chooses the events of --stat; to show other exact events, use --columns");
+    }
+    if (compare->use_stat && (outputs->report.view != NULL || selection_filters(&outputs->selection))) {
+        return fail(error, "--stat measures whole runs, so it has no views or filters");
+    }
+    compare->runs = compare->runs != 0 ? compare->runs : compare->use_stat ? USUAL_STAT_RUNS : 1;
+    compare->engine.instructions = compare->profile_paths != NULL || outputs_need_instructions(outputs);
+    compare->engine.progress = !outputs->quiet;
+    return true;
+}
+
+static struct profile *run_once(struct compare *compare, const struct candidate *candidate, struct error *error) {
     const char *input = compare->input != NULL ? compare->input : "/dev/null";
-    struct exact_options options = compare->engine;
-    options.streams[STDIN_FILENO] = open(input, O_RDONLY | O_CLOEXEC);
-    if (options.streams[STDIN_FILENO] < 0) {
+    int streams[3] = {open(input, O_RDONLY | O_CLOEXEC)};
+    if (streams[STDIN_FILENO] < 0) {
         fail(error, "cannot read %s: %m", input);
         return NULL;
     }
-    options.streams[STDOUT_FILENO] =
+    streams[STDOUT_FILENO] =
         compare->show_output ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) : open("/dev/null", O_WRONLY | O_CLOEXEC);
-    options.instructions = compare->profile_paths != NULL || outputs_need_instructions(&compare->comparing.outputs);
-    options.progress = !compare->comparing.outputs.quiet;
-    struct profile *profile = exact_collect(candidate->arguments, &options, error);
-    close(options.streams[STDIN_FILENO]);
-    close(options.streams[STDOUT_FILENO]);
+    memcpy(compare->engine.streams, streams, sizeof streams);
+    memcpy(compare->stat.streams, streams, sizeof streams);
+    struct profile *profile = compare->use_stat ? stat_collect(candidate->arguments, &compare->stat, error)
+                                                : exact_collect(candidate->arguments, &compare->engine, error);
+    close(streams[STDIN_FILENO]);
+    close(streams[STDOUT_FILENO]);
     return profile;
 }
 
@@ -128,11 +149,22 @@ static bool run_all(struct compare *compare, struct error *error) {
     return true;
 }
 
-static bool keep_medians(struct compare *compare, struct error *error) {
+/* Measurements are averaged. Exact counts are not, so that the functions still sum to the totals. */
+static struct profile *combine_runs(const struct compare *compare, struct profile **runs) {
+    if (!compare->use_stat) {
+        return profile_from_runs(runs, arrlenu(runs));
+    }
+    for (size_t i = 1; i < arrlenu(runs); i++) {
+        stat_add_run(runs[0], runs[i]);
+    }
+    return runs[0];
+}
+
+static bool keep_results(struct compare *compare, struct error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < arrlenu(compare->candidates); i++) {
         struct candidate *candidate = &compare->candidates[i];
-        struct profile *profile = profile_from_runs(candidate->runs, arrlenu(candidate->runs));
+        struct profile *profile = combine_runs(compare, candidate->runs);
         arrfree(candidate->runs);
         arrput(compare->comparing.profiles, profile);
         arrput(compare->comparing.labels, candidate->line);
@@ -152,17 +184,21 @@ static void compare_free(struct compare *compare) {
     }
     arrfree(compare->candidates);
     arrfree(compare->profile_paths);
+    arrfree(compare->stat.events);
     comparing_free(&compare->comparing);
     arena_free(&compare->arena);
 }
 
 static bool run_compare(struct invocation *invocation, struct error *error) {
-    struct compare compare = {.comparing.as_list = true, .runs = 1};
-    const struct option_group groups[] = {
-        {compare_options, &compare}, {engine_options, &compare.engine}, COMPARING_OPTIONS(&compare.comparing), {0}};
+    struct compare compare = {.comparing.as_list = true};
+    const struct option_group groups[] = {{compare_options, &compare},
+                                          {stat_options, &compare.stat},
+                                          {engine_options, &compare.engine},
+                                          COMPARING_OPTIONS(&compare.comparing),
+                                          {0}};
     bool ok = options_parse(invocation, groups, 2, error) && comparing_prepare(&compare.comparing, invocation, error) &&
-              read_commands(&compare, invocation, error) && check_commands(&compare, error) &&
-              run_all(&compare, error) && keep_medians(&compare, error) &&
+              settle_options(&compare, error) && read_commands(&compare, invocation, error) &&
+              check_commands(&compare, error) && run_all(&compare, error) && keep_results(&compare, error) &&
               comparing_finish(&compare.comparing, invocation, error);
     compare_free(&compare);
     error->status = STATUS_ERROR; /* also for a program that is not found */
@@ -178,6 +214,7 @@ const struct command compare_command = {
         "  tally compare './old data' './new data'\n"
         "  tally compare 'lli O0.bc' 'lli O2.bc' --only-image '[jit]'\n"
         "  tally compare --runs 5 --fail-above 1% 'base/app' 'head/app'\n"
+        "  tally compare --stat -e cycles,task-clock './old' './new'\n"
         "\n"
         "Each command is compared with the first. They are split into words as a shell would; if any needs a shell,\n"
         "all run under `sh -c`, which is counted too. Exits with 0, with 1 if a limit is exceeded, and with 2 on any\n"

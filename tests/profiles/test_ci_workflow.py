@@ -21,7 +21,9 @@ EXTRA    }
 @pytest.fixture
 def step(tmp_path):
     def run_step(name):
-        script = re.search(rf"- name: {name}\n.*?run: \|\n((?: {{10}}[^\n]*\n)+)", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
+        script = re.search(
+            rf"- name: {name}\n.*?run: \|\n((?: {{10}}[^\n]*\n)+)", (ROOT / "docs/ci.md").read_text(), re.DOTALL
+        )
         env = {"PATH": f"{BUILD}:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": tmp_path / "summary"}
         return run("sh", "-ec", textwrap.dedent(script[1]), cwd=tmp_path, env=env)
 

@@ -158,3 +158,11 @@ def test_lli_names_the_functions_that_changed_apart_from_the_compiler(tmp_path):
     (main,) = as_json("annotate", tmp_path / "O2", "main", "--only-image", "[jit]")["functions"]
     assert sum(row["instructions"] for row in main["assembly"]) == main["instructions"]
     assert "ret" in [row["text"] for row in main["assembly"]]
+
+
+def test_stat_interleaves_runs_and_tells_change_from_noise(tmp_path):
+    commands = [f"echo a >> {tmp_path}/log", f"echo b >> {tmp_path}/log; sleep 0.2"]
+    (diff,) = as_json("compare", "--stat", "--runs", "5", *commands)["comparisons"]
+    assert (tmp_path / "log").read_text().split() == ["a", "b"] * 5
+    assert diff["new"]["totals"]["wall-time"] >= 0.2e9
+    assert diff["beyond_noise"]["wall-time"]
