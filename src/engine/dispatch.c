@@ -7,6 +7,7 @@
 #include "engine/path.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/emulate.h"
+#include "engine/x86_64/log.h"
 #include "engine/x86_64/recover.h"
 #include "engine/x86_64/switch.h"
 #include "engine/x86_64/translate.h"
@@ -105,6 +106,7 @@ static _Noreturn void take_exit(struct thread *thread, uint32_t number) {
     case EXIT_SIDE:
         if (cache_needs_flush()) {
             thread->bank->counters[path_counter(exit->path)]++;
+            log_take_side_exit(thread, exit->path, site);
             thread->registers.pc = link_target(exit);
             run(thread, UNLINKED);
         }

@@ -2,6 +2,7 @@
 
 #include "engine/ledger.h"
 #include "engine/linux/sys.h"
+#include "engine/observe/log.h"
 #include "engine/path.h"
 #include "engine/util/text.h"
 #include "engine/x86_64/slots.h"
@@ -102,7 +103,7 @@ struct thread *thread_create(bool counted) {
         thread->next = all_threads;
         all_threads = thread;
     }
-    *thread = (struct thread){.next = thread->next, .row = NONE, .live = true};
+    *thread = (struct thread){.next = thread->next, .log = thread->log, .row = NONE, .live = true};
     thread->bank = bank_take(thread, NONE, counted);
     thread->bank->region_frame = OUTSIDE_FUNCTION;
     return thread;
@@ -141,6 +142,7 @@ void thread_record_name(const struct thread *thread) {
 }
 
 void thread_finish(struct thread *thread) {
+    log_announce(thread, THREAD_ENDING);
     while (thread->banks != NULL) {
         struct bank *bank = thread->banks;
         thread->banks = bank->next_spare;
@@ -151,13 +153,14 @@ void thread_finish(struct thread *thread) {
     thread->live = false;
 }
 
-bool thread_end_process(const struct thread *thread, enum counts_state state) {
+bool thread_end_process(struct thread *thread, enum counts_state state) {
     for (const struct thread *other = all_threads; other != NULL; other = other->next) {
         if (other->live && other->pid == thread->pid) {
             thread_record_name(other);
         }
     }
     bool owner = thread->pid == ledger.pid;
+    log_end_process(thread, state == COUNTS_EXITED && owner && !thread_shares_memory(thread));
     if (owner) {
         ledger.header->state = state;
     }
@@ -197,6 +200,7 @@ void thread_forked(struct thread *thread) {
 }
 
 void thread_switch_bank(struct thread *thread, uint32_t region) {
+    log_drain(thread);
     struct bank *old = thread->bank;
     struct bank *bank = thread->banks;
     while (bank != NULL && bank->region != region) {

@@ -44,7 +44,8 @@ struct thread {
     struct bank *bank;  /* the one in use */
     struct bank *banks; /* all that it owns */
     struct thread *next;
-    uint32_t row; /* in the THREADS table; NONE for a child that is not followed */
+    struct log *log; /* NULL unless an observer is on */
+    uint32_t row;    /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid;
     bool live;
     int released;  /* the kernel thread has left this stack */
@@ -67,7 +68,7 @@ void thread_record_name(const struct thread *thread);
 void thread_finish(struct thread *thread);
 
 /* Records that the thread's process is about to exit or exec. False for a child in its parent's memory and ledger. */
-bool thread_end_process(const struct thread *thread, enum counts_state state);
+bool thread_end_process(struct thread *thread, enum counts_state state);
 
 /* Whether another process runs in this memory. */
 bool thread_shares_memory(const struct thread *thread);

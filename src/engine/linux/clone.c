@@ -5,6 +5,7 @@
 #include "engine/linux/guest.h"
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
+#include "engine/observe/log.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/switch.h"
 
@@ -68,6 +69,7 @@ void clone_start(struct thread *thread) {
     signals_start_thread(thread);
     engine_lock();
     thread_start(thread);
+    log_start_thread(thread);
     engine_unlock();
     if (thread->start.flags & CLONE_CLEAR_SIGHAND) {
         signals_clear_handlers(thread);
@@ -105,12 +107,14 @@ static long clone_copying(struct thread *thread, struct request *request) {
     const uint64_t *a = request->arguments;
     set_kernel_stack(request, NULL);
     engine_lock();
+    log_drain(thread);
     guard_before_fork();
     long result = sys(request->number, a[0], a[1], a[2], a[3], a[4]);
     guard_after_fork(result);
     if (result == 0) {
         thread->start = (struct thread_start){.parent_pid = thread->pid};
         thread_forked(thread);
+        log_forked(thread);
         thread->registers.r[RSP] = request->stack != 0 ? request->stack : thread->registers.r[RSP];
         if (request->flags & CLONE_CLEAR_SIGHAND) {
             signals_clear_handlers(thread);

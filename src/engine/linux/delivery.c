@@ -8,6 +8,7 @@
 #include "engine/linux/syscall.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/frame.h"
+#include "engine/x86_64/log.h"
 #include "engine/x86_64/recover.h"
 #include "engine/x86_64/switch.h"
 
@@ -123,6 +124,7 @@ static void deliver(struct thread *thread, struct signal_context *context) {
     bool blocked = reserved && (mask & SIGNAL_BIT(number));
     bool handled = action->handler > (uintptr_t)SIG_IGN && !blocked;
     if (handled && frame_push(thread, action, context)) {
+        log_announce(thread, HANDLER_ENTERED);
         enter_handler(thread, action, mask);
     }
     if (handled && number != SIGSEGV) {
@@ -132,10 +134,12 @@ static void deliver(struct thread *thread, struct signal_context *context) {
         return;
     }
     if (handled || event->fault || (reserved && !blocked && action->handler == (uintptr_t)SIG_DFL)) {
+        log_end_process(thread, false);
         die_of(&event->info);
     }
     if (blocked || action->handler == (uintptr_t)SIG_DFL) {
         signals_set_mask(UINT64_MAX);
+        log_drain(thread); /* its guard page cannot work while a SIGSEGV waits in the kernel */
         send_again(&event->info);
     }
     go_on(thread, context, event->mask | (blocked ? SIGNAL_BIT(number) : 0));
@@ -258,6 +262,9 @@ void signals_handler(int number, siginfo_t *info, void *raw_context) {
         context_set_pc(context, copy_until_fault_done);
         return;
     }
+    if (raised && log_absorb_fault(thread, info, context)) {
+        return;
+    }
     if (!raised) {
         bool was_pending = signals->pending;
         accept_sent(thread, info, context);
@@ -294,6 +301,7 @@ long hook_sigreturn(struct syscall *call) {
     if (!signals_hold(thread, &mask)) {
         return SYS_RESTART;
     }
+    log_before_sigreturn(thread);
     if (!frame_pop(thread, &context)) {
         signals_set_mask(mask);
         signals_raise_protection_fault(thread);

@@ -4,6 +4,7 @@
 #include "engine/linux/loader.h"
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
+#include "engine/observe/log.h"
 #include "engine/x86_64/switch.h"
 
 #include <sys/auxv.h>
@@ -61,6 +62,7 @@ int main(int argc, char **argv, char **environment) {
     cache_init(fixed ? executable->start : 0, fixed ? executable->end : 0);
     syscall_init();
     regions_init();
+    log_init();
     struct thread *thread = thread_create(true);
     loader_load(thread, &launch);
     files_set_executable(executable->fd);
@@ -68,6 +70,7 @@ int main(int argc, char **argv, char **environment) {
 
     thread->start.parent_pid = sys(SYS_getppid);
     thread_start(thread);
+    log_start_thread(thread);
     signals_init(thread);
     cpu_reset();
     switch_restart(thread);

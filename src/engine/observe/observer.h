@@ -115,6 +115,7 @@ struct observer {
     void (*wants)(const struct instruction *instruction, struct wants *wants);
     /* Returns the route's summary, which is not NULL. The route is good only during the call. */
     const void *(*prepare)(const struct route *route);
+    /* May not touch the program's memory: it can run with all signals blocked. */
     void (*read)(void *state, struct batch *batch);
     void (*notice)(void *state, struct thread *thread, enum happening happening);
     size_t state_size;      /* for each thread; page-aligned, and zero at first */

@@ -38,7 +38,10 @@ void mark_copy(struct builder *builder, unsigned instruction) {
 }
 
 void spill(struct builder *builder, enum reg reg) {
-    emit_store_slot(&builder->code, SLOT_SPILL(reg), reg);
+    if (builder->pen != 1U << reg) {
+        emit_store_slot(&builder->code, SLOT_SPILL(reg), reg);
+    }
+    builder->pen &= ~(1U << reg);
     builder->state.spilled |= 1U << reg;
     mark(builder);
 }

@@ -1,6 +1,7 @@
 #include "engine/x86_64/count.h"
 
 #include "engine/ledger.h"
+#include "engine/x86_64/log.h"
 
 static int64_t slot_of(uint32_t counter) {
     return (int64_t)counter * (int64_t)sizeof(uint64_t);
@@ -20,6 +21,7 @@ void count_before_killer(struct builder *builder, uint32_t counter, const struct
 }
 
 void count_and_compare_again(struct builder *builder, uint32_t counter, const struct instruction *comparison) {
+    log_release(builder, instruction_registers(comparison));
     emit_inc_slot(&builder->code, slot_of(counter));
     mark_flags(builder, MARK_COUNTED | MARK_UNSETTLED, 0);
     emit_bytes(&builder->code, comparison->bytes, form_length(&comparison->form));

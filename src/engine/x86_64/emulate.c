@@ -4,6 +4,7 @@
 #include "engine/linux/guest.h"
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
+#include "engine/observe/log.h"
 #include "engine/path.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/switch.h"
@@ -103,9 +104,11 @@ void emulate(struct thread *thread, uint32_t block) {
     struct instruction instruction = block_last_instruction(block);
     uint64_t *runs = &thread->bank->counters[path_counter(path_extend(NONE, block))];
     ++*runs;
+    log_add_emulated(thread, block_get(block)->path);
     thread->registers.pc = instruction_end(&instruction);
     if (!carry_out(thread, &instruction)) {
         --*runs;
+        log_take_back(thread, block_get(block)->path);
         thread->registers.pc = instruction.address;
     }
 }

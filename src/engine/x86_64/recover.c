@@ -2,6 +2,7 @@
 
 #include "engine/block.h"
 #include "engine/cache.h"
+#include "engine/observe/log.h"
 #include "engine/path.h"
 #include "engine/x86_64/switch.h"
 
@@ -17,6 +18,7 @@ void recover_before_syscall(struct thread *thread) {
     uint32_t block = thread->bank->syscall_block;
     thread->registers.pc = block_row(block)->address;
     path_count(thread->bank->counters, path_extend(NONE, block), 1, -1);
+    log_take_back(thread, path_extend(NONE, block));
 }
 
 static void recover_in_syscall_routine(struct thread *thread, uint64_t address) {
@@ -106,6 +108,10 @@ enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uin
     if (mark->flags & MARK_COUNTED) {
         thread->bank->counters[path_counter(piece->path)]--;
     }
+    if (mark->flags & MARK_LOGGED) {
+        log_take_back(thread, piece->path);
+    }
     path_count(thread->bank->counters, path, done, 1);
+    log_add(thread, path, done, mark->flags & MARK_IN_REP);
     return mark->flags & MARK_FLAGS_IN_AX ? RECOVERED_IN_CHECK : RECOVERED;
 }

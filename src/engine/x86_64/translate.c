@@ -5,6 +5,7 @@
 #include "engine/path.h"
 #include "engine/x86_64/branch.h"
 #include "engine/x86_64/count.h"
+#include "engine/x86_64/log.h"
 #include "engine/x86_64/lookup.h"
 #include "engine/x86_64/operand.h"
 
@@ -136,6 +137,7 @@ static void emit_body(struct builder *builder, uint32_t block, const struct inst
         if (checked && (i == 0 || (instructions[i - 1].form.shape & SHAPE_STORE))) {
             emit_check(builder, instructions, i, count);
         }
+        log_emit_values(builder, instruction, i);
         if (instruction == plan->before && emit_count(builder, plan, i)) {
             continue;
         }
@@ -165,7 +167,9 @@ void translate_block(uint32_t block) {
     } else if (syscall) {
         count_with_spill(&builder, plan.counter, RCX);
     }
+    log_begin_path(instructions, count);
     emit_body(&builder, block, instructions, &plan);
+    log_emit_record(&builder, last, count);
     if (syscall) {
         branch_emit_syscall(&builder, last, block);
     } else {
@@ -204,6 +208,7 @@ static struct count_plan plan_count(const struct instruction *instructions, unsi
 static void emit_trace_end(struct builder *builder, const struct trace *trace, const struct instruction *last,
                            const struct count_plan *plan) {
     unsigned count = block_row(trace->blocks[trace->length - 1])->instructions;
+    log_emit_record(builder, last, count);
     if (plan->how == COUNT_IN_INDIRECT_BRANCH) {
         mark_place(builder, AT_INSTRUCTION, count - 1);
         spill(builder, RCX);
@@ -232,6 +237,7 @@ void translate_trace(const struct trace *trace) {
     uint8_t *lookup = indirect ? lookup_emit_entry(&builder, block_row(head)->address) : NULL;
     const uint8_t *entry = builder.code.at;
     const struct instruction *first = instructions;
+    log_begin_path(instructions, total);
     for (unsigned i = 0; i < trace->length; i++) {
         uint32_t block = trace->blocks[i];
         unsigned count = block_row(block)->instructions;
@@ -271,10 +277,12 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     if (row.kind == EXIT_MISS) {
         builder.state.spilled = 1 << RCX;
         mark_place(&builder, AT_INSTRUCTION, count - 1);
+        log_emit_side_exit(&builder, site);
         branch_emit_indirect(&builder, &instructions[total - 1], count, counter);
     } else {
         const struct instruction *comparison = count_find_comparison(instructions, total);
         mark_place(&builder, row.taken ? AT_TARGET : AT_INSTRUCTION, count);
+        log_emit_side_exit(&builder, site);
         if (comparison != NULL) {
             count_and_compare_again(&builder, counter, comparison);
         } else {
