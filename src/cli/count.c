@@ -43,6 +43,7 @@ static bool run_count(struct invocation *invocation, struct error *error) {
     options.instructions = outputs_need_instructions(&outputs);
     options.progress = !outputs.quiet;
     struct profile *profile = count_runs(invocation->arguments, &options, runs, error);
+    arrfree(options.only_in);
     return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
 }
 
@@ -54,6 +55,7 @@ const struct command count_command = {
             "  tally count -- xz -6 -k big.tar           totals, images and the busiest functions\n"
             "  tally count --by line -- ./a.out          by source line (build with -g)\n"
             "  tally count --by process -- make -j2      children are counted too\n"
+            "  tally count --only-in parse -- ./a.out    one function and all that it calls\n"
             "  tally count -q --json out.json -- ./a.out every row, for scripts\n"
             "  tally count -o old.tally -- ./a.out       save a profile for report, annotate and diff\n"
             "\n"

@@ -11,6 +11,8 @@ static bool option_switch(void *field, const char *text, struct error *error) {
 }
 
 const struct option_row engine_options[] = {
+    {"only-in", 0, "GLOB", "count only these functions and all that they call; may be repeated", option_texts,
+     offsetof(struct exact_options, only_in)},
     {"no-children", 0, NULL, "count the first process alone; its children run bare", option_switch,
      offsetof(struct exact_options, settings.skip_children)},
     CACHE_OPTION_ROWS,

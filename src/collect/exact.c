@@ -1,6 +1,7 @@
 /* One run under the engine: launch it, serve it, and fold each counts file as soon as it is final. */
 #include "collect/exact.h"
 
+#include "base/text.h"
 #include "collect/exact_fold.h"
 #include "collect/exact_progress.h"
 #include "collect/exact_server.h"
@@ -36,6 +37,7 @@ struct run {
     const struct exact_options *options;
     struct profile *profile;
     struct folder folder;
+    struct chosen_functions chosen;
     struct server server;
     struct launch launch;
     struct progress progress;
@@ -275,6 +277,7 @@ static bool start_engine(struct run *run, const struct program *program, int cou
 
 static bool count_program(struct run *run, const struct program *program, struct error *error) {
     struct counts_settings settings = run->options->settings;
+    settings.only_in_functions = run->folder.only_in != NULL;
     memcpy(settings.caches, run->folder.caches.levels, sizeof settings.caches);
     if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
         return false;
@@ -296,17 +299,35 @@ static bool count_program(struct run *run, const struct program *program, struct
     return started && run->failure.message[0] == '\0';
 }
 
+static void choose_functions(struct run *run) {
+    const char **patterns = run->options->only_in;
+    chosen_open(&run->chosen, patterns);
+    char *list = NULL;
+    for (size_t i = 0; i < arrlenu(patterns); i++) {
+        text_append_item(&list, patterns[i]);
+    }
+    if (list != NULL) {
+        run->folder.only_in = profile_text(run->profile, list);
+        profile_remark(run->profile, REMARK_NOTE, "only what ran inside %s is counted", list);
+    }
+    profile_set_fact(run->profile, FACT_SCOPE, list != NULL ? list : "everything");
+    free(list);
+}
+
 struct profile *exact_collect(char *const *command, const struct exact_options *options, struct error *error) {
     struct program program;
     if (!program_find(&program, command, error)) {
         return NULL;
     }
-    struct run run = {options, profile_new(options->collector ? options->collector : "count", command),
-                      .server = {.images = &run.folder.images, .extension = &options->extension}};
+    struct run run = {
+        options, profile_new(options->collector ? options->collector : "count", command),
+        .server = {.images = &run.folder.images, .chosen = &run.chosen, .extension = &options->extension}};
     folder_open(&run.folder, run.profile, options->instructions);
+    choose_functions(&run);
     run.folder.images.keep_open = options->extension.find_hooks != NULL;
     bool counted = cache_model_open(&run.folder.caches, &options->caches, run.profile, error) &&
-                   count_program(&run, &program, error);
+                   count_program(&run, &program, error) && chosen_all_ran(&run.chosen, run.profile, error);
+    chosen_close(&run.chosen);
     folder_close(&run.folder);
     arrfree(run.files);
     program_free(&program);

@@ -87,6 +87,10 @@ const char *counts_string(const struct counts_file *file, struct counts_text tex
     return ends ? file->TEXT + text.offset : "";
 }
 
+static bool is_row_or_none(uint32_t row, uint32_t rows) {
+    return row < rows || row == COUNTS_NONE;
+}
+
 static bool code_is_sound(const struct counts_file *file) {
     const uint32_t *rows = file->header.rows;
     bool sound = true;
@@ -100,7 +104,7 @@ static bool code_is_sound(const struct counts_file *file) {
     }
     for (uint32_t i = 0; i < rows[TABLE_PATHS]; i++) {
         const struct counts_path *path = &file->PATHS[i];
-        sound &= path->block < rows[TABLE_BLOCKS] && (path->parent < i || path->parent == COUNTS_NONE);
+        sound &= path->block < rows[TABLE_BLOCKS] && is_row_or_none(path->parent, i);
     }
     for (uint32_t i = 0; sound && i < rows[TABLE_COUNTERS]; i++) {
         const struct counts_counter *counter = &file->COUNTERS[i];
@@ -118,7 +122,11 @@ static bool owners_are_sound(const struct counts_file *file) {
     bool sound = (uint64_t)rows[TABLE_BANKS] * header->bank_capacity <= room &&
                  rows[TABLE_COUNTERS] <= header->bank_capacity && text_fits(file, header->command);
     for (uint32_t i = 0; i < rows[TABLE_BANKS]; i++) {
-        sound &= file->BANKS[i].thread < rows[TABLE_THREADS];
+        sound &= is_row_or_none(file->BANKS[i].thread, rows[TABLE_THREADS]) &&
+                 is_row_or_none(counts_bank_marker(file->BANKS[i].region), rows[TABLE_REGIONS]);
+    }
+    for (uint32_t i = 0; i < rows[TABLE_REGIONS]; i++) {
+        sound &= file->REGIONS[i].kind < REGION_KIND_COUNT && is_row_or_none(file->REGIONS[i].parent, i);
     }
     for (uint32_t i = 0; i < rows[TABLE_SHARES]; i++) {
         sound &= file->SHARES[i].thread < rows[TABLE_THREADS] && file->SHARES[i].bank < rows[TABLE_BANKS];

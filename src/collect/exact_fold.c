@@ -45,9 +45,7 @@ static void charge_instruction(struct folding *folding, uint32_t index, unsigned
     const struct counts_block *block = &folding->file->BLOCKS[index];
     const struct place *place = places_find(&folding->places, index, block->address + offset);
     folder_charge(folding->folder, folding->folder->profile->functions[place->function].cost, events);
-    for (int event = 0; event < EVENT_COUNT_WITH_CACHES; event++) {
-        folding->total.of[event] += events->of[event];
-    }
+    add_events(&folding->total, events->of);
     if (folding->folder->instructions) {
         record_instruction(folding, place, block, offset, size, events);
     }
@@ -108,7 +106,8 @@ static void sum_banks(struct folding *folding, uint64_t *path_runs) {
     const struct counts_file *file = folding->file;
     struct counts_chunk chunk;
     for (chunk.bank = 0; chunk.bank < file->header.rows[TABLE_BANKS]; chunk.bank++) {
-        for (chunk.first = chunk.count = 0; counts_next_chunk(file, &chunk);) {
+        bool reported = folder_reports(folding->folder, &file->BANKS[chunk.bank]);
+        for (chunk.first = chunk.count = 0; reported && counts_next_chunk(file, &chunk);) {
             for (uint32_t i = 0; i < chunk.count; i++) {
                 if (chunk.amounts[i] != 0) {
                     add_counter(folding, &file->COUNTERS[chunk.first + i], chunk.amounts[i], path_runs);
@@ -165,12 +164,17 @@ void folder_add(struct folder *folder, const struct counts_file *file, struct fi
     fold_functions(&folding);
     places_close(&folding.places);
     code_images_trim(&folder->images);
-    fold_threads(folder, file, origin.sequence, &folding.total);
+    struct events *banks = bank_costs(folder, file, &folding.total);
+    fold_threads(folder, file, origin.sequence, banks);
+    fold_regions(folder, file, banks);
+    free(banks);
     folder->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
     for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {
         const struct counts_note *note = &file->NOTES[i];
         if (note->kind == NOTE_UNCOUNTED && note->value != 0) {
             profile_incomplete(folder->profile, "%s", counts_string(file, note->text));
+        } else if (note->kind == NOTE_WARNING) {
+            profile_remark(folder->profile, REMARK_WARNING, "%s", counts_string(file, note->text));
         }
     }
 }

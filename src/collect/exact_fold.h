@@ -7,7 +7,8 @@
 
 struct folder {
     struct profile *profile;
-    bool instructions; /* whether to record each instruction's cost */
+    bool instructions;   /* whether to record each instruction's cost */
+    const char *only_in; /* if set, only the chosen functions are reported, as a region of this name */
     struct code_images images;
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;
@@ -37,6 +38,12 @@ struct events {
     uint64_t of[EVENT_COUNT_WITH_CACHES];
 };
 
+static inline void add_events(struct events *sum, const uint64_t *amounts) {
+    for (int event = 0; event < EVENT_COUNT_WITH_CACHES; event++) {
+        sum->of[event] += amounts[event];
+    }
+}
+
 /* Adds events to a cost in the profile. */
 static inline void folder_charge(const struct folder *folder, uint64_t *cost, const struct events *events) {
     for (int event = 0; event < EVENT_COUNT; event++) {
@@ -45,6 +52,12 @@ static inline void folder_charge(const struct folder *folder, uint64_t *cost, co
     if (folder->caches.simulated) {
         cache_model_charge(&folder->caches, cost, events->of);
     }
+}
+
+/* Whether a bank's counts go to the totals, functions and threads. One that no thread ever started on has none. */
+static inline bool folder_reports(const struct folder *folder, const struct counts_bank *bank) {
+    return bank->thread != COUNTS_NONE &&
+           (folder->only_in == NULL || (counts_bank_flags(bank->region) & BANK_IN_FUNCTION) != 0);
 }
 
 /* The events of one run of some instructions. A block has at most 255. */
@@ -81,6 +94,10 @@ static inline void add_runs(uint64_t *cost, struct block_events events, uint64_t
 /* Like xcalloc, on huge pages if it is large: faulting small ones in would take longer than the fold itself. */
 void *large_table(size_t count, size_t size);
 
-/* exact_threads.c: divides `total`, the cost of the whole file, among its threads and processes. */
-void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence, const struct events *total);
+/* exact_threads.c: the cost of each bank that is reported or in a region, given `total`, that of all reported ones. */
+struct events *bank_costs(const struct folder *folder, const struct counts_file *file, const struct events *total);
+void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence, const struct events *banks);
 void fold_threads_free(struct folder *folder);
+
+/* exact_regions.c */
+void fold_regions(struct folder *folder, const struct counts_file *file, const struct events *banks);

@@ -43,8 +43,9 @@ bool server_open(struct server *server, struct counts_settings *settings, struct
     return true;
 }
 
-static struct counts_hook *find_hooks(const struct server *server, struct image *image,
+static struct counts_hook *find_hooks(const struct server *server, struct code_image *code,
                                       const struct counts_request *request) {
+    struct image *image = code_image_symbols(code);
     if (image == NULL) {
         return NULL;
     }
@@ -55,6 +56,10 @@ static struct counts_hook *find_hooks(const struct server *server, struct image 
         if (request->wanted >> symbol_hooks[i].kind & 1 && image_find_symbol(image, symbol_hooks[i].symbol, &symbol)) {
             arrput(hooks, ((struct counts_hook){symbol.address + bias, symbol_hooks[i].kind, 0}));
         }
+    }
+    const uint64_t *starts = request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_starts(server->chosen, code) : NULL;
+    for (size_t i = 0; i < arrlenu(starts); i++) {
+        arrput(hooks, ((struct counts_hook){starts[i] + bias, HOOK_CHOSEN_FUNCTION, 0}));
     }
     if (server->extension->find_hooks != NULL) {
         server->extension->find_hooks(server->extension->context, image, bias, request->wanted, &hooks);
@@ -115,7 +120,7 @@ static bool answer(struct server *server, int connection) {
     if (is_engine && request.kind == REQUEST_HOOKS && request.mapping.kind == MAPPING_FILE) {
         request.path[sizeof request.path - 1] = '\0';
         struct code_image *image = code_image_of_file(server->images, &request.mapping, request.path, file);
-        send_hooks(connection, find_hooks(server, code_image_symbols(image), &request));
+        send_hooks(connection, find_hooks(server, image, &request));
     }
     if (file >= 0) {
         close(file);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/exact.h"
+#include "collect/exact_chosen.h"
 #include "collect/exact_images.h"
 
 struct server {
@@ -11,10 +12,11 @@ struct server {
     bool lost_files;  /* some could not be kept for lack of descriptors */
     uint8_t token[sizeof((struct counts_settings){0}).token];
     struct code_images *images;
+    struct chosen_functions *chosen;
     const struct exact_extension *extension;
 };
 
-/* Fills in the socket and the token of `settings`. Set `images` and `extension` first. */
+/* Fills in the socket and the token of `settings`. Set `images`, `chosen` and `extension` first. */
 bool server_open(struct server *server, struct counts_settings *settings, struct error *error);
 /* Answers every request that has arrived, without blocking. */
 void server_serve(struct server *server);

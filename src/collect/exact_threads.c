@@ -87,21 +87,41 @@ static void transfer(struct events *from, struct events *to, const uint64_t *amo
     }
 }
 
-/* The first bank gets what the others leave, so a program with one thread needs no second pass. */
-static struct events *thread_events(const struct counts_file *file, const struct events *total) {
-    const uint32_t *rows = file->header.rows;
-    struct events *threads = xcalloc(rows[TABLE_THREADS], sizeof *threads);
-    struct events *first = &threads[file->BANKS[0].thread];
-    struct path_events *paths = rows[TABLE_BANKS] > 1 ? weigh_paths(file) : NULL;
-    *first = *total;
-    for (uint32_t bank = 1; bank < rows[TABLE_BANKS]; bank++) {
-        struct events events = bank_events(file, paths, bank);
-        transfer(first, &threads[file->BANKS[bank].thread], events.of);
+/* The first reported bank gets what the others leave, so a program with one thread needs no second pass. */
+struct events *bank_costs(const struct folder *folder, const struct counts_file *file, const struct events *total) {
+    struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
+    struct events *first = NULL;
+    struct events unreported = {0};
+    struct path_events *paths = NULL;
+    for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
+        bool reported = folder_reports(folder, &file->BANKS[bank]);
+        if (reported && first == NULL) {
+            first = &banks[bank];
+            *first = *total;
+        } else if (reported || file->BANKS[bank].region != COUNTS_NONE) {
+            paths = paths != NULL ? paths : weigh_paths(file);
+            struct events events = bank_events(file, paths, bank);
+            transfer(reported ? first : &unreported, &banks[bank], events.of);
+        }
     }
     free(paths);
+    return banks;
+}
+
+static struct events *thread_costs(const struct folder *folder, const struct counts_file *file,
+                                   const struct events *banks) {
+    const uint32_t *rows = file->header.rows;
+    struct events *threads = xcalloc(rows[TABLE_THREADS], sizeof *threads);
+    for (uint32_t bank = 0; bank < rows[TABLE_BANKS]; bank++) {
+        if (folder_reports(folder, &file->BANKS[bank])) {
+            add_events(&threads[file->BANKS[bank].thread], banks[bank].of);
+        }
+    }
     for (uint32_t i = 0; i < rows[TABLE_SHARES]; i++) {
         const struct counts_share *share = &file->SHARES[i];
-        transfer(&threads[file->BANKS[share->bank].thread], &threads[share->thread], share->events);
+        if (folder_reports(folder, &file->BANKS[share->bank])) {
+            transfer(&threads[file->BANKS[share->bank].thread], &threads[share->thread], share->events);
+        }
     }
     return threads;
 }
@@ -147,14 +167,11 @@ static uint64_t *thread_cost(struct folder *folder, const struct counts_thread *
 }
 
 void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence,
-                  const struct events *total) {
+                  const struct events *banks) {
     static const struct events nothing;
-    if (file->header.rows[TABLE_BANKS] == 0) {
-        return;
-    }
     char command[LONGEST_COMMAND];
     counts_command(file, command, sizeof command);
-    struct events *threads = thread_events(file, total);
+    struct events *threads = thread_costs(folder, file, banks);
     for (uint32_t i = 0; i < file->header.rows[TABLE_THREADS]; i++) {
         if (memcmp(&threads[i], &nothing, sizeof nothing) == 0) {
             continue;

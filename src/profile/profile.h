@@ -123,9 +123,10 @@ struct profile_fact {
     const char *key, *value;
 };
 
-#define FACT_CPU "cpu"   /* the identity that the program saw: "x86-64-v3", or the model name if native */
-#define FACT_MODE "mode" /* "repeatable" or "native" */
-#define FACT_LIBC "libc" /* its file name and build-id */
+#define FACT_CPU "cpu"     /* the identity that the program saw: "x86-64-v3", or the model name if native */
+#define FACT_MODE "mode"   /* "repeatable" or "native" */
+#define FACT_LIBC "libc"   /* its file name and build-id */
+#define FACT_SCOPE "scope" /* "everything", or the patterns of --only-in */
 #define FACT_SEED "seed"
 #define FACT_CACHE "cache" /* the simulated geometry and latencies */
 

@@ -1,19 +1,8 @@
-/* Fuzzes the reading and folding of a counts file.
- *
- * The real file is terabytes of holes, so an input packs it: a byte of flags, a byte of bank capacity, then for each
- * table a 16-bit length and that many bytes, then the banks. */
-#include "../unit/synthetic_counts.h"
+/* Fuzzes the reading and folding of a counts file. */
 #include "collect/exact_fold.h"
+#include "packed_counts.h"
 
 #include <sys/param.h>
-
-enum { FLAG_INSTRUCTIONS = 1, FLAG_SEALED = 2 };
-
-static const size_t row_sizes[TABLE_COUNT] = {
-#define X(NAME, type) sizeof(type),
-    COUNTS_TABLES(X)
-#undef X
-};
 
 static int unpack(const uint8_t *data, const uint8_t *end) {
     struct synthetic file = synthetic_new(0, "");
@@ -53,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (counts_open(&file, fd, &error)) {
         struct folder folder;
         folder_open(&folder, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
+        folder.only_in = data[0] & FLAG_ONLY_IN ? "chosen" : NULL;
         folder_add(&folder, &file, (struct file_origin){0});
         counts_instructions(&file);
         folder_close(&folder);

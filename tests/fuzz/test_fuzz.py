@@ -11,13 +11,9 @@ from support import ROOT, build, build_text, require, run
 
 HERE = Path(__file__).parent
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-SOURCES = [
-    *(ROOT / "src/base" / name for name in ("arena.c", "error.c", "memory.c")),
-    *(ROOT / "src/profile" / name for name in ("profile.c", "instructions.c")),
-    *sorted((ROOT / "src/symbols").glob("*.c")),
-    *(ROOT / f"src/collect/exact_{name}.c" for name in ("file", "fold", "images", "places", "threads")),
-]
-NONE = 0xFFFFFFFF
+PATTERNS = ("base/*.c", "profile/profile.c", "profile/instructions.c", "symbols/*.c", "collect/exact_*.c")
+SOURCES = [path for pattern in PATTERNS for path in sorted((ROOT / "src").glob(pattern))]
+UNUSED_PARTS = "-Wl,--allow-shlib-undefined"  # The folder also holds code that no fuzzer reaches.
 
 
 def perf_map_seed():
@@ -34,28 +30,15 @@ def jitdump_seed():
     return header + load(1, 0x1000, b"first", b"\x90" * 4) + load(2, 0x1000, b"second", b"\xc3") + move
 
 
+def with_readers(source, *flags):
+    shared = ("-shared", "-fPIC", "-fsanitize=fuzzer-no-link", f"-fsanitize-ignorelist={HERE}/ignore.txt")
+    readers = build(*SOURCES, *FLAGS, *shared, "-ldw", "-lelf", "-liberty", "-lz", name="readers.so", compiler="clang")
+    return build(HERE / source, readers, *FLAGS, *flags, UNUSED_PARTS, compiler="clang")
+
+
 def counts_seed():
-    """Two threads run a trace of two blocks: one in a JIT object, the other in a vDSO, both the same small ELF file."""
-    source = "int twice(int n) { return 2 * n; }"
-    elf = build_text("twice.c", source, "-c", "-g").read_bytes()
-    text = elf + b"note\0"
-    tables = [
-        text,
-        b"\x90\x90\xc3" + bytes([0x11, 0x21, 0x01]),
-        struct.pack("<QIIHBBI", 0, 0, 0, 3, 3, 6, 0) + struct.pack("<QIIHBBI", 64, 1, 0, 3, 3, 2, 0),
-        struct.pack("<IIII", NONE, 0, 0, 1),
-        struct.pack("<IHHIHHIHH", 1, 3, 0, 1, 1, 0, 0, 2, 1),
-        struct.pack("<5QIIII", *[0] * 5, 0, 0, 2, 0) + struct.pack("<5QIIII", *[0] * 5, 0, len(elf), 1, 0),
-        struct.pack("<IIII16s", 1, 1, 0, 0, b"main") + struct.pack("<IIII16s", 1, 2, 0, 0, b"worker"),
-        struct.pack("<IIII", 0, NONE, 1, NONE),
-        struct.pack("<II11Q", 1, 0, *[1] * 11),
-        b"".join(struct.pack("<IIQII", kind, 0, 1, len(elf), 5) for kind in (0, 3, 4))
-        + struct.pack("<IIQII", 1, 0, 1, 0, len(elf))
-        + struct.pack("<IIQII", 2, 2, 1, 0, 0),
-    ]
-    packed = b"".join(struct.pack("<H", len(table)) + table for table in tables)
-    added_tables = len(re.findall(r"X\([A-Z_]+, (?:char|uint|struct)", (ROOT / "src/engine/counts.h").read_text())) - 10
-    return bytes([3, 3]) + packed + b"\0\0" * added_tables + struct.pack("<6Q", 9, 8, 7, 6, 5, 4)
+    elf = build_text("twice.c", "int twice(int n) { return 2 * n; }", "-c", "-g")
+    return os.fsencode(run(with_readers("counts_seed.c"), elf, check=True).stdout)
 
 
 @pytest.mark.parametrize(
@@ -69,14 +52,11 @@ def counts_seed():
 )
 def test_reader_survives(source, define, seed, runs, least_coverage, tmp_path):
     require("clang")
-    libraries = ("-ldw", "-lelf", "-liberty", "-lz")
-    shared = ("-shared", "-fPIC", "-fsanitize=fuzzer-no-link", f"-fsanitize-ignorelist={HERE}/ignore.txt", *libraries)
-    readers = build(*SOURCES, *FLAGS, *shared, name="readers.so", compiler="clang")
-    fuzzer = build(HERE / source, readers, define, *FLAGS, "-fsanitize=fuzzer", compiler="clang")
+    fuzzer = with_readers(source, define, "-fsanitize=fuzzer")
     (tmp_path / "seed").write_bytes(seed())
     seconds = int(os.environ.get("TALLY_FUZZ_SECONDS", "0"))
     length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
-    result = run(fuzzer, *length, "-timeout=10", ".", cwd=tmp_path, timeout=120 + seconds)
+    result = run(fuzzer, *length, "-timeout=10", "-max_len=8192", ".", cwd=tmp_path, timeout=120 + seconds)
     assert result.status == 0, f"the input is in {tmp_path}"
     # A seed that no longer fits its format would leave most of the reader unreached.
     assert int(re.findall(r"cov: (\d+)", result.stderr)[-1]) >= least_coverage

@@ -126,6 +126,7 @@ static void banks_and_shares_go_to_their_threads(void **state) {
     uint32_t worker = SYNTHETIC_ROW(&file, THREADS, counts_thread, PID, PID + 1, .name = "worker");
     uint32_t vforked = SYNTHETIC_ROW(&file, THREADS, counts_thread, PID + 2, PID + 2, PID, .name = "child");
     add_trace(&file, SYNTHETIC_ROW(&file, BANKS, counts_bank, worker, COUNTS_NONE));
+    SYNTHETIC_ROW(&file, BANKS, counts_bank, COUNTS_NONE, COUNTS_NONE); /* for a clone that failed */
     synthetic_run(&file, 0, 0x3000, "...", 10);
     SYNTHETIC_ROW(&file, SHARES, counts_share, vforked, 0, {[EVENT_INSTRUCTIONS] = 9});
     fold(&file, 0);
@@ -241,6 +242,7 @@ static void every_index_out_of_range_is_refused(void **state) {
         FIELD(MAPPINGS, counts_mapping, path),
         FIELD(MAPPINGS, counts_mapping, kind),
         FIELD(BANKS, counts_bank, thread),
+        FIELD(BANKS, counts_bank, region),
     };
     for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         struct synthetic synthetic = synthetic_new(PID, "program");

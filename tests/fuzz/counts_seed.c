@@ -1,0 +1,53 @@
+/* `counts_seed OBJECT` prints a sound input with a row of every kind. The ELF object serves as JIT code and as vDSO. */
+#include "packed_counts.h"
+
+#include <stdio.h>
+
+enum { CAPACITY = 8, LARGEST = 1 << 15 };
+
+static void print_part(const struct synthetic *file, uint64_t offset, size_t size) {
+    static char bytes[LARGEST];
+    fwrite(bytes, 1, pread(file->fd, bytes, size, (off_t)offset), stdout);
+}
+
+static void add_rows(struct synthetic *file, struct counts_text object) {
+    struct counts_text name = synthetic_text(file, "name");
+    uint32_t vdso = SYNTHETIC_ROW(file, MAPPINGS, counts_mapping, .path = object, .kind = MAPPING_VDSO);
+    uint32_t worker = SYNTHETIC_ROW(file, THREADS, counts_thread, 1, 2, .name = "worker");
+    for (uint32_t kind = 0; kind < REGION_KIND_COUNT; kind++) {
+        SYNTHETIC_ROW(file, REGIONS, counts_region, kind, kind - 1, name, 1, {1});
+    }
+    uint32_t bank = SYNTHETIC_ROW(file, BANKS, counts_bank, worker, counts_bank_region(0, BANK_IN_FUNCTION));
+    SYNTHETIC_ROW(file, SHARES, counts_share, 0, bank, {1});
+    uint32_t head = synthetic_run(file, 0, 0, "ls.", 9);
+    uint32_t path = SYNTHETIC_ROW(file, PATHS, counts_path, head, synthetic_block(file, vdso, 64, "mp", ENDING_CALL));
+    synthetic_count(file, bank, (struct counts_counter){path, 2, COUNTS_RUNS}, 8);
+    synthetic_count(file, bank, (struct counts_counter){path, 1, COUNTS_RUNS}, 7);
+    synthetic_count(file, 0, (struct counts_counter){path, 1, COUNTS_REP_ITERATIONS}, 6);
+    for (uint32_t kind = 0; kind <= NOTE_JITDUMP; kind++) {
+        uint32_t date = kind == NOTE_JIT_REMOVED ? 2 : 0;
+        SYNTHETIC_ROW(file, NOTES, counts_note, kind, date, 1, kind == NOTE_JIT_OBJECT ? object : name);
+    }
+}
+
+int main(int count, char **arguments) {
+    static char object[LARGEST];
+    FILE *input = count == 2 ? fopen(arguments[1], "rb") : NULL;
+    if (input == NULL) {
+        return 1;
+    }
+    size_t size = fread(object, 1, sizeof object, input);
+    fclose(input);
+    struct synthetic file = synthetic_new(1, "seed");
+    file.header.bank_capacity = CAPACITY;
+    add_rows(&file, (struct counts_text){synthetic_rows(&file, TABLE_TEXT, object, 1, size), size});
+    putchar(FLAG_INSTRUCTIONS | FLAG_SEALED);
+    putchar(CAPACITY);
+    for (int table = 0; table < TABLE_COUNT; table++) {
+        uint16_t length = file.header.rows[table] * row_sizes[table];
+        fwrite(&length, sizeof length, 1, stdout);
+        print_part(&file, COUNTS_TABLE_OFFSET(table), length);
+    }
+    print_part(&file, COUNTS_BANK_OFFSET(&file.header, 0), 2 * CAPACITY * sizeof(uint64_t));
+    return 0;
+}
