@@ -138,7 +138,7 @@ def test_regions_are_saved_diffed_and_gated(tmp_path):
 
 HARNESSES = {
     "named dumps": (
-        'idle(9); CALLGRIND_ZERO_STATS; spin(10); CALLGRIND_DUMP_STATS_AT("a"); spin(200); CALLGRIND_DUMP_STATS_AT("b")',
+        'CALLGRIND_ZERO_STATS; spin(10); CALLGRIND_DUMP_STATS_AT("a"); spin(200); CALLGRIND_DUMP_STATS_AT("b")',
         [],
         {"a": (1, 10), "b": (1, 200)},
     ),
