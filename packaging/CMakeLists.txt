@@ -50,6 +50,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libcapstone4) # loaded on demand, for listings of other processors
+# dpkg-shlibdeps cannot see libraries that are loaded on demand.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libpfm4, libcapstone4")
 set(CPACK_STRIP_FILES ON)
 include(CPack)
