@@ -104,6 +104,7 @@ struct binary *binary_open(struct image *image, struct error *error) {
     binary->machine = header.e_machine;
     binary->pointer_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
     binary->is_big_endian = header.e_ident[EI_DATA] == ELFDATA2MSB;
+    binary->is_fixed = header.e_type == ET_EXEC;
     read_sections(binary);
     read_symbols(binary);
     return binary;

@@ -18,6 +18,7 @@ struct binary {
     unsigned machine;    /* EM_* */
     unsigned pointer_size;
     bool is_big_endian;
+    bool is_fixed;            /* not position-independent, so its code may hold addresses as plain numbers */
     struct range *code;       /* the executable sections */
     struct range descriptors; /* .opd: where function pointers lead in 64-bit PowerPC's first ABI */
     struct relocation *relocations;

@@ -47,7 +47,8 @@ void decoder_close(struct decoder *decoder) {
 bool decode(struct decoder *decoder, uint64_t address, bool wants_text, struct instruction *instruction) {
     size_t size;
     const uint8_t *bytes = binary_bytes(decoder->binary, address, &size);
-    *instruction = (struct instruction){.address = address, .target_register = REGISTER_NONE};
+    *instruction =
+        (struct instruction){.address = address, .offset_register = REGISTER_NONE, .target_register = REGISTER_NONE};
     return bytes != NULL && ranges_contain(decoder->binary->code, address) &&
            decoder->decode(decoder, bytes, size, wants_text, instruction);
 }

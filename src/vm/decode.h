@@ -30,7 +30,9 @@ struct instruction {
     enum flow flow;
     bool is_conditional, is_indirect;
     bool tests_range;        /* a branch on unsigned "above", or on its opposite */
+    bool makes_page;         /* sets the upper half of an address, to which another instruction adds the rest */
     bool loads, stores;      /* as `tally count` defines them */
+    uint8_t offset_register; /* that the last number in `text` is added to, where addresses come in halves */
     uint8_t target_register; /* of an indirect branch, after `effect` */
     uint64_t reference;      /* a direct branch's target, or else an address that `text` shows; 0 if none */
     uint64_t clobbered;      /* a set of registers */

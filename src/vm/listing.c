@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "vm/flow.h"
 
-#include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,6 +25,7 @@ struct lister {
     struct flow_node *nodes;
     struct place *places;
     uint32_t *order;
+    uint64_t pages; /* the set of registers that hold the upper half of an address */
 };
 
 static unsigned mark_nodes(struct lister *lister, const struct flow_reach *reach, bool keeps_shared) {
@@ -113,6 +113,11 @@ static const char *symbol_text(struct vm *vm, const char *name, uint64_t offset)
     return text;
 }
 
+/* As a local static variable is, in the order of the file. */
+static bool is_numbered(const struct symbol *symbol) {
+    return strchr(symbol->name, '.') != NULL;
+}
+
 /* What to show for the address in an instruction, or NULL. `is_local` is set if that differs from build to build. */
 static const char *name_reference(struct lister *lister, uint32_t node, bool *is_local) {
     struct vm *vm = lister->vm;
@@ -131,12 +136,51 @@ static const char *name_reference(struct lister *lister, uint32_t node, bool *is
         return symbol_text(vm, name, 0);
     }
     const struct symbol *symbol = binary_symbol_at(vm->binary, instruction->reference);
-    bool is_page = vm->binary->machine == EM_AARCH64 && strncmp(instruction->text, "adrp", strlen("adrp")) == 0;
-    if (symbol == NULL || is_page) {
+    if (symbol == NULL || instruction->makes_page) {
         return NULL;
     }
-    *is_local = symbol->is_code || strchr(symbol->name, '.') != NULL;
+    *is_local = symbol->is_code || is_numbered(symbol);
     return symbol_text(vm, symbol->name, instruction->reference - symbol->address);
+}
+
+/* Cuts out the last number of an instruction: an immediate or a displacement. */
+static const char *without_number(struct arena *arena, const char *text) {
+    const char *number = NULL;
+    for (const char *next = text; *next != '\0'; next++) {
+        number = strchr(" #", *next) != NULL && next[1] != '\0' && strchr("-0123456789", next[1]) != NULL ? next + 1
+                                                                                                          : number;
+    }
+    return number ? arena_format(arena, "%.*s%s", (int)(number - text), text,
+                                 number + strspn(number, "-x0123456789abcdef"))
+                  : arena_text(arena, text);
+}
+
+/* Whether the instruction holds half of an address, which differs from build to build. */
+static bool has_half_address(struct lister *lister, const struct instruction *instruction) {
+    bool completes = lister->pages >> instruction->offset_register & 1;
+    lister->pages &= ~instruction->clobbered;
+    lister->pages |= (uint64_t)instruction->makes_page << instruction->effect.destination;
+    return completes || instruction->makes_page;
+}
+
+/* Names a number that is an address, in a binary that is not position-independent. */
+static void name_number(struct vm *vm, struct vm_line *line) {
+    for (const char *number = line->text; (number = strstr(number, "0x")) != NULL; number++) {
+        char *end;
+        uint64_t value = strtoull(number, &end, 16);
+        size_t size;
+        const struct symbol *symbol = binary_symbol_at(vm->binary, value);
+        if (symbol != NULL || binary_bytes(vm->binary, value, &size) != NULL) {
+            int before = number - line->text;
+            line->shape = arena_format(&vm->arena, "%.*s%s", before, line->text, end);
+            if (symbol != NULL) {
+                const char *name = symbol_text(vm, symbol->name, value - symbol->address);
+                line->text = arena_format(&vm->arena, "%.*s%s%s", before, line->text, name, end);
+                line->shape = is_numbered(symbol) ? line->shape : line->text;
+            }
+            return;
+        }
+    }
 }
 
 static void write_text(struct lister *lister, uint32_t node, struct vm_line *line) {
@@ -147,7 +191,14 @@ static void write_text(struct lister *lister, uint32_t node, struct vm_line *lin
     int size = snprintf(address, sizeof address, "0x%" PRIx64, instruction->reference);
     const char *found = instruction->reference ? strstr(text, address) : NULL;
     line->text = line->shape = arena_text(arena, text);
+    if (has_half_address(lister, instruction)) {
+        line->shape = without_number(arena, text);
+        return;
+    }
     if (found == NULL) {
+        if (lister->vm->binary->is_fixed) {
+            name_number(lister->vm, line);
+        }
         return;
     }
     int before = found - text - (found[-1] == '#');
@@ -189,6 +240,7 @@ static struct vm_listing make_listing(struct lister *lister, const struct flow_r
     struct vm_listing listing = {.shared = mark_nodes(lister, reach, keeps_shared), .dispatches = reach->dispatches};
     order_nodes(lister, reach);
     label_nodes(lister);
+    lister->pages = 0;
     for (size_t i = 0; i < arrlenu(lister->order); i++) {
         struct vm_line line = make_line(lister, i);
         add_counts(&listing.all, &line);

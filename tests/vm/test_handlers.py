@@ -133,6 +133,27 @@ def test_two_builds_differ_only_where_the_code_does():
     assert "jump_if" not in text
 
 
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-fixed", "aarch64", "ppc32-fixed", "ppc64le-clang"])
+def test_code_and_data_that_only_moved_are_the_same(target):
+    source = """char padding[PADDING] = {1};
+        const char constants[PADDING] = {1};
+        long counter = 1;
+        extern long (*const table[])(int);
+        long get(int next) { return table[next](counter); }
+        long set(int next) { counter = next * STEP; return (long)&counter; }
+        long (*const table[])(int) = {get, set};"""
+    _, compiler, *flags = TARGETS[target]
+    require(compiler)
+    options = ["-O2", "-nostdlib", "-fno-toplevel-reorder" if "gcc" in compiler else "-fno-pie", "-Wl,-e,get", *flags]
+    old, new = (
+        build_text("moved.c", source, *options, f"-DPADDING={padding}", f"-DSTEP={step}", compiler=compiler)
+        for padding, step in ((24, 1001), (70000, 1003))
+    )
+    found = handlers("--table", "table", old, new)[1]
+    assert not found["get"]["differs"]
+    assert sum(line["differs"] for line in found["set"]["new"]["code"]) == 1
+
+
 def test_each_build_shows_its_own_source(tmp_path):
     source = "int a(void) { return %d; }\nint b(void) { return 0; }\nint (*table[])(void) = {a, b};\nint main() {}"
     for name, number in (("old", 11), ("new", 22)):

@@ -101,6 +101,7 @@ static void read_flow(struct instruction *instruction, const cs_insn *decoded) {
     case ARM64_INS_ADR:
     case ARM64_INS_ADRP:
         instruction->reference = detail->operands[1].imm;
+        instruction->makes_page = decoded->id == ARM64_INS_ADRP;
         break;
     default:
         break;
@@ -140,6 +141,11 @@ static bool aarch64_decode(struct decoder *decoder, const uint8_t *bytes, size_t
     read_flow(instruction, decoded);
     instruction->effect = effect_of(decoded);
     const cs_arm64_op *operands = decoded->detail->arm64.operands;
+    if (operands[1].type == ARM64_OP_MEM && operands[1].mem.index == ARM64_REG_INVALID) {
+        instruction->offset_register = register_number(operands[1].mem.base);
+    } else if (decoded->id == ARM64_INS_ADD && operands[2].type == ARM64_OP_IMM) {
+        instruction->offset_register = operand_register(&operands[1]);
+    }
     if (writes_first_operand(decoded, instruction)) {
         instruction->clobbered = UINT64_C(1) << operand_register(&operands[0]);
     }

@@ -155,12 +155,17 @@ static bool powerpc_decode(struct decoder *decoder, const uint8_t *bytes, size_t
     }
     const cs_insn *decoded = capstone_decode(decoder, bytes, word, instruction);
     instruction->effect = effect_of(word);
+    instruction->makes_page =
+        field(word, 0, 5) == ADDIS && (decoder->binary->is_fixed || base_register(word) != REGISTER_NONE);
     read_flow(instruction, word);
     if (decoded == NULL) {
         return true;
     }
     instruction->loads = is_load(decoded->mnemonic);
     instruction->stores = strncmp(decoded->mnemonic, "st", 2) == 0;
+    if (field(word, 0, 5) == ADDI || (field(word, 0, 5) >= LWZ && (instruction->loads || instruction->stores))) {
+        instruction->offset_register = base_register(word);
+    }
     const cs_ppc_op *first = &decoded->detail->ppc.operands[0];
     if (first->type == PPC_OP_REG && first->reg >= PPC_REG_R0 && first->reg <= PPC_REG_R31 && !instruction->stores &&
         strncmp(decoded->mnemonic, "cmp", 3) != 0 && strncmp(decoded->mnemonic, "mt", 2) != 0) {
