@@ -185,12 +185,13 @@ static void compare_free(struct compare *compare) {
     arrfree(compare->candidates);
     arrfree(compare->profile_paths);
     arrfree(compare->stat.events);
+    arrfree(compare->engine.repeat.variables);
     comparing_free(&compare->comparing);
     arena_free(&compare->arena);
 }
 
 static bool run_compare(struct invocation *invocation, struct error *error) {
-    struct compare compare = {.comparing.as_list = true};
+    struct compare compare = {.comparing.as_list = true, .engine.repeat.enabled = true};
     const struct option_group groups[] = {{compare_options, &compare},
                                           {stat_options, &compare.stat},
                                           {engine_options, &compare.engine},

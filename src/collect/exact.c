@@ -41,6 +41,7 @@ struct run {
     struct server server;
     struct launch launch;
     struct progress progress;
+    struct repeat repeat;
     struct live_file *files;
     uint32_t arrivals;
     uint64_t sweep_due_ns;
@@ -81,6 +82,7 @@ static void note_failure(struct run *run, const struct counts_header *header, bo
 
 static void note_fate(struct run *run, const struct counts_file *file, bool is_first, bool is_final) {
     bool is_program = is_first || file->header.pid == (uint32_t)run->launch.pid;
+    run->repeat.variations |= file->header.variations;
     if (file->header.lost_children != 0) {
         profile_incomplete(run->profile, "process %u started programs whose counts could not reach tally",
                            file->header.pid);
@@ -218,6 +220,7 @@ static void conclude(struct run *run) {
     struct profile *profile = run->profile;
     profile_set_exit(profile, run->launch.wait_status);
     profile_set_fact(profile, FACT_MODE, "native");
+    repeat_describe(&run->repeat, profile);
     if (profile->exit_signal != 0) {
         profile_incomplete(profile, "the program was killed by signal %d (%s); the counts end there",
                            profile->exit_signal, strsignal(profile->exit_signal));
@@ -283,7 +286,8 @@ static bool count_program(struct run *run, const struct program *program, struct
         return false;
     }
     char *const *environment = run->options->environment ? run->options->environment : environ;
-    int counts = counts_create(&settings, program->path, environment, error);
+    bool ready = repeat_open(&run->repeat, &run->options->repeat, program, &environment, &settings, error);
+    int counts = ready ? counts_create(&settings, program->path, environment, error) : -1;
     bool started = counts >= 0 && start_engine(run, program, counts, error);
     if (started) {
         track(run, counts);
@@ -295,6 +299,7 @@ static bool count_program(struct run *run, const struct program *program, struct
     } else if (counts >= 0) {
         close(counts);
     }
+    repeat_close(&run->repeat);
     server_close(&run->server);
     return started && run->failure.message[0] == '\0';
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "collect/exact_cache.h"
+#include "collect/exact_repeat.h"
 #include "engine/counts.h"
 #include "profile/profile.h"
 
@@ -25,6 +26,7 @@ struct exact_options {
     struct counts_settings settings; /* but for the socket, the token and the caches */
     struct cache_model caches;
     const char **only_in;     /* stb_ds array of patterns: count only these functions and what they call */
+    struct repeat_options repeat;
     char *const *environment; /* the program's; tally's own by default */
     int streams[3];           /* descriptors to use as the program's stdin, stdout and stderr */
     bool instructions;        /* record the cost, code and source line of each instruction */

@@ -1,5 +1,6 @@
 #include "collect/processor.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #ifdef __x86_64__
@@ -19,7 +20,30 @@ const char *processor_name(void) {
     }
     return name + strspn(name, " ");
 }
+
+static bool has_all(unsigned word, unsigned bits) {
+    return (word & bits) == bits;
+}
+
+unsigned processor_level(void) {
+    unsigned basic = 0;
+    unsigned extended = 0;
+    unsigned structured = 0;
+    unsigned unused[3];
+    __get_cpuid(1, &unused[0], &unused[1], &basic, &unused[2]);
+    __get_cpuid(0x80000001, &unused[0], &unused[1], &extended, &unused[2]);
+    __get_cpuid_count(7, 0, &unused[0], &structured, &unused[1], &unused[2]);
+    bool second = has_all(basic, bit_SSE3 | bit_SSSE3 | bit_CMPXCHG16B | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT) &&
+                  has_all(extended, bit_LAHF_LM);
+    bool third = has_all(basic, bit_FMA | bit_MOVBE | bit_OSXSAVE | bit_AVX | bit_F16C) &&
+                 has_all(extended, bit_LZCNT) && has_all(structured, bit_BMI | bit_AVX2 | bit_BMI2);
+    return !second ? 1 : third ? 3 : 2;
+}
 #else
+unsigned processor_level(void) {
+    return 0;
+}
+
 const char *processor_name(void) {
     return "unknown";
 }

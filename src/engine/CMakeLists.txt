@@ -1,6 +1,6 @@
 # The engine runs between the program's instructions, so it may touch neither vector registers nor thread-local storage.
 enable_language(ASM)
-file(GLOB sources CONFIGURE_DEPENDS *.c util/*.c observe/*.c linux/*.c x86_64/*.c x86_64/*.S)
+file(GLOB sources CONFIGURE_DEPENDS *.c util/*.c observe/*.c repeat/*.c linux/*.c x86_64/*.c x86_64/*.S)
 add_executable(tally-engine ${sources})
 target_include_directories(tally-engine PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(tally-engine PRIVATE

@@ -293,6 +293,26 @@ struct counts_cache {
     uint32_t sets, ways, line_bytes;
 };
 
+enum { COUNTS_MOST_CORES = 64, COUNTS_REPEAT_MEMORY = 12 << 20 };
+
+struct counts_repeat {
+    uint32_t enabled;
+    uint32_t cpu_level; /* 2 or 3, of the x86-64 psABI; 0 for the real processor */
+    uint32_t cores;
+    int32_t segment; /* System V memory for the engines to share: COUNTS_REPEAT_MEMORY bytes, zero but for the token */
+    uint64_t seed;
+};
+
+/* What a repeatable run has met that may be different next time. */
+enum counts_variation {
+    VARIATION_THREADS,
+    VARIATION_PROCESSES,
+    VARIATION_TIMERS,
+    VARIATION_FOLDER,
+    VARIATION_ESTRANGED, /* a process could not use the shared memory */
+    VARIATION_COUNT
+};
+
 /* Passed on unchanged to every child. Zero is the default for each option. */
 struct counts_settings {
     char socket[64]; /* the collector's abstract socket name, without the leading NUL; ends in a NUL */
@@ -302,6 +322,7 @@ struct counts_settings {
     uint32_t trace_threshold;   /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
     uint32_t cache_kib;         /* for tests: the size of the code cache */
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
+    struct counts_repeat repeat;
 };
 
 struct counts_launch {
@@ -327,6 +348,7 @@ struct counts_header {
     uint32_t pid;
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */
     uint32_t lost_children;     /* forked children that could not get a file to the collector, and ran uncounted */
+    uint32_t variations;        /* a set of 1 << VARIATION_* */
     uint32_t bank_capacity;     /* in counters */
     struct counts_text command; /* argv, as a list */
     uint32_t rows[TABLE_COUNT]; /* raised after the rows are written */

@@ -5,6 +5,7 @@
 #include "engine/counts.h"
 #include "engine/linux/signals.h"
 #include "engine/regions.h"
+#include "engine/repeat/repeat.h"
 #include "engine/x86_64/cpu.h"
 
 /* gs points at `counters`. x86_64/slots.h gives the other members as offsets from there. */
@@ -40,6 +41,7 @@ struct thread {
     struct registers registers; /* the program's, while the engine runs */
     struct thread_signals signals;
     struct thread_start start;
+    struct repeat_thread repeat;
     struct thread_regions regions;
     struct bank *bank;  /* the one in use */
     struct bank *banks; /* all that it owns */

@@ -70,6 +70,7 @@ void clone_start(struct thread *thread) {
     engine_lock();
     thread_start(thread);
     log_start_thread(thread);
+    repeat_start_child(thread);
     engine_unlock();
     if (thread->start.flags & CLONE_CLEAR_SIGHAND) {
         signals_clear_handlers(thread);
@@ -84,6 +85,7 @@ static long clone_sharing(struct thread *parent, struct request *request, uint64
     engine_lock();
     struct thread *child = thread_create(parent->row != NONE && (same_process || !ledger.settings.skip_children));
     child->registers = parent->registers;
+    child->repeat = parent->repeat;
     child->registers.r[RSP] = request->stack != 0 ? request->stack : parent->registers.r[RSP];
     child->bank->program_gs = parent->bank->program_gs;
     child->start = (struct thread_start){request->flags, mask, same_process ? parent->start.parent_pid : parent->pid};

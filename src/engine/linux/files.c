@@ -18,8 +18,7 @@ void files_set_executable(int fd) {
     executable.length = size > 0 ? size : 0;
 }
 
-/* Whether `path` is this process's `entry` in /proc, by any of its usual names. */
-static bool is_own(const char *path, const char *entry) {
+bool files_is_own(const char *path, const char *entry) {
     if (!starts_with(path, "/proc/") || strcmp(last_component(path), entry) != 0) {
         return false;
     }
@@ -29,7 +28,7 @@ static bool is_own(const char *path, const char *entry) {
 }
 
 const char *files_resolve(const char *path) {
-    return executable.length != 0 && is_own(path, "exe") ? executable.bytes : path;
+    return executable.length != 0 && files_is_own(path, "exe") ? executable.bytes : path;
 }
 
 static uint64_t *path_argument(struct syscall *call) {
@@ -50,7 +49,7 @@ long hook_open(struct syscall *call) {
     long fd = syscall_forward(call);
     if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY) {
         engine_lock();
-        if (is_own(path.bytes, "mem")) {
+        if (files_is_own(path.bytes, "mem")) {
             maps_distrust_protection();
         }
         jit_file_opened(path.bytes, (int)fd);

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-enum { MAX_AUXILIARY = 48, RANDOM_BYTES = 16, FIRST_STACK = 128 << 10 };
+enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10 };
 
 /* The stack may grow this far, if its limit allows. */
 #define STACK_ROOM (LAYOUT_STACK_TOP - LAYOUT_MMAP_TOP)
@@ -159,14 +159,19 @@ static uint64_t build_stack(const struct launch *launch, struct layout *layout) 
         entries++;
     }
     size_t table_size = pointers * sizeof(uint64_t) + entries * sizeof(Elf64_auxv_t);
-    map_stack(file, table_size + launch->arguments.size + launch->environment.size + strlen(launch->path) + PAGE);
+    /* A repeatable run leaves room to spare, so that the lengths of paths move neither the stack nor the environment.
+     */
+    size_t path_size = strlen(launch->path) + 1;
+    size_t path_room = repeatable() ? PAGE : path_size;
+    size_t alignment = repeatable() ? STRINGS_ROOM : 16;
+    map_stack(file, table_size + launch->arguments.size + launch->environment.size + path_room + alignment + PAGE);
 
     struct prctl_mm_map *map = &layout->map;
-    uint64_t sp = LAYOUT_STACK_TOP - sizeof(uint64_t);
-    map->env_end = layout->path = push(&sp, launch->path, strlen(launch->path) + 1);
+    uint64_t sp = LAYOUT_STACK_TOP - sizeof(uint64_t) - path_room + path_size;
+    map->env_end = layout->path = push(&sp, launch->path, path_size);
     map->arg_end = map->env_start = push(&sp, launch->environment.bytes, launch->environment.size);
     map->arg_start = push(&sp, launch->arguments.bytes, launch->arguments.size);
-    sp &= -UINT64_C(16);
+    sp &= -alignment;
     layout->platform = push(&sp, "x86_64", sizeof "x86_64");
     layout->random = sp - RANDOM_BYTES;
     map->start_stack = (layout->random - table_size) & -UINT64_C(16);

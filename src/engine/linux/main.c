@@ -53,7 +53,6 @@ int main(int argc, char **argv, char **environment) {
         (struct strings){ledger_text(ledger.header->launch.environment), ledger.header->launch.environment.size};
     while (*environment++ != NULL) {
     }
-    launch.auxiliary = (const Elf64_auxv_t *)environment;
     open_program(&launch);
     launch.arguments = record_arguments(&launch.program, argv);
 
@@ -64,6 +63,8 @@ int main(int argc, char **argv, char **environment) {
     regions_init();
     log_init();
     struct thread *thread = thread_create(true);
+    repeat_init(thread);
+    launch.auxiliary = repeat_auxiliary(thread, (const Elf64_auxv_t *)environment);
     loader_load(thread, &launch);
     files_set_executable(executable->fd);
     program_close(&launch.program);

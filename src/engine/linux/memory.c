@@ -40,23 +40,44 @@ static void prepare(uint64_t start, uint64_t end) {
 /* Code goes near the cache. MAP_DENYWRITE is how glibc's loader marks the first mapping of a library. */
 static uint64_t choose_address(uint64_t size, int protection, int flags) {
     bool code = (protection & PROT_EXEC) || (flags & MAP_DENYWRITE);
-    if (flags & (MAP_32BIT | MAP_HUGETLB)) {
+    if ((flags & MAP_HUGETLB) || ((flags & MAP_32BIT) && !repeatable())) {
         return 0;
     }
-    return code && !(flags & MAP_STACK) ? maps_find_room(size, LAYOUT_IMAGES_BOTTOM, LAYOUT_CACHE_TOP) : 0;
+    bool low = (code && !(flags & MAP_STACK)) || (flags & MAP_32BIT);
+    uint64_t address = low ? maps_find_room(size, LAYOUT_IMAGES_BOTTOM, LAYOUT_CACHE_TOP) : 0;
+    bool high = address == 0 && repeatable() && !(flags & MAP_32BIT);
+    return high ? maps_find_room(size, LAYOUT_MMAP_BOTTOM, LAYOUT_MMAP_TOP) : address;
+}
+
+/* The kernel takes a program's hint if there is room at it. */
+static uint64_t place(uint64_t hint, uint64_t size, int protection, int flags) {
+    if (hint != 0 && !repeatable()) {
+        return 0;
+    }
+    uint64_t start = page_down(hint);
+    bool has_room = start >= LAYOUT_LOOKUP && start < LAYOUT_STACK_TOP && size < LAYOUT_STACK_TOP &&
+                    maps_from(start)->start >= start + size;
+    return has_room && !(flags & MAP_32BIT) ? start : choose_address(size, protection, flags);
+}
+
+/* A mere hint would not do: the kernel passes over one that leaves no room to align a large file for huge pages. */
+static long map_at(const struct syscall *call, uint64_t address) {
+    struct syscall fixed = *call;
+    fixed.arguments[0] = address;
+    fixed.arguments[3] |= MAP_FIXED_NOREPLACE;
+    long start = address != 0 ? perform(&fixed) : -EEXIST;
+    return sys_failed(start) ? perform(call) : start;
 }
 
 long memory_map(struct syscall *call) {
-    uint64_t *address = &call->arguments[0];
+    uint64_t address = call->arguments[0];
     uint64_t size = page_up(call->arguments[1]);
     int protection = (int)call->arguments[2];
     int flags = (int)call->arguments[3];
     if (flags & MAP_FIXED) {
-        prepare(*address, *address + size);
-    } else if (*address == 0 && !(flags & MAP_FIXED_NOREPLACE)) {
-        *address = choose_address(size, protection, flags);
+        prepare(address, address + size);
     }
-    long start = perform(call);
+    long start = map_at(call, flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) ? 0 : place(address, size, protection, flags));
     if (sys_failed(start)) {
         return start;
     }
@@ -116,6 +137,22 @@ static long protect(struct syscall *call) {
     return result;
 }
 
+/* mremap, to an address that repeats. The room is taken first, since MREMAP_FIXED would replace whatever is there. */
+static long move_repeatably(const struct syscall *call, uint64_t size) {
+    const uint64_t *a = call->arguments;
+    bool may_stay = !(a[3] & MREMAP_DONTUNMAP) && a[1] != 0;
+    long start = may_stay ? sys(SYS_mremap, a[0], a[1], a[2], a[3] & ~MREMAP_MAYMOVE) : -ENOMEM;
+    if (start != -ENOMEM) {
+        return start;
+    }
+    uint64_t room = choose_address(size, PROT_NONE, 0);
+    if (room != 0 && sys(SYS_mmap, room, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1) > 0) {
+        start = sys(SYS_mremap, a[0], a[1], a[2], a[3] | MREMAP_FIXED, room);
+        sys(SYS_munmap, room, sys_failed(start) ? size : 0);
+    }
+    return sys_failed(start) ? perform(call) : start;
+}
+
 static long remap(struct syscall *call) {
     uint64_t old = call->arguments[0];
     uint64_t old_end = old + page_up(call->arguments[1]);
@@ -124,7 +161,8 @@ static long remap(struct syscall *call) {
     if (call->arguments[3] & MREMAP_FIXED) {
         prepare(call->arguments[4], call->arguments[4] + size);
     }
-    long start = perform(call);
+    bool kernel_chooses = (call->arguments[3] & (MREMAP_MAYMOVE | MREMAP_FIXED)) == MREMAP_MAYMOVE;
+    long start = kernel_chooses && repeatable() ? move_repeatably(call, size) : perform(call);
     const struct region *source = maps_find(old);
     if (sys_failed(start) || source == NULL) {
         return start;
@@ -173,9 +211,14 @@ static long move_heap_end(struct syscall *call) {
 static long attach(struct syscall *call) {
     int id = (int)call->arguments[0];
     int flags = (int)call->arguments[2];
-    long start = perform(call);
     struct shmid_ds segment;
-    if (!sys_failed(start) && sys(SYS_shmctl, id, IPC_STAT, &segment) == 0) {
+    bool known = sys(SYS_shmctl, id, IPC_STAT, &segment) == 0;
+    long start = -EINVAL;
+    if (known && repeatable() && call->arguments[1] == 0 && !(flags & SHM_REMAP)) {
+        start = sys(SYS_shmat, id, choose_address(page_up(segment.shm_segsz), PROT_NONE, 0), flags);
+    }
+    start = sys_failed(start) ? perform(call) : start;
+    if (!sys_failed(start) && known) {
         int protection = PROT_READ | (flags & SHM_RDONLY ? 0 : PROT_WRITE) | (flags & SHM_EXEC ? PROT_EXEC : 0);
         maps_add((struct region){start, start + page_up(segment.shm_segsz), start, maps_file_for_segment(id),
                                  .protection = protection, .flags = REGION_SHARED});

@@ -140,9 +140,11 @@ void syscall_init(void) {
     }
 }
 
-void syscall_set_hook(long number, syscall_hook *hook) {
+syscall_hook *syscall_set_hook(long number, syscall_hook *hook) {
+    syscall_hook *old = hooks[number];
     hooks[number] = hook;
     hooked[number] = true;
+    return old;
 }
 
 void syscall_hook_all(void) {

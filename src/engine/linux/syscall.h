@@ -21,8 +21,8 @@ syscall_hook syscall_perform;
 
 void syscall_init(void);
 
-/* Gives a call a hook from now on, in place of any that it had. */
-void syscall_set_hook(long number, syscall_hook *hook);
+/* Gives a call a hook from now on. Returns the one that it had, or NULL. */
+syscall_hook *syscall_set_hook(long number, syscall_hook *hook);
 
 /* Sends every call through the engine, because any may write to a page of JIT code. */
 void syscall_hook_all(void);
@@ -49,6 +49,9 @@ void exec_set_engine_path(const char *path);
 /* files.c */
 syscall_hook hook_open, hook_readlink, hook_stat;
 void files_set_executable(int fd);
+
+/* Whether `path` is this process's `entry` in /proc, by any of its usual names. */
+bool files_is_own(const char *path, const char *entry);
 
 /* What the program means by `path`: itself, if the path would lead to the engine. */
 const char *files_resolve(const char *path);

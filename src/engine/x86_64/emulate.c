@@ -7,6 +7,7 @@
 #include "engine/observe/log.h"
 #include "engine/path.h"
 #include "engine/util/lock.h"
+#include "engine/x86_64/identity.h"
 #include "engine/x86_64/switch.h"
 
 #include <string.h>
@@ -32,6 +33,14 @@ bool emulate_applies(const struct instruction *instruction) {
         return follows_preamble(instruction->address);
     case EMULATE_INTERRUPT:
         return (uint8_t)instruction_immediate(instruction) == LEGACY_SYSCALL;
+    case EMULATE_CPUID:
+    case EMULATE_RDTSC:
+    case EMULATE_RDTSCP:
+    case EMULATE_RDPID:
+    case EMULATE_RDRAND:
+        return repeatable();
+    case EMULATE_XGETBV:
+        return repeatable() && identity_is_fixed();
     default:
         return false;
     }
@@ -82,6 +91,41 @@ static bool far_return(struct thread *thread, const struct instruction *instruct
     return true;
 }
 
+static void set_edx_eax(uint64_t *r, uint64_t value) {
+    r[RAX] = (uint32_t)value;
+    r[RDX] = value >> 32;
+}
+
+static void answer_cpuid(uint64_t *r) {
+    struct cpuid answer = identity_cpuid(r[RAX], r[RCX]);
+    r[RAX] = answer.a;
+    r[RBX] = answer.b;
+    r[RCX] = answer.c;
+    r[RDX] = answer.d;
+}
+
+static bool answer_xgetbv(struct thread *thread) {
+    if ((uint32_t)thread->registers.r[RCX] > 1) {
+        signals_raise_protection_fault(thread);
+        return false;
+    }
+    set_edx_eax(thread->registers.r, identity_enabled_state());
+    return true;
+}
+
+static uint64_t *destination(struct thread *thread, const struct instruction *instruction) {
+    return &thread->registers.r[__builtin_ctz(instruction->form.written)];
+}
+
+/* rdrand and rdseed, which always succeed. */
+static void draw(struct thread *thread, const struct instruction *instruction) {
+    uint64_t *reg = destination(thread, instruction);
+    uint64_t word = repeat_random(thread);
+    unsigned size = instruction->form.operand_size;
+    *reg = size == 8 ? word : size == 4 ? (uint32_t)word : (*reg & ~UINT64_C(0xffff)) | (uint16_t)word;
+    thread->registers.flags = (thread->registers.flags & ~(uint64_t)FLAGS_STATUS) | FLAG_CARRY;
+}
+
 /* False if the instruction did not complete. */
 static bool carry_out(struct thread *thread, const struct instruction *instruction) {
     switch (instruction->form.emulation) {
@@ -93,6 +137,23 @@ static bool carry_out(struct thread *thread, const struct instruction *instructi
     case EMULATE_FAR_RETURN:
     case EMULATE_INTERRUPT_RETURN:
         return far_return(thread, instruction);
+    case EMULATE_CPUID:
+        answer_cpuid(thread->registers.r);
+        return true;
+    case EMULATE_XGETBV:
+        return answer_xgetbv(thread);
+    case EMULATE_RDTSCP:
+        thread->registers.r[RCX] = 0;
+        /* fall through */
+    case EMULATE_RDTSC:
+        set_edx_eax(thread->registers.r, repeat_time_stamp(thread));
+        return true;
+    case EMULATE_RDPID:
+        *destination(thread, instruction) = 0;
+        return true;
+    case EMULATE_RDRAND:
+        draw(thread, instruction);
+        return true;
     default:
         refuse(instruction, instruction->form.traits & TRAIT_GS
                                 ? "an instruction that uses gs, on a system without FSGSBASE,"

@@ -63,6 +63,7 @@ bool frame_push(struct thread *thread, const struct signal_action *action, const
         return false;
     }
     struct frame frame = {action->restorer, *context, event->info};
+    repeat_rename_sender(&frame.info);
     context_set_registers(&frame.context, registers);
     frame.context.stack = signals->stack;
     frame.context.mask = event->mask | signals->blocked;

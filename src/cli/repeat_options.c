@@ -1,0 +1,55 @@
+#include "cli/repeat_options.h"
+
+#include <string.h>
+#include <strings.h>
+
+static struct repeat_options *enable(void *field) {
+    struct repeat_options *options = field;
+    options->enabled = true;
+    return options;
+}
+
+bool option_repeatable(void *field, const char *text, struct error *error) {
+    (void)text, (void)error;
+    enable(field);
+    return true;
+}
+
+bool option_not_repeatable(void *field, const char *text, struct error *error) {
+    (void)text, (void)error;
+    ((struct repeat_options *)field)->enabled = false;
+    return true;
+}
+
+bool option_repeat_variable(void *field, const char *text, struct error *error) {
+    size_t length = strcspn(text, "=");
+    if (length == 0 || strcspn(text, " \t,") < length) {
+        return fail(error, "'%s' is not NAME or NAME=VALUE; give the option once for each variable", text);
+    }
+    return option_texts(&enable(field)->variables, text, error);
+}
+
+bool option_repeat_seed(void *field, const char *text, struct error *error) {
+    return option_number(&enable(field)->seed, text, error);
+}
+
+bool option_repeat_cpu(void *field, const char *text, struct error *error) {
+    for (int cpu = 0; cpu < REPEAT_CPU_COUNT; cpu++) {
+        const char *name = repeat_cpu_names[cpu];
+        const char *level = strrchr(name, '-');
+        if (strcasecmp(text, name) == 0 || (level != NULL && strcasecmp(text, level + 1) == 0)) {
+            enable(field)->cpu = cpu;
+            return true;
+        }
+    }
+    return fail(error, "'%s' is not one of x86-64-v2, x86-64-v3 and native", text);
+}
+
+bool option_repeat_cores(void *field, const char *text, struct error *error) {
+    uint64_t cores = 0;
+    if (!option_positive(&cores, text, error)) {
+        return false;
+    }
+    enable(field)->cores = cores;
+    return cores <= COUNTS_MOST_CORES || fail(error, "it must be at most %d", COUNTS_MOST_CORES);
+}

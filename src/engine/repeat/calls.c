@@ -1,0 +1,174 @@
+#include "engine/repeat/calls.h"
+
+#include "engine/linux/guest.h"
+#include "engine/linux/sys.h"
+#include "engine/repeat/task.h"
+
+enum { CALL_LIMIT = 512 };
+
+/* Arguments are numbered from 1. */
+struct change {
+    syscall_hook *handler;
+    uint8_t ids[2]; /* of processes, threads or groups */
+    uint8_t path;
+    bool returns_id;
+};
+
+static const struct change changes[CALL_LIMIT] = {
+    [SYS_getpid] = {.returns_id = true},
+    [SYS_getppid] = {.returns_id = true},
+    [SYS_gettid] = {.returns_id = true},
+    [SYS_getpgrp] = {.returns_id = true},
+    [SYS_setsid] = {.returns_id = true},
+    [SYS_getpgid] = {.ids = {1}, .returns_id = true},
+    [SYS_getsid] = {.ids = {1}, .returns_id = true},
+    [SYS_setpgid] = {.ids = {1, 2}},
+    [SYS_kill] = {.ids = {1}},
+    [SYS_tkill] = {.ids = {1}},
+    [SYS_tgkill] = {.ids = {1, 2}},
+    [SYS_rt_sigqueueinfo] = {.ids = {1}},
+    [SYS_rt_tgsigqueueinfo] = {.ids = {1, 2}},
+    [SYS_pidfd_open] = {.ids = {1}},
+    [SYS_prlimit64] = {.ids = {1}},
+    [SYS_getpriority] = {.ids = {2}},
+    [SYS_setpriority] = {.ids = {2}},
+    [SYS_ioprio_get] = {.ids = {2}},
+    [SYS_ioprio_set] = {.ids = {2}},
+    [SYS_sched_getparam] = {.ids = {1}},
+    [SYS_sched_setparam] = {.ids = {1}},
+    [SYS_sched_getscheduler] = {.ids = {1}},
+    [SYS_sched_setscheduler] = {.ids = {1}},
+    [SYS_sched_getattr] = {.ids = {1}},
+    [SYS_sched_setattr] = {.ids = {1}},
+    [SYS_sched_rr_get_interval] = {.ids = {1}},
+    [SYS_get_robust_list] = {.ids = {1}},
+    [SYS_migrate_pages] = {.ids = {1}},
+    [SYS_move_pages] = {.ids = {1}},
+    [SYS_process_vm_readv] = {.ids = {1}},
+    [SYS_process_vm_writev] = {.ids = {1}},
+    [SYS_kcmp] = {.ids = {1, 2}},
+    [SYS_ptrace] = {.ids = {2}},
+    [SYS_perf_event_open] = {.ids = {2}},
+    [SYS_clone] = {repeat_clone, .returns_id = true},
+    [SYS_clone3] = {repeat_clone, .returns_id = true},
+    [SYS_fork] = {repeat_clone, .returns_id = true},
+    [SYS_vfork] = {repeat_clone, .returns_id = true},
+    [SYS_execve] = {repeat_leave, .path = 1},
+    [SYS_execveat] = {repeat_leave, .path = 2},
+    [SYS_exit] = {repeat_leave},
+    [SYS_exit_group] = {repeat_leave},
+    [SYS_wait4] = {repeat_wait4, .ids = {1}, .returns_id = true},
+    [SYS_waitid] = {repeat_waitid, .ids = {2}},
+    [SYS_fcntl] = {repeat_fcntl},
+    [SYS_ioctl] = {repeat_ioctl},
+    [SYS_prctl] = {repeat_prctl},
+    [SYS_capget] = {repeat_capabilities},
+    [SYS_capset] = {repeat_capabilities},
+    [SYS_sendmsg] = {repeat_sendmsg},
+    [SYS_getsockopt] = {repeat_getsockopt},
+
+    [SYS_clock_gettime] = {repeat_clock_gettime},
+    [SYS_clock_getres] = {repeat_clock_getres},
+    [SYS_gettimeofday] = {repeat_gettimeofday},
+    [SYS_time] = {repeat_time},
+    [SYS_times] = {repeat_times},
+    [SYS_getrusage] = {repeat_getrusage},
+    [SYS_alarm] = {repeat_alarm},
+    [SYS_setitimer] = {repeat_setitimer},
+    [SYS_timer_create] = {repeat_timer_create},
+    [SYS_timer_settime] = {repeat_timer_settime},
+    [SYS_timerfd_settime] = {repeat_timer_settime},
+    [SYS_nanosleep] = {repeat_timed_wait},
+    [SYS_clock_nanosleep] = {repeat_timed_wait},
+    [SYS_poll] = {repeat_timed_wait},
+    [SYS_ppoll] = {repeat_timed_wait},
+    [SYS_select] = {repeat_timed_wait},
+    [SYS_pselect6] = {repeat_timed_wait},
+    [SYS_epoll_wait] = {repeat_timed_wait},
+    [SYS_epoll_pwait] = {repeat_timed_wait},
+    [SYS_epoll_pwait2] = {repeat_timed_wait},
+    [SYS_futex] = {repeat_timed_wait},
+    [SYSCALL_FUTEX_WAITV] = {repeat_timed_wait},
+    [SYSCALL_FUTEX_WAIT] = {repeat_timed_wait},
+    [SYS_rt_sigtimedwait] = {repeat_timed_wait},
+    [SYS_semtimedop] = {repeat_timed_wait},
+    [SYS_mq_timedsend] = {repeat_timed_wait},
+    [SYS_mq_timedreceive] = {repeat_timed_wait},
+    [SYS_io_getevents] = {repeat_timed_wait},
+
+    [SYS_sched_getaffinity] = {repeat_getaffinity, .ids = {1}},
+    [SYS_sched_setaffinity] = {repeat_setaffinity, .ids = {1}},
+    [SYS_getcpu] = {repeat_getcpu},
+    [SYS_sysinfo] = {repeat_sysinfo},
+    [SYS_getcwd] = {repeat_getcwd},
+
+    [SYS_getrandom] = {repeat_getrandom},
+    [SYS_read] = {repeat_read},
+    [SYS_pread64] = {repeat_read},
+    [SYS_readv] = {repeat_read},
+    [SYS_preadv] = {repeat_read},
+    [SYS_preadv2] = {repeat_read},
+    [SYS_signalfd] = {repeat_signalfd},
+    [SYS_signalfd4] = {repeat_signalfd},
+
+    [SYS_open] = {repeat_open, .path = 1},
+    [SYS_openat] = {repeat_open, .path = 2},
+    [SYS_openat2] = {repeat_open, .path = 2},
+    [SYS_readlink] = {repeat_readlink, .path = 1},
+    [SYS_readlinkat] = {repeat_readlink, .path = 2},
+    [SYS_stat] = {.path = 1},
+    [SYS_lstat] = {.path = 1},
+    [SYS_newfstatat] = {.path = 2},
+    [SYS_statx] = {.path = 2},
+    [SYS_statfs] = {.path = 1},
+    [SYS_access] = {.path = 1},
+    [SYS_faccessat] = {.path = 2},
+    [SYS_faccessat2] = {.path = 2},
+    [SYS_getxattr] = {.path = 1},
+    [SYS_lgetxattr] = {.path = 1},
+    [SYS_chdir] = {.path = 1},
+    [SYS_linkat] = {.path = 2},
+    [SYS_unlink] = {.path = 1},
+    [SYS_unlinkat] = {.path = 2},
+};
+
+static syscall_hook *usual_hooks[CALL_LIMIT];
+
+long repeat_pass(struct syscall *call) {
+    return (usual_hooks[call->number] != NULL ? usual_hooks[call->number] : syscall_forward)(call);
+}
+
+long repeat_answer(long result, uint64_t address, const void *bytes, size_t size) {
+    return guest_write(address, bytes, size) ? result : -EFAULT;
+}
+
+static long intercept(struct syscall *call) {
+    const struct change *change = &changes[call->number];
+    for (int i = 0; i < 2 && change->ids[i] != 0; i++) {
+        uint64_t *id = &call->arguments[change->ids[i] - 1];
+        *id = id_to_real((int32_t)*id);
+    }
+    struct text path;
+    if (change->path != 0 && guest_read_text(&path, call->arguments[change->path - 1])) {
+        if (!path_translate(&path)) {
+            return -ENOENT;
+        }
+        call->arguments[change->path - 1] = (uintptr_t)path.bytes;
+    }
+    long result = (change->handler != NULL ? change->handler : repeat_pass)(call);
+    return change->returns_id && result > 0 ? id_from_real((int32_t)result) : result;
+}
+
+void repeat_init(struct thread *thread) {
+    if (!repeatable()) {
+        return;
+    }
+    task_init(thread);
+    reads_note_descriptor(0);
+    for (int number = 0; number < CALL_LIMIT; number++) {
+        const struct change *change = &changes[number];
+        if (change->handler != NULL || change->ids[0] != 0 || change->path != 0 || change->returns_id) {
+            usual_hooks[number] = syscall_set_hook(number, intercept);
+        }
+    }
+}

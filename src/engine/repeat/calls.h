@@ -1,0 +1,51 @@
+/* The system calls that a repeatable run changes. calls.c lists them, and translates the ids and paths in their
+ * arguments before their handlers see them. */
+#pragma once
+
+#include "engine/linux/syscall.h"
+#include "engine/util/text.h"
+
+/* Newer than the oldest headers that tally is built with. */
+enum { SYSCALL_FUTEX_WAITV = 449, SYSCALL_FUTEX_WAIT = 455 };
+
+/* Carries out the call as any other run would. */
+syscall_hook repeat_pass;
+
+/* Returns `result`, or -EFAULT if the bytes cannot be written. */
+long repeat_answer(long result, uint64_t address, const void *bytes, size_t size);
+
+/* processes.c */
+syscall_hook repeat_clone, repeat_leave, repeat_wait4, repeat_waitid, repeat_fcntl, repeat_ioctl, repeat_prctl,
+    repeat_capabilities, repeat_sendmsg, repeat_getsockopt;
+
+/* clock.c */
+syscall_hook repeat_clock_gettime, repeat_clock_getres, repeat_gettimeofday, repeat_time, repeat_times,
+    repeat_getrusage;
+
+/* waits.c */
+syscall_hook repeat_timed_wait;
+
+/* timers.c */
+syscall_hook repeat_alarm, repeat_setitimer, repeat_timer_create, repeat_timer_settime;
+
+/* machine.c */
+syscall_hook repeat_getaffinity, repeat_setaffinity, repeat_getcpu, repeat_sysinfo, repeat_getcwd;
+
+/* reads.c */
+syscall_hook repeat_getrandom, repeat_read, repeat_signalfd;
+void reads_note_descriptor(int fd);
+
+/* paths.c */
+syscall_hook repeat_open, repeat_readlink;
+
+/* Rewrites a path as the kernel must see it. False if the file is one that the program is not to find. */
+bool path_translate(struct text *path);
+
+/* machine.c: a stand-in writes to `out` what the program is to read in place of the file that is open as `real`. */
+struct stand_in_files {
+    struct thread *thread;
+    int real, out;
+};
+typedef void stand_in(const struct stand_in_files *files);
+stand_in *stand_in_for(const char *path);
+bool is_hidden(const char *path);

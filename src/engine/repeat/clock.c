@@ -1,0 +1,205 @@
+#include "engine/repeat/clock.h"
+
+#include "engine/block.h"
+#include "engine/linux/sys.h"
+#include "engine/path.h"
+#include "engine/repeat/calls.h"
+#include "engine/repeat/task.h"
+#include "engine/util/lock.h"
+
+#include <sys/resource.h>
+#include <sys/times.h>
+
+#define LONGEST (4000000000 * SECOND)
+
+enum {
+    READ_NS = 1000,
+    /* Work must move the clock, or a benchmark that doubles its rounds until they take a second would never end. It
+     * does so in large steps, so that a small change to a program seldom changes the times that it sees. */
+    QUANTUM = 1 << 28,
+    INSTRUCTIONS_PER_NS = 4,
+    MOST_INSTRUCTIONS_PER_TICK = 32, /* of the real time-stamp counter, on any processor */
+    TICKS_PER_NS = 2,
+    TIMES_HZ = 100,
+};
+
+/* A negative id holds the complement of a pid or a descriptor, above three bits that say which. */
+enum { ID_SHIFT = 3, ID_KIND = 7, ID_OF_DESCRIPTOR = 3, ID_OF_THREAD = 4 };
+
+/* For each counter, the instructions that a count of one stands for. thread_events is too slow to call so often. */
+static struct array weights;
+
+static uint32_t weight_of(const struct counts_counter *counter) {
+    uint32_t weight = counter->instructions;
+    for (uint32_t path = path_row(counter->path)->parent; path != NONE; path = path_row(path)->parent) {
+        weight += block_row(path_row(path)->block)->instructions;
+    }
+    return counter->kind == COUNTS_RUNS ? weight : 0;
+}
+
+static uint64_t instructions_of(const struct thread *thread) {
+    while (weights.count < ledger.tables[TABLE_COUNTERS].count) {
+        uint32_t weight = weight_of(&LEDGER_ROWS(COUNTERS, counter)[weights.count]);
+        *ARRAY_PUSH(&weights, uint32_t) = weight;
+    }
+    uint64_t sum = 0;
+    for (const struct bank *bank = thread->banks; bank != NULL; bank = bank->next_spare) {
+        for (uint32_t i = 0; i < weights.count; i++) {
+            sum += bank->counters[i] * ((const uint32_t *)weights.rows)[i];
+        }
+        sum -= bank->claimed[EVENT_INSTRUCTIONS];
+    }
+    return sum;
+}
+
+/* Real time only spares sums that cannot find a new quantum, so it has no part in the result. */
+static uint64_t time_worked(struct thread *thread) {
+    struct repeat_thread *own = &thread->repeat;
+    if (__builtin_ia32_rdtsc() < own->recount_at) {
+        return 0;
+    }
+    uint64_t instructions = instructions_of(thread);
+    uint64_t quanta = instructions / QUANTUM - own->quanta;
+    own->quanta += quanta;
+    own->recount_at = __builtin_ia32_rdtsc() + (QUANTUM - instructions % QUANTUM) / MOST_INSTRUCTIONS_PER_TICK;
+    return quanta * (QUANTUM / INSTRUCTIONS_PER_NS);
+}
+
+void clock_reach(uint64_t *clock, uint64_t time) {
+    uint64_t seen = __atomic_load_n(clock, __ATOMIC_RELAXED);
+    while (seen < time && !__atomic_compare_exchange_n(clock, &seen, time, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
+}
+
+void clock_expire(uint64_t deadline) {
+    clock_reach(&run->slept_until, deadline);
+}
+
+static uint64_t read_locked(struct thread *thread) {
+    struct task *process = thread->repeat.process;
+    uint64_t spent = READ_NS + time_worked(thread);
+    thread->repeat.task->thread_cpu += spent;
+    process->process_cpu += spent;
+    uint64_t now = __atomic_add_fetch(&process->now, spent, __ATOMIC_RELAXED);
+    timers_check();
+    uint64_t slept_until = run->slept_until;
+    if (now <= slept_until) {
+        now = slept_until + READ_NS;
+        clock_reach(&process->now, now);
+    }
+    return now;
+}
+
+uint64_t clock_read(struct thread *thread) {
+    engine_lock();
+    uint64_t now = read_locked(thread);
+    engine_unlock();
+    return now;
+}
+
+uint64_t repeat_time_stamp(struct thread *thread) {
+    return (START_UPTIME + read_locked(thread)) * TICKS_PER_NS;
+}
+
+bool clock_counts_cpu(clockid_t id) {
+    return id < 0 ? (id & ID_KIND) != ID_OF_DESCRIPTOR
+                  : id == CLOCK_PROCESS_CPUTIME_ID || id == CLOCK_THREAD_CPUTIME_ID;
+}
+
+clockid_t clock_real_id(clockid_t id) {
+    bool has_pid = id < 0 && clock_counts_cpu(id);
+    return has_pid ? (clockid_t)(~(uint32_t)id_to_real(~(id >> ID_SHIFT)) << ID_SHIFT | (id & ID_KIND)) : id;
+}
+
+static uint64_t cpu_time(const struct thread *thread, clockid_t id) {
+    bool of_thread = id < 0 ? id & ID_OF_THREAD : id == CLOCK_THREAD_CPUTIME_ID;
+    const struct task *task = id < 0 ? task_find(~(id >> ID_SHIFT)) : NULL;
+    task = task != NULL ? task : of_thread ? thread->repeat.task : thread->repeat.process;
+    return of_thread ? task->thread_cpu : task->process_cpu;
+}
+
+static uint64_t shown_by(const struct thread *thread, clockid_t id) {
+    bool is_date = id == CLOCK_REALTIME || id == CLOCK_REALTIME_COARSE || id == CLOCK_REALTIME_ALARM || id == CLOCK_TAI;
+    return clock_counts_cpu(id) ? cpu_time(thread, id)
+                                : (is_date ? START_DATE : START_UPTIME) + thread->repeat.process->now;
+}
+
+uint64_t clock_until(struct thread *thread, clockid_t id, uint64_t time) {
+    uint64_t now = shown_by(thread, id);
+    return time > now ? time - now : 0;
+}
+
+static uint64_t read_as(struct thread *thread, clockid_t id) {
+    clock_read(thread);
+    return shown_by(thread, id);
+}
+
+uint64_t clock_read_real(clockid_t id) {
+    struct timespec now = {0};
+    sys(SYS_clock_gettime, id, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+bool time_from_timespec(struct timespec time, uint64_t *nanoseconds) {
+    *nanoseconds = (uint64_t)time.tv_sec < LONGEST / SECOND ? time.tv_sec * SECOND + time.tv_nsec : LONGEST;
+    return time.tv_sec >= 0 && (uint64_t)time.tv_nsec < SECOND;
+}
+
+static struct timeval to_timeval(uint64_t time) {
+    return (struct timeval){(time_t)(time / SECOND), (long)(time % SECOND / 1000)};
+}
+
+/* 0, or the kernel's reason why there is no such clock. */
+static long check_id(clockid_t id) {
+    return id >= CLOCK_REALTIME && id <= CLOCK_BOOTTIME ? 0 : sys(SYS_clock_getres, clock_real_id(id), 0);
+}
+
+long repeat_clock_gettime(struct syscall *call) {
+    clockid_t id = (clockid_t)call->arguments[0];
+    long result = check_id(id);
+    struct timespec now = time_to_timespec(read_as(call->thread, id));
+    return result != 0 ? result : repeat_answer(0, call->arguments[1], &now, sizeof now);
+}
+
+long repeat_clock_getres(struct syscall *call) {
+    long result = check_id((clockid_t)call->arguments[0]);
+    struct timespec step = {.tv_nsec = 1};
+    return result != 0 || call->arguments[1] == 0 ? result : repeat_answer(0, call->arguments[1], &step, sizeof step);
+}
+
+long repeat_gettimeofday(struct syscall *call) {
+    struct timeval now = to_timeval(read_as(call->thread, CLOCK_REALTIME));
+    int zone[2] = {0};
+    long result = call->arguments[0] != 0 ? repeat_answer(0, call->arguments[0], &now, sizeof now) : 0;
+    return call->arguments[1] != 0 ? repeat_answer(result, call->arguments[1], zone, sizeof zone) : result;
+}
+
+long repeat_time(struct syscall *call) {
+    long now = (long)(read_as(call->thread, CLOCK_REALTIME) / SECOND);
+    return call->arguments[0] != 0 ? repeat_answer(now, call->arguments[0], &now, sizeof now) : now;
+}
+
+long repeat_times(struct syscall *call) {
+    const uint64_t tick = SECOND / TIMES_HZ;
+    const struct task *process = call->thread->repeat.process;
+    long now = (long)(read_as(call->thread, CLOCK_MONOTONIC) / tick);
+    struct tms times = {.tms_utime = process->process_cpu / tick, .tms_cutime = process->children_cpu / tick};
+    return call->arguments[0] != 0 ? repeat_answer(now, call->arguments[0], &times, sizeof times) : now;
+}
+
+long clock_write_usage(uint64_t address, uint64_t used) {
+    return repeat_answer(0, address, &(struct rusage){.ru_utime = to_timeval(used)}, sizeof(struct rusage));
+}
+
+long repeat_getrusage(struct syscall *call) {
+    switch ((int)call->arguments[0]) {
+    case RUSAGE_SELF:
+        return clock_write_usage(call->arguments[1], read_as(call->thread, CLOCK_PROCESS_CPUTIME_ID));
+    case RUSAGE_THREAD:
+        return clock_write_usage(call->arguments[1], read_as(call->thread, CLOCK_THREAD_CPUTIME_ID));
+    case RUSAGE_CHILDREN:
+        return clock_write_usage(call->arguments[1], call->thread->repeat.process->children_cpu);
+    default:
+        return -EINVAL;
+    }
+}

@@ -1,0 +1,92 @@
+/* Paths that have an id in them, and files that the program reads a stand-in for. */
+#include "engine/linux/guest.h"
+#include "engine/linux/sys.h"
+#include "engine/repeat/calls.h"
+#include "engine/repeat/task.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Replaces the id at `offset`, if there is one, and returns where it ends. */
+static size_t translate_id(struct text *path, size_t offset) {
+    const char *end = path->bytes + offset;
+    uint64_t id = parse_number(&end, 10);
+    const struct task *task = id > FIRST_TASK_ID ? task_find((int64_t)id) : NULL;
+    if (task == NULL) {
+        return end - path->bytes;
+    }
+    struct text rest;
+    text_set(&rest, end);
+    path->length = offset;
+    text_add_number(path, task->real_id);
+    offset = path->length;
+    text_add(path, rest.bytes);
+    return offset;
+}
+
+/* Two runs at once have the same ids, and must not share a perf map. */
+static void translate_jit_file(struct text *path) {
+    const char *name = last_component(path->bytes);
+    if (starts_with(name, "perf-") && ends_with(name, ".map")) {
+        translate_id(path, name - path->bytes + strlen("perf-"));
+    } else if (starts_with(name, "jit-") && ends_with(name, ".dump")) {
+        translate_id(path, name - path->bytes + strlen("jit-"));
+    }
+}
+
+bool path_translate(struct text *path) {
+    if (starts_with(path->bytes, "/proc/")) {
+        size_t end =
+            starts_with(path->bytes, "/proc/self/") ? strlen("/proc/self") : translate_id(path, strlen("/proc/"));
+        if (starts_with(path->bytes + end, "/task/")) {
+            translate_id(path, end + strlen("/task/"));
+        }
+    } else {
+        translate_jit_file(path);
+    }
+    return !is_hidden(path->bytes);
+}
+
+/* Puts a file in memory in the place of descriptor `fd`. */
+static void substitute(struct thread *thread, int fd, stand_in *write) {
+    int out = (int)sys(SYS_memfd_create, "tally-repeatable", MFD_CLOEXEC);
+    if (out >= 0) {
+        write(&(struct stand_in_files){thread, fd, out});
+        sys(SYS_lseek, out, 0, SEEK_SET);
+        sys(SYS_dup3, out, fd, sys(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+        sys(SYS_close, out);
+    }
+}
+
+long repeat_open(struct syscall *call) {
+    const char *path = (const char *)call->arguments[call->number != SYS_open];
+    long fd = repeat_pass(call);
+    if (fd < 0) {
+        return fd;
+    }
+    stand_in *write = stand_in_for(path);
+    if (write != NULL && !(sys(SYS_fcntl, fd, F_GETFL) & (O_ACCMODE | O_PATH))) {
+        substitute(call->thread, (int)fd, write);
+    }
+    reads_note_descriptor((int)fd);
+    return fd;
+}
+
+long repeat_readlink(struct syscall *call) {
+    const uint64_t *argument = &call->arguments[call->number != SYS_readlink];
+    struct text text;
+    bool readable = (int)argument[2] > 0 && guest_read_text(&text, argument[0]);
+    bool of_thread = readable && strcmp("/proc/thread-self", text.bytes) == 0;
+    if (!of_thread && !(readable && strcmp("/proc/self", text.bytes) == 0)) {
+        return repeat_pass(call);
+    }
+    text_set(&text, "");
+    text_add_number(&text, id_from_real((int32_t)call->thread->pid));
+    if (of_thread) {
+        text_add(&text, "/task/");
+        text_add_number(&text, id_from_real((int32_t)call->thread->tid));
+    }
+    size_t size = text.length < (uint32_t)argument[2] ? text.length : (uint32_t)argument[2];
+    return repeat_answer((long)size, argument[1], text.bytes, size);
+}

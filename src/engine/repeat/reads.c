@@ -1,0 +1,96 @@
+/* Data from the kernel that must be replaced: random bytes, and the senders in a signalfd's records. The real call is
+ * made first, so that errors and sizes are the kernel's. */
+#include "engine/linux/guest.h"
+#include "engine/linux/sys.h"
+#include "engine/repeat/calls.h"
+#include "engine/repeat/task.h"
+
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+/* Major 1, minors 8 and 9. */
+enum { DEVICE_RANDOM = 0x108, DEVICE_URANDOM = 0x109 };
+
+typedef void replacer(struct thread *thread, uint64_t address, uint64_t size);
+
+static void write_random(struct thread *thread, uint64_t address, uint64_t size) {
+    uint64_t words[64];
+    for (uint64_t done = 0; done < size; done += sizeof words) {
+        size_t part = size - done < sizeof words ? size - done : sizeof words;
+        for (size_t i = 0; i * sizeof *words < part; i++) {
+            words[i] = repeat_random(thread);
+        }
+        guest_write(address + done, words, part);
+    }
+}
+
+static void rename_senders(struct thread *thread, uint64_t address, uint64_t size) {
+    (void)thread;
+    struct signalfd_siginfo record;
+    for (; size >= sizeof record && guest_read(&record, address, sizeof record); size -= sizeof record) {
+        record.ssi_pid = id_from_real((int32_t)record.ssi_pid);
+        record.ssi_utime = record.ssi_stime = 0;
+        guest_write(address, &record, sizeof record);
+        address += sizeof record;
+    }
+}
+
+static bool is_signalfd(int fd) {
+    static const char name[] = "anon_inode:[signalfd]";
+    struct text link;
+    char target[sizeof name];
+    text_set(&link, "/proc/self/fd/");
+    return sys(SYS_readlink, text_add_number(&link, fd), target, sizeof target) == sizeof name - 1 &&
+           memcmp(target, name, sizeof name - 1) == 0;
+}
+
+/* Asking each time follows a descriptor through dup, fork, exec and sockets. */
+static replacer *replacer_for(int fd) {
+    struct stat status;
+    if (sys(SYS_fstat, fd, &status) != 0) {
+        return NULL;
+    }
+    if (S_ISCHR(status.st_mode) && (status.st_rdev == DEVICE_RANDOM || status.st_rdev == DEVICE_URANDOM)) {
+        return write_random;
+    }
+    return (status.st_mode & S_IFMT) == 0 && is_signalfd(fd) ? rename_senders : NULL;
+}
+
+void reads_note_descriptor(int fd) {
+    if (!run->watch_reads && replacer_for(fd) != NULL) {
+        run->watch_reads = true;
+    }
+}
+
+long repeat_signalfd(struct syscall *call) {
+    run->watch_reads = true;
+    return repeat_pass(call);
+}
+
+long repeat_getrandom(struct syscall *call) {
+    long size = repeat_pass(call);
+    write_random(call->thread, call->arguments[0], size > 0 ? size : 0);
+    return size;
+}
+
+long repeat_read(struct syscall *call) {
+    long size = repeat_pass(call);
+    replacer *replace = size > 0 && run->watch_reads ? replacer_for((int)call->arguments[0]) : NULL;
+    if (replace == NULL) {
+        return size;
+    }
+    if (call->number == SYS_read || call->number == SYS_pread64) {
+        replace(call->thread, call->arguments[1], size);
+        return size;
+    }
+    struct iovec part;
+    for (uint64_t left = size, at = call->arguments[1]; left > 0 && guest_read(&part, at, sizeof part);) {
+        uint64_t filled = part.iov_len < left ? part.iov_len : left;
+        replace(call->thread, (uintptr_t)part.iov_base, filled);
+        left -= filled;
+        at += sizeof part;
+    }
+    return size;
+}

@@ -1,0 +1,140 @@
+#include "engine/repeat/task.h"
+
+#include "engine/linux/sys.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+_Static_assert(sizeof(struct run) <= COUNTS_REPEAT_MEMORY, "the collector makes the segment");
+
+enum { UNBORN = -1 };
+
+struct run *run;
+
+/* In another pid namespace, or cut off from the run: real ids say nothing about tasks. */
+static bool estranged;
+
+/* SplitMix64: word `index` of the stream that `key` names. */
+static uint64_t stream_word(uint64_t key, uint64_t index) {
+    uint64_t word = key + (index + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    word = (word ^ word >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    word = (word ^ word >> 27) * UINT64_C(0x94d049bb133111eb);
+    return word ^ word >> 31;
+}
+
+uint64_t repeat_random(struct thread *thread) {
+    struct task *task = thread->repeat.task;
+    return stream_word(task->key, task->draws++);
+}
+
+void note_variation(enum counts_variation variation) {
+    __atomic_or_fetch(&ledger.header->variations, 1U << variation, __ATOMIC_RELAXED);
+}
+
+/* Places are reused only once free ones are hard to find. Place 0 is for tasks that must do without an id. */
+static struct task *take_place(uint64_t key) {
+    enum { PATIENCE = 16 };
+    for (uint32_t tries = 0; tries < TASK_LIMIT; tries++) {
+        struct task *task = &run->tasks[1 + stream_word(~key, tries) % (TASK_LIMIT - 1)];
+        int32_t owner = task->real_id;
+        bool vacant = owner == 0 || (tries >= PATIENCE && owner > 0 && sys(SYS_kill, owner, 0) == -ESRCH);
+        if (vacant && __atomic_compare_exchange_n(&task->real_id, &owner, UNBORN, false, __ATOMIC_ACQUIRE, 0)) {
+            return task;
+        }
+    }
+    return run->tasks;
+}
+
+static struct task *task_create(uint64_t key) {
+    struct task *task = take_place(key);
+    *task = (struct task){.real_id = UNBORN, .key = key};
+    return task;
+}
+
+struct task *task_create_child(struct task *parent) {
+    return task_create(stream_word(parent->key ^ UINT64_C(0x5555555555555555), parent->children++));
+}
+
+void task_set_real_id(struct task *task, int32_t real_id) {
+    if (!estranged) {
+        task->real_id = real_id;
+        run->place_by_real_id[real_id] = real_id != 0 ? task - run->tasks : 0;
+    }
+}
+
+struct task *task_find(int64_t id) {
+    if (estranged || id <= 0 || id >= FIRST_TASK_ID + TASK_LIMIT) {
+        return NULL;
+    }
+    uint32_t place = id > FIRST_TASK_ID ? id - FIRST_TASK_ID : id < REAL_ID_LIMIT ? run->place_by_real_id[id] : 0;
+    struct task *task = &run->tasks[place];
+    return place != 0 && (id > FIRST_TASK_ID ? task->real_id > 0 : task->real_id == id) ? task : NULL;
+}
+
+int32_t id_to_real(int32_t id) {
+    int sign = id < 0 ? -1 : 1;
+    const struct task *task = task_find((int64_t)id * sign);
+    return task != NULL ? task->real_id * sign : id;
+}
+
+/* 1 is init, and -1 is everyone. */
+int32_t id_from_real(int32_t id) {
+    int sign = id < 0 ? -1 : 1;
+    const struct task *task = id != sign ? task_find((int64_t)id * sign) : NULL;
+    return task != NULL ? (int32_t)(FIRST_TASK_ID + (task - run->tasks)) * sign : id;
+}
+
+static uint64_t pid_namespace(void) {
+    struct stat status = {0};
+    sys(SYS_stat, "/proc/self/ns/pid", &status);
+    return status.st_ino;
+}
+
+/* After a change of user or of IPC namespace, the segment is out of reach or is somebody else's. */
+static void attach(void) {
+    long address = sys(SYS_shmat, ledger.settings.repeat.segment);
+    run = (struct run *)address;
+    if (!sys_failed(address) && memcmp(run->token, ledger.settings.token, sizeof run->token) == 0) {
+        uint64_t own = pid_namespace();
+        run->pid_namespace = run->pid_namespace != 0 ? run->pid_namespace : own;
+        estranged = own != 0 && own != run->pid_namespace;
+        return;
+    }
+    sys(SYS_shmdt, address);
+    run = allocate_pages(sizeof *run);
+    estranged = true;
+}
+
+/* The program can ask for the ids of tally, of its process group and of its session. */
+static void name_ancestors(struct task *first) {
+    long ids[] = {sys(SYS_getppid), sys(SYS_getpgid, 0), sys(SYS_getsid, 0)};
+    for (size_t i = 0; i < sizeof ids / sizeof *ids; i++) {
+        struct task *task = task_create_child(first);
+        task_set_real_id(task, task_find(ids[i]) == NULL ? (int32_t)ids[i] : 0);
+    }
+}
+
+void task_init(struct thread *thread) {
+    attach();
+    struct task *task = task_find(ledger.pid);
+    if (estranged) {
+        note_variation(VARIATION_ESTRANGED);
+        task = task_create(stream_word(ledger.settings.repeat.seed, ledger.pid));
+    } else if (task == NULL) {
+        task = task_create(stream_word(ledger.settings.repeat.seed, 0));
+        task_set_real_id(task, (int32_t)ledger.pid);
+        name_ancestors(task);
+    }
+    thread->repeat = (struct repeat_thread){.task = task, .process = task};
+}
+
+void repeat_start_child(struct thread *thread) {
+    if (!repeatable()) {
+        return;
+    }
+    struct task *task = thread->repeat.child;
+    bool is_process = thread->tid == thread->pid;
+    thread->repeat = (struct repeat_thread){.task = task, .process = is_process ? task : thread->repeat.process};
+    estranged |= is_process && sys(SYS_getppid) == 0;
+    task_set_real_id(task, (int32_t)thread->tid);
+}

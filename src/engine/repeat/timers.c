@@ -1,0 +1,171 @@
+/* Timers go off in real time. Whoever then reads the clock must find that their time has come. */
+#include "engine/linux/guest.h"
+#include "engine/linux/sys.h"
+#include "engine/repeat/calls.h"
+#include "engine/repeat/clock.h"
+#include "engine/repeat/task.h"
+#include "engine/util/lock.h"
+#include "engine/util/map.h"
+
+#include <fcntl.h>
+#include <sys/time.h>
+
+enum kind { INTERVAL_TIMER, POSIX_TIMER, TIMER_FILE };
+
+struct timer {
+    enum kind kind;
+    int id;
+    uint64_t deadline, real_deadline, period;
+};
+
+/* Those that are armed. */
+static struct array timers;
+static struct map clocks_of_posix_timers;
+
+void timers_forget(void) {
+    timers.count = 0;
+}
+
+static void disarm(struct timer *timer) {
+    *timer = ((struct timer *)timers.rows)[--timers.count];
+}
+
+static bool exists(const struct timer *timer) {
+    struct itimerspec setting;
+    return timer->kind == INTERVAL_TIMER ||
+           sys(timer->kind == POSIX_TIMER ? SYS_timer_gettime : SYS_timerfd_gettime, timer->id, &setting) == 0;
+}
+
+void timers_check(void) {
+    uint64_t real = timers.count != 0 ? clock_read_real(CLOCK_MONOTONIC) : 0;
+    for (uint32_t i = timers.count; i-- > 0;) {
+        struct timer *timer = (struct timer *)timers.rows + i;
+        if (real < timer->real_deadline) {
+            continue;
+        }
+        uint64_t missed = timer->period != 0 ? (real - timer->real_deadline) / timer->period * timer->period : 0;
+        bool went_off = exists(timer);
+        if (went_off) {
+            clock_expire(timer->deadline + missed);
+            note_variation(VARIATION_TIMERS);
+        }
+        timer->deadline += missed + timer->period;
+        timer->real_deadline += missed + timer->period;
+        if (!went_off || timer->period == 0) {
+            disarm(timer);
+        }
+    }
+}
+
+/* Makes a call that sets a timer to go off in `delay`, or with 0 stops it. The real deadline is taken first, so that
+ * it has passed by the time that the kernel's has. */
+static long set(struct syscall *call, struct timer timer, uint64_t delay) {
+    timer.deadline = clock_read(call->thread) + delay;
+    timer.real_deadline = timer.real_deadline != 0 ? timer.real_deadline : clock_read_real(CLOCK_MONOTONIC) + delay;
+    long result = repeat_pass(call);
+    if (result < 0) {
+        return result;
+    }
+    engine_lock();
+    for (uint32_t i = timers.count; i-- > 0;) {
+        struct timer *old = (struct timer *)timers.rows + i;
+        if (old->kind == timer.kind && old->id == timer.id) {
+            disarm(old);
+        }
+    }
+    if (delay != 0) {
+        *ARRAY_PUSH(&timers, struct timer) = timer;
+    }
+    engine_unlock();
+    return result;
+}
+
+long repeat_alarm(struct syscall *call) {
+    return set(call, (struct timer){.kind = INTERVAL_TIMER}, (uint32_t)call->arguments[0] * SECOND);
+}
+
+static uint64_t from_timeval(struct timeval time) {
+    uint64_t nanoseconds = 0;
+    time_from_timespec((struct timespec){time.tv_sec, (long)((uint32_t)time.tv_usec * UINT64_C(1000))}, &nanoseconds);
+    return nanoseconds;
+}
+
+long repeat_setitimer(struct syscall *call) {
+    struct itimerval setting = {0};
+    guest_read(&setting, call->arguments[1], sizeof setting);
+    if ((int)call->arguments[0] != ITIMER_REAL) {
+        note_variation(VARIATION_TIMERS);
+        return repeat_pass(call);
+    }
+    return set(call, (struct timer){INTERVAL_TIMER, .period = from_timeval(setting.it_interval)},
+               from_timeval(setting.it_value));
+}
+
+long repeat_timer_create(struct syscall *call) {
+    clockid_t clock = clock_real_id((clockid_t)call->arguments[0]);
+    call->arguments[0] = clock;
+    struct sigevent event;
+    if (guest_read(&event, call->arguments[1], sizeof event) && event.sigev_notify == SIGEV_THREAD_ID) {
+        event._sigev_un._tid = id_to_real(event._sigev_un._tid);
+        call->arguments[1] = (uintptr_t)&event;
+    }
+    long result = repeat_pass(call);
+    uint32_t id = 0;
+    if (result == 0 && guest_read(&id, call->arguments[2], sizeof id)) {
+        engine_lock();
+        *map_place(&clocks_of_posix_timers, id) = clock;
+        engine_unlock();
+    }
+    return result;
+}
+
+/* The descriptor may have been inherited or duplicated, so only the kernel knows. */
+static clockid_t clock_of_file(int fd) {
+    struct text text;
+    text_set(&text, "/proc/self/fdinfo/");
+    long info = sys(SYS_open, text_add_number(&text, (uint32_t)fd), O_RDONLY | O_CLOEXEC);
+    long size = sys(SYS_read, info, text.bytes, sizeof text.bytes - 1);
+    sys(SYS_close, info);
+    text.bytes[size > 0 ? size : 0] = '\0';
+    for (const char *cursor = text.bytes; *cursor != '\0'; cursor++) {
+        if (starts_with(cursor, "clockid: ")) {
+            return (clockid_t)parse_number(&(const char *){cursor + sizeof "clockid:"}, 10);
+        }
+    }
+    return CLOCK_MONOTONIC;
+}
+
+static clockid_t clock_of(const struct timer *timer) {
+    if (timer->kind == TIMER_FILE) {
+        return clock_of_file(timer->id);
+    }
+    engine_lock();
+    clockid_t clock = (clockid_t)map_get(&clocks_of_posix_timers, (uint32_t)timer->id);
+    engine_unlock();
+    return clock;
+}
+
+/* timer_settime and timerfd_settime, whose arguments are alike. */
+long repeat_timer_settime(struct syscall *call) {
+    struct timer timer = {call->number == SYS_timer_settime ? POSIX_TIMER : TIMER_FILE, .id = (int)call->arguments[0]};
+    struct itimerspec setting;
+    uint64_t delay = 0;
+    if (!guest_read(&setting, call->arguments[2], sizeof setting) || !time_from_timespec(setting.it_value, &delay) ||
+        !time_from_timespec(setting.it_interval, &timer.period)) {
+        return repeat_pass(call);
+    }
+    bool absolute = delay != 0 && (call->arguments[1] & TIMER_ABSTIME);
+    clockid_t clock = absolute || timer.kind == POSIX_TIMER ? clock_of(&timer) : CLOCK_MONOTONIC;
+    if (absolute) {
+        clock_read(call->thread);
+        delay = clock_until(call->thread, clock, delay) + 1;
+        timer.real_deadline = clock_read_real(CLOCK_MONOTONIC) + delay;
+        setting.it_value = time_to_timespec(clock_read_real(clock) + delay);
+        call->arguments[2] = (uintptr_t)&setting;
+    }
+    if (clock_counts_cpu(clock)) {
+        note_variation(VARIATION_TIMERS);
+        return repeat_pass(call);
+    }
+    return set(call, timer, delay);
+}

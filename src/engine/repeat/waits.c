@@ -1,0 +1,152 @@
+/* Sleeps and timeouts. One that runs out moves the clock to its deadline; one that ends early does not move it. */
+#include "engine/linux/guest.h"
+#include "engine/linux/sys.h"
+#include "engine/repeat/calls.h"
+#include "engine/repeat/clock.h"
+#include "engine/repeat/task.h"
+
+#include <linux/futex.h>
+
+enum { LOCK_PI2 = 13 };
+
+enum form { TIMESPEC, TIMEVAL, MILLISECONDS };
+
+struct wait {
+    unsigned argument; /* numbered from 1; 0 if the call does not wait */
+    long ran_out;      /* the result that says so */
+    enum form form;
+    bool counts_down; /* the kernel writes back what is left */
+    bool absolute;
+    clockid_t clock; /* of an absolute one */
+};
+
+static struct wait describe_futex(int operation) {
+    clockid_t clock = operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+    switch (operation & FUTEX_CMD_MASK) {
+    case FUTEX_WAIT:
+        return (struct wait){4, .ran_out = -ETIMEDOUT};
+    case FUTEX_LOCK_PI:
+        return (struct wait){4, -ETIMEDOUT, .absolute = true, .clock = CLOCK_REALTIME};
+    case FUTEX_WAIT_BITSET:
+    case FUTEX_WAIT_REQUEUE_PI:
+    case LOCK_PI2:
+        return (struct wait){4, -ETIMEDOUT, .absolute = true, .clock = clock};
+    default:
+        return (struct wait){0};
+    }
+}
+
+static struct wait describe(const struct syscall *call) {
+    const uint64_t *a = call->arguments;
+    switch (call->number) {
+    case SYS_nanosleep:
+        return (struct wait){.argument = 1};
+    case SYS_clock_nanosleep:
+        return (struct wait){3, .absolute = a[1] & TIMER_ABSTIME, .clock = (clockid_t)a[0]};
+    case SYS_poll:
+        return (struct wait){3, .form = MILLISECONDS};
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+        return (struct wait){4, .form = MILLISECONDS};
+    case SYS_epoll_pwait2:
+        return (struct wait){.argument = 4};
+    case SYS_ppoll:
+        return (struct wait){3, .counts_down = true};
+    case SYS_select:
+        return (struct wait){5, .form = TIMEVAL, .counts_down = true};
+    case SYS_pselect6:
+        return (struct wait){5, .counts_down = true};
+    case SYS_io_getevents:
+        return (struct wait){.argument = 5};
+    case SYS_rt_sigtimedwait:
+        return (struct wait){3, .ran_out = -EAGAIN};
+    case SYS_semtimedop:
+        return (struct wait){4, .ran_out = -EAGAIN};
+    case SYS_mq_timedsend:
+    case SYS_mq_timedreceive:
+        return (struct wait){5, -ETIMEDOUT, .absolute = true, .clock = CLOCK_REALTIME};
+    case SYSCALL_FUTEX_WAITV:
+        return (struct wait){4, -ETIMEDOUT, .absolute = true, .clock = (clockid_t)a[4]};
+    case SYSCALL_FUTEX_WAIT:
+        return (struct wait){5, -ETIMEDOUT, .absolute = true, .clock = (clockid_t)a[5]};
+    default:
+        return describe_futex((int)a[1]);
+    }
+}
+
+/* False if there is none, or if the kernel will refuse it. */
+static bool read_timeout(const struct wait *wait, uint64_t argument, uint64_t *time) {
+    struct timespec given;
+    if (wait->form == MILLISECONDS) {
+        *time = (uint32_t)argument * (SECOND / 1000);
+        return (int32_t)argument >= 0;
+    }
+    if (argument == 0 || !guest_read(&given, argument, sizeof given)) {
+        return false;
+    }
+    if (wait->form == TIMEVAL && given.tv_nsec >= 0 && given.tv_sec >= 0 && given.tv_sec < INT32_MAX) {
+        given = (struct timespec){given.tv_sec + given.tv_nsec / 1000000, given.tv_nsec % 1000000 * 1000};
+    }
+    return time_from_timespec(given, time);
+}
+
+/* A loop that events keep waking must still reach its deadline, so such waits count once they add up to the timeout. */
+static bool add_up(struct repeat_thread *own, uint64_t started) {
+    own->waited += clock_read_real(CLOCK_MONOTONIC) - started;
+    if (own->waited < own->timeout || own->timeout == 0) {
+        return false;
+    }
+    note_variation(VARIATION_TIMERS);
+    return true;
+}
+
+static long wait_for(struct syscall *call, const struct wait *wait, uint64_t time) {
+    struct repeat_thread *own = &call->thread->repeat;
+    uint64_t *argument = &call->arguments[wait->argument - 1];
+    uint64_t given = *argument;
+    uint64_t now = clock_read(call->thread);
+    uint64_t timeout = wait->absolute ? clock_until(call->thread, wait->clock, time) : time;
+    bool resumes = wait->absolute && time == own->deadline;
+    own->waited = resumes || timeout > own->timeout / 2 ? own->waited : 0;
+    own->timeout = timeout;
+    own->deadline = wait->absolute ? time : 0;
+
+    struct timespec real;
+    if (wait->absolute) {
+        uint64_t served = !resumes ? 0 : own->waited < timeout ? own->waited : timeout;
+        real = time_to_timespec(clock_read_real(wait->clock) + timeout - served);
+        *argument = (uintptr_t)&real;
+    }
+    uint64_t started = clock_read_real(CLOCK_MONOTONIC);
+    long result = repeat_pass(call);
+    if (result == wait->ran_out || add_up(own, started)) {
+        clock_expire(now + timeout);
+        own->waited = timeout = 0;
+    }
+    if (wait->counts_down) {
+        struct timespec left = time_to_timespec(timeout);
+        left.tv_nsec /= wait->form == TIMEVAL ? 1000 : 1;
+        guest_write(given, &left, sizeof left);
+    }
+    return result;
+}
+
+static long rename_sender_at(long result, uint64_t address) {
+    siginfo_t info;
+    if (result <= 0 || !guest_read(&info, address, sizeof info)) {
+        return result;
+    }
+    repeat_rename_sender(&info);
+    return repeat_answer(result, address, &info, sizeof info);
+}
+
+long repeat_timed_wait(struct syscall *call) {
+    if (call->number == SYS_clock_nanosleep) {
+        call->arguments[0] = clock_real_id((clockid_t)call->arguments[0]);
+    }
+    struct wait wait = describe(call);
+    uint64_t time = 0;
+    bool waits = wait.argument != 0 && read_timeout(&wait, call->arguments[wait.argument - 1], &time) && time != 0;
+    long result = waits ? wait_for(call, &wait, time) : repeat_pass(call);
+    return call->number == SYS_rt_sigtimedwait ? rename_sender_at(result, call->arguments[1]) : result;
+}
