@@ -15,6 +15,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2)
 add_compile_definitions(_GNU_SOURCE)
 
 add_subdirectory(src)
+if(APPLE)
+  return()
+endif()
 add_subdirectory(packaging)
 
 find_library(CMOCKA_LIBRARY cmocka)

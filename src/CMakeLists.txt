@@ -2,6 +2,12 @@ if(TALLY_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(APPLE)
+  add_subdirectory(lib)
+  add_subdirectory(darwin)
+  return()
+endif()
+
 # Makes the C files of the current folder a static library, tally_NAME, that may use only the libraries listed.
 function(tally_layer name)
   file(GLOB sources CONFIGURE_DEPENDS *.c)

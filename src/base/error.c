@@ -1,9 +1,19 @@
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 bool fail(struct error *error, const char *format, ...) {
+#ifdef __APPLE__ /* whose printf has no %m */
+    char spelt[sizeof error->message];
+    const char *mark = strstr(format, "%m");
+    if (mark != NULL) {
+        snprintf(spelt, sizeof spelt, "%.*s%s%s", (int)(mark - format), format, strerror(errno), mark + 2);
+        format = spelt;
+    }
+#endif
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);

@@ -13,6 +13,7 @@
     X(probes)       \
     X(handlers)     \
     X(ir)           \
+    X(doctor)       \
     /* end */
 
 #define X(name) extern const struct command name##_command;

@@ -9,12 +9,14 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REFRESH_NS = 100000000, PATIENCE_NS = 10000000 };
+enum { REFRESH_NS = 100000000 };
 
 struct timed_thread {
     pid_t key;
@@ -22,15 +24,25 @@ struct timed_thread {
     uint64_t seen;         /* the tick at which it was last listed */
     uint64_t stack;        /* of its process, to tell an exec by */
     uint64_t refreshed_ns; /* when its name and code were last read */
+    bool is_seized;
+};
+
+/* A thread stops only once it has a CPU, so none is waited for: that would cost the ticks of the busiest moments. */
+struct seizure {
+    struct task_id task; /* as it was; an exec can change it */
+    pid_t tid;
+    uint64_t tick_ns, stack;
+    struct task_turns turns;
+    bool shares_cpu;
 };
 
 struct timer {
     struct sample_source source;
     struct sample_target target;
-    uint64_t period_ns, next_ns, tick;
-    uint64_t awake_ns;            /* when tally last took a CPU */
+    uint64_t period_ns, tick, tick_ns, next_ns;
     struct timed_thread *threads; /* stb_ds map */
-    struct task_id *tasks;        /* stb_ds array */
+    struct task_id *tasks;        /* stb_ds arrays */
+    struct seizure *seizures;
     uint8_t *stack;
 };
 
@@ -41,40 +53,14 @@ static bool has_ended(struct task_id task) {
     return !procfs_status(task, &status) || status.state == 'Z';
 }
 
-/* Returns the status of the seized thread's stop, or 0 if it ended instead. The end of tally's own child is left for
- * the launcher. A blocking wait could last for ever, on a main thread that has ended before the others. */
-static int await_stop(struct timer *timer, struct task_id *task) {
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    for (bool ended = false;;) {
-        siginfo_t report = {0};
-        if (waitid(P_PID, task->tid, &report, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
-            if (task->tid == task->pid) {
-                return 0;
-            }
-            task->tid = task->pid; /* it was in an exec, which gives it the main thread's id */
-        } else if (report.si_pid != 0) {
-            int status = 0;
-            if (report.si_code == CLD_TRAPPED || task->tid != timer->target.pid || timer->target.is_running) {
-                waitpid(task->tid, &status, __WALL);
-            }
-            return WIFSTOPPED(status) ? status : 0;
-        } else if (ended) {
-            return 0;
-        } else {
-            ended =
-                sigtimedwait(&child_signal, NULL, &(struct timespec){.tv_nsec = PATIENCE_NS}) < 0 && has_ended(*task);
-            timer->awake_ns = tally_clock_ns(CLOCK_MONOTONIC);
-        }
-    }
-}
-
 /* A thread that is only waiting for a CPU also shows as running, mostly where it wakes or is woken. One that had a CPU
- * stops within the same turn; or, if tally itself took that CPU, it has waited no longer than tally has been awake. */
-static bool was_on_cpu(struct task_turns before, struct task_turns after, bool shares_cpu, uint64_t awake_for_ns) {
+ * stops within the same turn; or, if tally itself took that CPU, it has waited only since the tick. */
+static bool was_on_cpu(const struct seizure *seizure) {
     enum { SWITCH_NS = 30000 };
-    return after.count == before.count || (shares_cpu && after.waited_ns - before.waited_ns < awake_for_ns + SWITCH_NS);
+    uint64_t since_tick = tally_clock_ns(CLOCK_MONOTONIC) - seizure->tick_ns;
+    struct task_turns now = procfs_turns(seizure->task);
+    return now.count == seizure->turns.count ||
+           (seizure->shares_cpu && now.waited_ns - seizure->turns.waited_ns < since_tick + SWITCH_NS);
 }
 
 static void read_registers(const struct user_regs_struct *from, struct user_state *user) {
@@ -107,53 +93,63 @@ static void refresh(const struct timer *timer, struct timed_thread *thread, uint
     thread->stack = stack;
 }
 
-/* Returns the status of the thread's stop, or 0 if it could not be stopped. */
-static int stop_thread(struct timer *timer, struct task_id *task) {
-    if (ptrace(PTRACE_SEIZE, task->tid, NULL, NULL) == 0) {
-        ptrace(PTRACE_INTERRUPT, task->tid, NULL, NULL);
-        return await_stop(timer, task);
-    }
-    if (errno == EPERM && !has_ended(*task)) {
+static void seize(struct timer *timer, struct timed_thread *thread, const struct task_status *status) {
+    struct task_id task = {thread->pid, thread->key};
+    const struct seizure seizure = {task,          task.tid,           timer->tick_ns,
+                                    status->stack, procfs_turns(task), .shares_cpu = status->cpu == sched_getcpu()};
+    if (ptrace(PTRACE_SEIZE, task.tid, NULL, NULL) == 0) {
+        ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL);
+        arrput(timer->seizures, seizure);
+        thread->is_seized = true;
+    } else if (errno == EPERM && !has_ended(task)) {
         profile_incomplete(timer->target.profile, "some threads could not be sampled: they are another user's, or are "
                                                   "being debugged, or ptrace is forbidden");
     }
-    return 0;
 }
 
-/* If a signal stopped it first, that signal is passed on. If it has been killed meanwhile, it must be waited for. */
-static void release_thread(struct timer *timer, struct task_id task, int stop) {
-    intptr_t signal = stop >> 16 == 0 ? WSTOPSIG(stop) : 0;
-    if (ptrace(PTRACE_DETACH, task.tid, NULL, (void *)signal) != 0) {
-        await_stop(timer, &task);
-    }
-}
-
-static void take_sample(struct timer *timer, struct timed_thread *thread, const struct task_status *status) {
-    struct sample sample = {.task = {thread->pid, thread->key}, .time = timer->awake_ns};
-    bool shares_cpu = status->cpu == sched_getcpu();
-    struct task_turns before = procfs_turns(sample.task);
-    int stop = stop_thread(timer, &sample.task);
-    if (stop == 0) {
-        return;
-    }
-    uint64_t awake_for_ns = tally_clock_ns(CLOCK_MONOTONIC) - sample.time;
+/* Lets the thread go, with the signal that stopped it if one came first. False if it has been killed meanwhile. */
+static bool sample_stopped(struct timer *timer, const struct seizure *seizure, int stop) {
+    struct timed_thread *thread = hmgetp_null(timer->threads, seizure->tid);
+    struct sample sample = {.task = seizure->task, .time = seizure->tick_ns};
     struct user_regs_struct registers;
     struct user_state user;
-    bool counts = ptrace(PTRACE_GETREGS, sample.task.tid, NULL, &registers) == 0 &&
-                  was_on_cpu(before, procfs_turns(sample.task), shares_cpu, awake_for_ns);
+    bool counts = thread != NULL && ptrace(PTRACE_GETREGS, seizure->tid, NULL, &registers) == 0 && was_on_cpu(seizure);
     if (counts) {
         read_registers(&registers, &user);
         sample.address = registers.rip;
         if (timer->target.options->calls) {
-            copy_stack(timer, sample.task.tid, &user);
+            copy_stack(timer, seizure->tid, &user);
             sample.user = &user;
         }
-        refresh(timer, thread, status->stack, &sample);
+        refresh(timer, thread, seizure->stack, &sample);
     }
-    release_thread(timer, sample.task, stop);
+    intptr_t signal = stop >> 16 == 0 ? WSTOPSIG(stop) : 0;
+    bool released = ptrace(PTRACE_DETACH, seizure->tid, NULL, (void *)signal) == 0;
     if (counts) {
         recorder_add(timer->target.recorder, &sample);
     }
+    return released;
+}
+
+/* Returns whether tally is done with the thread. The end of tally's own child is left for the launcher. */
+static bool settle(struct timer *timer, struct seizure *seizure) {
+    siginfo_t report = {0};
+    if (waitid(P_PID, seizure->tid, &report, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
+        bool is_gone = seizure->tid == seizure->task.pid;
+        seizure->tid = seizure->task.pid; /* it was in an exec, which gives it the main thread's id */
+        return is_gone;
+    }
+    bool is_launched = seizure->tid == timer->target.pid && !timer->target.is_running;
+    if (report.si_pid == 0) {
+        /* A main thread that ends before the others reports nothing until they have. */
+        return seizure->tid == timer->target.pid && timer->tick_ns > seizure->tick_ns &&
+               has_ended((struct task_id){seizure->tid, seizure->tid});
+    }
+    int status = 0;
+    if (report.si_code == CLD_TRAPPED || !is_launched) {
+        waitpid(seizure->tid, &status, __WALL);
+    }
+    return !WIFSTOPPED(status) || sample_stopped(timer, seizure, status);
 }
 
 /* ---- All of them ---- */
@@ -166,14 +162,15 @@ static void visit_listed(struct timer *timer, size_t first) {
         }
         struct timed_thread *thread = hmgetp(timer->threads, task.tid);
         struct task_status status;
-        if (thread->seen != timer->tick && procfs_status(task, &status) && status.state == 'R' && status.stack != 0) {
-            take_sample(timer, thread, &status);
+        if (thread->seen != timer->tick && !thread->is_seized && procfs_status(task, &status) && status.state == 'R' &&
+            status.stack != 0) {
+            seize(timer, thread, &status);
         }
         thread->seen = timer->tick;
     }
 }
 
-static void sample_all(struct timer *timer) {
+static void seize_all(struct timer *timer) {
     timer->tick++;
     arrclear(timer->tasks);
     procfs_list_tasks(timer->target.pid, &timer->tasks);
@@ -193,24 +190,69 @@ static void sample_all(struct timer *timer) {
     }
 }
 
+/* Returns whether the main thread is still seized. */
+static bool settle_all(struct timer *timer) {
+    bool holds_main = false;
+    for (size_t i = arrlenu(timer->seizures); i-- > 0;) {
+        if (!settle(timer, &timer->seizures[i])) {
+            holds_main |= timer->seizures[i].tid == timer->target.pid;
+            continue;
+        }
+        struct timed_thread *thread = hmgetp_null(timer->threads, timer->seizures[i].task.tid);
+        if (thread != NULL) {
+            thread->is_seized = false;
+        }
+        arrdelswap(timer->seizures, i);
+    }
+    return holds_main;
+}
+
+/* A tick that is missed is dropped, and the program always gets half a period to itself. */
+static void tick_if_due(struct timer *timer) {
+    uint64_t now = tally_clock_ns(CLOCK_MONOTONIC);
+    if (now >= timer->next_ns) {
+        timer->tick_ns = now;
+        seize_all(timer);
+        uint64_t due = timer->next_ns + timer->period_ns;
+        uint64_t earliest = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
+        timer->next_ns = due > earliest ? due : earliest;
+    }
+}
+
+static struct timespec until_next_tick(const struct timer *timer) {
+    uint64_t now = tally_clock_ns(CLOCK_MONOTONIC), pause = timer->next_ns > now ? timer->next_ns - now : 0;
+    return (struct timespec){pause / 1000000000, pause % 1000000000};
+}
+
+static void await_stop(struct timespec longest) {
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigtimedwait(&child_signal, NULL, &longest);
+}
+
+/* Does not return while the main thread is seized, or the launcher would take its stop for job control. */
 static void pump(struct sample_source *source, int fd) {
     struct timer *timer = (struct timer *)source;
-    uint64_t now = tally_clock_ns(CLOCK_MONOTONIC);
-    if (now < timer->next_ns) {
-        uint64_t pause = timer->next_ns - now;
-        ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1,
-              &(struct timespec){pause / 1000000000, pause % 1000000000}, NULL);
-        return;
+    struct timespec pause = until_next_tick(timer);
+    if (arrlenu(timer->seizures) == 0) {
+        ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &pause, NULL);
+    } else {
+        await_stop(pause);
     }
-    timer->awake_ns = now;
-    sample_all(timer);
-    /* A tick that is missed is dropped, and the program always gets half a period to itself. */
-    uint64_t earliest = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
-    timer->next_ns = timer->next_ns + timer->period_ns > earliest ? timer->next_ns + timer->period_ns : earliest;
+    for (tick_if_due(timer); settle_all(timer); tick_if_due(timer)) {
+        await_stop(until_next_tick(timer));
+    }
 }
 
 static void finish(struct sample_source *source) {
+    enum { PATIENCE_MS = 100 }; /* after which tally's own exit will let them go */
     struct timer *timer = (struct timer *)source;
+    for (int waited = 0; arrlenu(timer->seizures) > 0 && waited < PATIENCE_MS; waited++) {
+        usleep(1000);
+        settle_all(timer);
+    }
+    arrfree(timer->seizures);
     hmfree(timer->threads);
     arrfree(timer->tasks);
     free(timer->stack);
@@ -230,11 +272,27 @@ static bool may_trace(pid_t pid, struct error *error) {
                            pid);
 }
 
+/* Since Linux 6.12, a thread that asks for short turns gets them at once. Ticks are then on time even when the program
+ * keeps every CPU busy. The structure is sched_setattr(2)'s, which glibc does not declare. */
+static void ask_for_short_turns(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } wish = {.size = sizeof wish, .nice = getpriority(PRIO_PROCESS, 0), .runtime_ns = 100000};
+    if (sched_getscheduler(0) == SCHED_OTHER) {
+        syscall(SYS_sched_setattr, 0, &wish, 0);
+    }
+}
+
 struct sample_source *sample_timer_open(const struct sample_target *target, struct error *error) {
     const struct sample_options *options = target->options;
     if (!may_trace(target->pid, error)) {
         return NULL;
     }
+    ask_for_short_turns();
     struct timer *timer = xcalloc(1, sizeof *timer);
     timer->source = (struct sample_source){pump, finish};
     timer->target = *target;
