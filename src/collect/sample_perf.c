@@ -142,6 +142,7 @@ static int open_sampler(struct sample_perf *perf, uint32_t event, pid_t tid, int
             parts[i].sample_regs_user = SAMPLE_REGISTER_MASK;
             parts[i].sample_stack_user = (uint32_t)options->stack_kib << 10;
             parts[i].exclude_callchain_user = 1;
+            parts[i].exclude_callchain_kernel = parts[i].exclude_kernel;
         }
         fd = open_descriptor(perf, parts[i], tid, cpu, event);
     }

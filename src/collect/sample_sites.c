@@ -1,6 +1,7 @@
 #include "collect/sample_sites.h"
 
 #include "collect/sample_kernel.h"
+#include "lib/ticks.h"
 #include "profile/instructions.h"
 
 #include <Zydis/Zydis.h>
@@ -56,16 +57,26 @@ struct site *site_in_file(struct sites *sites, struct code_image *image, uint64_
     return site;
 }
 
-struct site *site_in_jit(struct sites *sites, struct jit_source *source, uint64_t address, uint64_t time) {
-    enum { CHECK_NS = 10000000 };
-    struct stat dump;
-    if (source->dump_path != NULL && time - source->checked > CHECK_NS && stat(source->dump_path, &dump) == 0) {
-        source->generation += (uint64_t)dump.st_size != source->dump_size;
-        source->dump_size = dump.st_size;
-        source->checked = time;
+/* An address may be other code whenever the jitdump has grown. So samples share a site only if they were taken since
+ * it was last seen to grow. */
+static uint64_t jit_generation(struct jit_source *source, uint64_t time) {
+    if (source->dump_path == NULL) {
+        return 0;
     }
+    if (time > source->checked) {
+        struct stat dump;
+        source->checked = tally_clock_ns(CLOCK_MONOTONIC);
+        if (stat(source->dump_path, &dump) == 0 && (uint64_t)dump.st_size != source->dump_size) {
+            source->dump_size = dump.st_size;
+            source->grown = source->checked;
+        }
+    }
+    return time < source->grown ? time : source->grown;
+}
+
+struct site *site_in_jit(struct sites *sites, struct jit_source *source, uint64_t address, uint64_t time) {
     bool is_new;
-    struct site *site = find_site(sites, (struct site_key){source, address, source->generation}, &is_new);
+    struct site *site = find_site(sites, (struct site_key){source, address, jit_generation(source, time)}, &is_new);
     if (is_new) {
         site->jit = source;
         site->time = time;

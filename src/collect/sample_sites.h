@@ -8,11 +8,10 @@
 /* A JIT names its code in files that are only complete at the end, so its sites wait until then for their function. */
 struct jit_source {
     pid_t pid;
-    uint64_t started_ns;       /* by CLOCK_REALTIME */
-    struct jit_source *parent; /* of a fork, which has its parent's code */
-    const char *dump_path;     /* its jitdump, or NULL */
-    uint64_t dump_size, checked;
-    uint64_t generation; /* rises when the jitdump has grown, since an address may then be other code */
+    uint64_t started_ns;                /* by CLOCK_REALTIME */
+    struct jit_source *parent;          /* of a fork, which has its parent's code */
+    const char *dump_path;              /* its jitdump, or NULL */
+    uint64_t dump_size, checked, grown; /* when it was last looked at, and last found larger */
     struct jit_names *names;
 };
 

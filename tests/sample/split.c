@@ -19,21 +19,38 @@ enum { ROUNDS = 4 };
 static long milliseconds;
 static const char *argument;
 
-static long cpu_microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+static volatile sig_atomic_t time_is_up;
+
+static void end_time(int signal_number) {
+    time_is_up = signal_number;
 }
 
-#define SPEND(percent, work) \
-    for (long end = cpu_microseconds() + milliseconds * 10 * (percent) / ROUNDS; cpu_microseconds() < end;) (work)
+/* A timer, since asking for the time again and again would itself be a place to be sampled in. */
+static timer_t begin_time(long percent) {
+    long ns = milliseconds * 10000 * percent / ROUNDS;
+    timer_t timer;
+    time_is_up = 0;
+    signal(SIGALRM, end_time);
+    timer_create(CLOCK_THREAD_CPUTIME_ID, NULL, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {ns / 1000000000, ns % 1000000000}}, NULL);
+    return timer;
+}
+
+#define SPEND(percent, work)                 \
+    do {                                     \
+        timer_t timer = begin_time(percent); \
+        while (!time_is_up) {                \
+            work;                            \
+        }                                    \
+        timer_delete(timer);                 \
+    } while (0)
 
 KEPT void seventy(void) {
-    SPEND(70, ({ loop(500000); }));
+    SPEND(70, loop(500000));
 }
 
 KEPT void thirty(void) {
-    SPEND(30, ({ loop(500000); }));
+    SPEND(30, loop(500000));
 }
 
 static void flat(void) {
@@ -116,8 +133,13 @@ static void perf_map(void) {
 static void announce(FILE *dump, void *code, const char name[8]) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    const uint64_t load[] = {(UINT64_C(56) + 8 + sizeof spin_code) << 32, now.tv_sec * UINT64_C(1000000000) + now.tv_nsec,
-                             0, (uintptr_t)code, (uintptr_t)code, sizeof spin_code, 0};
+    const uint64_t load[] = {(UINT64_C(56) + 8 + sizeof spin_code) << 32,
+                             now.tv_sec * UINT64_C(1000000000) + now.tv_nsec,
+                             0,
+                             (uintptr_t)code,
+                             (uintptr_t)code,
+                             sizeof spin_code,
+                             0};
     fwrite(load, sizeof load, 1, dump);
     fwrite(name, 8, 1, dump);
     fwrite(code, sizeof spin_code, 1, dump);

@@ -115,7 +115,10 @@ def test_lines_and_a_saved_profile(tmp_path):
     needs("sampling")
     saved = tmp_path / "saved"
     lines = measure("sample", "--by", "line", "-o", saved, split(), "flat", 300).report["lines"]
-    assert lines[0]["file"].endswith("loop.h") and "jnz" in Path(lines[0]["file"]).read_text().split("\n")[lines[0]["line"] - 1]
+    assert (
+        lines[0]["file"].endswith("loop.h")
+        and "jnz" in Path(lines[0]["file"]).read_text().split("\n")[lines[0]["line"] - 1]
+    )
     assert re.search(r"\bdec\b", tally("annotate", saved, "seventy", check=True).stdout)
     grouped = json.loads(tally("report", "--json", "-", "--group", "Most=sev*", saved, check=True).stdout)
     assert grouped["groups"][0]["name"] == "Most"
@@ -187,7 +190,8 @@ def test_another_user_with_little_locked_memory():
 
 
 @pytest.mark.parametrize(
-    ("refusal", "advice"), [(errno.EPERM, "--cap-add PERFMON"), (errno.EACCES, "CAP_PERFMON"), (errno.ENOSYS, "sandbox")]
+    ("refusal", "advice"),
+    [(errno.EPERM, "--cap-add PERFMON"), (errno.EACCES, "CAP_PERFMON"), (errno.ENOSYS, "sandbox")],
 )
 def test_the_timer_stands_in_where_perf_event_is_denied(refusal, advice):
     needs("timer sampling")

@@ -41,9 +41,11 @@ long nothing(void) {
 
 static void print_profile(const struct profile *profile) {
     printf("{\"loops\": [%" PRIu64 ", %" PRIu64 "], \"complete\": %d", hits[0], hits[1], profile->complete);
-    for (const struct profile_event *event = profile->events; event < profile->events + arrlen(profile->events); event++) {
-        printf(", \"%s\": {\"total\": %" PRIu64 ", \"share\": %f, \"period\": %" PRIu64 ", \"why\": \"%s\"}", event->name,
-               event->total, event->counted_share, event->period, event->unmeasured != NULL ? event->unmeasured : "");
+    for (const struct profile_event *event = profile->events; event < profile->events + arrlen(profile->events);
+         event++) {
+        printf(", \"%s\": {\"total\": %" PRIu64 ", \"share\": %f, \"period\": %" PRIu64 ", \"why\": \"%s\"}",
+               event->name, event->total, event->counted_share, event->period,
+               event->unmeasured != NULL ? event->unmeasured : "");
     }
     printf(", \"note\": \"%s\"}\n", profile->remarks[REMARK_NOTE] != NULL ? profile->remarks[REMARK_NOTE][0] : "");
 }

@@ -36,7 +36,9 @@ def check_sampling(report):
 def test_counting_and_sampling():
     sources = [ROOT / "src" / f"{name}.c" for name in SOURCES.split()]
     aliases = [f"-Wl,--defsym={name}=nothing" for name in UNUSED.split()]
-    program = for_arm(Path(__file__).with_name("emulated.c"), "-O1", "-idirafter/usr/include", *aliases, *sources, "-lm")
+    program = for_arm(
+        Path(__file__).with_name("emulated.c"), "-O1", "-idirafter/usr/include", *aliases, *sources, "-lm"
+    )
     runs = dict(zip(COMMANDS, map(json.loads, run_emulated([program], COMMANDS.values())), strict=True))
 
     short, long = runs["short"], runs["long"]

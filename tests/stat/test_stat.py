@@ -52,7 +52,7 @@ def test_names_from_libpfm():
     assert (totals["perf::PAGE-FAULTS"], totals["perf::PAGE-FAULTS:u"]) == (totals["page-faults"], totals["faults:u"])
 
 
-@pytest.mark.parametrize(("refusal", "advice"), [(errno.EPERM, "container"), (errno.ENOSYS, "no perf_event")])
+@pytest.mark.parametrize(("refusal", "advice"), [(errno.EPERM, "--cap-add"), (errno.ENOSYS, "no perf_event")])
 def test_what_is_denied_is_null_with_advice(refusal, advice):
     result = measure("stat", "true", before=denying(refusal))
     assert (result.status, result.totals["cycles"], result.totals["cpu-migrations"]) == (0, None, None)
