@@ -11,6 +11,7 @@
     X(stat)         \
     X(sample)       \
     X(probes)       \
+    X(opcodes)      \
     X(handlers)     \
     X(ir)           \
     X(doctor)       \

@@ -114,7 +114,7 @@ static void fold(struct run *run, const struct live_file *live, bool is_final) {
             note_fate(run, &file, live->origin.sequence == 0, is_final);
         }
         if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
-            extension->fold(extension->context, &file, run->profile);
+            extension->fold(extension->context, &file, &run->folder);
         }
         counts_close(&file);
     } else {

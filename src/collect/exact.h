@@ -8,6 +8,7 @@
 #include "profile/profile.h"
 
 struct counts_file;
+struct folder;
 struct image;
 
 /* Lets a collector that builds on this one place hooks and read tables of its own. Either function may be NULL. */
@@ -15,8 +16,8 @@ struct exact_extension {
     /* Appends to the stb_ds array `hooks`. Adding `bias` to an address of the image gives the one in the process. The
      * engine is blocked meanwhile. The image lives until exact_collect returns. */
     void (*find_hooks)(void *context, struct image *image, uint64_t bias, uint32_t wanted, struct counts_hook **hooks);
-    /* Called for each sound counts file, after its costs are in the profile. See collect/exact_file.h. */
-    void (*fold)(void *context, const struct counts_file *file, struct profile *profile);
+    /* Called for each sound counts file, after its costs are in the profile. See collect/exact_fold.h. */
+    void (*fold)(void *context, const struct counts_file *file, struct folder *folder);
     void *context;
 };
 

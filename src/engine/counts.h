@@ -206,6 +206,32 @@ static inline unsigned counts_bank_flags(uint32_t region) {
     return (region + 1) & 3;
 }
 
+/* ---- Opcodes ---- */
+
+/* The value of a HOOK_HANDLER is the handler's number and these flags. */
+enum {
+    HANDLER_NUMBER = (1 << 24) - 1,
+    HANDLER_FUSED = 1 << 24,   /* reaching it in any way is an execution; otherwise only an indirect branch is */
+    HANDLER_RETURNS = 1 << 25, /* the loop calls it, and what the loop does next is its cost too */
+};
+
+enum counts_step_entry {
+    STEP_CONTINUES,
+    STEP_EXECUTES, /* it starts an execution of `handler`, which follows one of `other` */
+    STEP_SHARES,   /* it starts with the code of `other`, which `handler` reached directly */
+    STEP_AMOUNT,   /* not a path, but `handler`'s part of the amount in row `other` of COUNTERS */
+};
+
+/* The end of a path, as one thread ran it on behalf of one handler. Rows with no `amount` mean nothing. */
+struct counts_step {
+    uint64_t amount;
+    uint32_t path;
+    uint32_t handler, other; /* numbers, or COUNTS_NONE */
+    uint16_t blocks;         /* how many of the path's last blocks */
+    uint8_t instructions;    /* of the very last */
+    uint8_t entry;
+};
+
 /* ---- Notes ---- */
 
 enum counts_note_kind {
@@ -215,6 +241,7 @@ enum counts_note_kind {
     NOTE_JIT_REMOVED, /* the entry at `value` was unregistered */
     NOTE_PERF_MAP,    /* the perf map at path `text` has grown to `value` bytes */
     NOTE_JITDUMP,     /* the same for a jitdump */
+    NOTE_SUM,         /* `value` is the sum that the HOOK_SUM_* describe, as the process exited */
 };
 
 /* The engine starts new blocks for every address that a JIT names anew, so `blocks` dates a name exactly, provided
@@ -232,6 +259,9 @@ enum counts_hook_kind {
     HOOK_JIT_REGISTER,    /* __jit_debug_register_code */
     HOOK_JIT_DESCRIPTOR,  /* __jit_debug_descriptor */
     HOOK_CHOSEN_FUNCTION, /* the start of a function that `only_in_functions` is about */
+    HOOK_HANDLER,         /* where an interpreter's code for an opcode starts */
+    HOOK_SUM_ROWS,        /* a pointer to rows of `value >> 16` bytes, with a 64-bit word at offset `value & 0xffff` */
+    HOOK_SUM_COUNT,       /* a 32-bit number; there are `value` more rows than that */
     HOOK_KIND_COUNT
 };
 
@@ -270,6 +300,7 @@ struct counts_request {
     X(BANKS, struct counts_bank)       \
     X(REGIONS, struct counts_region)   \
     X(SHARES, struct counts_share)     \
+    X(STEPS, struct counts_step)       \
     X(NOTES, struct counts_note)
 
 enum counts_table {
@@ -319,6 +350,7 @@ struct counts_settings {
     uint8_t token[16];
     uint32_t skip_children;     /* count the first process alone, through its execs */
     uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */
+    uint32_t opcodes;           /* fill the STEPS table */
     uint32_t trace_threshold;   /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
     uint32_t cache_kib;         /* for tests: the size of the code cache */
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */

@@ -3,6 +3,7 @@
 #include "engine/block.h"
 #include "engine/jit.h"
 #include "engine/linux/collector.h"
+#include "engine/sum.h"
 #include "engine/util/map.h"
 
 static struct array hooks;
@@ -32,6 +33,10 @@ const struct hook *hooks_next(const struct hook *hook) {
 static void take(const struct counts_hook *what) {
     if (what->kind == HOOK_JIT_DESCRIPTOR) {
         jit_add_descriptor(asking, what->address);
+        return;
+    }
+    if (what->kind == HOOK_SUM_ROWS || what->kind == HOOK_SUM_COUNT) {
+        sum_describe(what);
         return;
     }
     uint32_t *first = map_place(&first_by_address, what->address);

@@ -152,6 +152,7 @@ void ledger_fork(void) {
     struct counts_text command = ledger.header->command;
     ledger.pid = sys(SYS_getpid);
     ledger.tables[TABLE_THREADS].count = ledger.tables[TABLE_BANKS].count = ledger.tables[TABLE_SHARES].count = 0;
+    ledger.tables[TABLE_STEPS].count = 0;
     if (ledger.detached) {
         return;
     }

@@ -145,3 +145,5 @@ void batch_unlock(const struct batch *batch);
 /* Whether an observer comes after this one, so that findings are of use. */
 bool observer_is_followed(const struct observer *observer);
 void batch_add_finding(struct batch *batch, struct finding finding);
+
+extern struct observer opcodes_observer;
