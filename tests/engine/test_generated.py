@@ -70,7 +70,9 @@ def test_the_model_equals_single_stepping(kind, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [pytest.param(kind, marks=[pytest.mark.stress] * ("timer" in kind)) for kind in KINDS])
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.stress] * (kind == "everything")) for kind in KINDS]
+)
 def test_state_and_events(kind, seed, mode):
     model = model_of(kind, seed, KINDS[kind][1])
     counted = count(model.program, model.rounds, env=mode)
