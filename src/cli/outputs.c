@@ -5,6 +5,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define FIELD(name) offsetof(struct outputs, name)
 
@@ -117,9 +118,26 @@ void outputs_free(struct outputs *outputs) {
     arrfree(outputs->report.events);
 }
 
-static bool flush_report(const struct outputs *outputs, struct error *error) {
-    return (fflush(outputs->stream) == 0 && !ferror(outputs->stream)) || outputs->stream == stderr ||
-           fail(error, "cannot write the report: %m");
+/* stderr has no buffer, so a report for it goes through a second stream that has. */
+static FILE *begin_report(const struct outputs *outputs) {
+    FILE *buffered = outputs->stream == stderr ? fdopen(dup(STDERR_FILENO), "w") : NULL;
+    return buffered != NULL ? buffered : outputs->stream;
+}
+
+/* If stderr cannot be written, there is nowhere to say so. */
+static bool end_report(const struct outputs *outputs, FILE *out, struct error *error) {
+    bool written = fflush(out) == 0 && !ferror(out);
+    if (out != outputs->stream) {
+        fclose(out);
+    }
+    return written || outputs->stream == stderr || fail(error, "cannot write the report: %m");
+}
+
+static bool write_report(const struct outputs *outputs, const struct profile *profile,
+                         const struct report_options *options, struct error *error) {
+    FILE *out = begin_report(outputs);
+    bool built = report_write(profile, options, out, error);
+    return end_report(outputs, out, error) && built;
 }
 
 /* --top shortens the report, but this file holds every row. */
@@ -155,11 +173,12 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
     if (selected && outputs->json_path != NULL) {
         attempt(write_json_file(outputs, profile, &cause), &cause, &ok, error);
     }
-    if (selected && !outputs->quiet) {
-        attempt(report_write(profile, &outputs->report, outputs->stream, &cause) && flush_report(outputs, &cause),
-                &cause, &ok, error);
-    }
+    bool reported = outputs->quiet || (selected && write_report(outputs, profile, &outputs->report, &cause));
+    attempt(reported, &cause, &ok, error);
     if (invocation->command->runs_program) {
+        if (!reported) { /* nor does a mistyped event or filter cost the plain report */
+            write_report(outputs, profile, &(struct report_options){0}, &cause);
+        }
         invocation->status = profile_exit_status(profile);
     }
     profile_free(profile);
@@ -202,6 +221,7 @@ bool outputs_write_document(const struct outputs *outputs, const struct document
     if (outputs->quiet) {
         return true;
     }
-    (format != NULL ? format->write_document : document_write_text)(document, outputs->stream);
-    return flush_report(outputs, error);
+    FILE *out = begin_report(outputs);
+    (format != NULL ? format->write_document : document_write_text)(document, out);
+    return end_report(outputs, out, error);
 }

@@ -75,32 +75,39 @@ static void drop_unsplit(struct profile *profile) {
     }
 }
 
-static bool filter(struct profile *profile, const struct selection *selection, struct error *error) {
+static void zero_unselected(struct profile *profile, const bool *selected) {
     size_t cost_size = profile->row_events * sizeof(uint64_t);
-    bool *selected = xcalloc(arrlenu(profile->functions), sizeof *selected);
-    bool any = false;
-    bool all = true;
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
-        struct profile_function *function = &profile->functions[i];
-        selected[i] = is_selected(profile, selection, function);
         if (!selected[i]) {
-            memset(function->cost, 0, cost_size);
-            arrfree(function->instructions.bytes);
+            memset(profile->functions[i].cost, 0, cost_size);
+            arrfree(profile->functions[i].instructions.bytes);
         }
-        all &= selected[i];
-        any |= !profile_cost_is_zero(profile, function->cost);
     }
     for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
         if (!selected[profile->contexts[i].function]) {
             memset(profile->contexts[i].cost, 0, cost_size);
         }
     }
-    free(selected);
+    profile_sum_functions(profile);
+}
+
+static bool filter(struct profile *profile, const struct selection *selection, struct error *error) {
+    bool *selected = xcalloc(arrlenu(profile->functions), sizeof *selected);
+    bool any = false;
+    bool all = true;
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        selected[i] = is_selected(profile, selection, &profile->functions[i]);
+        any |= selected[i] && !profile_cost_is_zero(profile, profile->functions[i].cost);
+        all &= selected[i];
+    }
+    if (any) {
+        zero_unselected(profile, selected);
+        drop_unsplit(profile);
+    }
     if (all && (selection->exclude_images != NULL || selection->exclude_functions != NULL)) {
         profile_remark(profile, REMARK_WARNING, "nothing that ran matches the patterns to exclude");
     }
-    profile_sum_functions(profile);
-    drop_unsplit(profile);
+    free(selected);
     return any || fail_empty(profile, error);
 }
 

@@ -19,8 +19,8 @@ void selection_free(struct selection *selection);
 /* Fails unless `group` has the form of an item of `groups`. */
 bool selection_check_group(const char *group, struct error *error);
 
-/* Gives what is left out a cost of zero, drops the lists that cannot be split by function, and sums the groups. Fails
- * if nothing is left. */
+/* Gives what is left out a cost of zero, drops the lists that cannot be split by function, and sums the groups. Fails,
+ * and changes nothing, if nothing would be left. */
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error);
 
 /* Replaces the profile's groups. A function goes to the first that matches it, or else to "other". */

@@ -67,11 +67,12 @@ static void add_assembly(const struct table_plan *plan, struct document *documen
     const struct annotation *annotation = plan->annotation;
     const struct profile_instruction *rows = annotation->instructions.rows;
     struct table *table = begin_table(plan, document);
+    bool marks_gaps = !plan->is_data && annotation->profile->events[plan->figures->lead].source != SOURCE_SAMPLED;
     table_column(table, "address", COLUMN_DIM);
     table_column(table, annotation->lines != NULL || plan->is_data ? "line" : "", COLUMN_PATH | COLUMN_DIM);
     table_column(table, "instruction", COLUMN_NAME);
     for (size_t i = 0; i < arrlenu(rows); i++) {
-        if (i > 0 && !plan->is_data && rows[i].address > rows[i - 1].address + rows[i - 1].size) {
+        if (i > 0 && marks_gaps && rows[i].address > rows[i - 1].address + rows[i - 1].size) {
             add_gap(table);
         }
         add_cost(plan, rows[i].cost, table);

@@ -168,7 +168,7 @@ static void write_line(struct screen *screen, const struct block *block) {
 }
 
 static struct screen screen_of(FILE *out) {
-    struct screen screen = {.width = SIZE_MAX};
+    struct screen screen = {.out = out, .width = SIZE_MAX};
     if (isatty(fileno(out))) {
         const char *no_colour = getenv("NO_COLOR");
         const char *terminal = getenv("TERM");
@@ -182,9 +182,6 @@ static struct screen screen_of(FILE *out) {
 
 void document_write_text(const struct document *document, FILE *out) {
     struct screen screen = screen_of(out);
-    char *text;
-    size_t size;
-    screen.out = xmemstream(&text, &size); /* stderr has no buffer */
     for (size_t i = 0; i < arrlenu(document->blocks); i++) {
         const struct block *block = &document->blocks[i];
         if (i > 0 && (block->kind == BLOCK_TABLE || block->kind == BLOCK_HEADING || block[-1].kind == BLOCK_TABLE)) {
@@ -192,7 +189,4 @@ void document_write_text(const struct document *document, FILE *out) {
         }
         block->kind == BLOCK_TABLE ? write_table(&screen, block->table) : write_line(&screen, block);
     }
-    fclose(screen.out);
-    fwrite(text, 1, size, out);
-    free(text);
 }

@@ -77,6 +77,9 @@ bool gate_check_run(const struct profile *profile, bool ignore_failure, struct e
         return fail(error, "the profile is incomplete%s%s", warnings != NULL ? ": " : "",
                     warnings != NULL ? warnings[0] : "");
     }
+    if (profile->events[0].unmeasured == NULL && profile->events[0].total == 0) {
+        return fail(error, "nothing was measured: the total of %s is 0", profile->events[0].name);
+    }
     return profile->exit_code == 0 || ignore_failure ||
            fail(error, "the program exited with status %d; if that is expected, add --ignore-failure",
                 profile->exit_code);

@@ -29,7 +29,7 @@ struct gate {
     struct arena arena;
 };
 
-/* Fails if the profile is incomplete, or of a program that failed. */
+/* Fails if the profile is incomplete or empty, or of a program that failed. */
 bool gate_check_run(const struct profile *profile, bool ignore_failure, struct error *error);
 /* Tests the totals, each region, and each opcode's cost per execution. Profiles that are incomplete, or of a program
  * that failed, and regions that did not run, leave a `problem`. Fails only on an unknown event. */

@@ -166,3 +166,11 @@ def test_stat_interleaves_runs_and_tells_change_from_noise(tmp_path):
     assert (tmp_path / "log").read_text().split() == ["a", "b"] * 5
     assert diff["new"]["totals"]["wall-time"] >= 0.2e9
     assert diff["beyond_noise"]["wall-time"]
+
+
+@pytest.mark.parametrize("mistake", [["--sort", "intsructions"], ["--only-image", "nothing"]])
+def test_a_mistake_in_the_view_does_not_lose_the_run(tmp_path, mistake):
+    result = tally("count", "-o", tmp_path / "saved", *mistake, loop(100))
+    assert result.status == 125
+    assert re.search(r"204 +instructions.*\ntally: ", result.stderr, re.DOTALL)
+    assert as_json("report", tmp_path / "saved")["totals"]["instructions"] == 204

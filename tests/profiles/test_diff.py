@@ -228,3 +228,7 @@ def test_noise_is_told_from_change(pair, shift, is_real):
     diff = as_json("diff", *files)
     assert diff["beyond_noise"]["instructions"] is is_real
     assert diff["old"]["events"][0]["spread"] == 40
+
+
+def test_an_empty_profile_is_never_a_pass(pair):
+    assert "nothing was measured" in refusal("diff", *pair((100,), (0,)), "--fail-above", "1%")
