@@ -3,6 +3,7 @@
 #include "engine/block.h"
 #include "engine/cache.h"
 #include "engine/linux/maps.h"
+#include "engine/linux/outputs.h"
 #include "engine/linux/sys.h"
 #include "engine/util/map.h"
 
@@ -75,7 +76,7 @@ static bool place_guard(uint64_t address) {
             return false;
         }
     }
-    if (guard.view != 0 && (page_at(guard.view)->forbidden ||
+    if (guard.view != 0 && (page_at(guard.view)->forbidden || outputs_may_reach(guard.view) ||
                             sys(SYS_mprotect, guard.view, PAGE, (guard.protection & ~PROT_WRITE) | PROT_READ) < 0)) {
         return false;
     }

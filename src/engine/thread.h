@@ -49,6 +49,7 @@ struct thread {
     struct log *log; /* NULL unless an observer is on */
     uint32_t row;    /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid;
+    uint64_t call[6]; /* the arguments of a system call under way, once there may be guards */
     bool live;
     int released;  /* the kernel thread has left this stack */
     void *scratch; /* THREAD_SCRATCH bytes during an exec, which a vfork child cannot free for itself */

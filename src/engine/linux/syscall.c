@@ -1,9 +1,9 @@
 #include "engine/linux/syscall.h"
 
-#include "engine/guard.h"
 #include "engine/jit.h"
 #include "engine/linux/guest.h"
 #include "engine/linux/layout.h"
+#include "engine/linux/outputs.h"
 #include "engine/linux/sys.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/recover.h"
@@ -12,41 +12,6 @@
 #include <asm/prctl.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/uio.h>
-
-enum { SYSCALL_LIMIT = 512 };
-
-/* A call that writes to the program's memory beyond a small struct, or to a file. Arguments are numbered from 1. */
-struct output {
-    uint8_t buffer;  /* its size is the next argument */
-    uint8_t vector;  /* of struct iovec; their number is the next argument */
-    uint8_t message; /* a struct msghdr */
-    uint8_t file;
-};
-
-static const struct output outputs[SYSCALL_LIMIT] = {
-    [SYS_read] = {.buffer = 2},
-    [SYS_pread64] = {.buffer = 2},
-    [SYS_recvfrom] = {.buffer = 2},
-    [SYS_getrandom] = {.buffer = 1},
-    [SYS_getdents64] = {.buffer = 2},
-    [SYS_readv] = {.vector = 2},
-    [SYS_preadv] = {.vector = 2},
-    [SYS_preadv2] = {.vector = 2},
-    [SYS_process_vm_readv] = {.vector = 2},
-    [SYS_recvmsg] = {.message = 2},
-    [SYS_write] = {.file = 1},
-    [SYS_pwrite64] = {.file = 1},
-    [SYS_writev] = {.file = 1},
-    [SYS_pwritev] = {.file = 1},
-    [SYS_pwritev2] = {.file = 1},
-    [SYS_sendfile] = {.file = 1},
-    [SYS_splice] = {.file = 3},
-    [SYS_copy_file_range] = {.file = 3},
-    [SYS_fallocate] = {.file = 1},
-    [SYS_process_vm_writev] = {.vector = 4},
-};
 
 static uint8_t *const hooked = (uint8_t *)LAYOUT_HOOKED_SYSCALLS;
 static bool all_hooked;
@@ -154,55 +119,19 @@ void syscall_hook_all(void) {
     }
 }
 
-static void forbid_guards_in_vector(uint64_t vector, uint64_t count) {
-    struct iovec part;
-    for (uint64_t i = 0; i < count && i < UIO_MAXIOV && guest_read(&part, vector + i * sizeof part, sizeof part); i++) {
-        guard_forbid((uintptr_t)part.iov_base, (uintptr_t)part.iov_base + part.iov_len);
-    }
-}
-
-/* The kernel does not fault on a guard as the program does: it fails, perhaps half way and with data lost. */
-static void make_way_for_output(const struct syscall *call) {
-    const struct output *output = &outputs[call->number];
-    const uint64_t *numbered = call->arguments - 1;
-    if (!(output->buffer | output->vector | output->message | output->file)) {
-        return;
-    }
-    engine_lock();
-    struct msghdr message;
-    if (output->buffer) {
-        guard_forbid(numbered[output->buffer], numbered[output->buffer] + numbered[output->buffer + 1]);
-    } else if (output->vector) {
-        forbid_guards_in_vector(numbered[output->vector], numbered[output->vector + 1]);
-    } else if (output->file) {
-        guard_forbid_file((int)numbered[output->file]);
-    } else if (guest_read(&message, numbered[output->message], sizeof message)) {
-        forbid_guards_in_vector((uintptr_t)message.msg_iov, message.msg_iovlen);
-    }
-    engine_unlock();
-}
-
-/* Any argument might point at a struct that the call fills in. */
-static void make_way_for_structs(const struct syscall *call) {
-    enum { LARGE_STRUCT = 512 };
-    engine_lock();
-    for (int i = 0; i < 6; i++) {
-        guard_release_if_any(call->arguments[i], call->arguments[i] + LARGE_STRUCT);
-    }
-    engine_unlock();
-}
-
 long syscall_perform(struct syscall *call) {
     if ((unsigned long)call->number >= SYSCALL_LIMIT) {
         return syscall_forward(call);
     }
     if (all_hooked) {
-        make_way_for_output(call);
-        make_way_for_structs(call);
+        outputs_make_way(call);
     }
     long result = (hooks[call->number] != NULL ? hooks[call->number] : syscall_forward)(call);
-    if (outputs[call->number].file && result > 0) {
-        jit_file_written((int)call->arguments[outputs[call->number].file - 1]);
+    if (all_hooked) {
+        for (int i = 0; i < 6; i++) {
+            __atomic_store_n(&call->thread->call[i], 0, __ATOMIC_RELAXED);
+        }
+        jit_file_written(result > 0 ? outputs_descriptor(call) : -1);
     }
     return result;
 }

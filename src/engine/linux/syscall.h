@@ -3,6 +3,8 @@
 
 #include "engine/thread.h"
 
+enum { SYSCALL_LIMIT = 512 };
+
 struct syscall {
     struct thread *thread;
     long number;
