@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 
 enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10 };
 
@@ -189,6 +190,28 @@ static uint64_t build_stack(const struct launch *launch, struct layout *layout) 
     return map->start_stack;
 }
 
+static bool kernel_is_at_least(uint64_t major, uint64_t minor) {
+    struct utsname system;
+    sys(SYS_uname, &system);
+    const char *cursor = system.release;
+    uint64_t found = parse_number(&cursor, 10);
+    cursor++;
+    return found > major || (found == major && parse_number(&cursor, 10) >= minor);
+}
+
+/* Since Linux 6.14, a program that is executed by descriptor is named after its file and not the number. */
+static const char *process_name(const char *path, struct text *name) {
+    if (last_component(path) != path + strlen("/dev/fd/") || !starts_with(path, "/dev/fd/") ||
+        !kernel_is_at_least(6, 14)) {
+        return last_component(path);
+    }
+    text_set(name, last_component(files_resolve("/proc/self/exe")));
+    if (ends_with(name->bytes, " (deleted)")) {
+        name->bytes[name->length - strlen(" (deleted)")] = '\0';
+    }
+    return name->bytes;
+}
+
 /* Makes /proc/self show the program. A kernel built without this shows the right command line all the same. */
 static void describe_to_kernel(const struct launch *launch, struct layout *layout) {
     struct prctl_mm_map *map = &layout->map;
@@ -196,8 +219,9 @@ static void describe_to_kernel(const struct launch *launch, struct layout *layou
     map->end_code = map->start_data = map->end_data = layout->bias + launch->program.executable.end;
     map->start_brk = map->brk = layout->heap;
     map->exe_fd = -1;
+    struct text name;
     sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, map, sizeof *map);
-    sys(SYS_prctl, PR_SET_NAME, last_component(launch->path));
+    sys(SYS_prctl, PR_SET_NAME, process_name(launch->path, &name));
 }
 
 void loader_load(struct thread *thread, const struct launch *launch) {

@@ -65,8 +65,8 @@ int main(int argc, char **argv, char **environment) {
     struct thread *thread = thread_create(true);
     repeat_init(thread);
     launch.auxiliary = repeat_auxiliary(thread, (const Elf64_auxv_t *)environment);
-    loader_load(thread, &launch);
     files_set_executable(executable->fd);
+    loader_load(thread, &launch);
     program_close(&launch.program);
 
     thread->start.parent_pid = sys(SYS_getppid);
