@@ -3,6 +3,7 @@
 #include "engine/ledger.h"
 #include "engine/linux/sys.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -15,7 +16,7 @@ static long retrying(long number, int fd, const void *buffer, size_t size_or_fla
     return result;
 }
 
-/* Connects and sends `request`, with descriptor `passed` unless that is -1. Returns the socket, or -1. */
+/* Connects and sends `request`, with descriptor `passed` unless that is negative. Returns the socket, or -1. */
 static int send_request(struct counts_request *request, int passed) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strlen(ledger.settings.socket);
@@ -49,7 +50,9 @@ bool collector_ask_hooks(const struct counts_mapping *mapping, uint32_t wanted, 
     if (mapping->kind == MAPPING_FILE && mapping->path.size <= sizeof request.path) {
         memcpy(request.path, ledger_text(mapping->path), mapping->path.size);
     }
-    int fd = send_request(&request, -1);
+    int file = (int)sys(SYS_open, request.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = send_request(&request, file);
+    sys(SYS_close, file);
     struct counts_hook hooks[COUNTS_HOOKS_PER_MESSAGE];
     long size = 0;
     while (wanted != 0 && (size = retrying(SYS_read, fd, hooks, sizeof hooks)) > 0) {

@@ -91,6 +91,9 @@ static bool open_program(struct exec *exec) {
     if (!program_open(&exec->program, exec->path.bytes, exec->name.bytes)) {
         return give_up(exec, exec->program.reason != NULL ? exec->program.reason : "the engine could not open it");
     }
+    if (strcmp(last_component(exec->name.bytes), "tally-engine") == 0) {
+        return give_up(exec, "it is tally's own engine, counting for another tally");
+    }
     if (exec->program.executable.changes_identity) {
         return give_up(exec, "it is setuid or setgid, or has capabilities");
     }
