@@ -128,6 +128,7 @@ static uint32_t install(struct draft *draft) {
     draft->block.flags |= hooks_block_flags(&draft->row) | (draft->block.kind == FORM_EMULATED ? BLOCK_EMULATED : 0);
     bool indirect = draft->block.kind == FORM_INDIRECT_JUMP || draft->block.kind == FORM_RETURN;
     draft->block.flags |= regions_block_flags(address, indirect && (draft->traits & TRAIT_LOADS_RSP));
+    draft->block.flags |= block_get(block)->flags & BLOCK_WAS_HEAD;
     draft->block.path = block_get(block)->path;
     draft->block.next_in_page = *first;
     *block_get(block) = draft->block;
@@ -147,7 +148,7 @@ uint32_t block_fetch(uint64_t address, struct fetch_failure *failure) {
         return NONE;
     }
     struct draft draft;
-    draft.block = (struct block){.flags = region_is_volatile(region) ? BLOCK_VOLATILE : 0};
+    draft.block = (struct block){.successors = {NONE, NONE}, .flags = region_is_volatile(region) ? BLOCK_VOLATILE : 0};
     draft.fetched = draft.traits = 0;
     draft.limit = region->end;
     draft.row = (struct counts_block){.address = address, .mapping = region_mapping(region)};
@@ -218,9 +219,10 @@ void block_visit_range(uint64_t start, uint64_t end, void visit(uint32_t block))
 
 void block_retire(uint32_t block) {
     const struct counts_block *row = block_row(block);
-    if (block_find(row->address) != block) {
+    if (block_get(block)->flags & BLOCK_RETIRED) {
         return;
     }
+    block_get(block)->flags |= BLOCK_RETIRED;
     cache_drop_block(block);
     uint32_t *link = map_place(&first_in_page, page_down(row->address));
     while (*link != block) {

@@ -17,10 +17,11 @@ enum block_flag {
     BLOCK_CHOSEN = 1 << 6,       /* starts a function that is a region */
     BLOCK_AFTER_CHOSEN = 1 << 7, /* such a function returns here */
     BLOCK_UNWINDS = 1 << 8,      /* may leave such a function: its indirect branch goes through the engine */
+    BLOCK_JUST_TRACED = 1 << 9,  /* joined a trace since it was last found hot, so its heat may be gone */
+    BLOCK_RETIRED = 1 << 10,
+    BLOCK_WAS_HEAD = 1 << 11, /* of a trace that may be gone */
     BLOCK_ENTERED_BY_ENGINE = BLOCK_HIDDEN | BLOCK_HOOKED | BLOCK_EMULATED,
 };
-
-enum bias { BIAS_UNKNOWN, BIAS_TAKEN, BIAS_NOT_TAKEN };
 
 /* What a flush of the code cache forgets. Code is given by its offset in the cache, and 0 is none. */
 struct block_code {
@@ -35,10 +36,10 @@ struct block {
     struct block_code code;
     uint32_t path; /* the block alone */
     uint32_t next_in_page;
+    uint32_t successors[2]; /* by whether its branch is taken: a block that it has led to, or NONE */
     uint16_t flags;
     uint8_t kind; /* of its last instruction */
-    uint8_t bias : 2;
-    uint8_t edges_seen : 2; /* a set of 1 << taken */
+    uint8_t bias; /* of a conditional branch: 0 if unknown, else 1 + how many times in 32 it is taken */
 };
 
 /* Why there is no block at an address. */

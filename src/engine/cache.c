@@ -5,6 +5,7 @@
 #include "engine/linux/limit.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/sys.h"
+#include "engine/path.h"
 #include "engine/thread.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/lookup.h"
@@ -14,10 +15,12 @@
 
 enum {
     USUAL_SIZE = 256 << 20,
-    LEAST_SIZE = 256 << 10,
+    LEAST_SIZE = 512 << 10,
     HUGE_PAGE = 2 << 20,
     LARGEST_PIECE = 48 << 10,
+    RESERVE = LARGEST_PIECE * 3 / 2 + 3 * PAGE,
     STUBS_PER_PIECE = 512,
+    AREA = 2 * PAGE, /* of the program, whose code shares a lane */
 };
 
 struct user {
@@ -30,6 +33,11 @@ struct cache cache;
 /* Row 0 of each is never used, so that 0 ends a list. */
 static struct array exits, users;
 
+static struct array lanes;
+
+/* For each page, the last piece that has a byte in it. */
+static uint32_t *last_pieces;
+
 static uint8_t *stubs;
 static uint32_t stub_capacity;
 static bool flushing;
@@ -41,10 +49,10 @@ static uint8_t *stub_of(uint32_t exit) {
 /* Stub 0 is the far jump that the other stubs share. */
 static void reset(void) {
     for (int i = 0; i < STREAM_COUNT; i++) {
-        cache.streams[i].next = cache.streams[i].start + 1;
-        cache.streams[i].pieces.count = cache.streams[i].marks.count = 0;
+        cache.streams[i].unused = cache.streams[i].start;
+        map_clear(&cache.streams[i].lane_by_area);
     }
-    exits.count = users.count = 0;
+    cache.pieces.count = cache.marks.count = lanes.count = exits.count = users.count = 0;
     ARRAY_PUSH(&exits, struct exit);
     ARRAY_PUSH(&users, struct user);
     emit_far_jump(&(struct code){stub_of(0)}, switch_enter);
@@ -52,8 +60,9 @@ static void reset(void) {
 
 static void divide(void) {
     size_t part = cache.size / 8;
-    cache.streams[STREAM_COLD] = (struct cache_stream){.start = cache.base, .end = cache.base + 3 * part};
-    cache.streams[STREAM_HOT] = (struct cache_stream){.start = cache.base + 3 * part, .end = cache.base + 6 * part};
+    cache.streams[STREAM_COLD] = (struct cache_stream){.start = PAGE, .end = page_down(3 * part)}; /* 0 is no code */
+    cache.streams[STREAM_HOT] = (struct cache_stream){.start = page_down(3 * part), .end = page_down(6 * part)};
+    last_pieces = allocate_pages(cache.size / PAGE * sizeof *last_pieces);
     stubs = cache.base + 6 * part;
     stub_capacity = 2 * part / STUB_SIZE;
     /* A short run would spend longer clearing huge pages than it gains from them. */
@@ -80,22 +89,51 @@ bool cache_holds_piece(uint64_t address) {
     return address >= (uint64_t)cache.base && address < (uint64_t)stubs;
 }
 
-const struct mark *cache_find_mark(uint64_t address, const struct piece **piece) {
-    bool hot = address >= (uint64_t)cache.streams[STREAM_HOT].start;
-    const struct cache_stream *stream = &cache.streams[hot ? STREAM_HOT : STREAM_COLD];
-    const struct piece *pieces = stream->pieces.rows;
-    uint32_t offset = cache_offset((const uint8_t *)address);
-    uint32_t low = 0;
-    for (uint32_t high = stream->pieces.count; high - low > 1;) {
-        uint32_t middle = low + (high - low) / 2;
-        *(pieces[middle].start <= offset ? &low : &high) = middle;
+static struct lane *lane_of(struct cache_stream *stream, uint64_t area) {
+    uint32_t *row = map_place(&stream->lane_by_area, area);
+    if (*row == NONE) {
+        *row = lanes.count;
+        *ARRAY_PUSH(&lanes, struct lane) = (struct lane){0};
     }
-    const struct mark *marks = stream->marks.rows;
-    uint32_t mark = (low + 1 < stream->pieces.count ? pieces[low + 1].first_mark : stream->marks.count) - 1;
-    while (pieces[low].start + marks[mark].offset > offset) {
+    return (struct lane *)lanes.rows + *row;
+}
+
+struct lane *cache_lane(enum stream stream, uint64_t address, size_t size) {
+    struct cache_stream *chosen = &cache.streams[stream];
+    bool bounded = size != ANY_SIZE;
+    struct lane *lane = lane_of(chosen, bounded ? 1 + address / AREA : 0);
+    size = bounded ? size : LARGEST_PIECE;
+    if (lane->end - lane->next < size) {
+        lane->next = lane->end == chosen->unused ? lane->next : chosen->unused;
+        lane->end = chosen->unused = page_up(lane->next + (bounded ? size : size + size / 2));
+    }
+    return lane;
+}
+
+void cache_end_piece(struct lane *lane, const uint8_t *end) {
+    uint32_t start = ((const struct piece *)cache.pieces.rows)[lane->last_piece].start;
+    lane->next = cache_offset(end);
+    if (lane->next + MAX_INSTRUCTION >= lane->end) {
+        ledger_fail(125, 0, "translated code has outgrown its room; please report this");
+    }
+    for (uint32_t page = start / PAGE; page * PAGE < lane->next; page++) {
+        last_pieces[page] = lane->last_piece;
+    }
+}
+
+const struct mark *cache_find_mark(uint64_t address, const struct piece **piece) {
+    const struct piece *pieces = cache.pieces.rows;
+    const struct mark *marks = cache.marks.rows;
+    uint32_t offset = cache_offset((const uint8_t *)address);
+    uint32_t found = last_pieces[offset / PAGE];
+    while (pieces[found].start > offset) {
+        found = pieces[found].previous;
+    }
+    uint32_t mark = (found + 1 < cache.pieces.count ? pieces[found + 1].first_mark : cache.marks.count) - 1;
+    while (pieces[found].start + marks[mark].offset > offset) {
         mark--;
     }
-    *piece = &pieces[low];
+    *piece = &pieces[found];
     return &marks[mark];
 }
 
@@ -127,6 +165,7 @@ void cache_link(uint32_t exit, uint32_t block) {
     struct exit *row = cache_exit(exit);
     uint8_t *site = cache.base + row->site;
     if (jump_target(site) == stub_of(exit)) { /* or another thread came first */
+        block_get(path_row(row->path)->block)->successors[row->taken] = block;
         row->next = block_get(block)->code.incoming;
         block_get(block)->code.incoming = exit;
         patch_jump(site, cache_entry(block));
@@ -200,7 +239,7 @@ void cache_drop_block(uint32_t block) {
 bool cache_needs_flush(void) {
     const struct cache_stream *cold = &cache.streams[STREAM_COLD];
     const struct cache_stream *hot = &cache.streams[STREAM_HOT];
-    return flushing || cold->end - cold->next < LARGEST_PIECE || hot->end - hot->next < LARGEST_PIECE ||
+    return flushing || cold->end - cold->unused < RESERVE || hot->end - hot->unused < RESERVE ||
            stub_capacity - exits.count < STUBS_PER_PIECE;
 }
 

@@ -3,7 +3,7 @@
  * Callers hold the engine's lock. */
 #pragma once
 
-#include "engine/util/array.h"
+#include "engine/util/map.h"
 
 #include <stdbool.h>
 
@@ -64,17 +64,25 @@ struct piece {
     uint32_t start;
     uint32_t path;
     uint32_t first_mark;
+    uint32_t previous; /* the piece that ends where this one starts, but for padding */
+};
+
+/* Room where pieces are written one after another. */
+struct lane {
+    uint32_t next, end;
+    uint32_t last_piece;
 };
 
 struct cache_stream {
-    uint8_t *start, *next, *end;
-    struct array pieces, marks;
+    uint32_t start, unused, end;
+    struct map lane_by_area;
 };
 
 struct cache {
     uint8_t *base;
     size_t size;
     struct cache_stream streams[STREAM_COUNT];
+    struct array pieces, marks;
 };
 
 extern struct cache cache;
@@ -85,6 +93,15 @@ void cache_init(uint64_t avoid_start, uint64_t avoid_end);
 static inline uint32_t cache_offset(const uint8_t *code) {
     return code - cache.base;
 }
+
+/* A lane with `size` bytes of room for code from the program's `address`; or with ANY_SIZE, for whatever one block or
+ * trace may come to. Code from one area of the program shares pages, because in a large program, and above all in a
+ * virtual machine, translated code waits for the TLB more than for anything else. */
+struct lane *cache_lane(enum stream stream, uint64_t address, size_t size);
+#define ANY_SIZE SIZE_MAX
+
+/* Records that the lane's newest piece ends at `end`. */
+void cache_end_piece(struct lane *lane, const uint8_t *end);
 
 /* Whether `address` lies in a piece, as opposed to a stub or the engine. Needs no lock. */
 bool cache_holds_piece(uint64_t address);

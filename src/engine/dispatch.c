@@ -82,7 +82,6 @@ void dispatch(struct thread *thread) {
 
 static uint64_t link_target(const struct exit *exit) {
     uint32_t block = path_row(exit->path)->block;
-    block_get(block)->edges_seen |= 1 << exit->taken;
     if (!exit->taken) {
         return block_row(block)->address + block_row(block)->size;
     }

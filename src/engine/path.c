@@ -3,12 +3,14 @@
 #include "engine/block.h"
 #include "engine/util/map.h"
 
+enum { HOT_COUNTERS_AT_ONCE = 512 };
+
 static struct map paths_by_parts, special_counters;
 
 /* For each path, its counter of whole runs, or NONE. */
 static struct array run_counters;
 
-static uint32_t new_path(uint32_t parent, uint32_t block) {
+uint32_t path_create(uint32_t parent, uint32_t block) {
     *ARRAY_PUSH(&run_counters, uint32_t) = NONE;
     return ledger_append(TABLE_PATHS, &(struct counts_path){parent, block}, 1);
 }
@@ -17,9 +19,16 @@ uint32_t path_extend(uint32_t parent, uint32_t block) {
     uint32_t *path =
         parent == NONE ? &block_get(block)->path : map_place(&paths_by_parts, (uint64_t)parent << 32 | block);
     if (*path == NONE) {
-        *path = new_path(parent, block);
+        *path = path_create(parent, block);
     }
     return *path;
+}
+
+uint32_t path_head(uint32_t path) {
+    while (path_row(path)->parent != NONE) {
+        path = path_row(path)->parent;
+    }
+    return path_row(path)->block;
 }
 
 static uint32_t counter_in(uint32_t *place, struct counts_counter row) {
@@ -36,6 +45,23 @@ static uint32_t counter_in(uint32_t *place, struct counts_counter row) {
 uint32_t path_counter(uint32_t path) {
     struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
     return counter_in((uint32_t *)run_counters.rows + path, row);
+}
+
+uint32_t path_hot_counter(uint32_t path) {
+    static uint32_t next, end;
+    uint32_t *place = (uint32_t *)run_counters.rows + path;
+    if (*place != NONE) {
+        return *place;
+    }
+    struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
+    if (next == end) {
+        next = end = ledger.tables[TABLE_COUNTERS].count;
+        for (; end - next < HOT_COUNTERS_AT_ONCE; end++) {
+            counter_in(&(uint32_t){NONE}, row);
+        }
+    }
+    LEDGER_ROWS(COUNTERS, counter)[next] = row;
+    return *place = next++;
 }
 
 uint32_t path_special_counter(uint32_t path, unsigned instructions, enum counts_counter_kind kind) {

@@ -7,12 +7,21 @@
 /* The path that runs `parent`, which may be NONE, and then `block`. */
 uint32_t path_extend(uint32_t parent, uint32_t block);
 
+/* A new path like that, which path_extend will not find. It spares the search where there is nothing to find. */
+uint32_t path_create(uint32_t parent, uint32_t block);
+
 static inline const struct counts_path *path_row(uint32_t path) {
     return &LEDGER_ROWS(PATHS, path)[path];
 }
 
+/* The first block of a path. */
+uint32_t path_head(uint32_t path);
+
 /* The counter of whole runs of a path. */
 uint32_t path_counter(uint32_t path);
+
+/* The same for a path of a trace. A new one lies among its like, to spare the processor's caches. */
+uint32_t path_hot_counter(uint32_t path);
 
 /* The counter of another kind, or of runs that stop after some instructions of the path's last block. */
 uint32_t path_special_counter(uint32_t path, unsigned instructions, enum counts_counter_kind kind);

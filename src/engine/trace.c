@@ -3,16 +3,33 @@
 #include "engine/block.h"
 #include "engine/guard.h"
 #include "engine/linux/guest.h"
+#include "engine/observe/log.h"
 #include "engine/path.h"
 #include "engine/x86_64/translate.h"
 
 enum { UNROLLED_INSTRUCTIONS = 64, MAX_UNROLLING = 8, MAX_CALL_DEPTH = 8 };
+
+/* Shares of a branch's runs; and, in thousandths, how likely a block must be to be worth a place in a trace. */
+enum { CERTAIN = 32, OFTEN = 4, LIKELY_ENOUGH = 125 };
+
+/* Long traces update few counters, but copy the same blocks many times over. That pays until hot code outgrows the
+ * processor's caches, at about this many instructions. From then on a trace ends where another begins, and a branch
+ * that often goes either way is counted in line, so that both ways lead straight to their blocks. */
+enum { LAVISH_INSTRUCTIONS = 100000 };
+
+static uint64_t traced_instructions;
+
+/* Tests, with their small cache, get there at once. */
+static bool is_frugal(void) {
+    return traced_instructions > (ledger.settings.cache_kib != 0 ? ledger.settings.cache_kib : LAVISH_INSTRUCTIONS);
+}
 
 struct walk {
     struct trace trace;
     const uint64_t *counters;
     unsigned instructions;
     unsigned depth;
+    unsigned likelihood; /* of getting this far, in thousandths */
     uint64_t return_addresses[MAX_CALL_DEPTH];
     uint64_t contexts[MAX_TRACE_BLOCKS]; /* for each block, the return address of the call that it ran in, or 0 */
 };
@@ -28,20 +45,30 @@ static uint64_t runs_of(const struct walk *walk, uint32_t block) {
 
 /* Blocks are counted, not edges. But an edge ran no more often than the block it leads to, and at least as often as
  * the other edge leaves over. Counts stop making sense once the block runs in traces, so the first answer stands. */
-static enum bias bias_of(const struct walk *walk, uint32_t block, const struct instruction *last) {
+static unsigned taken_share(const struct walk *walk, uint32_t block, const struct instruction *last) {
     struct block *info = block_get(block);
-    if (info->bias != BIAS_UNKNOWN) {
-        return info->bias;
+    if (info->bias != 0) {
+        return info->bias - 1;
     }
     uint64_t runs = runs_of(walk, block);
-    uint64_t taken = info->edges_seen & 1 << true ? runs_of(walk, block_find(instruction_target(last))) : 0;
-    uint64_t not_taken = info->edges_seen & 1 << false ? runs_of(walk, block_find(instruction_end(last))) : 0;
-    taken = taken < runs ? taken : runs;
-    not_taken = not_taken < runs ? not_taken : runs;
-    bool backward = instruction_target(last) <= last->address;
-    enum bias bias = taken > not_taken || (taken == not_taken && backward) ? BIAS_TAKEN : BIAS_NOT_TAKEN;
-    info->bias = runs >= 16 ? bias : BIAS_UNKNOWN;
-    return bias;
+    uint64_t taken = runs_of(walk, info->successors[true]);
+    uint64_t not_taken = runs_of(walk, info->successors[false]);
+    unsigned share = instruction_target(last) <= last->address ? CERTAIN * 3 / 4 : CERTAIN * 3 / 8;
+    if (taken < runs || not_taken < runs) {
+        share = CERTAIN * (taken < not_taken ? taken : runs - not_taken) / runs;
+    }
+    info->bias = runs >= 16 ? 1 + share : 0;
+    return share;
+}
+
+static uint64_t follow_branch(struct walk *walk, uint32_t block, const struct instruction *last) {
+    unsigned share = taken_share(walk, block, last);
+    bool taken = share > CERTAIN / 2;
+    if (is_frugal() && observers.count == 0 && share >= OFTEN && share <= CERTAIN - OFTEN) {
+        walk->trace.cuts |= UINT64_C(1) << (walk->trace.length - 1);
+    }
+    walk->likelihood = walk->likelihood * (taken ? share : CERTAIN - share) / CERTAIN;
+    return taken ? instruction_target(last) : instruction_end(last);
 }
 
 /* A branch through a fixed word of memory, as in a PLT, will most likely go where that word points now. */
@@ -71,7 +98,7 @@ static uint64_t follow(struct walk *walk, uint32_t block) {
     case FORM_JUMP:
         return instruction_target(&last);
     case FORM_CONDITIONAL:
-        return bias_of(walk, block, &last) == BIAS_TAKEN ? instruction_target(&last) : instruction_end(&last);
+        return follow_branch(walk, block, &last);
     case FORM_CALL:
         return follow_call(walk, &last, instruction_target(&last));
     case FORM_INDIRECT_CALL:
@@ -83,6 +110,16 @@ static uint64_t follow(struct walk *walk, uint32_t block) {
     default:
         return 0;
     }
+}
+
+/* The block at `address`, which `block` leads to. */
+static uint32_t successor_at(uint32_t block, uint64_t address) {
+    const struct counts_block *row = block_row(block);
+    uint32_t known = block_get(block)->successors[address != row->address + row->size];
+    if (known != NONE && block_row(known)->address == address && !(block_get(known)->flags & BLOCK_RETIRED)) {
+        return known;
+    }
+    return address != 0 ? block_find(address) : NONE;
 }
 
 static uint64_t context_of(const struct walk *walk) {
@@ -112,7 +149,7 @@ static bool should_include(const struct walk *walk, uint32_t block) {
         return false;
     }
     const struct block *info = block_get(block);
-    if (info->code.trace != 0 && (info->flags & BLOCK_LOOP)) {
+    if (walk->likelihood < LIKELY_ENOUGH || (info->code.trace != 0 && (is_frugal() || (info->flags & BLOCK_LOOP)))) {
         return false;
     }
     return may_be_in_trace(block, false);
@@ -122,7 +159,7 @@ static bool should_include(const struct walk *walk, uint32_t block) {
 static void unroll(struct walk *walk) {
     struct trace *trace = &walk->trace;
     unsigned turn = trace->length;
-    for (unsigned turns = 2; turns <= MAX_UNROLLING; turns++) {
+    for (unsigned turns = 2; turns <= MAX_UNROLLING && trace->cuts == 0; turns++) {
         if (turns * walk->instructions > UNROLLED_INSTRUCTIONS || trace->length + turn > MAX_TRACE_BLOCKS) {
             return;
         }
@@ -133,23 +170,31 @@ static void unroll(struct walk *walk) {
 }
 
 void trace_build(const struct thread *thread, uint32_t head) {
+    /* The blocks of a path all turn hot in the same pass. Those that have joined the first one's trace start over. */
+    if (block_get(head)->flags & BLOCK_JUST_TRACED) {
+        block_get(head)->flags &= ~BLOCK_JUST_TRACED;
+        return;
+    }
     if (block_get(head)->code.trace != 0 || block_get(head)->code.cold == 0 || !may_be_in_trace(head, true)) {
         return;
     }
     struct walk walk;
     walk.counters = thread->bank->counters;
-    walk.trace.length = walk.instructions = walk.depth = 0;
+    walk.trace.cuts = walk.trace.length = walk.instructions = walk.depth = 0;
     uint32_t block = head;
+    walk.likelihood = 1000;
     do {
         walk.contexts[walk.trace.length] = context_of(&walk);
         walk.trace.blocks[walk.trace.length++] = block;
         walk.instructions += block_row(block)->instructions;
         walk.trace.likely_next = follow(&walk, block);
-        block = walk.trace.likely_next != 0 ? block_find(walk.trace.likely_next) : NONE;
+        block_get(block)->flags |= BLOCK_JUST_TRACED;
+        block = successor_at(block, walk.trace.likely_next);
     } while (should_include(&walk, block));
     if (block == head && walk.depth == 0) {
         block_get(head)->flags |= BLOCK_LOOP;
         unroll(&walk);
     }
+    traced_instructions += block_get(head)->flags & BLOCK_WAS_HEAD ? 0 : walk.instructions;
     translate_trace(&walk.trace);
 }

@@ -252,6 +252,7 @@ static void end_probe(struct thread *thread, const siginfo_t *info, struct signa
 }
 
 void signals_handler(int number, siginfo_t *info, void *raw_context) {
+    cpu_clear_flags(); /* the kernel leaves alignment checks on if the program had them */
     struct signal_context *context = raw_context;
     struct thread *thread = context_thread(context);
     struct thread_signals *signals = &thread->signals;

@@ -43,6 +43,11 @@ uint32_t *map_place(struct map *map, uint64_t key) {
     return (uint32_t *)((char *)slot + offsetof(struct map_slot, value));
 }
 
+void map_clear(struct map *map) {
+    free_pages(map->slots, map->capacity * sizeof *map->slots);
+    *map = (struct map){0};
+}
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size) {
     for (size_t i = 0; i < size; i++) {
         seed = (seed ^ seed >> 29 ^ ((const uint8_t *)bytes)[i]) * GOLDEN_RATIO;

@@ -20,4 +20,6 @@ uint32_t map_get(const struct map *map, uint64_t key);
 /* Where the value for `key` lives; NONE if the key is new. Good until the next call. */
 uint32_t *map_place(struct map *map, uint64_t key);
 
+void map_clear(struct map *map);
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);

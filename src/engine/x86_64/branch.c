@@ -148,6 +148,12 @@ void branch_emit_inner(struct builder *builder, const struct instruction *last, 
     }
 }
 
+void branch_emit_fork(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next) {
+    bool leaves_taken = next == instruction_end(last);
+    mark_copy(builder, count - 1);
+    builder_jump_to_exit(builder, condition_for(last, leaves_taken), EXIT_LINK, leaves_taken);
+}
+
 /* The call itself is made outside the cache, so that a blocked thread never holds up a flush. */
 void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block) {
     mark_place(builder, AT_INSTRUCTION, 0);

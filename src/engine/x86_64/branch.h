@@ -12,6 +12,9 @@ void branch_emit_indirect(struct builder *builder, const struct instruction *las
 /* Inside a trace that goes on at `next`. Whatever would go elsewhere takes an exit. */
 void branch_emit_inner(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);
 
+/* A conditional branch at the end of a piece that the piece for `next` follows. */
+void branch_emit_fork(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);
+
 void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block);
 
 static inline bool form_is_indirect(const struct form *form) {

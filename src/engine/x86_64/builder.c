@@ -1,19 +1,19 @@
 #include "engine/x86_64/builder.h"
 
-struct builder builder_begin(enum stream stream, uint32_t path, unsigned alignment) {
-    struct cache_stream *chosen = &cache.streams[stream];
-    uint8_t *start = (uint8_t *)(((uintptr_t)chosen->next + alignment - 1) & -(uintptr_t)alignment);
-    *ARRAY_PUSH(&chosen->pieces, struct piece) = (struct piece){cache_offset(start), path, chosen->marks.count};
-    *ARRAY_PUSH(&chosen->marks, struct mark) = (struct mark){.place = ENTERING_ENGINE};
-    return (struct builder){.code = {start}, .stream = chosen, .start = start, .path = path};
+struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignment) {
+    uint32_t start = (lane->next + alignment - 1) & -alignment;
+    *ARRAY_PUSH(&cache.pieces, struct piece) = (struct piece){start, path, cache.marks.count, lane->last_piece};
+    *ARRAY_PUSH(&cache.marks, struct mark) = (struct mark){.place = ENTERING_ENGINE};
+    lane->last_piece = cache.pieces.count - 1;
+    return (struct builder){.code = {cache.base + start}, .lane = lane, .start = cache.base + start, .path = path};
 }
 
 void builder_end(struct builder *builder) {
-    builder->stream->next = builder->code.at;
+    cache_end_piece(builder->lane, builder->code.at);
 }
 
 void mark(struct builder *builder) {
-    struct array *marks = &builder->stream->marks;
+    struct array *marks = &cache.marks;
     struct mark *last = (struct mark *)marks->rows + marks->count - 1;
     builder->state.offset = builder->code.at - builder->start;
     *(last->offset == builder->state.offset ? last : ARRAY_PUSH(marks, struct mark)) = builder->state;

@@ -11,14 +11,14 @@
 struct builder {
     struct code code;
     struct mark state;
-    struct cache_stream *stream;
+    struct lane *lane;
     uint8_t *start;
     uint8_t *copy_end; /* where the latest IN_COPY mark still holds, if that is the point being written */
     uint32_t path;     /* up to the block being written */
     uint16_t pen;      /* 1 << the register that is lent to the log, or 0. Whoever spills it next takes it over */
 };
 
-struct builder builder_begin(enum stream stream, uint32_t path, unsigned alignment);
+struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignment);
 void builder_end(struct builder *builder);
 
 void mark(struct builder *builder);

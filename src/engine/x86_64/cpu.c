@@ -47,6 +47,10 @@ void cpu_set_gs(uint64_t base) {
     }
 }
 
+void cpu_clear_flags(void) {
+    __builtin_ia32_writeeflags_u64(FLAGS_AT_START);
+}
+
 static void save_vectors(struct vector_state *state) {
     if (cpu.xsave) {
         __asm__ volatile("xsave64 %0" : "+m"(*state) : "a"(LIBRARY_STATE), "d"(0));

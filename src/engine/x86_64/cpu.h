@@ -41,6 +41,7 @@ void cpu_init(void);
 /* Gives the program the fs and vector registers of a new process. */
 void cpu_reset(void);
 
+void cpu_clear_flags(void);
 void cpu_set_gs(uint64_t base);
 
 /* Runs code from a shared library, which may use fs and vector registers. The caller holds the engine's lock. */

@@ -293,8 +293,11 @@ static inline void emit_jump_through_literal(struct code *code, const void *lite
     emit_on_literal(code, 0xff, 4, literal);
 }
 
+/* The literal is aligned, in case the program has turned on alignment checks. */
 static inline void emit_far_jump(struct code *code, const void *target) {
-    emit_jump_through_literal(code, code->at + 6);
+    uint8_t *literal = (uint8_t *)(((uintptr_t)code->at + 6 + 7) & -8);
+    emit_jump_through_literal(code, literal);
+    code->at = literal;
     emit_int64(code, (uintptr_t)target);
 }
 

@@ -54,7 +54,8 @@ uint8_t *lookup_emit_entry(struct builder *builder, uint64_t address) {
 
 uint8_t *lookup_translate(uint32_t block) {
     enum stream stream = block_get(block)->code.trace != 0 ? STREAM_HOT : STREAM_COLD;
-    struct builder builder = builder_begin(stream, path_extend(NONE, block), 1);
+    struct builder builder =
+        builder_begin(cache_lane(stream, block_row(block)->address, LOOKUP_ROOM), path_extend(NONE, block), 1);
     uint8_t *entry = lookup_emit_entry(&builder, block_row(block)->address);
     emit_jump(&builder.code, ALWAYS, cache_entry(block));
     builder_end(&builder);
@@ -63,7 +64,7 @@ uint8_t *lookup_translate(uint32_t block) {
 
 static uint8_t *end_of_chain(void) {
     if (chain_end == NULL) {
-        struct builder builder = builder_begin(STREAM_COLD, NONE, 1);
+        struct builder builder = builder_begin(cache_lane(STREAM_COLD, 0, LOOKUP_ROOM), NONE, 1);
         chain_end = builder.code.at;
         emit_far_jump(&builder.code, switch_miss);
         builder_end(&builder);
@@ -73,7 +74,7 @@ static uint8_t *end_of_chain(void) {
 
 /* A trace goes to the front. Cold code goes behind the traces, so that it never delays them. */
 void lookup_insert(uint64_t address, uint8_t *entry) {
-    const uint8_t *hot = cache.streams[STREAM_HOT].start;
+    const uint8_t *hot = cache.base + cache.streams[STREAM_HOT].start;
     uint8_t *volatile *bucket = &buckets[address % BUCKETS];
     uint8_t *before = NULL;
     uint8_t *after = *bucket == (uint8_t *)switch_miss ? end_of_chain() : *bucket;

@@ -21,6 +21,9 @@
 
 #include "engine/x86_64/builder.h"
 
+/* More than an entry and a jump take. */
+enum { LOOKUP_ROOM = 96 };
+
 void lookup_emit_branch(struct builder *builder);
 
 /* Returns the entry. Execution falls out of its end when the address is right. */

@@ -48,6 +48,31 @@ static unsigned registers_of(const struct instruction *instructions, unsigned co
     return registers;
 }
 
+/* More than any translation of the instructions takes, with `pieces` counts and ends; or ANY_SIZE if they are unusual.
+ */
+static size_t room_for(const struct instruction *instructions, unsigned count, unsigned pieces) {
+    enum { PIECE = 72, GROWTH_OF_BRANCH = 12, GROWTH_OF_FAR_OPERAND = 28, GROWTH_OF_REP_OR_INDIRECT = 144, END = 112 };
+    if (observers.count != 0) {
+        return ANY_SIZE;
+    }
+    size_t size = END + pieces * PIECE;
+    for (const struct instruction *instruction = instructions; instruction < instructions + count; instruction++) {
+        const struct form *form = &instruction->form;
+        if (form->traits & TRAIT_GS) {
+            return ANY_SIZE;
+        }
+        size += form_length(form) + (form->traits & TRAIT_RIP_RELATIVE ? GROWTH_OF_FAR_OPERAND : 0);
+        size += form->kind == FORM_REP || form_is_indirect(form) ? GROWTH_OF_REP_OR_INDIRECT
+                : form->kind >= FORM_JUMP                        ? GROWTH_OF_BRANCH
+                                                                 : 0;
+    }
+    return size;
+}
+
+static bool has_extra_code(uint32_t block, unsigned flags) {
+    return block_get(block)->flags & (flags | BLOCK_CHOSEN | BLOCK_AFTER_CHOSEN);
+}
+
 /* Compares the program's bytes from instruction `index` up to the next store, which may change those after it:
  *
  *     (save the flags)
@@ -158,7 +183,8 @@ void translate_block(uint32_t block) {
         plan.how = plan.before != NULL ? COUNT_BEFORE_KILLER : COUNT_AT_START;
     }
     bool syscall = last->form.kind == FORM_SYSCALL;
-    struct builder builder = builder_begin(STREAM_COLD, path, 1);
+    size_t room = has_extra_code(block, BLOCK_VOLATILE) ? ANY_SIZE : room_for(instructions, count, 1);
+    struct builder builder = builder_begin(cache_lane(STREAM_COLD, last->address, room), path, 1);
     uint8_t *hot = plan.how == COUNT_AT_START && !syscall ? count_emit_hot_exit(&builder) : NULL;
     block_get(block)->code.cold = cache_offset(builder.code.at);
     mark_place(&builder, AT_INSTRUCTION, 0);
@@ -205,54 +231,105 @@ static struct count_plan plan_count(const struct instruction *instructions, unsi
                                .scratch = free_register(registers_of(instructions, count))};
 }
 
-static void emit_trace_end(struct builder *builder, const struct trace *trace, const struct instruction *last,
-                           const struct count_plan *plan) {
-    unsigned count = block_row(trace->blocks[trace->length - 1])->instructions;
+/* A stretch of a trace that is one piece, with one path. */
+struct segment {
+    const uint32_t *blocks;
+    unsigned length;
+    uint64_t next;      /* where it probably leads */
+    bool falls_through; /* to the next segment, which starts there */
+    const struct instruction *instructions;
+    unsigned count;
+    struct lane *lane;
+    uint32_t head; /* of the trace */
+};
+
+static void emit_segment_end(struct builder *builder, const struct segment *segment, const struct instruction *last,
+                             const struct count_plan *plan) {
+    unsigned count = block_row(segment->blocks[segment->length - 1])->instructions;
     log_emit_record(builder, last, count);
     if (plan->how == COUNT_IN_INDIRECT_BRANCH) {
         mark_place(builder, AT_INSTRUCTION, count - 1);
         spill(builder, RCX);
         branch_emit_indirect(builder, last, count, plan->counter);
+    } else if (segment->falls_through) {
+        branch_emit_fork(builder, last, count, segment->next);
     } else {
-        branch_emit_final(builder, last, count, trace->likely_next != instruction_end(last));
+        branch_emit_final(builder, last, count, segment->next != instruction_end(last));
     }
 }
 
-void translate_trace(const struct trace *trace) {
-    static struct instruction instructions[MAX_TRACE_INSTRUCTIONS];
+/* Traces that are made again and again, as code changes or the cache is flushed, must not use up counters. */
+static uint32_t segment_path(const struct segment *segment, uint32_t parent, uint32_t block) {
+    return (block_get(segment->head)->flags & BLOCK_WAS_HEAD ? path_extend : path_create)(parent, block);
+}
+
+/* Returns its entry. Sets *lookup to an entry for indirect branches, unless `lookup` is NULL. */
+static const uint8_t *translate_segment(const struct segment *segment, unsigned alignment, uint8_t **lookup) {
     uint32_t paths[MAX_TRACE_BLOCKS];
     uint32_t path = NONE;
-    unsigned total = 0;
-    for (unsigned i = 0; i < trace->length; i++) {
-        total += block_decode(trace->blocks[i], &instructions[total]);
-        path = paths[i] = path_extend(path, trace->blocks[i]);
+    for (unsigned i = 0; i < segment->length; i++) {
+        path = paths[i] = segment_path(segment, path, segment->blocks[i]);
     }
-    struct count_plan plan = plan_count(instructions, total);
-    plan.counter = path_counter(path);
+    struct count_plan plan = plan_count(segment->instructions, segment->count);
+    plan.counter = path_hot_counter(path);
 
-    uint32_t head = trace->blocks[0];
-    bool indirect = block_get(head)->flags & BLOCK_INDIRECT;
-    struct builder builder = builder_begin(STREAM_HOT, path, block_get(head)->flags & BLOCK_LOOP ? 32 : 16);
-    builder.state.depth = trace->length - 1;
-    uint8_t *lookup = indirect ? lookup_emit_entry(&builder, block_row(head)->address) : NULL;
+    struct builder builder = builder_begin(segment->lane, path, alignment);
+    builder.state.depth = segment->length - 1;
+    if (lookup != NULL) {
+        *lookup = lookup_emit_entry(&builder, block_row(segment->head)->address);
+    }
     const uint8_t *entry = builder.code.at;
-    const struct instruction *first = instructions;
-    log_begin_path(instructions, total);
-    for (unsigned i = 0; i < trace->length; i++) {
-        uint32_t block = trace->blocks[i];
+    const struct instruction *first = segment->instructions;
+    log_begin_path(first, segment->count);
+    for (unsigned i = 0; i < segment->length; i++) {
+        uint32_t block = segment->blocks[i];
         unsigned count = block_row(block)->instructions;
         builder.path = paths[i];
-        builder.state.depth = trace->length - 1 - i;
+        builder.state.depth = segment->length - 1 - i;
         emit_body(&builder, block, first, &plan);
-        if (i + 1 < trace->length) {
+        if (i + 1 < segment->length) {
             branch_emit_inner(&builder, &first[count - 1], count, first[count].address);
         } else {
-            emit_trace_end(&builder, trace, &first[count - 1], &plan);
+            emit_segment_end(&builder, segment, &first[count - 1], &plan);
         }
-        cache_note_user(block, head);
+        cache_note_user(block, segment->head);
         first += count;
     }
     builder_end(&builder);
+    return entry;
+}
+
+void translate_trace(const struct trace *trace) {
+    uint32_t head = trace->blocks[0];
+    unsigned flags = block_get(head)->flags;
+    static struct instruction instructions[MAX_TRACE_INSTRUCTIONS];
+    unsigned firsts[MAX_TRACE_BLOCKS + 1] = {0};
+    bool unusual = false;
+    for (unsigned i = 0; i < trace->length; i++) {
+        firsts[i + 1] = firsts[i] + block_decode(trace->blocks[i], &instructions[firsts[i]]);
+        unusual |= has_extra_code(trace->blocks[i], 0);
+    }
+    size_t room =
+        unusual ? ANY_SIZE : room_for(instructions, firsts[trace->length], 2 + __builtin_popcountl(trace->cuts));
+    struct lane *lane = cache_lane(STREAM_HOT, block_row(head)->address, room);
+    const uint8_t *entry = NULL;
+    uint8_t *lookup = NULL;
+    for (unsigned start = 0, end = 1; end <= trace->length; end++) {
+        bool last = end == trace->length;
+        if (!last && !(trace->cuts >> (end - 1) & 1)) {
+            continue;
+        }
+        uint64_t next = last ? trace->likely_next : block_row(trace->blocks[end])->address;
+        struct segment segment = {trace->blocks + start,       end - start, next, !last, instructions + firsts[start],
+                                  firsts[end] - firsts[start], lane,        head};
+        if (start == 0) {
+            entry = translate_segment(&segment, flags & BLOCK_LOOP ? 32 : 1, flags & BLOCK_INDIRECT ? &lookup : NULL);
+        } else {
+            translate_segment(&segment, 1, NULL);
+        }
+        start = end;
+    }
+    block_get(head)->flags |= BLOCK_WAS_HEAD;
     cache_install_trace(head, entry, lookup);
 }
 
@@ -272,8 +349,10 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     struct instruction instructions[2 * MAX_BLOCK_INSTRUCTIONS];
     unsigned total = decode_path_end(row.path, instructions);
     unsigned count = block_row(path_row(row.path)->block)->instructions;
-    uint32_t counter = path_counter(row.path);
-    struct builder builder = builder_begin(STREAM_HOT, row.path, 1);
+    uint32_t counter = path_hot_counter(row.path);
+    uint64_t head = block_row(path_head(row.path))->address;
+    struct builder builder =
+        builder_begin(cache_lane(STREAM_HOT, head, room_for(&instructions[total - 1], 1, 0)), row.path, 1);
     if (row.kind == EXIT_MISS) {
         builder.state.spilled = 1 << RCX;
         mark_place(&builder, AT_INSTRUCTION, count - 1);
@@ -296,7 +375,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
 }
 
 const uint8_t *translate_probe(uint64_t address) {
-    struct builder builder = builder_begin(STREAM_COLD, NONE, 1);
+    struct builder builder = builder_begin(cache_lane(STREAM_COLD, address, ANY_SIZE), NONE, 1);
     memset(builder.code.at, 0, MAX_INSTRUCTION + 1);
     for (unsigned i = 0; i < MAX_INSTRUCTION && guest_read_code(builder.code.at + i, address + i, 1); i++) {
     }
