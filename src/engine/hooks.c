@@ -49,14 +49,14 @@ static void take(const struct counts_hook *what) {
 
 static void ask(uint32_t mapping, uint32_t kinds) {
     const struct counts_mapping *row = &LEDGER_ROWS(MAPPINGS, mapping)[mapping];
-    if (row->kind == MAPPING_FILE && !ledger.detached) {
+    if (kinds != 0 && row->kind == MAPPING_FILE && !ledger.detached) {
         asking = mapping;
         collector_ask_hooks(row, kinds, take);
     }
 }
 
 void hooks_want(uint32_t kinds) {
-    for (uint32_t mapping = 0; mapping < prepared && (kinds & ~wanted); mapping++) {
+    for (uint32_t mapping = 0; mapping < prepared; mapping++) {
         ask(mapping, kinds & ~wanted);
     }
     wanted |= kinds;

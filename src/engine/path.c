@@ -5,6 +5,9 @@
 
 enum { HOT_COUNTERS_AT_ONCE = 512 };
 
+/* Rows of COUNTERS that are set aside for traces. Until used, they repeat an earlier row. */
+static uint32_t next_hot, end_of_hot;
+
 static struct map paths_by_parts, special_counters;
 
 /* For each path, its counter of whole runs, or NONE. */
@@ -48,20 +51,26 @@ uint32_t path_counter(uint32_t path) {
 }
 
 uint32_t path_hot_counter(uint32_t path) {
-    static uint32_t next, end;
     uint32_t *place = (uint32_t *)run_counters.rows + path;
     if (*place != NONE) {
         return *place;
     }
     struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
-    if (next == end) {
-        next = end = ledger.tables[TABLE_COUNTERS].count;
-        for (; end - next < HOT_COUNTERS_AT_ONCE; end++) {
+    if (next_hot == end_of_hot) {
+        next_hot = end_of_hot = ledger.tables[TABLE_COUNTERS].count;
+        for (; end_of_hot - next_hot < HOT_COUNTERS_AT_ONCE; end_of_hot++) {
             counter_in(&(uint32_t){NONE}, row);
         }
     }
-    LEDGER_ROWS(COUNTERS, counter)[next] = row;
-    return *place = next++;
+    LEDGER_ROWS(COUNTERS, counter)[next_hot] = row;
+    return *place = next_hot++;
+}
+
+/* The parent may have used those rows before the child copied them. */
+void path_forked(void) {
+    for (uint32_t i = next_hot; i < end_of_hot; i++) {
+        LEDGER_ROWS(COUNTERS, counter)[i] = LEDGER_ROWS(COUNTERS, counter)[0];
+    }
 }
 
 uint32_t path_special_counter(uint32_t path, unsigned instructions, enum counts_counter_kind kind) {

@@ -23,6 +23,8 @@ uint32_t path_counter(uint32_t path);
 /* The same for a path of a trace. A new one lies among its like, to spare the processor's caches. */
 uint32_t path_hot_counter(uint32_t path);
 
+void path_forked(void);
+
 /* The counter of another kind, or of runs that stop after some instructions of the path's last block. */
 uint32_t path_special_counter(uint32_t path, unsigned instructions, enum counts_counter_kind kind);
 

@@ -189,6 +189,7 @@ void thread_forked(struct thread *thread) {
     }
     free_banks = thread->banks = NULL;
     ledger_fork();
+    path_forked();
     regions_forked();
     thread->row = NONE;
     thread->bank = bank_take(thread, old.region, !ledger.detached);

@@ -3,7 +3,6 @@
 #include "engine/ledger.h"
 #include "engine/linux/sys.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -45,17 +44,21 @@ bool collector_adopt(int fd) {
     return sys(SYS_close, send_request(&(struct counts_request){.kind = REQUEST_ADOPT}, fd)) == 0;
 }
 
+void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd) {
+    struct counts_request request = {.kind = REQUEST_HOOKS, .mapping = *mapping};
+    memcpy(request.path, path, strlen(path));
+    sys(SYS_close, send_request(&request, fd));
+}
+
 bool collector_ask_hooks(const struct counts_mapping *mapping, uint32_t wanted, void take(const struct counts_hook *)) {
     struct counts_request request = {.kind = REQUEST_HOOKS, .wanted = wanted, .mapping = *mapping};
-    if (mapping->kind == MAPPING_FILE && mapping->path.size <= sizeof request.path) {
+    if (mapping->path.size <= sizeof request.path) {
         memcpy(request.path, ledger_text(mapping->path), mapping->path.size);
     }
-    int file = (int)sys(SYS_open, request.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int fd = send_request(&request, file);
-    sys(SYS_close, file);
+    int fd = send_request(&request, -1);
     struct counts_hook hooks[COUNTS_HOOKS_PER_MESSAGE];
     long size = 0;
-    while (wanted != 0 && (size = retrying(SYS_read, fd, hooks, sizeof hooks)) > 0) {
+    while ((size = retrying(SYS_read, fd, hooks, sizeof hooks)) > 0) {
         for (size_t i = 0; i < size / sizeof *hooks; i++) {
             take(&hooks[i]);
         }

@@ -8,6 +8,8 @@
 /* Hands over a new counts file. False if the collector is gone or out of reach. */
 bool collector_adopt(int fd);
 
-/* Calls `take` for each hook of the `wanted` kinds in a mapping. False if there was no answer. Even with none
- * wanted, the collector gets to open the file while it is still there. */
+/* Hands over an image that is being mapped, since it may be gone by the time of the report. */
+void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd);
+
+/* Calls `take` for each hook of the `wanted` kinds in a mapping. False if there was no answer. */
 bool collector_ask_hooks(const struct counts_mapping *mapping, uint32_t wanted, void take(const struct counts_hook *));

@@ -1,11 +1,13 @@
 #include "engine/linux/maps.h"
 
 #include "engine/block.h"
+#include "engine/linux/collector.h"
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
 #include "engine/util/map.h"
 #include "engine/util/text.h"
 
+#include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -112,6 +114,23 @@ bool region_is_volatile(const struct region *region) {
            (region->file != NONE && maps_file(region->file)->nameless) || protection_distrusted;
 }
 
+static struct counts_mapping identify(const struct mapped_file *file, uint64_t base) {
+    return (struct counts_mapping){base,       file->device,      file->inode,
+                                   file->size, file->modified_ns, .kind = MAPPING_FILE};
+}
+
+void maps_note_executable(uint32_t number, int fd) {
+    struct mapped_file *file = maps_file(number);
+    char magic[SELFMAG] = {0};
+    if (!file->is_image && sys(SYS_pread64, fd, magic, sizeof magic, 0) > 0 && memcmp(magic, ELFMAG, SELFMAG) == 0) {
+        file->is_image = true;
+        struct counts_mapping mapping = identify(file, 0);
+        if (!ledger.detached) {
+            collector_show_image(&mapping, (const char *)paths.rows + file->path, fd);
+        }
+    }
+}
+
 static uint32_t add_mapping(const struct region *region, enum counts_mapping_kind kind) {
     struct counts_mapping row = {.kind = kind};
     if (kind == MAPPING_VDSO) {
@@ -129,7 +148,8 @@ static uint32_t add_mapping(const struct region *region, enum counts_mapping_kin
 uint32_t region_mapping(struct region *region) {
     region->flags |= REGION_HAS_CODE;
     if (region->mapping == NONE) {
-        bool named = region->file != NONE && !maps_file(region->file)->nameless;
+        const struct mapped_file *file = region->file != NONE ? maps_file(region->file) : NULL;
+        bool named = file != NULL && (!file->nameless || file->is_image);
         enum counts_mapping_kind kind = named                         ? MAPPING_FILE
                                         : region->flags & REGION_VDSO ? MAPPING_VDSO
                                                                       : MAPPING_ANONYMOUS;

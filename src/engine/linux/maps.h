@@ -29,6 +29,7 @@ struct mapped_file {
     uint64_t device, inode, size, modified_ns;
     uint32_t path;    /* in a private table */
     bool nameless;    /* a memfd, a deleted file or shared anonymous memory, and so probably JIT code */
+    bool is_image;    /* an ELF file that has been mapped to be executed */
     bool unwatchable; /* it may change in ways that no guard page would show */
 };
 
@@ -43,6 +44,9 @@ struct mapped_file *maps_file(uint32_t file);
 uint32_t maps_file_for_descriptor(int fd);
 uint32_t maps_file_for_segment(int id);
 uint32_t maps_new_shared_memory(void);
+
+/* The file, open as `fd`, has been mapped to be executed. */
+void maps_note_executable(uint32_t number, int fd);
 
 /* The file open as `fd` if it has been mapped, or NONE. */
 uint32_t maps_known_file(int fd);

@@ -88,6 +88,9 @@ long memory_map(struct syscall *call) {
         region.file = maps_file_for_descriptor((int)call->arguments[4]);
         region.base -= call->arguments[5];
         guard_release_shared(region.file);
+        if (protection & PROT_EXEC) {
+            maps_note_executable(region.file, (int)call->arguments[4]);
+        }
     } else if (shared) {
         region.file = maps_new_shared_memory();
     }
