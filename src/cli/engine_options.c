@@ -11,7 +11,28 @@ static bool option_switch(void *field, const char *text, struct error *error) {
     return true;
 }
 
+enum { USUAL_CONTEXTS = 2000000, MOST_CONTEXTS = 10000000 };
+
+static bool option_calls(void *field, const char *text, struct error *error) {
+    (void)text;
+    (void)error;
+    uint32_t *contexts = field;
+    *contexts = *contexts != 0 ? *contexts : USUAL_CONTEXTS;
+    return true;
+}
+
+static bool option_contexts(void *field, const char *text, struct error *error) {
+    uint64_t contexts = 0;
+    bool parsed = option_positive(&contexts, text, error);
+    *(uint32_t *)field = contexts;
+    return parsed && (contexts <= MOST_CONTEXTS || fail(error, "%s is too many; the limit is %d", text, MOST_CONTEXTS));
+}
+
 const struct option_row engine_options[] = {
+    {"calls", 0, NULL, "record the call graph: call counts, and costs by calling context", option_calls,
+     offsetof(struct exact_options, settings.max_contexts)},
+    {"max-contexts", 0, "N", "the same, with room for N contexts in each process (2000000)", option_contexts,
+     offsetof(struct exact_options, settings.max_contexts)},
     {"only-in", 0, "GLOB", "count only these functions and all that they call; may be repeated", option_texts,
      offsetof(struct exact_options, only_in)},
     {"no-children", 0, NULL, "count the first process alone; its children run bare", option_switch,

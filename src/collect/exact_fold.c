@@ -2,6 +2,7 @@
  * block, then multiply each block's runs by its instructions. */
 #include "collect/exact_fold.h"
 
+#include "collect/exact_calls.h"
 #include "collect/exact_places.h"
 #include "profile/instructions.h"
 
@@ -162,6 +163,7 @@ void folder_add(struct folder *folder, const struct counts_file *file, struct fi
     struct folding folding = {.folder = folder, .file = file};
     places_open(&folding.places, file, &folder->images, origin.arrived_ns);
     fold_functions(&folding);
+    calls_fold(folder, &folding.places);
     places_close(&folding.places);
     code_images_trim(&folder->images);
     struct events *banks = bank_costs(folder, file, &folding.total);
@@ -180,6 +182,7 @@ void folder_add(struct folder *folder, const struct counts_file *file, struct fi
 }
 
 void folder_close(struct folder *folder) {
+    calls_close(folder);
     profile_sum_functions(folder->profile);
     code_images_free(&folder->images);
     fold_threads_free(folder);

@@ -13,6 +13,8 @@ struct folder {
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;
     struct cache_model caches;
+    bool calls;        /* whether to record calling contexts */
+    uint64_t *claimed; /* stb_ds array: for each function, the cost that its contexts have */
 };
 
 /* What the collector knows about a file without trusting it. */

@@ -1,4 +1,5 @@
 #include "collect/exact_server.h"
+#include "collect/exact_calls.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -60,6 +61,9 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
     const uint64_t *starts = request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_starts(server->chosen, code) : NULL;
     for (size_t i = 0; i < arrlenu(starts); i++) {
         arrput(hooks, ((struct counts_hook){starts[i] + bias, HOOK_CHOSEN_FUNCTION, 0}));
+    }
+    if (request->wanted >> HOOK_FUNCTION & 1) {
+        calls_add_bounds(image, bias, &hooks);
     }
     if (server->extension->find_hooks != NULL) {
         server->extension->find_hooks(server->extension->context, image, bias, request->wanted, &hooks);

@@ -232,6 +232,52 @@ struct counts_step {
     uint8_t entry;
 };
 
+/* ---- Calling contexts ---- */
+
+enum counts_arrival {
+    ARRIVAL_CALL,
+    ARRIVAL_JUMP,
+    ARRIVAL_BLOCK, /* from the start of a function whose bounds the engine does not know, to a later block */
+};
+
+/* A function as reached from a context. It cost its `lanes` and its row of CONTEXT_SUMS, if it has one. */
+struct counts_context {
+    uint32_t parent;   /* an earlier row, or COUNTS_NONE */
+    uint32_t function; /* the engine's own number for it */
+    uint32_t block;    /* with `instruction`, a place in the function */
+    uint8_t instruction;
+    uint8_t arrival;
+    uint16_t entries;
+    uint64_t lanes[2];
+};
+
+struct counts_context_sum {
+    uint32_t context;
+    uint32_t unused;
+    uint64_t entries;
+    uint64_t events[EVENT_COUNT_WITH_CACHES];
+};
+
+/* The commonest events have 16 bits each, so that two additions count them all. None outruns the first. */
+enum { COUNTS_LANES = 8, COUNTS_LANES_HALF_FULL = 0x8000 };
+
+static inline enum counts_event counts_lane_event(unsigned lane) {
+    return lane < EVENT_PREFETCHES ? lane : lane + 1;
+}
+
+/* Adds one of each event that has a lane, of a set of 1 << EVENT_*. */
+static inline void counts_pack_events(uint64_t lanes[2], unsigned events) {
+    for (unsigned lane = 0; lane < COUNTS_LANES; lane++) {
+        lanes[lane / 4] += (uint64_t)(events >> counts_lane_event(lane) & 1) << lane % 4 * 16;
+    }
+}
+
+static inline void counts_add_lanes(uint64_t *events, const uint64_t lanes[2]) {
+    for (unsigned lane = 0; lane < COUNTS_LANES; lane++) {
+        events[counts_lane_event(lane)] += (uint16_t)(lanes[lane / 4] >> lane % 4 * 16);
+    }
+}
+
 /* ---- Notes ---- */
 
 enum counts_note_kind {
@@ -262,8 +308,13 @@ enum counts_hook_kind {
     HOOK_HANDLER,         /* where an interpreter's code for an opcode starts */
     HOOK_SUM_ROWS,        /* a pointer to rows of `value >> 16` bytes, with a 64-bit word at offset `value & 0xffff` */
     HOOK_SUM_COUNT,       /* a 32-bit number; there are `value` more rows than that */
+    HOOK_FUNCTION,        /* from here to the next of these, in rising order, code is in one function */
     HOOK_KIND_COUNT
 };
+
+/* The value of a HOOK_FUNCTION is flags plus BOUND_NUMBER times a number for the function, less than that of the rows.
+ */
+enum { BOUND_ENTRY = 1, BOUND_STUB = 2, BOUND_NUMBER = 4 };
 
 struct counts_hook {
     uint64_t address; /* in the process */
@@ -289,18 +340,20 @@ struct counts_request {
 
 /* ---- The file ---- */
 
-#define COUNTS_TABLES(X)               \
-    X(TEXT, char)                      \
-    X(CODE, uint8_t)                   \
-    X(BLOCKS, struct counts_block)     \
-    X(PATHS, struct counts_path)       \
-    X(COUNTERS, struct counts_counter) \
-    X(MAPPINGS, struct counts_mapping) \
-    X(THREADS, struct counts_thread)   \
-    X(BANKS, struct counts_bank)       \
-    X(REGIONS, struct counts_region)   \
-    X(SHARES, struct counts_share)     \
-    X(STEPS, struct counts_step)       \
+#define COUNTS_TABLES(X)                       \
+    X(TEXT, char)                              \
+    X(CODE, uint8_t)                           \
+    X(BLOCKS, struct counts_block)             \
+    X(PATHS, struct counts_path)               \
+    X(COUNTERS, struct counts_counter)         \
+    X(MAPPINGS, struct counts_mapping)         \
+    X(THREADS, struct counts_thread)           \
+    X(BANKS, struct counts_bank)               \
+    X(REGIONS, struct counts_region)           \
+    X(CONTEXTS, struct counts_context)         \
+    X(CONTEXT_SUMS, struct counts_context_sum) \
+    X(SHARES, struct counts_share)             \
+    X(STEPS, struct counts_step)               \
     X(NOTES, struct counts_note)
 
 enum counts_table {
@@ -351,6 +404,7 @@ struct counts_settings {
     uint32_t skip_children;     /* count the first process alone, through its execs */
     uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */
     uint32_t opcodes;           /* fill the STEPS table */
+    uint32_t max_contexts;      /* of each process; 0 if calls are not followed */
     uint32_t trace_threshold;   /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
     uint32_t cache_kib;         /* for tests: the size of the code cache */
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
@@ -381,6 +435,7 @@ struct counts_header {
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */
     uint32_t lost_children;     /* forked children that could not get a file to the collector, and ran uncounted */
     uint32_t variations;        /* a set of 1 << VARIATION_* */
+    uint32_t contexts_merged;   /* there was no room for all of them */
     uint32_t bank_capacity;     /* in counters */
     struct counts_text command; /* argv, as a list */
     uint32_t rows[TABLE_COUNT]; /* raised after the rows are written */

@@ -3,6 +3,7 @@
 #include "engine/block.h"
 #include "engine/jit.h"
 #include "engine/linux/collector.h"
+#include "engine/observe/functions.h"
 #include "engine/sum.h"
 #include "engine/util/map.h"
 
@@ -37,6 +38,10 @@ static void take(const struct counts_hook *what) {
     }
     if (what->kind == HOOK_SUM_ROWS || what->kind == HOOK_SUM_COUNT) {
         sum_describe(what);
+        return;
+    }
+    if (what->kind == HOOK_FUNCTION) {
+        functions_add(asking, what);
         return;
     }
     uint32_t *first = map_place(&first_by_address, what->address);

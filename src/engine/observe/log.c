@@ -15,6 +15,7 @@ enum { LOG_BYTES = 256 << 10 };
 /* An observer that makes findings comes before those that use them. */
 static struct observer *const table[] = {
     &opcodes_observer,
+    &calls_observer,
     NULL,
 };
 

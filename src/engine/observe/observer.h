@@ -122,6 +122,8 @@ struct observer {
     const void **summaries; /* by route; set by the log */
 };
 
+extern struct observer calls_observer;
+
 /* Memory for a summary: zeroed, aligned to 8, never freed, and directly after the last that was asked for.
  * The caller holds the engine's lock. */
 void *observer_allocate(size_t size);
