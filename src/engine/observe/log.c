@@ -14,6 +14,7 @@ enum { LOG_BYTES = 256 << 10 };
 
 /* An observer that makes findings comes before those that use them. */
 static struct observer *const table[] = {
+    &cachesim_observer,
     &opcodes_observer,
     &calls_observer,
     NULL,

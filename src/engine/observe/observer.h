@@ -123,6 +123,7 @@ struct observer {
 };
 
 extern struct observer calls_observer;
+extern struct observer cachesim_observer;
 
 /* Memory for a summary: zeroed, aligned to 8, never freed, and directly after the last that was asked for.
  * The caller holds the engine's lock. */

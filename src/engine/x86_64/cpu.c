@@ -21,7 +21,7 @@ struct cpu cpu;
 
 static uint64_t engine_fs;
 
-static uint64_t get_fs(void) {
+uint64_t cpu_get_fs(void) {
     uint64_t base = 0;
     if (cpu.base_instructions) {
         __asm__ volatile("rdfsbase %0" : "=r"(base));
@@ -80,7 +80,7 @@ void cpu_init(void) {
     __cpuid_count(7, 0, a, b, c, d);
     cpu.protection_keys = has_leaf_7 && (c & bit_OSPKE);
     cpu.base_instructions = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
-    engine_fs = get_fs();
+    engine_fs = cpu_get_fs();
 }
 
 void cpu_reset(void) {
@@ -90,7 +90,7 @@ void cpu_reset(void) {
 
 void cpu_call_library(void function(void *), void *argument) {
     static struct vector_state saved;
-    uint64_t program_fs = get_fs();
+    uint64_t program_fs = cpu_get_fs();
     save_vectors(&saved);
     set_fs(engine_fs);
     function(argument);

@@ -42,6 +42,7 @@ void cpu_init(void);
 void cpu_reset(void);
 
 void cpu_clear_flags(void);
+uint64_t cpu_get_fs(void);
 void cpu_set_gs(uint64_t base);
 
 /* Runs code from a shared library, which may use fs and vector registers. The caller holds the engine's lock. */

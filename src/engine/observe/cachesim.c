@@ -1,0 +1,245 @@
+#include "engine/observe/cachesim.h"
+
+#include "engine/ledger.h"
+#include "engine/linux/sys.h"
+#include "engine/path.h"
+
+#include <sys/mman.h>
+
+/* The state of each thread. */
+struct simulation {
+    struct segments segments; /* as of the last record read */
+    _Alignas(64) char lru[];
+};
+
+struct replay {
+    struct lru *lru;
+    struct batch *batch;
+    const struct record *record;
+    struct segments *segments;
+    bool reports; /* whether another observer wants the findings */
+};
+
+/* What one operand did. */
+struct outcome {
+    uint64_t lines, l1_misses, ll_misses;
+};
+
+/* ---- Counting ---- */
+
+static enum counts_event event_of(const struct site *site, enum site_counter counter) {
+    unsigned stream = site->flags & ACCESS_READS ? 1 : site->flags & ACCESS_WRITES ? 2 : 0;
+    static const uint8_t events[SITE_COUNTERS][3] = {
+        [SITE_L1_MISSES] = {EVENT_I1_MISSES, EVENT_D1_READ_MISSES, EVENT_D1_WRITE_MISSES},
+        [SITE_LL_MISSES] = {EVENT_LL_INSTRUCTION_MISSES, EVENT_LL_READ_MISSES, EVENT_LL_WRITE_MISSES},
+        [SITE_EXTRA_READS] = {0, EVENT_EXTRA_READS, 0},
+        [SITE_EXTRA_WRITES] = {0, EVENT_EXTRA_WRITES, EVENT_EXTRA_WRITES},
+    };
+    return events[counter][stream];
+}
+
+static __attribute__((noinline)) uint32_t make_counter(const struct batch *batch, struct site *site,
+                                                       enum site_counter which) {
+    enum counts_counter_kind kind = COUNTS_REP_ITERATIONS + event_of(site, which) - EVENT_REP_ITERATIONS;
+    batch_lock(batch);
+    uint32_t counter = path_special_counter(path_extend(NONE, site->block), site->index + 1, kind);
+    batch_unlock(batch);
+    __atomic_store_n(&site->counters[which], counter, __ATOMIC_RELAXED);
+    return counter;
+}
+
+static inline void count(const struct replay *replay, struct site *site, enum site_counter which, uint64_t amount) {
+    if (amount == 0) {
+        return;
+    }
+    uint32_t counter = __atomic_load_n(&site->counters[which], __ATOMIC_RELAXED);
+    counter = counter != 0 ? counter : make_counter(replay->batch, site, which);
+    replay->batch->bank->counters[counter] += amount;
+    if (replay->reports) {
+        batch_add_finding(replay->batch, (struct finding){replay->record, site->step, counter, amount});
+    }
+}
+
+/* `completed` says whether the instruction counted, and with it a load or a store. */
+static void count_outcome(const struct replay *replay, struct site *site, struct outcome outcome, bool completed) {
+    count(replay, site, SITE_L1_MISSES, outcome.l1_misses);
+    count(replay, site, SITE_LL_MISSES, outcome.ll_misses);
+    if (site->flags & ACCESS_READS) {
+        count(replay, site, SITE_EXTRA_READS, outcome.lines - (completed && !(site->flags & ACCESS_SECOND_READ)));
+    }
+    if (site->flags & ACCESS_WRITES) {
+        count(replay, site, SITE_EXTRA_WRITES, outcome.lines - completed);
+    }
+}
+
+static void touch_line(struct lru *lru, enum counts_cache_level level, uint64_t address, struct outcome *outcome) {
+    enum lru_result result = lru_use(lru, level, address);
+    outcome->lines++;
+    outcome->l1_misses += result != LRU_HIT;
+    outcome->ll_misses += result == LRU_LL_MISS;
+}
+
+static uint64_t data_line_bytes(void) {
+    return ledger.settings.caches[CACHE_D1].line_bytes;
+}
+
+/* Returns the address that follows the last line touched. */
+static uint64_t touch_data(struct lru *lru, uint64_t start, uint64_t end, struct outcome *outcome) {
+    for (; start < end; start = (start | (data_line_bytes() - 1)) + 1) {
+        touch_line(lru, CACHE_D1, start, outcome);
+    }
+    return start;
+}
+
+/* ---- Irregular instructions ---- */
+
+static struct access_values values_of(const struct replay *replay, const struct irregular *irregular,
+                                      const struct irregular_operand *operand) {
+    const struct access *access = &operand->access;
+    const struct record *record = replay->record;
+    return (struct access_values){
+        .segments = replay->segments,
+        .base = access->base != NO_REGISTER ? record_value(record, operand->base) : 0,
+        .index = access->index != NO_REGISTER ? record_value(record, operand->index) : 0,
+        .bit = access->bit != NO_REGISTER ? record_value(record, operand->bit) : 0,
+        .mask = access->elements != 0 ? &record->values[irregular->mask] : NULL,
+        .indexes = access->kind == ACCESS_GATHERED ? &record->values[irregular->indexes] : NULL,
+    };
+}
+
+/* Elements in a row share an access for each line. Those of a gather do not. */
+static void touch_elements(struct lru *lru, const struct access *access, const struct access_values *values,
+                           struct outcome *outcome) {
+    uint64_t covered = 0;
+    for (uint64_t set = access_selected(access, values); set != 0; set &= set - 1) {
+        uint64_t address = access_address(access, values, __builtin_ctzll(set));
+        uint64_t start = access->kind == ACCESS_GATHERED || address > covered ? address : covered;
+        covered = touch_data(lru, start, address + access->size, outcome);
+    }
+}
+
+static void replay_operand(const struct replay *replay, const struct irregular *irregular,
+                           struct irregular_operand *operand) {
+    const struct access *access = &operand->access;
+    struct access_values values = values_of(replay, irregular, operand);
+    struct outcome outcome = {0};
+    if (access->elements != 0) {
+        touch_elements(replay->lru, access, &values, &outcome);
+    } else if (access->kind >= ACCESS_SET_SEGMENT) {
+        access_move_segment(access, &values);
+    } else if (access->kind == ACCESS_FLUSH) {
+        lru_evict(replay->lru, access_address(access, &values, 0));
+    } else {
+        uint64_t address = access_address(access, &values, 0);
+        touch_data(replay->lru, address, address + access->size, &outcome);
+    }
+    count_outcome(replay, &operand->site, outcome, true);
+}
+
+/* One operand of a rep instruction, on its way through memory. */
+struct sweep {
+    uint64_t origin; /* its first byte: the highest, if it goes down */
+    uint64_t done;   /* the bytes that lie in the lines touched so far */
+    struct outcome outcome;
+};
+
+static bool goes_down(const struct record *record, const struct irregular_operand *operand) {
+    uint64_t moved = record_value(record, operand->base_after) - record_value(record, operand->base);
+    return operand->access.flags & ACCESS_ADDRESS_32 ? (int32_t)moved < 0 : (int64_t)moved < 0;
+}
+
+/* Source and destination advance together, as they compete for the same sets. */
+static void replay_repeat(const struct replay *replay, struct irregular *irregular) {
+    struct irregular_operand *operands = irregular->operands;
+    uint64_t bytes = record_iterations(replay->record, &irregular->repeat) * operands->access.size;
+    bool down = goes_down(replay->record, operands);
+    struct sweep sweeps[MAX_ACCESSES] = {{.done = bytes}, {.done = bytes}};
+    for (unsigned i = 0; i < irregular->count; i++) {
+        struct access_values values = values_of(replay, irregular, &operands[i]);
+        uint64_t address = access_address(&operands[i].access, &values, 0);
+        sweeps[i] = (struct sweep){.origin = down ? address + operands->access.size - 1 : address};
+    }
+    for (struct sweep *sweep = sweeps; sweep->done < bytes; sweep = &sweeps[sweeps[1].done < sweeps[0].done]) {
+        uint64_t address = down ? sweep->origin - sweep->done : sweep->origin + sweep->done;
+        touch_line(replay->lru, CACHE_D1, address, &sweep->outcome);
+        sweep->done += ((down ? address : ~address) & (data_line_bytes() - 1)) + 1;
+    }
+    for (unsigned i = 0; i < irregular->count; i++) {
+        count_outcome(replay, &operands[i].site, sweeps[i].outcome, irregular->completed);
+    }
+}
+
+static __attribute__((noinline)) void replay_irregular(const struct replay *replay, struct irregular *irregular) {
+    if (irregular->operands->access.kind == ACCESS_REPEATED) {
+        replay_repeat(replay, irregular);
+        return;
+    }
+    for (unsigned i = 0; i < irregular->count; i++) {
+        replay_operand(replay, irregular, &irregular->operands[i]);
+    }
+}
+
+/* ---- The log ---- */
+
+static __attribute__((noinline)) void replay_slowly(const struct replay *replay, const struct probe *probe,
+                                                    struct probe_detail *detail, uint64_t address) {
+    struct outcome outcome = {0};
+    if (detail->irregular != NULL) {
+        replay_irregular(replay, detail->irregular);
+        return;
+    }
+    if (detail->site.flags == 0) {
+        touch_line(replay->lru, CACHE_I1, address, &outcome);
+    } else {
+        touch_data(replay->lru, address, address + data_line_bytes() - probe->last_offset, &outcome);
+    }
+    count_outcome(replay, &detail->site, outcome, true);
+}
+
+static void replay_batch(struct replay *replay) {
+    struct lru *lru = replay->lru;
+    uint64_t clock = lru->clock;
+    const struct record *end = replay->batch->end;
+    for (const struct record *record = replay->batch->first; record != end; record = record_next(record)) {
+        const struct probes *probes = observer_summary(&cachesim_observer, replay->batch, record->route);
+        const uint64_t *words = (const uint64_t *)record;
+        const struct probe *last = probes->rows + probes->count;
+        for (const struct probe *probe = probes->rows; probe != last; probe++) {
+            uint64_t address = words[probe->base] + words[probe->index] * probe->scale + probe->displacement;
+            struct lru_line *line = lru_guess(lru, address);
+            if (__builtin_expect(address - line->address <= probe->last_offset, true)) {
+                line->used = ++clock;
+                continue;
+            }
+            lru->clock = clock;
+            replay->record = record;
+            replay_slowly(replay, probe, probe_detail(probes, probe), address);
+            clock = lru->clock;
+        }
+    }
+    lru->clock = clock;
+}
+
+static void read_batch(void *state, struct batch *batch) {
+    struct simulation *simulation = state;
+    replay_batch(&(struct replay){(struct lru *)simulation->lru, batch, .segments = &simulation->segments,
+                                  .reports = observer_is_followed(&cachesim_observer)});
+}
+
+/* A thread starts with empty caches. A forked child keeps its parent's. */
+static void notice(void *state, struct thread *thread, enum happening happening) {
+    struct simulation *simulation = state;
+    if (happening == THREAD_STARTED) {
+        sys(SYS_madvise, state, cachesim_observer.state_size, MADV_DONTNEED);
+        lru_open((struct lru *)simulation->lru, ledger.settings.caches);
+        simulation->segments = (struct segments){cpu_get_fs(), thread->bank->program_gs};
+    }
+}
+
+static bool start(void) {
+    cachesim_observer.state_size = page_up(sizeof(struct simulation) + lru_size(ledger.settings.caches));
+    return ledger.settings.caches[CACHE_LL].sets != 0;
+}
+
+struct observer cachesim_observer = {
+    .start = start, .wants = cachesim_wants, .prepare = cachesim_prepare, .read = read_batch, .notice = notice};

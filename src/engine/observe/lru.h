@@ -1,0 +1,57 @@
+/* One thread's simulated caches: I1 and D1, and behind them a shared last level. Each replaces the line of a set that
+ * was used least recently.
+ *
+ * Nearly all accesses hit in the first level, but which way they hit is a branch that no processor predicts. So
+ * first-level lines never move: each has the time of its last use, and a table of hints leads from an address to where
+ * its line was last seen. Any hit is then one comparison and one store. */
+#pragma once
+
+#include "engine/counts.h"
+
+#include <stddef.h>
+
+/* Added to the address of an instruction, so that both first levels can share the hints. */
+#define LRU_FETCH (UINT64_C(1) << 62)
+/* No line is ever near this address. */
+#define LRU_NOWHERE (UINT64_C(1) << 61)
+
+struct lru_line {
+    uint64_t address;
+    uint64_t used;
+};
+
+struct lru_level {
+    uint32_t sets, ways;
+    uint32_t shift; /* from an address to its line's number */
+    uint32_t first; /* of its lines */
+};
+
+struct lru {
+    uint64_t clock;
+    struct lru_level levels[CACHE_LEVELS];
+    uint16_t hints[1 << 16]; /* in words from the first line; a wrong one only costs time */
+    _Alignas(64) struct lru_line lines[2 * COUNTS_MAX_L1_LINES];
+    uint64_t last_level[]; /* line numbers plus one, the most recent of each set first */
+};
+
+enum lru_result { LRU_HIT, LRU_L1_MISS, LRU_LL_MISS };
+
+size_t lru_size(const struct counts_cache caches[CACHE_LEVELS]);
+
+/* Makes empty caches in memory that is zero. */
+void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]);
+
+static inline uint16_t *lru_hint(struct lru *lru, uint64_t address) {
+    return &lru->hints[(uint16_t)(address >> 6)];
+}
+
+/* The first-level line that probably holds an address. If it does, the access is a hit: set its `used`. */
+static inline struct lru_line *lru_guess(struct lru *lru, uint64_t address) {
+    return (struct lru_line *)((uint64_t *)lru->lines + *lru_hint(lru, address));
+}
+
+/* Uses the line that holds one byte. */
+enum lru_result lru_use(struct lru *lru, enum counts_cache_level first_level, uint64_t address);
+
+/* Takes the line that holds one byte out of every level. */
+void lru_evict(struct lru *lru, uint64_t address);
