@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
 from engine.conftest import MODES
 from support import FREESTANDING, build_text, count
 

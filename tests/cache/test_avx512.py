@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from support import ROOT, build, run
 
 

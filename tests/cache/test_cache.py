@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from support import EVENTS, build, count, require, run, tally
 
 HERE = Path(__file__).parent

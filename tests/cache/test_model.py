@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+
 from engine.conftest import MODES
 from support import FREESTANDING, build_text, count
 
