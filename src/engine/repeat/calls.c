@@ -138,6 +138,10 @@ long repeat_pass(struct syscall *call) {
     return (usual_hooks[call->number] != NULL ? usual_hooks[call->number] : syscall_forward)(call);
 }
 
+bool repeat_fetch(void *to, uint64_t address, size_t size) {
+    return address != 0 && guest_read(to, address, size);
+}
+
 long repeat_answer(long result, uint64_t address, const void *bytes, size_t size) {
     return guest_write(address, bytes, size) ? result : -EFAULT;
 }
@@ -149,7 +153,8 @@ static long intercept(struct syscall *call) {
         *id = id_to_real((int32_t)*id);
     }
     struct text path;
-    if (change->path != 0 && guest_read_text(&path, call->arguments[change->path - 1])) {
+    uint64_t given = change->path != 0 ? call->arguments[change->path - 1] : 0;
+    if (given != 0 && guest_read_text(&path, given)) {
         if (!path_translate(&path)) {
             return -ENOENT;
         }

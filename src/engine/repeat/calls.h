@@ -11,6 +11,9 @@ enum { SYSCALL_FUTEX_WAITV = 449, SYSCALL_FUTEX_WAIT = 455 };
 /* Carries out the call as any other run would. */
 syscall_hook repeat_pass;
 
+/* guest_read for a pointer that may well be NULL. Reading that would fault, and SIGSEGV may be blocked for real. */
+bool repeat_fetch(void *to, uint64_t address, size_t size);
+
 /* Returns `result`, or -EFAULT if the bytes cannot be written. */
 long repeat_answer(long result, uint64_t address, const void *bytes, size_t size);
 

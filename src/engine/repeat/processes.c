@@ -1,5 +1,4 @@
 /* Children, and the calls that carry an id inside a struct or only for some of their commands. */
-#include "engine/linux/guest.h"
 #include "engine/linux/sys.h"
 #include "engine/repeat/calls.h"
 #include "engine/repeat/clock.h"
@@ -19,7 +18,7 @@ enum { CLONE_NS = 1000000 };
 static bool makes_thread(const struct syscall *call) {
     uint64_t flags = call->number == SYS_clone ? call->arguments[0] : 0;
     if (call->number == SYS_clone3) {
-        guest_read(&flags, call->arguments[0], sizeof flags);
+        repeat_fetch(&flags, call->arguments[0], sizeof flags);
     }
     return flags & CLONE_THREAD;
 }
@@ -65,7 +64,7 @@ long repeat_wait4(struct syscall *call) {
     long pid = repeat_pass(call);
     int status = 0;
     if (pid > 0) {
-        guest_read(&status, call->arguments[1], sizeof status);
+        repeat_fetch(&status, call->arguments[1], sizeof status);
         account_for_child(call, (int32_t)pid, WIFEXITED(status) || WIFSIGNALED(status), call->arguments[3]);
     }
     return pid;
@@ -74,7 +73,7 @@ long repeat_wait4(struct syscall *call) {
 long repeat_waitid(struct syscall *call) {
     long result = repeat_pass(call);
     siginfo_t info;
-    if (result != 0 || !guest_read(&info, call->arguments[2], sizeof info) || info.si_pid == 0) {
+    if (result != 0 || !repeat_fetch(&info, call->arguments[2], sizeof info) || info.si_pid == 0) {
         return result;
     }
     account_for_child(call, info.si_pid, info.si_code <= CLD_DUMPED && !(call->arguments[3] & WNOWAIT),
@@ -98,7 +97,7 @@ void repeat_rename_sender(siginfo_t *info) {
 static long pass_and_rename(struct syscall *call, uint64_t address) {
     long result = repeat_pass(call);
     int32_t id = 0;
-    if (result != 0 || !guest_read(&id, address, sizeof id)) {
+    if (result != 0 || !repeat_fetch(&id, address, sizeof id)) {
         return result;
     }
     id = id_from_real(id);
@@ -108,7 +107,7 @@ static long pass_and_rename(struct syscall *call, uint64_t address) {
 /* For a call whose `argument` points at 32-bit words, the last of which is an id. */
 static long pass_with_real_id(struct syscall *call, uint64_t *argument, size_t count) {
     int32_t words[2];
-    if (guest_read(words, *argument, count * sizeof *words) && words[count - 1] != id_to_real(words[count - 1])) {
+    if (repeat_fetch(words, *argument, count * sizeof *words) && words[count - 1] != id_to_real(words[count - 1])) {
         words[count - 1] = id_to_real(words[count - 1]);
         *argument = (uintptr_t)words;
     }
@@ -167,8 +166,8 @@ long repeat_capabilities(struct syscall *call) {
 long repeat_sendmsg(struct syscall *call) {
     struct msghdr message;
     _Alignas(struct cmsghdr) char control[PAGE];
-    if (!guest_read(&message, call->arguments[1], sizeof message) || message.msg_controllen > sizeof control ||
-        !guest_read(control, (uintptr_t)message.msg_control, message.msg_controllen)) {
+    if (!repeat_fetch(&message, call->arguments[1], sizeof message) || message.msg_controllen > sizeof control ||
+        !repeat_fetch(control, (uintptr_t)message.msg_control, message.msg_controllen)) {
         return repeat_pass(call);
     }
     message.msg_control = control;

@@ -1,5 +1,4 @@
 /* Timers go off in real time. Whoever then reads the clock must find that their time has come. */
-#include "engine/linux/guest.h"
 #include "engine/linux/sys.h"
 #include "engine/repeat/calls.h"
 #include "engine/repeat/clock.h"
@@ -92,7 +91,7 @@ static uint64_t from_timeval(struct timeval time) {
 
 long repeat_setitimer(struct syscall *call) {
     struct itimerval setting = {0};
-    guest_read(&setting, call->arguments[1], sizeof setting);
+    repeat_fetch(&setting, call->arguments[1], sizeof setting);
     if ((int)call->arguments[0] != ITIMER_REAL) {
         note_variation(VARIATION_TIMERS);
         return repeat_pass(call);
@@ -105,13 +104,13 @@ long repeat_timer_create(struct syscall *call) {
     clockid_t clock = clock_real_id((clockid_t)call->arguments[0]);
     call->arguments[0] = clock;
     struct sigevent event;
-    if (guest_read(&event, call->arguments[1], sizeof event) && event.sigev_notify == SIGEV_THREAD_ID) {
+    if (repeat_fetch(&event, call->arguments[1], sizeof event) && event.sigev_notify == SIGEV_THREAD_ID) {
         event._sigev_un._tid = id_to_real(event._sigev_un._tid);
         call->arguments[1] = (uintptr_t)&event;
     }
     long result = repeat_pass(call);
     uint32_t id = 0;
-    if (result == 0 && guest_read(&id, call->arguments[2], sizeof id)) {
+    if (result == 0 && repeat_fetch(&id, call->arguments[2], sizeof id)) {
         engine_lock();
         *map_place(&clocks_of_posix_timers, id) = clock;
         engine_unlock();
@@ -150,7 +149,7 @@ long repeat_timer_settime(struct syscall *call) {
     struct timer timer = {call->number == SYS_timer_settime ? POSIX_TIMER : TIMER_FILE, .id = (int)call->arguments[0]};
     struct itimerspec setting;
     uint64_t delay = 0;
-    if (!guest_read(&setting, call->arguments[2], sizeof setting) || !time_from_timespec(setting.it_value, &delay) ||
+    if (!repeat_fetch(&setting, call->arguments[2], sizeof setting) || !time_from_timespec(setting.it_value, &delay) ||
         !time_from_timespec(setting.it_interval, &timer.period)) {
         return repeat_pass(call);
     }

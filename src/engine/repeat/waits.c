@@ -81,7 +81,7 @@ static bool read_timeout(const struct wait *wait, uint64_t argument, uint64_t *t
         *time = (uint32_t)argument * (SECOND / 1000);
         return (int32_t)argument >= 0;
     }
-    if (argument == 0 || !guest_read(&given, argument, sizeof given)) {
+    if (!repeat_fetch(&given, argument, sizeof given)) {
         return false;
     }
     if (wait->form == TIMEVAL && given.tv_nsec >= 0 && given.tv_sec >= 0 && given.tv_sec < INT32_MAX) {
@@ -133,7 +133,7 @@ static long wait_for(struct syscall *call, const struct wait *wait, uint64_t tim
 
 static long rename_sender_at(long result, uint64_t address) {
     siginfo_t info;
-    if (result <= 0 || !guest_read(&info, address, sizeof info)) {
+    if (result <= 0 || !repeat_fetch(&info, address, sizeof info)) {
         return result;
     }
     repeat_rename_sender(&info);

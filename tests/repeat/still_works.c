@@ -1,0 +1,310 @@
+/* What must go on working when ids and clocks are not the kernel's. Each case also passes bare. */
+#include "../engine/programs/cases.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+enum { MS = 1000000, SECOND = 1000 * MS, DELAY_MS = 40, DELAY = DELAY_MS * MS };
+
+static const struct timespec delay = {0, DELAY};
+
+static long now(clockid_t clock) {
+    struct timespec time;
+    CHECK_EQUAL(clock_gettime(clock, &time), 0);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* Files are stamped with the real time, in steps of up to 10 ms. */
+static long real_now(void) {
+    struct stat status;
+    int fd = memfd_create("stamp", 0);
+    CHECK_EQUAL(fstat(fd, &status), 0);
+    close(fd);
+    return status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
+}
+
+static const struct timespec *deadline(clockid_t clock, long ahead) {
+    static struct timespec time;
+    long then = now(clock) + ahead;
+    time = (struct timespec){then / SECOND, then % SECOND};
+    return &time;
+}
+
+static long started, really_started;
+
+static void start(void) {
+    really_started = real_now();
+    started = now(CLOCK_MONOTONIC);
+}
+
+static void check_delay(int line) {
+    check_equal(now(CLOCK_MONOTONIC) - started >= DELAY, true, __FILE__, line, "the clock shows the delay");
+    check_equal(real_now() - really_started >= DELAY - 15 * MS, true, __FILE__, line, "the delay was real");
+}
+
+#define CHECK_TAKES_DELAY(call, result) (start(), CHECK_EQUAL(call, result), check_delay(__LINE__))
+
+static siginfo_t received;
+
+static void receive(int number, siginfo_t *info, void *context) {
+    (void)number, (void)context;
+    received = *info;
+}
+
+CASE(relative_timeouts_run_out) {
+    struct epoll_event event;
+    int epoll = epoll_create1(0);
+    int word = 0;
+    sigset_t set = set_of(SIGUSR1);
+    struct timeval left = {0, DELAY / 1000};
+    CHECK_TAKES_DELAY(nanosleep(&delay, NULL), 0);
+    CHECK_TAKES_DELAY(syscall(SYS_nanosleep, &delay, NULL), 0);
+    CHECK_TAKES_DELAY(poll(NULL, 0, DELAY_MS), 0);
+    CHECK_TAKES_DELAY(ppoll(NULL, 0, &delay, &set), 0);
+    CHECK_TAKES_DELAY(pselect(0, NULL, NULL, NULL, &delay, &set), 0);
+    CHECK_TAKES_DELAY(epoll_wait(epoll, &event, 1, DELAY_MS), 0);
+    CHECK_TAKES_DELAY(syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &delay), -1);
+    CHECK_TAKES_DELAY(sigtimedwait(&set, NULL, &delay), -1);
+    CHECK_TAKES_DELAY(syscall(SYS_select, 0, NULL, NULL, NULL, &left), 0);
+    CHECK_EQUAL(left.tv_usec, 0);
+}
+
+CASE(absolute_timeouts_run_out) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    sem_t semaphore;
+    sem_init(&semaphore, 0, 0);
+    pthread_mutex_lock(&mutex);
+    for (clockid_t clock = CLOCK_REALTIME; clock <= CLOCK_MONOTONIC; clock++) {
+        CHECK_TAKES_DELAY(clock_nanosleep(clock, TIMER_ABSTIME, deadline(clock, DELAY), NULL), 0);
+        CHECK_TAKES_DELAY(pthread_cond_clockwait(&condition, &mutex, clock, deadline(clock, DELAY)), ETIMEDOUT);
+        CHECK_TAKES_DELAY(sem_clockwait(&semaphore, clock, deadline(clock, DELAY)), -1);
+        CHECK_EQUAL(clock_nanosleep(clock, TIMER_ABSTIME, deadline(clock, -SECOND), NULL), 0);
+    }
+}
+
+CASE(bad_times_are_refused) {
+    struct timespec time;
+    CHECK_FAILS(nanosleep(&(struct timespec){0, SECOND}, NULL), EINVAL);
+    CHECK_EQUAL(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){-1, 0}, NULL), EINVAL);
+    CHECK_FAILS(clock_gettime(99, &time), EINVAL);
+    CHECK_FAILS(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, 8), EFAULT);
+    CHECK_FAILS(syscall(SYS_nanosleep, 8, NULL), EFAULT);
+}
+
+CASE(a_wait_for_ever_can_be_interrupted) {
+    handle(SIGALRM, receive, 0);
+    start();
+    set_timer(DELAY / 1000, 0);
+    CHECK_EQUAL(clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &(struct timespec){INT64_MAX, 0}, NULL), EINTR);
+    check_delay(__LINE__);
+    CHECK(now(CLOCK_MONOTONIC) - started < 30L * SECOND);
+}
+
+CASE(timers_go_off) {
+    sigset_t set = set_of(SIGALRM);
+    change_mask(SIG_BLOCK, SIGALRM);
+    for (clockid_t clock = CLOCK_REALTIME; clock <= CLOCK_MONOTONIC; clock++) {
+        timer_t timer;
+        struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()};
+        CHECK_EQUAL(timer_create(clock, &event, &timer), 0);
+        start();
+        timer_settime(timer, TIMER_ABSTIME, &(struct itimerspec){.it_value = *deadline(clock, DELAY)}, NULL);
+        CHECK_EQUAL(sigwaitinfo(&set, NULL), SIGALRM);
+        check_delay(__LINE__);
+
+        uint64_t expiries = 0;
+        int fd = dup(timerfd_create(clock, 0));
+        start();
+        struct itimerspec periodic = {{0, DELAY / 4}, *deadline(clock, DELAY / 4)};
+        CHECK_EQUAL(timerfd_settime(fd, TFD_TIMER_ABSTIME, &periodic, NULL), 0);
+        for (uint64_t sum = 0; sum < 4; sum += expiries) {
+            CHECK_EQUAL(read(fd, &expiries, sizeof expiries), sizeof expiries);
+        }
+        check_delay(__LINE__);
+        close(fd);
+    }
+}
+
+/* The signals come from a process that takes no notice of time, so nothing else moves the clock. */
+CASE(a_wait_that_is_woken_again_and_again_reaches_its_deadline) {
+    handle(SIGUSR1, receive, 0);
+    int parent = getpid();
+    int child = fork();
+    while (child == 0 && kill(parent, SIGUSR1) == 0) {
+        for (long tick = real_now(); real_now() == tick;) {
+        }
+    }
+    start();
+    const struct timespec *end = deadline(CLOCK_MONOTONIC, DELAY);
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, end, NULL) == EINTR) {
+    }
+    check_delay(__LINE__);
+    start();
+    for (long left; (left = started + DELAY - now(CLOCK_MONOTONIC)) > 0;) {
+        poll(NULL, 0, (int)(left / MS) + 1);
+    }
+    check_delay(__LINE__);
+    kill(child, SIGKILL);
+    while (wait(NULL) != child) {
+    }
+}
+
+CASE(waiting_by_working_ends) {
+    for (long end = now(CLOCK_MONOTONIC) + DELAY; now(CLOCK_MONOTONIC) < end;) {
+    }
+    for (uint64_t end = __rdtsc() + DELAY; __rdtsc() < end;) {
+    }
+    long spent = 0;
+    for (long rounds = 1; spent < DELAY; rounds *= 2) {
+        long before = now(CLOCK_THREAD_CPUTIME_ID);
+        work(rounds);
+        spent = now(CLOCK_THREAD_CPUTIME_ID) - before;
+    }
+}
+
+static void *sleep_in_thread(void *unused) {
+    nanosleep(&delay, NULL);
+    return unused;
+}
+
+CASE(time_passes_for_those_who_wait_for_a_sleeper) {
+    CHECK_TAKES_DELAY(join(start_thread(sleep_in_thread, NULL)), NULL);
+    CHECK_TAKES_DELAY(system("sleep 0.04"), 0);
+}
+
+CASE(a_process_can_signal_itself) {
+    handle(SIGUSR1, receive, 0);
+    CHECK_EQUAL(gettid(), getpid());
+    for (int way = 0; way < 5; way++) {
+        received.si_pid = 0;
+        CHECK_EQUAL(way == 0   ? raise(SIGUSR1)
+                    : way == 1 ? kill(getpid(), SIGUSR1)
+                    : way == 2 ? tgkill(getpid(), gettid(), SIGUSR1)
+                    : way == 3 ? pthread_kill(pthread_self(), SIGUSR1)
+                               : sigqueue(getpid(), SIGUSR1, (union sigval){0}),
+                    0);
+        CHECK_EQUAL(received.si_pid, getpid());
+    }
+}
+
+CASE(parent_and_child_agree_on_their_ids) {
+    int parent = getpid();
+    change_mask(SIG_BLOCK, SIGUSR1);
+    change_mask(SIG_BLOCK, SIGCHLD);
+    int child = fork();
+    if (child == 0) {
+        CHECK_EQUAL(getppid(), parent);
+        CHECK_EQUAL(setpgid(0, 0), 0);
+        CHECK_EQUAL(getpgrp(), getpid());
+        sigqueue(parent, SIGUSR1, (union sigval){.sival_int = getpid()});
+        pause();
+    }
+    siginfo_t info;
+    sigset_t set = set_of(SIGUSR1);
+    CHECK_EQUAL(sigwaitinfo(&set, &info), SIGUSR1);
+    CHECK_EQUAL(info.si_value.sival_int, child);
+    CHECK_EQUAL(getpgid(child), child);
+    CHECK_EQUAL(prlimit(child, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL), 0);
+    CHECK_EQUAL(kill(-child, SIGTERM), 0);
+
+    struct signalfd_siginfo record;
+    set = set_of(SIGCHLD);
+    CHECK_EQUAL(read(signalfd(-1, &set, 0), &record, sizeof record), sizeof record);
+    CHECK_EQUAL(record.ssi_pid, child);
+    CHECK_EQUAL(waitid(P_PID, child, &info, WEXITED | WNOWAIT), 0);
+    CHECK_EQUAL(info.si_pid, child);
+    CHECK_EQUAL(waitpid(-child, NULL, 0), child);
+    CHECK_FAILS(kill(child, 0), ESRCH);
+}
+
+CASE(an_id_lasts_through_exec) {
+    int child = 0;
+    char text[32];
+    char *command[] = {"sh", "-c", "echo $$ $PPID >ids", NULL};
+    CHECK_EQUAL(posix_spawnp(&child, "sh", NULL, NULL, command, environ), 0);
+    CHECK_EQUAL(wait_status(child), 0);
+    read_file("ids", text, sizeof text);
+    char *rest = NULL;
+    CHECK_EQUAL(strtol(text, &rest, 10), child);
+    CHECK_EQUAL(strtol(rest, NULL, 10), getpid());
+}
+
+static void *look_in_proc(void *unused) {
+    char path[64];
+    char text[64] = {0};
+    pthread_setname_np(pthread_self(), "looker");
+    snprintf(path, sizeof path, "/proc/%d/task/%d/comm", getpid(), gettid());
+    read_file(path, text, sizeof text);
+    CHECK_EQUAL(strcmp(text, "looker\n"), 0);
+    snprintf(path, sizeof path, "/proc/self/task/%d", gettid());
+    CHECK_EQUAL(access(path, F_OK), 0);
+    memset(text, 0, sizeof text);
+    CHECK(readlink("/proc/self", text, sizeof text - 1) > 0);
+    CHECK_EQUAL(strtol(text, NULL, 10), getpid());
+    snprintf(path, sizeof path, "/proc/%d/exe", getpid());
+    CHECK_EQUAL(strcmp(realpath(path, NULL), realpath(arguments[0], NULL)), 0);
+    return unused;
+}
+
+CASE(proc_knows_the_ids) {
+    join(start_thread(look_in_proc, NULL));
+    pthread_attr_t attributes;
+    char *bottom = NULL;
+    size_t size = 0;
+    CHECK_EQUAL(pthread_getattr_np(pthread_self(), &attributes), 0);
+    pthread_attr_getstack(&attributes, (void **)&bottom, &size);
+    CHECK((size_t)((char *)&size - bottom) < size);
+}
+
+CASE(sockets_and_owners_take_the_ids) {
+    int pair[2];
+    CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+    struct ucred own;
+    CHECK_EQUAL(getsockopt(pair[0], SOL_SOCKET, SO_PEERCRED, &own, &(socklen_t){sizeof own}), 0);
+    CHECK_EQUAL(own.pid, getpid());
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof own)] = {0};
+    struct msghdr message = {NULL, 0, &(struct iovec){"x", 1}, 1, control, sizeof control, 0};
+    *(struct cmsghdr *)control = (struct cmsghdr){CMSG_LEN(sizeof own), SOL_SOCKET, SCM_CREDENTIALS};
+    memcpy(CMSG_DATA((struct cmsghdr *)control), &own, sizeof own);
+    CHECK_EQUAL(sendmsg(pair[0], &message, 0), 1);
+    CHECK_EQUAL(fcntl(pair[0], F_SETOWN, getpid()), 0);
+    CHECK_EQUAL(fcntl(pair[0], F_GETOWN), getpid());
+    clockid_t clock = 0;
+    CHECK_EQUAL(clock_getcpuclockid(getpid(), &clock), 0);
+    CHECK(now(clock) > 0);
+}
+
+static void *lock_and_die(void *mutex) {
+    CHECK_EQUAL(pthread_mutex_lock(mutex), 0);
+    return NULL;
+}
+
+CASE(the_kernel_knows_who_holds_a_mutex) {
+    pthread_mutexattr_t attributes;
+    pthread_mutex_t mutex;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
+    pthread_mutex_init(&mutex, &attributes);
+    join(start_thread(lock_and_die, &mutex));
+    CHECK_EQUAL(pthread_mutex_lock(&mutex), EOWNERDEAD);
+}

@@ -1,0 +1,36 @@
+"""Programs behave in a repeatable run as they do bare."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from engine.cases import PROGRAMS, cases_of, check_case, program_of
+from support import build, count, run
+
+SOURCE = Path(__file__).with_name("still_works.c")
+
+
+@pytest.mark.parametrize("name", re.findall(r"^CASE\((\w+)\)", SOURCE.read_text(), re.MULTILINE))
+def test_ids_and_time(name, tmp_path):
+    program = build(SOURCE, "-O1", "-g", "-pthread", PROGRAMS / "cases.c", PROGRAMS / "routines.S")
+    check_case(program, name, options=["--repeatable"], cwd=tmp_path)
+
+
+@pytest.mark.parametrize(("topic", "name"), [*cases_of("signals"), *cases_of("threads")])
+def test_engine_case(topic, name, tmp_path):
+    check_case(program_of(topic), name, options=["--repeatable"], cwd=tmp_path)
+
+
+def test_a_shell_manages_its_jobs():
+    script = "sleep 20 & /bin/kill $!; wait $!; echo $?; timeout 0.1 sleep 20; echo $?; cat /proc/$$/comm"
+    assert count("sh", "-c", script, options=["--repeatable"]).stdout == "143\n124\nsh\n"
+
+
+def test_a_new_pid_namespace_has_its_own_ids():
+    command = ("unshare", "--user", "--map-root-user", "--pid", "--fork", "sh", "-c", "echo $$; /bin/kill -0 $$")
+    if run(*command).status != 0:
+        pytest.skip("this system does not allow new namespaces")
+    counted = count(*command, options=["--repeatable"])
+    assert counted.outcome == (0, "1\n")
+    assert any("namespace" in line for line in counted.report["varies"])
