@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <math.h>
 #include <string.h>
 
 const struct hit_rate hit_rates[] = {
@@ -31,7 +32,11 @@ static bool has_row_events(const struct profile *profile, const char *const *nam
 }
 
 bool hit_rate_applies(const struct hit_rate *rate, const struct profile *profile) {
-    return has_row_events(profile, rate->misses) && has_row_events(profile, rate->accesses);
+    bool is_simulated = false; /* a quick way out, since JSON asks for every row */
+    for (uint32_t event = 0; event < profile->row_events; event++) {
+        is_simulated |= profile->events[event].source == SOURCE_SIMULATED;
+    }
+    return is_simulated && has_row_events(profile, rate->misses) && has_row_events(profile, rate->accesses);
 }
 
 static double sum_events(const struct profile *profile, const char *const *names, const uint64_t *cost) {
@@ -44,7 +49,9 @@ static double sum_events(const struct profile *profile, const char *const *names
 }
 
 double hit_rate_of(const struct hit_rate *rate, const struct profile *profile, const uint64_t *cost) {
-    return 1 - sum_events(profile, rate->misses, cost) / sum_events(profile, rate->accesses, cost);
+    double misses = sum_events(profile, rate->misses, cost);
+    double accesses = sum_events(profile, rate->accesses, cost);
+    return accesses == 0 ? NAN : fmax(0, 1 - misses / accesses); /* an access that spans two lines can miss twice */
 }
 
 bool find_measured_event(const struct profile *profile, const char *name, uint32_t *event, struct error *error) {

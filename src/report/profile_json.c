@@ -7,12 +7,21 @@ static const struct listing_kind *const usual_lists[] = {&image_listing, &functi
                                                          &process_listing, &region_listing};
 static const struct listing_kind *const further_lists[] = {&group_listing, &opcode_listing, &call_listing};
 
+static void write_hit_rates(struct json *json, const struct profile *profile, const uint64_t *cost) {
+    for (const struct hit_rate *rate = hit_rates; rate->name != NULL; rate++) {
+        if (hit_rate_applies(rate, profile)) {
+            json_real(json, rate->name, hit_rate_of(rate, profile, cost));
+        }
+    }
+}
+
 void report_json_cost(struct json *json, const struct profile *profile, const uint64_t *cost) {
     for (uint32_t event = 0; event < profile->row_events; event++) {
         if (profile->events[event].unmeasured == NULL) {
             json_count(json, profile->events[event].name, cost[event]);
         }
     }
+    write_hit_rates(json, profile, cost);
 }
 
 static void write_event(struct json *json, const struct profile_event *event) {
@@ -53,11 +62,7 @@ static void write_totals(struct json *json, const struct profile *profile) {
         event->unmeasured == NULL ? json_count(json, event->name, event->total) : json_null(json, event->name);
     }
     json_end_object(json);
-    for (const struct hit_rate *rate = hit_rates; rate->name != NULL; rate++) {
-        if (hit_rate_applies(rate, profile)) {
-            json_real(json, rate->name, hit_rate_of(rate, profile, NULL));
-        }
-    }
+    write_hit_rates(json, profile, NULL);
 }
 
 /* Hardware counts, where there are any, are what a run of `stat` is about. */

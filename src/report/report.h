@@ -54,5 +54,5 @@ bool report_write_json(const struct profile *profile, const struct report_option
                        struct error *error);
 /* The members of that object that say what ran and how, and the totals. */
 void report_json_run(struct json *json, const struct profile *profile);
-/* One member for each event. */
+/* One member for each event, and for each hit rate that applies. */
 void report_json_cost(struct json *json, const struct profile *profile, const uint64_t *cost);

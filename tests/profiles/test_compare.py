@@ -174,3 +174,19 @@ def test_a_mistake_in_the_view_does_not_lose_the_run(tmp_path, mistake):
     assert result.status == 125
     assert re.search(r"204 +instructions.*\ntally: ", result.stderr, re.DOTALL)
     assert as_json("report", tmp_path / "saved")["totals"]["instructions"] == 204
+
+
+def test_a_region_is_gated_by_itself():
+    text = """#include <tally/region.h>
+int main(void) {
+    tally_begin("work");
+    __asm__ volatile(".rept COUNT; nop; .endr");
+    tally_end();
+}
+"""
+    old, new = (build_text("region.c", text.replace("COUNT", count), "-O1") for count in ("100", "110"))
+    (diff,) = as_json("compare", old, new, "--fail-above", "1%", status=1)["comparisons"]
+    assert [(row["scope"], row["name"], row["new"] - row["old"]) for row in diff["gate"]["failures"]] == [
+        ("region", "work", 10)
+    ]
+    assert [diff[side]["facts"]["mode"] for side in ("old", "new")] == ["repeatable"] * 2

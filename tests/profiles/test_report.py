@@ -201,6 +201,7 @@ def test_hit_rates_are_labelled_simulated(tmp_path):
     path = write(tmp_path / "p", [Function("f", cost)], events=events, sources=dict.fromkeys(cache, "simulated"))
     report = as_json("report", path)
     assert [report[f"{level}_hit_rate"] for level in ("i1", "d1", "ll")] == [0.99, 0.9, 0.9]
+    assert report["functions"][0]["d1_hit_rate"] == 0.9
     text = text_of("report", path, "--by", "function")
     assert "simulated" in text
     assert re.search(r"90.00% +90.00% +99.00% +app +f", text)
