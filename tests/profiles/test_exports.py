@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from profiles.handmade import Function, edit, sample, text_of, write
-from support import TALLY, require, run
+from profiles.handmade import Function, as_json, edit, sample, text_of, write
+from support import TALLY, require, run, tally
 
 
 @pytest.fixture
@@ -77,3 +77,25 @@ def test_folded_stacks(profile):
         "main;memcpy 96",
     ]
     assert text_of("report", profile, "--format", "folded", "--columns", "branches") == "main 2\nmain;sum 101\n"
+
+
+def test_a_real_call_graph_reaches_every_consumer(tmp_path):
+    profile = tmp_path / "ls.tally"
+    assert tally("count", "-q", "--calls", "-o", profile, "--", "ls", "-l", "/").status == 0
+    report = as_json("report", profile)
+    total = report["totals"]["instructions"]
+    (start,) = (
+        row["inclusive"]["instructions"] for row in report["functions"] if row["name"].startswith("__libc_start_main")
+    )
+    assert (
+        sum(int(line.rsplit(" ", 1)[1]) for line in text_of("report", profile, "--format", "folded").splitlines())
+        == total
+    )
+    annotated = callgrind_annotate(
+        export(profile, "callgrind", "--columns", "instructions"), "--auto=no", "--inclusive=yes"
+    )
+    assert f"{total:,}  PROGRAM TOTALS" in annotated
+    assert re.search(rf"{start:,} .*:__libc_start_main", annotated)
+    top = pprof(export(profile, "pprof"), "-top", "-cum")
+    assert f"of {total} total" in top
+    assert re.search(rf" {start} +\S+% +__libc_start_main", top)
