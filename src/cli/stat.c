@@ -2,6 +2,7 @@
 #include "cli/stat_options.h"
 #include "collect/event_names.h"
 
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -81,10 +82,14 @@ static void rewind_input(struct profile *profile, off_t start) {
     }
 }
 
-/* A run that a signal ends, as Ctrl-C does, is the last. */
+/* By a signal, or as programs do that catch Ctrl-C. */
+static bool was_interrupted(const struct profile *profile) {
+    return profile->exit_signal != 0 || profile->exit_code == 128 + SIGINT;
+}
+
 static bool run_again(struct profile *profile, char *const *command, const struct stat_options *options,
                       const struct plan *plan, off_t input_start, struct error *error) {
-    for (uint64_t done = 1; done < plan->runs && profile->exit_signal == 0; done++) {
+    for (uint64_t done = 1; done < plan->runs && !was_interrupted(profile); done++) {
         rewind_input(profile, input_start);
         struct profile *run = stat_collect(command, options, error);
         if (run == NULL) {
@@ -92,7 +97,7 @@ static bool run_again(struct profile *profile, char *const *command, const struc
         }
         stat_add_run(profile, run);
     }
-    if (!plan->exact || profile->exit_signal != 0) {
+    if (!plan->exact || was_interrupted(profile)) {
         return true;
     }
     rewind_input(profile, input_start);

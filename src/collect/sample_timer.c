@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REFRESH_NS = 100000000 };
+enum { REFRESH_NS = 100000000, SHORTEST_PERIOD_NS = 100000 /* about what a tick takes */ };
 
 struct timed_thread {
     pid_t key;
@@ -297,6 +297,7 @@ struct sample_source *sample_timer_open(const struct sample_target *target, stru
     timer->source = (struct sample_source){pump, finish};
     timer->target = *target;
     timer->period_ns = options->period != 0 ? options->period : 1000000000 / options->frequency;
+    timer->period_ns = timer->period_ns > SHORTEST_PERIOD_NS ? timer->period_ns : SHORTEST_PERIOD_NS;
     timer->next_ns = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
     timer->stack = xcalloc(options->stack_kib, 1 << 10);
     profile_add_event(target->profile, "timer", SOURCE_SAMPLED);
