@@ -56,7 +56,7 @@ static uint64_t warm_up(const struct subject *subject, uint32_t milliseconds) {
     return iterations;
 }
 
-__attribute__((noinline)) static int take_sample(struct subject *subject, tally_counters *counters,
+__attribute__((noinline)) static int take_sample(struct subject *subject, tally_counters *counters, size_t events,
                                                  uint64_t iterations) {
     tally_reading before, after;
     int first_status = tally_counters_read(counters, &before);
@@ -65,7 +65,6 @@ __attribute__((noinline)) static int take_sample(struct subject *subject, tally_
     if (first_status != 0 || status != 0) {
         return status != 0 ? status : first_status;
     }
-    size_t events = counters->events.count;
     for (size_t i = 0; i <= events; i++) {
         struct column *column = &subject->columns[i];
         tally_count time = {.event = "time (ns)", .share = 1, .source = TALLY_SOURCE_KERNEL};
@@ -150,7 +149,7 @@ static bool measure(struct result *result, struct subject *work, tally_error *er
     }
     int status = 0;
     for (uint64_t i = 0; status == 0 && i < 2 * (uint64_t)bench->samples; i++) {
-        status = take_sample(i % 2 == 0 ? work : &empty, result->counters, bench->iterations);
+        status = take_sample(i % 2 == 0 ? work : &empty, result->counters, events, bench->iterations);
     }
     for (size_t i = 0; i <= events; i++) {
         *(i < events ? &bench->events[i] : &bench->time) = make_figure(bench, &work->columns[i], &empty.columns[i]);
