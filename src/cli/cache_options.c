@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { USUAL_LINE = 64, SHORTEST_LINE = 16, LONGEST_LINE = 4096, MOST_WAYS = 1024, MOST_CYCLES = 100000 };
+enum { USUAL_LINE = 64, SHORTEST_LINE = 16, LONGEST_LINE = 4096, MOST_CYCLES = 100000 };
 #define LARGEST_CACHE (UINT64_C(4) << 30)
 
 /* Digits, and perhaps K, M or G, each 1024 times the one before. "32K", "32kB" and "32 KiB" are the same. */
@@ -32,8 +32,8 @@ static bool set_level(struct counts_cache *cache, uint64_t size, uint64_t ways, 
     if (line < SHORTEST_LINE || line > LONGEST_LINE || (line & (line - 1)) != 0) {
         return fail(error, "a line must be a power of two from %d to %d bytes", SHORTEST_LINE, LONGEST_LINE);
     }
-    if (ways == 0 || ways > MOST_WAYS) {
-        return fail(error, "a cache has from 1 to %d ways", MOST_WAYS);
+    if (ways == 0 || ways > COUNTS_MAX_WAYS) {
+        return fail(error, "a cache has from 1 to %d ways", COUNTS_MAX_WAYS);
     }
     if (size == 0 || size % (ways * line) != 0) {
         return fail(error, "a size of %" PRIu64 " bytes is not one or more whole sets of %" PRIu64 " (ways times line)",

@@ -12,12 +12,23 @@ struct simulation {
     _Alignas(64) char lru[];
 };
 
+/* A first-level miss, or a further line of one operand, that has yet to be counted. */
+struct deferred {
+    struct site *site;
+    const struct record *record;
+    uint64_t address; /* of the miss; LRU_NOWHERE for a further line */
+};
+
+enum { MAX_DEFERRED = 64 };
+
 struct replay {
     struct lru *lru;
     struct batch *batch;
     const struct record *record;
     struct segments *segments;
     bool reports; /* whether another observer wants the findings */
+    unsigned deferred_count;
+    struct deferred deferred[MAX_DEFERRED];
 };
 
 /* What one operand did. */
@@ -72,11 +83,36 @@ static void count_outcome(const struct replay *replay, struct site *site, struct
     }
 }
 
-static void touch_line(struct lru *lru, enum counts_cache_level level, uint64_t address, struct outcome *outcome) {
-    enum lru_result result = lru_use(lru, level, address);
+/* Counting misses in groups gives the host time to fetch the last level's sets and the sites. */
+static __attribute__((noinline)) void count_deferred(struct replay *replay) {
+    for (const struct deferred *next = replay->deferred; next < replay->deferred + replay->deferred_count; next++) {
+        replay->record = next->record;
+        if (next->address == LRU_NOWHERE) {
+            count_outcome(replay, next->site, (struct outcome){.lines = 2}, true);
+        } else {
+            bool hit = lru_use_last_level(replay->lru, next->address);
+            count(replay, next->site, SITE_L1_MISSES, 1);
+            count(replay, next->site, SITE_LL_MISSES, !hit);
+        }
+    }
+    replay->deferred_count = 0;
+}
+
+static inline void defer(struct replay *replay, struct deferred deferred) {
+    __builtin_prefetch(deferred.site);
+    __builtin_prefetch(lru_last_level_set(replay->lru, deferred.address));
+    replay->deferred[replay->deferred_count++] = deferred;
+    if (replay->deferred_count == MAX_DEFERRED) {
+        count_deferred(replay);
+    }
+}
+
+static void touch_line(struct lru *lru, uint64_t address, struct outcome *outcome) {
     outcome->lines++;
-    outcome->l1_misses += result != LRU_HIT;
-    outcome->ll_misses += result == LRU_LL_MISS;
+    if (!lru_use_first_level(lru, address)) {
+        outcome->l1_misses++;
+        outcome->ll_misses += !lru_use_last_level(lru, address);
+    }
 }
 
 static uint64_t data_line_bytes(void) {
@@ -86,7 +122,7 @@ static uint64_t data_line_bytes(void) {
 /* Returns the address that follows the last line touched. */
 static uint64_t touch_data(struct lru *lru, uint64_t start, uint64_t end, struct outcome *outcome) {
     for (; start < end; start = (start | (data_line_bytes() - 1)) + 1) {
-        touch_line(lru, CACHE_D1, start, outcome);
+        touch_line(lru, start, outcome);
     }
     return start;
 }
@@ -161,7 +197,7 @@ static void replay_repeat(const struct replay *replay, struct irregular *irregul
     }
     for (struct sweep *sweep = sweeps; sweep->done < bytes; sweep = &sweeps[sweeps[1].done < sweeps[0].done]) {
         uint64_t address = down ? sweep->origin - sweep->done : sweep->origin + sweep->done;
-        touch_line(replay->lru, CACHE_D1, address, &sweep->outcome);
+        touch_line(replay->lru, address, &sweep->outcome);
         sweep->done += ((down ? address : ~address) & (data_line_bytes() - 1)) + 1;
     }
     for (unsigned i = 0; i < irregular->count; i++) {
@@ -169,7 +205,10 @@ static void replay_repeat(const struct replay *replay, struct irregular *irregul
     }
 }
 
-static __attribute__((noinline)) void replay_irregular(const struct replay *replay, struct irregular *irregular) {
+static __attribute__((noinline)) void replay_irregular(struct replay *replay, const struct record *record,
+                                                       struct irregular *irregular) {
+    count_deferred(replay);
+    replay->record = record;
     if (irregular->operands->access.kind == ACCESS_REPEATED) {
         replay_repeat(replay, irregular);
         return;
@@ -181,24 +220,49 @@ static __attribute__((noinline)) void replay_irregular(const struct replay *repl
 
 /* ---- The log ---- */
 
-static __attribute__((noinline)) void replay_slowly(const struct replay *replay, const struct probe *probe,
-                                                    struct probe_detail *detail, uint64_t address) {
-    struct outcome outcome = {0};
-    if (detail->irregular != NULL) {
-        replay_irregular(replay, detail->irregular);
+static __attribute__((noinline)) void replay_slowly(struct replay *replay, const struct record *record,
+                                                    struct probe_detail *detail, uint64_t address,
+                                                    uint64_t last_offset) {
+    if (address == LRU_NOWHERE) {
+        replay_irregular(replay, record, detail->irregular);
         return;
     }
-    if (detail->site.flags == 0) {
-        touch_line(replay->lru, CACHE_I1, address, &outcome);
-    } else {
-        touch_data(replay->lru, address, address + data_line_bytes() - probe->last_offset, &outcome);
+    if (!lru_use_first_level(replay->lru, address)) {
+        defer(replay, (struct deferred){&detail->site, record, address});
     }
-    count_outcome(replay, &detail->site, outcome, true);
+    uint64_t offset = address & (data_line_bytes() - 1);
+    if (offset > last_offset && !(address & LRU_FETCH)) {
+        uint64_t next_line = address - offset + data_line_bytes();
+        defer(replay, (struct deferred){&detail->site, record, LRU_NOWHERE});
+        if (!lru_use_first_level(replay->lru, next_line)) {
+            defer(replay, (struct deferred){&detail->site, record, next_line});
+        }
+    }
 }
 
-static void replay_batch(struct replay *replay) {
-    struct lru *lru = replay->lru;
-    uint64_t clock = lru->clock;
+/* The lines of the last few hits, the oldest first, whose times are yet to be set. Where the host does not let loads
+ * pass a store to an unknown address, as in many virtual machines, setting each at once would make every probe wait
+ * for the one before. */
+struct hits {
+    struct lru_line *first, *second, *third, *fourth;
+    uint64_t clock;
+};
+
+static inline struct hits no_hits(struct lru *lru) {
+    return (struct hits){&lru->spare, &lru->spare, &lru->spare, &lru->spare, lru->clock};
+}
+
+static inline struct hits add_hit(struct hits hits, struct lru_line *line) {
+    hits.first->used = hits.clock + 1;
+    return (struct hits){hits.second, hits.third, hits.fourth, line, hits.clock + 1};
+}
+
+static inline void settle_hits(struct lru *lru, struct hits hits) {
+    lru->clock = add_hit(add_hit(add_hit(add_hit(hits, NULL), NULL), NULL), NULL).clock;
+}
+
+static __attribute__((noinline)) void replay_batch(struct replay *replay, struct lru *lru) {
+    struct hits hits = no_hits(lru);
     const struct record *end = replay->batch->end;
     for (const struct record *record = replay->batch->first; record != end; record = record_next(record)) {
         const struct probes *probes = observer_summary(&cachesim_observer, replay->batch, record->route);
@@ -208,22 +272,23 @@ static void replay_batch(struct replay *replay) {
             uint64_t address = words[probe->base] + words[probe->index] * probe->scale + probe->displacement;
             struct lru_line *line = lru_guess(lru, address);
             if (__builtin_expect(address - line->address <= probe->last_offset, true)) {
-                line->used = ++clock;
-                continue;
+                hits = add_hit(hits, line);
+            } else {
+                settle_hits(lru, hits);
+                replay_slowly(replay, record, probe_detail(probes, probe), address, probe->last_offset);
+                hits = no_hits(lru);
             }
-            lru->clock = clock;
-            replay->record = record;
-            replay_slowly(replay, probe, probe_detail(probes, probe), address);
-            clock = lru->clock;
         }
     }
-    lru->clock = clock;
+    settle_hits(lru, hits);
 }
 
 static void read_batch(void *state, struct batch *batch) {
     struct simulation *simulation = state;
-    replay_batch(&(struct replay){(struct lru *)simulation->lru, batch, .segments = &simulation->segments,
-                                  .reports = observer_is_followed(&cachesim_observer)});
+    struct replay replay = {(struct lru *)simulation->lru, batch, .segments = &simulation->segments,
+                            .reports = observer_is_followed(&cachesim_observer)};
+    replay_batch(&replay, replay.lru);
+    count_deferred(&replay);
 }
 
 /* A thread starts with empty caches. A forked child keeps its parent's. */

@@ -1,12 +1,13 @@
 #include "engine/observe/lru.h"
 
-static const struct lru_line empty_line = {.address = UINT64_C(1) << 63};
+static const struct lru_line empty_line = {.address = UINT64_C(1) << 63, .used = 1};
 
 size_t lru_size(const struct counts_cache caches[CACHE_LEVELS]) {
     return sizeof(struct lru) + (size_t)caches[CACHE_LL].sets * caches[CACHE_LL].ways * sizeof(uint64_t);
 }
 
 void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]) {
+    lru->clock = empty_line.used;
     uint32_t lines = 0;
     for (int i = 0; i < CACHE_LEVELS; i++) {
         const struct counts_cache *cache = &caches[i];
@@ -18,56 +19,52 @@ void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]) {
     }
 }
 
-static size_t start_of_set(const struct lru_level *level, uint64_t address) {
-    uint64_t line = (address & ~LRU_FETCH) >> level->shift;
-    uint64_t mask = level->sets - 1;
-    return ((level->sets & mask) == 0 ? line & mask : line % level->sets) * level->ways;
-}
-
 static uint64_t last_level_tag(const struct lru *lru, uint64_t address) {
     return ((address & ~LRU_FETCH) >> lru->levels[CACHE_LL].shift) + 1;
 }
 
-static enum lru_result use_last_level(struct lru *lru, uint64_t address) {
-    const struct lru_level *level = &lru->levels[CACHE_LL];
-    uint64_t *way = &lru->last_level[start_of_set(level, address)];
+bool lru_use_last_level(struct lru *lru, uint64_t address) {
+    uint64_t *way = lru_last_level_set(lru, address);
     uint64_t tag = last_level_tag(lru, address);
     uint64_t moving = tag;
-    for (const uint64_t *end = way + level->ways; way < end; way++) {
+    for (const uint64_t *end = way + lru->levels[CACHE_LL].ways; way < end; way++) {
         uint64_t older = *way;
         *way = moving;
         if (older == tag) {
-            return LRU_L1_MISS;
+            return true;
         }
         moving = older;
     }
-    return LRU_LL_MISS;
+    return false;
 }
 
 /* The way that holds the line, or else the one to replace. It is written so as to compile without branches. */
-static struct lru_line *choose_way(struct lru *lru, const struct lru_level *level, uint64_t line_address) {
-    enum { WAY_BITS = 10 };
-    struct lru_line *set = &lru->lines[level->first + start_of_set(level, line_address)];
-    uint64_t least = UINT64_MAX;
-    for (uint64_t way = 0; way < level->ways; way++) {
-        uint64_t rank = (set[way].used + 1) << WAY_BITS;
-        rank = (rank & -(uint64_t)(set[way].address != line_address)) | way;
-        least = rank < least ? rank : least;
+static inline struct lru_line *choose_among(struct lru_line *set, uint64_t ways, uint64_t line_address) {
+    uint64_t least[2] = {UINT64_MAX, UINT64_MAX};
+#pragma GCC unroll 8
+    for (uint64_t way = 0; way < ways; way++) {
+        uint64_t used = set[way].used;
+        uint64_t rank = (set[way].address == line_address ? 0 : used) * COUNTS_MAX_WAYS + way;
+        least[way % 2] = rank < least[way % 2] ? rank : least[way % 2];
     }
-    return &set[least % (1 << WAY_BITS)];
+    return &set[(least[0] < least[1] ? least[0] : least[1]) % COUNTS_MAX_WAYS];
 }
 
-enum lru_result lru_use(struct lru *lru, enum counts_cache_level first_level, uint64_t address) {
-    const struct lru_level *level = &lru->levels[first_level];
+static inline struct lru_line *choose_way(struct lru *lru, const struct lru_level *level, uint64_t line_address) {
+    enum { USUAL_WAYS = 8 };
+    struct lru_line *set = &lru->lines[level->first + lru_start_of_set(level, line_address)];
+    return level->ways == USUAL_WAYS ? choose_among(set, USUAL_WAYS, line_address)
+                                     : choose_among(set, level->ways, line_address);
+}
+
+bool lru_use_first_level(struct lru *lru, uint64_t address) {
+    const struct lru_level *level = &lru->levels[address & LRU_FETCH ? CACHE_I1 : CACHE_D1];
     uint64_t line_address = address >> level->shift << level->shift;
-    struct lru_line *line = lru_guess(lru, address);
-    if (line->address != line_address) {
-        line = choose_way(lru, level, line_address);
-        *lru_hint(lru, address) = (uint64_t *)line - (uint64_t *)lru->lines;
-    }
+    struct lru_line *line = choose_way(lru, level, line_address);
     bool hit = line->address == line_address;
+    *lru_hint(lru, address) = (uint64_t *)line - (uint64_t *)lru->lines;
     *line = (struct lru_line){line_address, ++lru->clock};
-    return hit ? LRU_HIT : use_last_level(lru, address);
+    return hit;
 }
 
 static void evict_first_level(struct lru *lru, const struct lru_level *level, uint64_t address) {
@@ -81,10 +78,9 @@ static void evict_first_level(struct lru *lru, const struct lru_level *level, ui
 void lru_evict(struct lru *lru, uint64_t address) {
     evict_first_level(lru, &lru->levels[CACHE_I1], address | LRU_FETCH);
     evict_first_level(lru, &lru->levels[CACHE_D1], address);
-    const struct lru_level *level = &lru->levels[CACHE_LL];
-    uint64_t *set = &lru->last_level[start_of_set(level, address)];
+    uint64_t *set = lru_last_level_set(lru, address);
     uint32_t kept = 0;
-    for (uint32_t way = 0; way < level->ways; way++) {
+    for (uint32_t way = 0; way < lru->levels[CACHE_LL].ways; way++) {
         uint64_t tag = set[way];
         set[way] = 0;
         if (tag != last_level_tag(lru, address)) {

@@ -28,13 +28,12 @@ struct lru_level {
 
 struct lru {
     uint64_t clock;
+    struct lru_line spare; /* of no cache */
     struct lru_level levels[CACHE_LEVELS];
     uint16_t hints[1 << 16]; /* in words from the first line; a wrong one only costs time */
     _Alignas(64) struct lru_line lines[2 * COUNTS_MAX_L1_LINES];
-    uint64_t last_level[]; /* line numbers plus one, the most recent of each set first */
+    _Alignas(64) uint64_t last_level[]; /* line numbers plus one, the most recent of each set first */
 };
-
-enum lru_result { LRU_HIT, LRU_L1_MISS, LRU_LL_MISS };
 
 size_t lru_size(const struct counts_cache caches[CACHE_LEVELS]);
 
@@ -50,8 +49,20 @@ static inline struct lru_line *lru_guess(struct lru *lru, uint64_t address) {
     return (struct lru_line *)((uint64_t *)lru->lines + *lru_hint(lru, address));
 }
 
-/* Uses the line that holds one byte. */
-enum lru_result lru_use(struct lru *lru, enum counts_cache_level first_level, uint64_t address);
+/* Each uses the line that holds one byte, and returns whether it was there. The last level is for the first level's
+ * misses, in their order; as it never changes the first, it may lag behind. */
+bool lru_use_first_level(struct lru *lru, uint64_t address);
+bool lru_use_last_level(struct lru *lru, uint64_t address);
+
+static inline size_t lru_start_of_set(const struct lru_level *level, uint64_t address) {
+    uint64_t line = (address & ~LRU_FETCH) >> level->shift;
+    uint64_t mask = level->sets - 1;
+    return (__builtin_expect((level->sets & mask) == 0, true) ? line & mask : line % level->sets) * level->ways;
+}
+
+static inline uint64_t *lru_last_level_set(struct lru *lru, uint64_t address) {
+    return &lru->last_level[lru_start_of_set(&lru->levels[CACHE_LL], address)];
+}
 
 /* Takes the line that holds one byte out of every level. */
 void lru_evict(struct lru *lru, uint64_t address);
