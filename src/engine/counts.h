@@ -370,7 +370,7 @@ enum counts_table {
 #define COUNTS_FILE_SIZE (UINT64_C(1) << 44)
 
 enum counts_cache_level { CACHE_I1, CACHE_D1, CACHE_LL, CACHE_LEVELS };
-enum { COUNTS_MAX_L1_LINES = 1 << 14, COUNTS_MAX_WAYS = 1024 };
+enum { COUNTS_MAX_L1_LINES = 1 << 13, COUNTS_MAX_WAYS = 1024 };
 
 /* A simulated cache. Its lines are a power of two, and the last level's are the longest. */
 struct counts_cache {

@@ -220,74 +220,45 @@ static __attribute__((noinline)) void replay_irregular(struct replay *replay, co
 
 /* ---- The log ---- */
 
-static __attribute__((noinline)) void replay_slowly(struct replay *replay, const struct record *record,
-                                                    struct probe_detail *detail, uint64_t address,
-                                                    uint64_t last_offset) {
+static inline void replay_line(struct replay *replay, const struct record *record, struct site *site,
+                               uint64_t address) {
+    if (!lru_use_first_level(replay->lru, address)) {
+        defer(replay, (struct deferred){site, record, address});
+    }
+}
+
+static inline void replay_regular(struct replay *replay, const struct record *record, struct probe_detail *detail,
+                                  uint64_t address) {
+    replay_line(replay, record, &detail->site, address);
+    uint64_t offset = address & (data_line_bytes() - 1);
+    if (!(address & LRU_FETCH) && offset > detail->last_offset) {
+        defer(replay, (struct deferred){&detail->site, record, LRU_NOWHERE});
+        replay_line(replay, record, &detail->site, address - offset + data_line_bytes());
+    }
+}
+
+uint64_t cachesim_miss(struct replay *replay, const struct record *record, struct probe_detail *detail,
+                       uint64_t address, uint64_t clock) {
+    replay->lru->clock = clock;
     if (address == LRU_NOWHERE) {
         replay_irregular(replay, record, detail->irregular);
-        return;
+    } else {
+        replay_regular(replay, record, detail, address);
     }
-    if (!lru_use_first_level(replay->lru, address)) {
-        defer(replay, (struct deferred){&detail->site, record, address});
-    }
-    uint64_t offset = address & (data_line_bytes() - 1);
-    if (offset > last_offset && !(address & LRU_FETCH)) {
-        uint64_t next_line = address - offset + data_line_bytes();
-        defer(replay, (struct deferred){&detail->site, record, LRU_NOWHERE});
-        if (!lru_use_first_level(replay->lru, next_line)) {
-            defer(replay, (struct deferred){&detail->site, record, next_line});
-        }
-    }
-}
-
-/* The lines of the last few hits, the oldest first, whose times are yet to be set. Where the host does not let loads
- * pass a store to an unknown address, as in many virtual machines, setting each at once would make every probe wait
- * for the one before. */
-struct hits {
-    struct lru_line *first, *second, *third, *fourth;
-    uint64_t clock;
-};
-
-static inline struct hits no_hits(struct lru *lru) {
-    return (struct hits){&lru->spare, &lru->spare, &lru->spare, &lru->spare, lru->clock};
-}
-
-static inline struct hits add_hit(struct hits hits, struct lru_line *line) {
-    hits.first->used = hits.clock + 1;
-    return (struct hits){hits.second, hits.third, hits.fourth, line, hits.clock + 1};
-}
-
-static inline void settle_hits(struct lru *lru, struct hits hits) {
-    lru->clock = add_hit(add_hit(add_hit(add_hit(hits, NULL), NULL), NULL), NULL).clock;
-}
-
-static __attribute__((noinline)) void replay_batch(struct replay *replay, struct lru *lru) {
-    struct hits hits = no_hits(lru);
-    const struct record *end = replay->batch->end;
-    for (const struct record *record = replay->batch->first; record != end; record = record_next(record)) {
-        const struct probes *probes = observer_summary(&cachesim_observer, replay->batch, record->route);
-        const uint64_t *words = (const uint64_t *)record;
-        const struct probe *last = probes->rows + probes->count;
-        for (const struct probe *probe = probes->rows; probe != last; probe++) {
-            uint64_t address = words[probe->base] + words[probe->index] * probe->scale + probe->displacement;
-            struct lru_line *line = lru_guess(lru, address);
-            if (__builtin_expect(address - line->address <= probe->last_offset, true)) {
-                hits = add_hit(hits, line);
-            } else {
-                settle_hits(lru, hits);
-                replay_slowly(replay, record, probe_detail(probes, probe), address, probe->last_offset);
-                hits = no_hits(lru);
-            }
-        }
-    }
-    settle_hits(lru, hits);
+    return replay->lru->clock;
 }
 
 static void read_batch(void *state, struct batch *batch) {
     struct simulation *simulation = state;
-    struct replay replay = {(struct lru *)simulation->lru, batch, .segments = &simulation->segments,
+    struct lru *lru = (struct lru *)simulation->lru;
+    struct replay replay = {lru, batch, .segments = &simulation->segments,
                             .reports = observer_is_followed(&cachesim_observer)};
-    replay_batch(&replay, replay.lru);
+    struct probes_stop stop = {batch->first, lru->clock};
+    while (stop.record != batch->end) {
+        observer_summary(&cachesim_observer, batch, stop.record->route);
+        stop = probes_run(stop.record, batch->end, cachesim_observer.summaries, lru->lines, stop.clock, &replay);
+    }
+    lru->clock = stop.clock;
     count_deferred(&replay);
 }
 

@@ -4,18 +4,7 @@
  * the difference from that is counted here. */
 #pragma once
 
-#include "engine/observe/lru.h"
-#include "engine/observe/observer.h"
-#include "engine/x86_64/access.h"
-
-/* All that a hit needs. The address is words[base] + words[index] * scale + displacement, where `words` is the whole
- * record. A missing base is the index with one less scale, so every access has this one form. */
-struct probe {
-    uint64_t displacement;
-    uint16_t base, index;
-    int16_t scale;
-    uint16_t last_offset; /* in its line, at which the access still fits */
-};
+#include "engine/x86_64/probes.h"
 
 enum site_counter { SITE_L1_MISSES, SITE_LL_MISSES, SITE_EXTRA_READS, SITE_EXTRA_WRITES, SITE_COUNTERS };
 
@@ -46,18 +35,11 @@ struct irregular {
 /* What a probe needs when it does not hit. That of an irregular instruction never does. */
 struct probe_detail {
     struct site site;
-    struct irregular *irregular;
+    union {
+        struct irregular *irregular;
+        uint16_t last_offset;
+    };
 };
-
-/* The details follow the probes, so that hits do not drag them through the host's caches. */
-struct probes {
-    uint64_t count;
-    struct probe rows[];
-};
-
-static inline struct probe_detail *probe_detail(const struct probes *probes, const struct probe *probe) {
-    return (struct probe_detail *)&probes->rows[probes->count] + (probe - probes->rows);
-}
 
 void cachesim_wants(const struct instruction *instruction, struct wants *wants);
 const void *cachesim_prepare(const struct route *route);

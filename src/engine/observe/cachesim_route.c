@@ -1,14 +1,10 @@
 /* From a route's instructions to its probes. */
 #include "engine/ledger.h"
 #include "engine/observe/cachesim.h"
-#include "engine/trace.h"
 
 #include <string.h>
 
 enum { VECTOR_MASK, VECTOR_INDEXES };
-
-/* An instruction is fetched from at most two lines. */
-enum { MAX_PROBES = MAX_TRACE_INSTRUCTIONS * (2 + MAX_ACCESSES) };
 
 struct draft {
     const struct route *route;
@@ -54,7 +50,7 @@ static struct site site_of(const struct draft *draft, const struct step *step, u
 }
 
 static struct probe constant_probe(uint64_t address, unsigned last_offset) {
-    return (struct probe){address, .scale = -1, .last_offset = last_offset};
+    return (struct probe){address, .base = NONE, .index = NONE, .last_offset = last_offset};
 }
 
 static void add_probe(struct draft *draft, struct probe probe, struct probe_detail detail) {
@@ -72,24 +68,20 @@ static void add_fetch(struct draft *draft, const struct step *step, uint64_t add
     }
 }
 
-static uint16_t word_of(struct source source) {
-    return offsetof(struct record, values) / sizeof(uint64_t) + source.index;
-}
-
 static void add_regular(struct draft *draft, const struct step *step, const struct access *access) {
     struct probe probe =
         constant_probe(access->displacement, ledger.settings.caches[CACHE_D1].line_bytes - access->size);
     if (access->index != NO_REGISTER) {
-        probe.base = probe.index = word_of(step->before[access->index]);
-        probe.scale += access->scale;
+        probe.index = step->before[access->index].index;
+        probe.scale = access->scale;
         probe.displacement += (int64_t)step->before[access->index].offset * access->scale;
     }
     if (access->base != NO_REGISTER) {
-        probe.base = word_of(step->before[access->base]);
-        probe.scale++;
+        probe.base = step->before[access->base].index;
         probe.displacement += step->before[access->base].offset;
     }
-    add_probe(draft, probe, (struct probe_detail){.site = site_of(draft, step, access->flags)});
+    add_probe(draft, probe,
+              (struct probe_detail){site_of(draft, step, access->flags), .last_offset = probe.last_offset});
 }
 
 static struct source source_of(const struct source sources[REG_COUNT], uint8_t reg) {
@@ -145,10 +137,7 @@ const void *cachesim_prepare(const struct route *route) {
     for (unsigned i = 0; i < route->length; i++) {
         add_step(&draft, &route->steps[i]);
     }
-    struct probes *probes =
-        observer_allocate(sizeof *probes + draft.count * (sizeof *draft.probes + sizeof *draft.details));
-    probes->count = draft.count;
-    memcpy(probes->rows, draft.probes, draft.count * sizeof *draft.probes);
-    memcpy(probe_detail(probes, probes->rows), draft.details, draft.count * sizeof *draft.details);
-    return probes;
+    struct probe_detail *details = observer_allocate(draft.count * sizeof *details);
+    memcpy(details, draft.details, draft.count * sizeof *details);
+    return probes_compile(draft.probes, draft.count, details, sizeof *details);
 }

@@ -8,7 +8,7 @@ size_t lru_size(const struct counts_cache caches[CACHE_LEVELS]) {
 
 void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]) {
     lru->clock = empty_line.used;
-    uint32_t lines = 0;
+    uint32_t lines = LRU_SPARE_LINES;
     for (int i = 0; i < CACHE_LEVELS; i++) {
         const struct counts_cache *cache = &caches[i];
         lru->levels[i] = (struct lru_level){cache->sets, cache->ways, __builtin_ctz(cache->line_bytes), lines};
@@ -62,7 +62,7 @@ bool lru_use_first_level(struct lru *lru, uint64_t address) {
     uint64_t line_address = address >> level->shift << level->shift;
     struct lru_line *line = choose_way(lru, level, line_address);
     bool hit = line->address == line_address;
-    *lru_hint(lru, address) = (uint64_t *)line - (uint64_t *)lru->lines;
+    lru->hints[lru_hint(address)] = (uint64_t *)line - (uint64_t *)lru->lines;
     *line = (struct lru_line){line_address, ++lru->clock};
     return hit;
 }

@@ -15,6 +15,9 @@
 /* No line is ever near this address. */
 #define LRU_NOWHERE (UINT64_C(1) << 61)
 
+/* The first few lines are in no cache. They fill one of the host's, to keep the sets aligned. */
+enum { LRU_SPARE_LINES = 4, LRU_HINT_SHIFT = 6 };
+
 struct lru_line {
     uint64_t address;
     uint64_t used;
@@ -28,10 +31,9 @@ struct lru_level {
 
 struct lru {
     uint64_t clock;
-    struct lru_line spare; /* of no cache */
     struct lru_level levels[CACHE_LEVELS];
     uint16_t hints[1 << 16]; /* in words from the first line; a wrong one only costs time */
-    _Alignas(64) struct lru_line lines[2 * COUNTS_MAX_L1_LINES];
+    _Alignas(64) struct lru_line lines[LRU_SPARE_LINES + 2 * COUNTS_MAX_L1_LINES];
     _Alignas(64) uint64_t last_level[]; /* line numbers plus one, the most recent of each set first */
 };
 
@@ -40,13 +42,9 @@ size_t lru_size(const struct counts_cache caches[CACHE_LEVELS]);
 /* Makes empty caches in memory that is zero. */
 void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]);
 
-static inline uint16_t *lru_hint(struct lru *lru, uint64_t address) {
-    return &lru->hints[(uint16_t)(address >> 6)];
-}
-
-/* The first-level line that probably holds an address. If it does, the access is a hit: set its `used`. */
-static inline struct lru_line *lru_guess(struct lru *lru, uint64_t address) {
-    return (struct lru_line *)((uint64_t *)lru->lines + *lru_hint(lru, address));
+/* Which hint leads to the line that probably holds an address. If it does, the access is a hit: set its `used`. */
+static inline uint16_t lru_hint(uint64_t address) {
+    return address >> LRU_HINT_SHIFT;
 }
 
 /* Each uses the line that holds one byte, and returns whether it was there. The last level is for the first level's
