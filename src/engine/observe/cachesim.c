@@ -6,12 +6,6 @@
 
 #include <sys/mman.h>
 
-/* The state of each thread. */
-struct simulation {
-    struct segments segments; /* as of the last record read */
-    _Alignas(64) char lru[];
-};
-
 /* A first-level miss, or a further line of one operand, that has yet to be counted. */
 struct deferred {
     struct site *site;
@@ -21,15 +15,19 @@ struct deferred {
 
 enum { MAX_DEFERRED = 64 };
 
+/* The state of each thread. Its struct lru follows. */
 struct replay {
-    struct lru *lru;
-    struct batch *batch;
-    const struct record *record;
-    struct segments *segments;
+    _Alignas(64) struct batch *batch;
+    const struct record *record; /* the one being counted */
+    struct segments segments;
     bool reports; /* whether another observer wants the findings */
     unsigned deferred_count;
     struct deferred deferred[MAX_DEFERRED];
 };
+
+static struct lru *lru_of(struct replay *replay) {
+    return (struct lru *)(replay + 1);
+}
 
 /* What one operand did. */
 struct outcome {
@@ -90,7 +88,7 @@ static __attribute__((noinline)) void count_deferred(struct replay *replay) {
         if (next->address == LRU_NOWHERE) {
             count_outcome(replay, next->site, (struct outcome){.lines = 2}, true);
         } else {
-            bool hit = lru_use_last_level(replay->lru, next->address);
+            bool hit = lru_use_last_level(lru_of(replay), next->address);
             count(replay, next->site, SITE_L1_MISSES, 1);
             count(replay, next->site, SITE_LL_MISSES, !hit);
         }
@@ -100,7 +98,7 @@ static __attribute__((noinline)) void count_deferred(struct replay *replay) {
 
 static inline void defer(struct replay *replay, struct deferred deferred) {
     __builtin_prefetch(deferred.site);
-    __builtin_prefetch(lru_last_level_set(replay->lru, deferred.address));
+    __builtin_prefetch(lru_last_level_set(lru_of(replay), deferred.address));
     replay->deferred[replay->deferred_count++] = deferred;
     if (replay->deferred_count == MAX_DEFERRED) {
         count_deferred(replay);
@@ -129,12 +127,12 @@ static uint64_t touch_data(struct lru *lru, uint64_t start, uint64_t end, struct
 
 /* ---- Irregular instructions ---- */
 
-static struct access_values values_of(const struct replay *replay, const struct irregular *irregular,
+static struct access_values values_of(struct replay *replay, const struct irregular *irregular,
                                       const struct irregular_operand *operand) {
     const struct access *access = &operand->access;
     const struct record *record = replay->record;
     return (struct access_values){
-        .segments = replay->segments,
+        .segments = &replay->segments,
         .base = access->base != NO_REGISTER ? record_value(record, operand->base) : 0,
         .index = access->index != NO_REGISTER ? record_value(record, operand->index) : 0,
         .bit = access->bit != NO_REGISTER ? record_value(record, operand->bit) : 0,
@@ -154,20 +152,20 @@ static void touch_elements(struct lru *lru, const struct access *access, const s
     }
 }
 
-static void replay_operand(const struct replay *replay, const struct irregular *irregular,
+static void replay_operand(struct replay *replay, const struct irregular *irregular,
                            struct irregular_operand *operand) {
     const struct access *access = &operand->access;
     struct access_values values = values_of(replay, irregular, operand);
     struct outcome outcome = {0};
     if (access->elements != 0) {
-        touch_elements(replay->lru, access, &values, &outcome);
+        touch_elements(lru_of(replay), access, &values, &outcome);
     } else if (access->kind >= ACCESS_SET_SEGMENT) {
         access_move_segment(access, &values);
     } else if (access->kind == ACCESS_FLUSH) {
-        lru_evict(replay->lru, access_address(access, &values, 0));
+        lru_evict(lru_of(replay), access_address(access, &values, 0));
     } else {
         uint64_t address = access_address(access, &values, 0);
-        touch_data(replay->lru, address, address + access->size, &outcome);
+        touch_data(lru_of(replay), address, address + access->size, &outcome);
     }
     count_outcome(replay, &operand->site, outcome, true);
 }
@@ -185,7 +183,7 @@ static bool goes_down(const struct record *record, const struct irregular_operan
 }
 
 /* Source and destination advance together, as they compete for the same sets. */
-static void replay_repeat(const struct replay *replay, struct irregular *irregular) {
+static void replay_repeat(struct replay *replay, struct irregular *irregular) {
     struct irregular_operand *operands = irregular->operands;
     uint64_t bytes = record_iterations(replay->record, &irregular->repeat) * operands->access.size;
     bool down = goes_down(replay->record, operands);
@@ -197,7 +195,7 @@ static void replay_repeat(const struct replay *replay, struct irregular *irregul
     }
     for (struct sweep *sweep = sweeps; sweep->done < bytes; sweep = &sweeps[sweeps[1].done < sweeps[0].done]) {
         uint64_t address = down ? sweep->origin - sweep->done : sweep->origin + sweep->done;
-        touch_line(replay->lru, address, &sweep->outcome);
+        touch_line(lru_of(replay), address, &sweep->outcome);
         sweep->done += ((down ? address : ~address) & (data_line_bytes() - 1)) + 1;
     }
     for (unsigned i = 0; i < irregular->count; i++) {
@@ -220,60 +218,57 @@ static __attribute__((noinline)) void replay_irregular(struct replay *replay, co
 
 /* ---- The log ---- */
 
-static inline void replay_line(struct replay *replay, const struct record *record, struct site *site,
-                               uint64_t address) {
-    if (!lru_use_first_level(replay->lru, address)) {
-        defer(replay, (struct deferred){site, record, address});
-    }
-}
-
-static inline void replay_regular(struct replay *replay, const struct record *record, struct probe_detail *detail,
-                                  uint64_t address) {
-    replay_line(replay, record, &detail->site, address);
-    uint64_t offset = address & (data_line_bytes() - 1);
-    if (!(address & LRU_FETCH) && offset > detail->last_offset) {
-        defer(replay, (struct deferred){&detail->site, record, LRU_NOWHERE});
-        replay_line(replay, record, &detail->site, address - offset + data_line_bytes());
+/* Kept apart so that the usual miss needs few registers. */
+static __attribute__((noinline)) void replay_two_lines(struct replay *replay, const struct record *record,
+                                                       struct site *site, uint64_t address) {
+    defer(replay, (struct deferred){site, record, LRU_NOWHERE});
+    for (int i = 0; i < 2; i++, address = (address | (data_line_bytes() - 1)) + 1) {
+        if (!lru_use_first_level(lru_of(replay), address)) {
+            defer(replay, (struct deferred){site, record, address});
+        }
     }
 }
 
 uint64_t cachesim_miss(struct replay *replay, const struct record *record, struct probe_detail *detail,
-                       uint64_t address, uint64_t clock) {
-    replay->lru->clock = clock;
+                       uint64_t address, uint64_t clock, unsigned last_offset) {
+    struct lru *lru = lru_of(replay);
+    lru->clock = clock;
     if (address == LRU_NOWHERE) {
         replay_irregular(replay, record, detail->irregular);
-    } else {
-        replay_regular(replay, record, detail, address);
+    } else if (!(address & LRU_FETCH) && (address & (data_line_bytes() - 1)) > last_offset) {
+        replay_two_lines(replay, record, &detail->site, address);
+    } else if (!lru_use_first_level(lru, address)) {
+        defer(replay, (struct deferred){&detail->site, record, address});
     }
-    return replay->lru->clock;
+    return lru->clock;
 }
 
 static void read_batch(void *state, struct batch *batch) {
-    struct simulation *simulation = state;
-    struct lru *lru = (struct lru *)simulation->lru;
-    struct replay replay = {lru, batch, .segments = &simulation->segments,
-                            .reports = observer_is_followed(&cachesim_observer)};
+    struct replay *replay = state;
+    struct lru *lru = lru_of(replay);
+    replay->batch = batch;
+    replay->reports = observer_is_followed(&cachesim_observer);
     struct probes_stop stop = {batch->first, lru->clock};
     while (stop.record != batch->end) {
         observer_summary(&cachesim_observer, batch, stop.record->route);
-        stop = probes_run(stop.record, batch->end, cachesim_observer.summaries, lru->lines, stop.clock, &replay);
+        stop = probes_run(stop.record, batch->end, cachesim_observer.summaries, lru->lines, stop.clock, replay);
     }
     lru->clock = stop.clock;
-    count_deferred(&replay);
+    count_deferred(replay);
 }
 
 /* A thread starts with empty caches. A forked child keeps its parent's. */
 static void notice(void *state, struct thread *thread, enum happening happening) {
-    struct simulation *simulation = state;
+    struct replay *replay = state;
     if (happening == THREAD_STARTED) {
         sys(SYS_madvise, state, cachesim_observer.state_size, MADV_DONTNEED);
-        lru_open((struct lru *)simulation->lru, ledger.settings.caches);
-        simulation->segments = (struct segments){cpu_get_fs(), thread->bank->program_gs};
+        lru_open(lru_of(replay), ledger.settings.caches);
+        replay->segments = (struct segments){cpu_get_fs(), thread->bank->program_gs};
     }
 }
 
 static bool start(void) {
-    cachesim_observer.state_size = page_up(sizeof(struct simulation) + lru_size(ledger.settings.caches));
+    cachesim_observer.state_size = page_up(sizeof(struct replay) + lru_size(ledger.settings.caches));
     return ledger.settings.caches[CACHE_LL].sets != 0;
 }
 

@@ -35,10 +35,7 @@ struct irregular {
 /* What a probe needs when it does not hit. That of an irregular instruction never does. */
 struct probe_detail {
     struct site site;
-    union {
-        struct irregular *irregular;
-        uint16_t last_offset;
-    };
+    struct irregular *irregular;
 };
 
 void cachesim_wants(const struct instruction *instruction, struct wants *wants);

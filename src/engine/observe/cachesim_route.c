@@ -80,8 +80,7 @@ static void add_regular(struct draft *draft, const struct step *step, const stru
         probe.base = step->before[access->base].index;
         probe.displacement += step->before[access->base].offset;
     }
-    add_probe(draft, probe,
-              (struct probe_detail){site_of(draft, step, access->flags), .last_offset = probe.last_offset});
+    add_probe(draft, probe, (struct probe_detail){.site = site_of(draft, step, access->flags)});
 }
 
 static struct source source_of(const struct source sources[REG_COUNT], uint8_t reg) {

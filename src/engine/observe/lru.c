@@ -38,38 +38,9 @@ bool lru_use_last_level(struct lru *lru, uint64_t address) {
     return false;
 }
 
-/* The way that holds the line, or else the one to replace. It is written so as to compile without branches. */
-static inline struct lru_line *choose_among(struct lru_line *set, uint64_t ways, uint64_t line_address) {
-    uint64_t least[2] = {UINT64_MAX, UINT64_MAX};
-#pragma GCC unroll 8
-    for (uint64_t way = 0; way < ways; way++) {
-        uint64_t used = set[way].used;
-        uint64_t rank = (set[way].address == line_address ? 0 : used) * COUNTS_MAX_WAYS + way;
-        least[way % 2] = rank < least[way % 2] ? rank : least[way % 2];
-    }
-    return &set[(least[0] < least[1] ? least[0] : least[1]) % COUNTS_MAX_WAYS];
-}
-
-static inline struct lru_line *choose_way(struct lru *lru, const struct lru_level *level, uint64_t line_address) {
-    enum { USUAL_WAYS = 8 };
-    struct lru_line *set = &lru->lines[level->first + lru_start_of_set(level, line_address)];
-    return level->ways == USUAL_WAYS ? choose_among(set, USUAL_WAYS, line_address)
-                                     : choose_among(set, level->ways, line_address);
-}
-
-bool lru_use_first_level(struct lru *lru, uint64_t address) {
-    const struct lru_level *level = &lru->levels[address & LRU_FETCH ? CACHE_I1 : CACHE_D1];
-    uint64_t line_address = address >> level->shift << level->shift;
-    struct lru_line *line = choose_way(lru, level, line_address);
-    bool hit = line->address == line_address;
-    lru->hints[lru_hint(address)] = (uint64_t *)line - (uint64_t *)lru->lines;
-    *line = (struct lru_line){line_address, ++lru->clock};
-    return hit;
-}
-
 static void evict_first_level(struct lru *lru, const struct lru_level *level, uint64_t address) {
     uint64_t line_address = address >> level->shift << level->shift;
-    struct lru_line *line = choose_way(lru, level, line_address);
+    struct lru_line *line = lru_choose_way(lru, level, line_address);
     if (line->address == line_address) {
         *line = empty_line;
     }

@@ -142,6 +142,7 @@ const void *probes_compile(const struct probe *probes, unsigned count, const voi
     for (unsigned i = 0; i < count; i++) {
         patch_jump(sites[i], code.at);
         emit_mov_constant(&code, RDX, (uintptr_t)details + i * detail_size);
+        emit_mov_constant(&code, RCX, probes[i].last_offset);
         emit_call_through_literal(&code, (const void **)all_code.rows + i % HITS);
         emit_jump(&code, ALWAYS, sites[i]);
     }

@@ -51,4 +51,4 @@ struct probes_stop probes_run(const struct record *first, const struct record *e
 
 /* Does all that a probe's access calls for, and returns the clock. */
 uint64_t cachesim_miss(struct replay *replay, const struct record *record, struct probe_detail *detail,
-                       uint64_t address, uint64_t clock);
+                       uint64_t address, uint64_t clock, unsigned last_offset);

@@ -47,13 +47,14 @@ probes_run:
     ret
     .size probes_run, . - probes_run
 
-/* A probe has failed in `hit`. rdx is its detail. */
+/* A probe has failed in `hit`. rdx is its detail, and rcx its last offset. */
 .macro miss hit, earlier:vararg
 miss_in_\hit:
     add rax, [LINES + \hit * 8]
     date \earlier
     mov rdi, REPLAY
     mov rsi, RECORD
+    mov r9, rcx
     mov rcx, rax
     mov r8, CLOCK
     push rax /* aligns the stack */
