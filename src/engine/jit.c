@@ -57,10 +57,17 @@ static void rename_range(uint64_t start, uint64_t size) {
     block_forget_retired();
 }
 
+/* An object may also be in a format of the JIT's own, for a reader that it loads into GDB. */
+static bool read_elf_header(const struct gdb_entry *entry, Elf64_Ehdr *header) {
+    return entry->size >= sizeof *header && guest_read(header, entry->object, sizeof *header) &&
+           memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_shoff <= entry->size &&
+           header->e_shnum * sizeof(Elf64_Shdr) <= entry->size - header->e_shoff;
+}
+
 static void rename_sections(const struct gdb_entry *entry) {
     Elf64_Ehdr header;
     Elf64_Shdr section;
-    for (unsigned i = 0; guest_read(&header, entry->object, sizeof header) && i < header.e_shnum; i++) {
+    for (unsigned i = 0; read_elf_header(entry, &header) && i < header.e_shnum; i++) {
         if (guest_read(&section, entry->object + header.e_shoff + i * sizeof section, sizeof section) &&
             (section.sh_flags & SHF_EXECINSTR)) {
             rename_range(section.sh_addr, section.sh_size);
