@@ -102,11 +102,16 @@ const void *pieces_cut(const struct route *route) {
     count = join_blocks(list, count);
     struct piece *pieces = observer_allocate(count * sizeof *pieces);
     for (unsigned i = 0; i < count; i++) {
-        pieces[i] = list[i];
-        pieces[i].number = ++last_number;
-        pieces[i].ends |= i + 1 < count ? PIECE_CONTINUES : 0;
-        pieces[i].repeats =
-            list_repeats(route->steps + (i ? list[i - 1].end_step : 0), route->steps + list[i].end_step);
+        struct piece *piece = &pieces[i];
+        *piece = list[i];
+        piece->number = ++last_number * PIECE_SCATTER;
+        piece->ends |= PIECE_ALWAYS | (i + 1 < count ? PIECE_CONTINUES : 0);
+        piece->repeats = list_repeats(route->steps + (i ? list[i - 1].end_step : 0), route->steps + piece->end_step);
+        piece->is_unusual = piece->repeats != NULL;
+        if (piece->hook != NONE) {
+            piece->executes_after = piece->hook & HANDLER_FUSED ? PIECE_ALWAYS : PIECE_DISPATCHES;
+            piece->is_unusual |= (piece->hook & HANDLER_RETURNS) != 0;
+        }
     }
     return pieces;
 }

@@ -4,24 +4,30 @@
 
 #include "engine/observe/observer.h"
 
+/* Multiplying by this spreads numbers over their top bits, and keeps them distinct. */
+#define PIECE_SCATTER UINT32_C(0x9e3779b1)
+
 enum piece_flag {
     PIECE_DISPATCHES = 1 << 0, /* a handler that comes next is executed */
     PIECE_CALLS = 1 << 1,
     PIECE_RETURNS = 1 << 2,
     PIECE_CONTINUES = 1 << 3, /* the route has another piece, next in memory */
+    PIECE_ALWAYS = 1 << 4,    /* set for every piece */
 };
 
 struct piece {
+    uint32_t number;        /* scattered, and never 0 */
+    uint32_t hook;          /* the value of the HOOK_HANDLER at `address`, or NONE */
+    uint8_t executes_after; /* it executes that handler if the piece before has one of these PIECE_* */
+    uint8_t ends;           /* its own PIECE_* */
+    bool is_unusual;        /* it has `repeats`, or a HANDLER_RETURNS */
+    uint8_t instructions;   /* this, `blocks` and `path` are as in a counts_step */
+    uint16_t blocks;
+    uint16_t end_step;            /* of the route */
     uint64_t address;             /* of its first instruction */
     uint64_t return_address;      /* just past its last block */
     const struct repeat *repeats; /* its `rep` instructions, up to one whose counter is NONE; or NULL */
-    uint32_t number;              /* from 1 up */
-    uint32_t hook;                /* the value of the HOOK_HANDLER at `address`, or NONE */
-    uint32_t path;                /* these three are as in a counts_step */
-    uint16_t blocks;
-    uint8_t instructions;
-    uint8_t ends;      /* PIECE_* */
-    uint16_t end_step; /* of the route */
+    uint32_t path;
 };
 
 /* Returns the first piece. Callers hold the engine's lock. */

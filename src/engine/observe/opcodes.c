@@ -8,14 +8,17 @@
 #include "engine/ledger.h"
 #include "engine/observe/opcode_pieces.h"
 #include "engine/sum.h"
+#include "engine/trace.h"
 #include "engine/util/map.h"
 
 #include <string.h>
 
 enum {
-    FRAMES = 1 << 12, /* deeper calls overwrite the oldest */
-    SIGNAL_FRAME = 1, /* in place of a return address */
+    FRAMES = 1 << 12,     /* deeper calls overwrite the oldest */
+    SIGNAL_FRAME = 1,     /* in place of a return address */
+    FURTHEST_FRAME = 256, /* that a return looks for */
     RECENT_BITS = 13,
+    GATHERED = 256,
     STEPS_AT_ONCE = 64, /* so that threads share no cache lines */
     NO_HANDLER = HANDLER_NUMBER,
     KEY_EXECUTES = 1 << 30,
@@ -28,6 +31,12 @@ struct frame {
     uint32_t ended; /* before a signal */
 };
 
+struct position {
+    uint64_t top; /* how many frames there are */
+    uint32_t handler;
+    uint32_t ended; /* the PIECE_* of the last piece */
+};
+
 /* A later thread goes on adding to the same rows. */
 struct opcode_state {
     struct recent {
@@ -35,9 +44,7 @@ struct opcode_state {
         uint64_t *amount;
     } recent[1 << RECENT_BITS];
     struct frame frames[FRAMES];
-    uint32_t top, depth;
-    uint32_t handler;
-    uint32_t ended;                /* the PIECE_* of the last piece */
+    struct position position;
     uint32_t next_step, last_step; /* its unused rows */
     uint32_t pid;                  /* of the process whose table those are in */
     struct map steps;              /* by a piece or counter, the handler in charge before it, and KEY_* */
@@ -83,13 +90,14 @@ static __attribute__((noinline)) uint64_t *find_runs(struct opcode_state *state,
                                             .entry = executes ? STEP_EXECUTES : entry});
 }
 
+/* One piece's slots for different handlers lie together. */
 static inline struct recent *recent_for(struct opcode_state *state, uint64_t key) {
-    return &state->recent[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECENT_BITS)];
+    return &state->recent[((key >> (64 - RECENT_BITS)) + key) % (1 << RECENT_BITS)];
 }
 
 static void add_amount(struct opcode_state *state, const struct batch *batch, uint32_t counter, uint32_t handler,
                        uint64_t amount) {
-    uint64_t key = (uint64_t)counter << 32 | KEY_AMOUNT | handler;
+    uint64_t key = (uint64_t)(counter * PIECE_SCATTER) << 32 | KEY_AMOUNT | handler;
     struct recent *recent = recent_for(state, key);
     if (recent->key != key) {
         struct counts_step step = {.handler = number_of(handler), .other = counter, .entry = STEP_AMOUNT};
@@ -112,59 +120,92 @@ add_amounts(struct opcode_state *state, const struct batch *batch, const struct 
     return finding;
 }
 
-static inline void push_frame(struct opcode_state *state, struct frame frame) {
-    state->frames[++state->top % FRAMES] = frame;
-    state->depth += state->depth < FRAMES;
+static inline void push_frame(struct opcode_state *state, struct position *at, struct frame frame) {
+    state->frames[++at->top % FRAMES] = frame;
 }
 
-/* NULL for a return that no call matches: a signal handler's, or one after a switch of coroutines. */
-static inline const struct frame *pop_frames(struct opcode_state *state, uint64_t address) {
-    for (uint32_t skipped = 0; skipped < state->depth; skipped++) {
-        const struct frame *frame = &state->frames[(state->top - skipped) % FRAMES];
-        if (frame->return_address == address) {
-            state->top -= skipped + 1;
-            state->depth -= skipped + 1;
+static __attribute__((noinline)) uint64_t search_frames(const struct opcode_state *state, uint64_t top,
+                                                        uint64_t address) {
+    for (uint64_t frame = top; frame > 0 && top - frame < FURTHEST_FRAME; frame--) {
+        if (state->frames[frame % FRAMES].return_address == address) {
             return frame;
         }
     }
-    return NULL;
+    return 0;
+}
+
+/* NULL for a return that no call matches: a signal handler's, or one after a switch of coroutines. */
+static inline const struct frame *pop_frames(struct opcode_state *state, struct position *at, uint64_t address) {
+    uint64_t frame = at->top;
+    if (__builtin_expect(state->frames[frame % FRAMES].return_address != address, false)) {
+        frame = search_frames(state, frame, address);
+    }
+    at->top = frame != 0 ? frame - 1 : at->top;
+    return frame != 0 ? &state->frames[frame % FRAMES] : NULL;
+}
+
+/* The address of a count takes several loads to find. Where the processor may not let later loads pass a store whose
+ * address it does not know yet, as in many virtual machines, adding to it at once would stall each piece on the one
+ * before. So the addresses are gathered first. */
+static __attribute__((noinline)) void add_runs(uint64_t *const *amounts, size_t count, const struct batch *batch) {
+    size_t i = is_reported(batch) ? 0 : count;
+    for (; i + 4 <= count; i += 4) {
+        uint64_t *first = amounts[i], *second = amounts[i + 1], *third = amounts[i + 2], *fourth = amounts[i + 3];
+        ++*first, ++*second, ++*third, ++*fourth;
+    }
+    for (; i < count; i++) {
+        ++*amounts[i];
+    }
+}
+
+/* Moves past a piece, and returns where it is counted. */
+static inline uint64_t *follow(struct opcode_state *state, struct batch *batch, struct position *at,
+                               const struct piece *piece) {
+    if (at->ended & PIECE_RETURNS) {
+        const struct frame *frame = pop_frames(state, at, piece->address);
+        at->handler = frame != NULL ? frame->handler : at->handler;
+    }
+    uint64_t key = (uint64_t)piece->number << 32 | at->handler;
+    if (at->ended & piece->executes_after) {
+        key |= KEY_EXECUTES;
+        at->handler = piece->hook & HANDLER_NUMBER;
+        if (__builtin_expect(piece->is_unusual, false) && piece->hook & HANDLER_RETURNS && at->ended & PIECE_CALLS) {
+            state->frames[at->top % FRAMES].handler = at->handler;
+        }
+    }
+    struct recent *recent = recent_for(state, key);
+    if (__builtin_expect(recent->key != key, false)) {
+        *recent = (struct recent){key, find_runs(state, batch, key, piece)};
+    }
+    at->ended = piece->ends;
+    if (at->ended & PIECE_CALLS) {
+        push_frame(state, at, (struct frame){.return_address = piece->return_address, .handler = at->handler});
+    }
+    return recent->amount;
 }
 
 static void read_batch(void *opaque, struct batch *batch) {
     struct opcode_state *state = opaque;
-    uint32_t handler = state->handler, ended = state->ended;
-    uint64_t weight = is_reported(batch);
+    struct position at = state->position;
     const struct finding *finding = batch->findings;
-    for (const struct record *record = batch->first; record != batch->end; record = record_next(record)) {
+    const struct record *end = batch->end;
+    uint64_t *amounts[GATHERED + MAX_TRACE_BLOCKS], **next = amounts;
+    for (const struct record *record = batch->first; record != end; record = record_next(record)) {
         const struct piece *piece = observer_summary(&opcodes_observer, batch, record->route);
         do {
-            if (ended & PIECE_RETURNS) {
-                const struct frame *frame = pop_frames(state, piece->address);
-                handler = frame != NULL ? frame->handler : handler;
-            }
-            bool executes = piece->hook != NONE && (ended & PIECE_DISPATCHES || piece->hook & HANDLER_FUSED);
-            uint64_t key = (uint64_t)piece->number << 32 | (executes ? KEY_EXECUTES : 0) | handler;
-            struct recent *recent = recent_for(state, key);
-            if (__builtin_expect(recent->key != key, false)) {
-                *recent = (struct recent){key, find_runs(state, batch, key, piece)};
-            }
-            *recent->amount += weight;
-            handler = executes ? piece->hook & HANDLER_NUMBER : handler;
-            if (executes && piece->hook & HANDLER_RETURNS && ended & PIECE_CALLS) {
-                state->frames[state->top % FRAMES].handler = handler;
-            }
-            if (__builtin_expect(piece->repeats != NULL || finding->record == record, false)) {
-                finding = add_amounts(state, batch, record, piece, handler, finding);
-            }
-            ended = piece->ends;
-            if (ended & PIECE_CALLS) {
-                push_frame(state, (struct frame){.return_address = piece->return_address, .handler = handler});
+            *next++ = follow(state, batch, &at, piece);
+            if (__builtin_expect(piece->is_unusual || finding->record == record, false)) {
+                finding = add_amounts(state, batch, record, piece, at.handler, finding);
             }
             piece++;
-        } while (ended & PIECE_CONTINUES);
+        } while (at.ended & PIECE_CONTINUES);
+        if (next >= amounts + GATHERED) {
+            add_runs(amounts, next - amounts, batch);
+            next = amounts;
+        }
     }
-    state->handler = handler;
-    state->ended = ended;
+    add_runs(amounts, next - amounts, batch);
+    state->position = at;
 }
 
 static void forget_steps(struct opcode_state *state) {
@@ -185,16 +226,16 @@ static void notice(void *opaque, struct thread *thread, enum happening happening
     if (state->pid != (uint32_t)ledger.pid) {
         forget_steps(state);
     }
-    const struct frame *frame = happening == HANDLER_RETURNED ? pop_frames(state, SIGNAL_FRAME) : NULL;
+    struct position *at = &state->position;
+    const struct frame *frame = happening == HANDLER_RETURNED ? pop_frames(state, at, SIGNAL_FRAME) : NULL;
     if (happening == THREAD_STARTED) {
-        state->handler = NO_HANDLER;
-        state->ended = state->depth = 0;
+        *at = (struct position){.handler = NO_HANDLER, .ended = PIECE_ALWAYS};
     } else if (happening == HANDLER_ENTERED) {
-        push_frame(state, (struct frame){SIGNAL_FRAME, state->handler, state->ended});
-        state->ended = 0;
+        push_frame(state, at, (struct frame){SIGNAL_FRAME, at->handler, at->ended});
+        at->ended = PIECE_ALWAYS;
     } else if (frame != NULL) {
-        state->handler = frame->handler;
-        state->ended = frame->ended;
+        at->handler = frame->handler;
+        at->ended = frame->ended;
     } else if (happening == PROCESS_ENDING) {
         sum_record();
     }
