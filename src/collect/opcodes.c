@@ -207,7 +207,8 @@ static void add_remarks(const struct opcodes_run *run, const struct interpreter 
                        VM_NAMES_ADVICE);
     }
     if (vm != NULL && interpreter->is_stripped) {
-        profile_remark(profile, REMARK_WARNING, "%s is stripped, so its static functions all count as 'other'",
+        profile_remark(profile, REMARK_WARNING,
+                       "%s is stripped, so the named groups lack its static functions, which count as 'other'",
                        interpreter->path);
     }
     if (vm != NULL && vm->runtime.marker == NULL) {

@@ -93,13 +93,14 @@ static void fold_reductions(struct opcodes_run *run, const struct counts_file *f
 void opcodes_fold(void *context, const struct counts_file *file, struct folder *folder) {
     uint32_t mappings = file->header.rows[TABLE_MAPPINGS];
     struct folding folding = {context, file, folder, xcalloc(mappings, sizeof *folding.mappings)};
-    bool has_reductions = false;
+    bool has_reductions = false, has_handlers = false;
     for (uint32_t i = 0; i < mappings; i++) {
         const struct interpreter *interpreter =
             opcodes_interpreter(context, counts_string(file, file->MAPPINGS[i].path));
         if (interpreter != NULL) {
             folding.mappings[i] =
                 (struct mapped){interpreter, image_bias(interpreter->vm->binary->image, file->MAPPINGS[i].base)};
+            has_handlers |= interpreter->vm->handlers != NULL;
             has_reductions |= interpreter->has_reductions;
         }
     }
@@ -108,6 +109,11 @@ void opcodes_fold(void *context, const struct counts_file *file, struct folder *
         if (step.amount != 0 && step_is_sound(&folding, &step)) {
             fold_step(&folding, &step);
         }
+    }
+    if (has_handlers && file->header.state == COUNTS_RUNNING) {
+        profile_remark(folder->profile, REMARK_WARNING,
+                       "an interpreter did not exit, so the last opcodes of each of its threads, up to tens of "
+                       "thousands, are in the totals but in no opcode's row");
     }
     /* A forked child has only a copy of its parent's reductions. */
     if (has_reductions && !file->header.forked) {

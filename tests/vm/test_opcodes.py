@@ -166,6 +166,20 @@ def test_rep_iterations(opcodes):
     assert (rows["clear"]["rep_iterations"], rows["second"]["rep_iterations"]) == (3 * (8 << 20), 0)
 
 
+def test_cache_misses_go_to_the_opcode_that_made_them(opcodes):
+    profile = opcodes(odd_vm(), "260", 3, options=[*OWN, "--cache"])
+    rows = profile.rows("opcodes")
+    assert rows["clear"]["d1_write_misses"] == pytest.approx(3 * (8 << 20) / 64, abs=6)
+    assert rows["second"]["d1_write_misses"] == 0
+    assert re.search(r"executions.*hit", profile.stderr)
+
+
+def test_only_in(opcodes):
+    profile = opcodes(stack_vm("COMPUTED_GOTO"), 300, options=[*OWN, "--only-in", "builtin_apply"])
+    assert +profile.executions == {"push": 300, "halt": 300}
+    assert sum(row["inclusive"]["instructions"] for row in profile.report["opcodes"]) == profile.totals["instructions"]
+
+
 def test_handlers_that_the_loop_calls(opcodes):
     source = """volatile int sink;
         void do_one(void) { sink = 1; }

@@ -104,13 +104,14 @@ const void *pieces_cut(const struct route *route) {
     for (unsigned i = 0; i < count; i++) {
         struct piece *piece = &pieces[i];
         *piece = list[i];
-        piece->number = ++last_number * PIECE_SCATTER;
+        piece->key = (uint64_t)(++last_number * PIECE_SCATTER) << 32;
         piece->ends |= PIECE_ALWAYS | (i + 1 < count ? PIECE_CONTINUES : 0);
         piece->repeats = list_repeats(route->steps + (i ? list[i - 1].end_step : 0), route->steps + piece->end_step);
-        piece->is_unusual = piece->repeats != NULL;
+        piece->ends |= piece->repeats != NULL ? PIECE_UNUSUAL : 0;
         if (piece->hook != NONE) {
             piece->executes_after = piece->hook & HANDLER_FUSED ? PIECE_ALWAYS : PIECE_DISPATCHES;
-            piece->is_unusual |= (piece->hook & HANDLER_RETURNS) != 0;
+            piece->handler = piece->hook & HANDLER_NUMBER;
+            piece->ends |= piece->hook & HANDLER_RETURNS ? PIECE_UNUSUAL : 0;
         }
     }
     return pieces;

@@ -13,21 +13,22 @@ enum piece_flag {
     PIECE_RETURNS = 1 << 2,
     PIECE_CONTINUES = 1 << 3, /* the route has another piece, next in memory */
     PIECE_ALWAYS = 1 << 4,    /* set for every piece */
+    PIECE_UNUSUAL = 1 << 5,   /* it has `repeats`, or a HANDLER_RETURNS */
 };
 
 struct piece {
-    uint32_t number;        /* scattered, and never 0 */
-    uint32_t hook;          /* the value of the HOOK_HANDLER at `address`, or NONE */
-    uint8_t executes_after; /* it executes that handler if the piece before has one of these PIECE_* */
-    uint8_t ends;           /* its own PIECE_* */
-    bool is_unusual;        /* it has `repeats`, or a HANDLER_RETURNS */
-    uint8_t instructions;   /* this, `blocks` and `path` are as in a counts_step */
-    uint16_t blocks;
-    uint16_t end_step;            /* of the route */
+    uint64_t key;                 /* a scattered number, never 0, in the upper half */
+    uint32_t handler;             /* the number of the one at `address`, if any */
+    uint32_t executes_after;      /* it executes that handler if the piece before has one of these PIECE_* */
+    uint32_t ends;                /* its own PIECE_* */
+    uint32_t hook;                /* the value of the HOOK_HANDLER, or NONE */
     uint64_t address;             /* of its first instruction */
     uint64_t return_address;      /* just past its last block */
     const struct repeat *repeats; /* its `rep` instructions, up to one whose counter is NONE; or NULL */
-    uint32_t path;
+    uint32_t path;                /* these three are as in a counts_step */
+    uint16_t blocks;
+    uint8_t instructions;
+    uint16_t end_step; /* of the route */
 };
 
 /* Returns the first piece. Callers hold the engine's lock. */

@@ -8,7 +8,6 @@
 #include "engine/ledger.h"
 #include "engine/observe/opcode_pieces.h"
 #include "engine/sum.h"
-#include "engine/trace.h"
 #include "engine/util/map.h"
 
 #include <string.h>
@@ -18,7 +17,6 @@ enum {
     SIGNAL_FRAME = 1,     /* in place of a return address */
     FURTHEST_FRAME = 256, /* that a return looks for */
     RECENT_BITS = 13,
-    GATHERED = 256,
     STEPS_AT_ONCE = 64, /* so that threads share no cache lines */
     NO_HANDLER = HANDLER_NUMBER,
     KEY_EXECUTES = 1 << 30,
@@ -144,68 +142,63 @@ static inline const struct frame *pop_frames(struct opcode_state *state, struct 
     return frame != 0 ? &state->frames[frame % FRAMES] : NULL;
 }
 
-/* The address of a count takes several loads to find. Where the processor may not let later loads pass a store whose
- * address it does not know yet, as in many virtual machines, adding to it at once would stall each piece on the one
- * before. So the addresses are gathered first. */
-static __attribute__((noinline)) void add_runs(uint64_t *const *amounts, size_t count, const struct batch *batch) {
-    size_t i = is_reported(batch) ? 0 : count;
-    for (; i + 4 <= count; i += 4) {
-        uint64_t *first = amounts[i], *second = amounts[i + 1], *third = amounts[i + 2], *fourth = amounts[i + 3];
-        ++*first, ++*second, ++*third, ++*fourth;
-    }
-    for (; i < count; i++) {
-        ++*amounts[i];
-    }
-}
-
-/* Moves past a piece, and returns where it is counted. */
-static inline uint64_t *follow(struct opcode_state *state, struct batch *batch, struct position *at,
-                               const struct piece *piece) {
+/* Counts a piece. */
+static inline void enter(struct opcode_state *state, struct batch *batch, struct position *at,
+                         const struct piece *piece, bool is_counted) {
     if (at->ended & PIECE_RETURNS) {
         const struct frame *frame = pop_frames(state, at, piece->address);
         at->handler = frame != NULL ? frame->handler : at->handler;
     }
-    uint64_t key = (uint64_t)piece->number << 32 | at->handler;
+    uint64_t key = piece->key | at->handler;
     if (at->ended & piece->executes_after) {
         key |= KEY_EXECUTES;
-        at->handler = piece->hook & HANDLER_NUMBER;
-        if (__builtin_expect(piece->is_unusual, false) && piece->hook & HANDLER_RETURNS && at->ended & PIECE_CALLS) {
-            state->frames[at->top % FRAMES].handler = at->handler;
-        }
+        at->handler = piece->handler;
     }
     struct recent *recent = recent_for(state, key);
     if (__builtin_expect(recent->key != key, false)) {
         *recent = (struct recent){key, find_runs(state, batch, key, piece)};
     }
-    at->ended = piece->ends;
-    if (at->ended & PIECE_CALLS) {
-        push_frame(state, at, (struct frame){.return_address = piece->return_address, .handler = at->handler});
-    }
-    return recent->amount;
+    *recent->amount += is_counted;
 }
 
-static void read_batch(void *opaque, struct batch *batch) {
-    struct opcode_state *state = opaque;
+/* Compiled twice, so that the usual case has no tests for the others, and keeps all that it needs in registers. */
+static inline __attribute__((always_inline)) void read_records(struct opcode_state *state, struct batch *batch,
+                                                               bool has_findings, bool is_counted) {
     struct position at = state->position;
-    const struct finding *finding = batch->findings;
-    const struct record *end = batch->end;
-    uint64_t *amounts[GATHERED + MAX_TRACE_BLOCKS], **next = amounts;
-    for (const struct record *record = batch->first; record != end; record = record_next(record)) {
-        const struct piece *piece = observer_summary(&opcodes_observer, batch, record->route);
-        do {
-            *next++ = follow(state, batch, &at, piece);
-            if (__builtin_expect(piece->is_unusual || finding->record == record, false)) {
-                finding = add_amounts(state, batch, record, piece, at.handler, finding);
+    const struct finding *finding = has_findings ? batch->findings : &(struct finding){0};
+    for (const struct record *record = batch->first, *end = batch->end; record != end; record = record_next(record)) {
+        for (const struct piece *piece = observer_summary(&opcodes_observer, batch, record->route);; piece++) {
+            enter(state, batch, &at, piece, is_counted);
+            if (!has_findings &&
+                __builtin_expect(!(piece->ends & (PIECE_UNUSUAL | PIECE_CALLS | PIECE_CONTINUES)), true)) {
+                at.ended = piece->ends;
+                break;
             }
-            piece++;
-        } while (at.ended & PIECE_CONTINUES);
-        if (next >= amounts + GATHERED) {
-            add_runs(amounts, next - amounts, batch);
-            next = amounts;
+            if (piece->ends & PIECE_UNUSUAL || (has_findings && finding->record == record)) {
+                const struct finding *next = add_amounts(state, batch, record, piece, at.handler, finding);
+                finding = has_findings ? next : finding;
+                if (piece->hook != NONE && piece->hook & HANDLER_RETURNS && at.ended & PIECE_CALLS) {
+                    state->frames[at.top % FRAMES].handler = at.handler;
+                }
+            }
+            at.ended = piece->ends;
+            if (at.ended & PIECE_CALLS) {
+                push_frame(state, &at, (struct frame){.return_address = piece->return_address, .handler = at.handler});
+            }
+            if (!(at.ended & PIECE_CONTINUES)) {
+                break;
+            }
         }
     }
-    add_runs(amounts, next - amounts, batch);
     state->position = at;
+}
+
+static void read_batch(void *state, struct batch *batch) {
+    if (batch->findings->record == NULL && is_reported(batch)) {
+        read_records(state, batch, false, true);
+    } else {
+        read_records(state, batch, true, is_reported(batch));
+    }
 }
 
 static void forget_steps(struct opcode_state *state) {
