@@ -35,15 +35,15 @@ static inline uint64_t record_value(const struct record *record, struct source s
 
 /* ---- Routes: what a record stands for ---- */
 
-enum { WANTED_VECTORS = 2, MASK_REGISTER_SIZE = 2 };
+enum { WANTED_VECTORS = 2 };
 
 /* What to log at one instruction. */
 struct wants {
     uint16_t before, after; /* sets of 1 << enum reg. There is no `after` for a branch or an emulated instruction */
     struct wanted_vector {
         uint8_t number;
-        uint8_t size;          /* in bytes: 16, 32 or 64, MASK_REGISTER_SIZE for a `k` register, or 0 for none */
-    } vectors[WANTED_VECTORS]; /* logged before it; for instructions that need AVX themselves */
+        uint8_t size;          /* in bytes: 16, 32 or 64; 2 or 8 for a `k` register; 0 for none */
+    } vectors[WANTED_VECTORS]; /* logged before it; only registers that it uses itself */
 };
 
 /* A `rep` instruction. Its rcx is always logged. */

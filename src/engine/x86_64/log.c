@@ -58,21 +58,26 @@ static void emit_registers(struct builder *builder, unsigned registers) {
     }
 }
 
-/* kmovw, vmovups with VEX, or vmovups with EVEX, to [base + offset]. The prefixes store register bits inverted. */
+/* movups in the oldest encoding that reaches the register, or kmov, to [base + offset].
+ * VEX and EVEX store the high bits of registers inverted. */
 static void emit_store_vector(struct code *code, enum reg base, int32_t offset, struct wanted_vector vector) {
-    enum { VEX = 0xc4, EVEX = 0x62, MAP_0F = 1, NO_SOURCE = 0x78, MOVUPS = 0x11, KMOV = 0x91, ZMM_SIZE = 64 };
+    enum { VEX = 0xc4, EVEX = 0x62, MAP_0F = 1, NO_SOURCE = 0x78, WIDE = 0x80, MOVUPS = 0x11, KMOV = 0x91 };
+    enum { XMM_SIZE = 16, YMM_SIZE = 32, ZMM_SIZE = 64 };
     unsigned high_bits = ~((vector.number & 8) << 4 | (base & 8) << 2) & 0xe0;
     if (vector.number >= 16 || vector.size == ZMM_SIZE) {
         emit_byte(code, EVEX);
         emit_byte(code, high_bits | (~vector.number & 16) | MAP_0F);
         emit_byte(code, NO_SOURCE | 4);
-        emit_byte(code, (vector.size / 32) << 5 | 8);
+        emit_byte(code, (vector.size / YMM_SIZE) << 5 | 8);
+    } else if (vector.size == XMM_SIZE) {
+        emit_rex(code, false, vector.number, 0, base);
+        emit_byte(code, 0x0f);
     } else {
         emit_byte(code, VEX);
         emit_byte(code, high_bits | MAP_0F);
-        emit_byte(code, NO_SOURCE | (vector.size / 32) << 2);
+        emit_byte(code, (vector.size == sizeof(uint64_t) ? WIDE : 0) | NO_SOURCE | (vector.size / YMM_SIZE) << 2);
     }
-    emit_byte(code, vector.size == MASK_REGISTER_SIZE ? KMOV : MOVUPS);
+    emit_byte(code, vector.size < XMM_SIZE ? KMOV : MOVUPS);
     emit_modrm(code, 2, vector.number, RSP);
     emit_modrm(code, 0, RSP, base);
     emit_int32(code, offset);
