@@ -77,7 +77,9 @@ static const void *cut_into_legs(const struct route *route) {
         }
         if (leg == NULL || leg->end != END_PLAIN || leg->start.function != place.function) {
             leg = observer_allocate(sizeof *leg);
-            leg->start = (struct destination){place.function, step->block, step->index, place.is_entry, place.is_stub};
+            leg->start = (struct destination){
+                place.function, step->block,    hash_bytes(0, &place.function, sizeof place.function) >> 32,
+                step->index,    place.is_entry, place.is_stub};
             first = first != NULL ? first : leg;
         }
         place.is_entry = false;
@@ -121,7 +123,8 @@ struct caller {
     struct tree tree;
 };
 
-static struct shadow *find_shadow(struct caller *caller, const struct batch *batch, uint64_t address) {
+static __attribute__((cold)) struct shadow *find_shadow(struct caller *caller, const struct batch *batch,
+                                                        uint64_t address) {
     static struct array shadows;
     uint32_t row = map_get(&caller->shadows_by_page, address / PAGE);
     if (row == NONE) {
@@ -146,8 +149,8 @@ static inline struct frame *frame_at(struct caller *caller, const struct batch *
 /* ---- Reading ---- */
 
 /* After a return or a leap, `frame` is only what the shadow suggests. It stands if it fits where control went. */
-static uint32_t land(struct caller *caller, const struct batch *batch, struct frame frame, uint32_t left,
-                     const struct destination *to) {
+static __attribute__((noinline)) uint32_t land(struct caller *caller, const struct batch *batch, struct frame frame,
+                                               uint32_t left, const struct destination *to) {
     bool leapt = frame.function == LEAPING;
     uint32_t expected = leapt ? context_function(frame.context) : frame.function;
     if (leapt && to->function == context_function(left)) {
@@ -165,9 +168,11 @@ static uint32_t land(struct caller *caller, const struct batch *batch, struct fr
 
 static inline uint32_t arrive(struct caller *caller, const struct batch *batch, const struct position *position,
                               const struct destination *to) {
-    bool called = position->frame.function == CALLING;
-    if (called || position->left == NONE) {
-        return tree_move(&caller->tree, batch, position->frame.context, called ? MOVE_CALL : MOVE_JUMP, to);
+    if (__builtin_expect(position->frame.function == CALLING, true)) {
+        return tree_move(&caller->tree, batch, position->frame.context, MOVE_CALL, to);
+    }
+    if (position->left == NONE) {
+        return tree_move(&caller->tree, batch, position->frame.context, MOVE_JUMP, to);
     }
     return land(caller, batch, position->frame, position->left, to);
 }
@@ -179,8 +184,8 @@ static void add_amount(struct caller *caller, const struct batch *batch, uint32_
     }
 }
 
-static void charge_end(struct caller *caller, const struct batch *batch, uint32_t context, const struct record *record,
-                       const struct leg *leg) {
+static __attribute__((cold)) void charge_end(struct caller *caller, const struct batch *batch, uint32_t context,
+                                             const struct record *record, const struct leg *leg) {
     if (leg->end == END_REPEAT) {
         const struct repeat *repeat = (struct repeat *)repeats.rows + leg->source.index;
         add_amount(caller, batch, context, EVENT_REP_ITERATIONS, record_iterations(record, repeat));
@@ -189,8 +194,9 @@ static void charge_end(struct caller *caller, const struct batch *batch, uint32_
     }
 }
 
-static const struct finding *charge_findings(struct caller *caller, const struct batch *batch, uint32_t context,
-                                             const struct finding *finding, const struct leg *leg) {
+static __attribute__((noinline)) const struct finding *charge_findings(struct caller *caller, const struct batch *batch,
+                                                                       uint32_t context, const struct finding *finding,
+                                                                       const struct leg *leg) {
     for (const struct record *record = finding->record; finding->record == record && finding->step < leg->steps;
          finding++) {
         enum counts_counter_kind kind = LEDGER_ROWS(COUNTERS, counter)[finding->counter].kind;
@@ -248,7 +254,7 @@ ALWAYS_INLINE void follow(struct caller *caller, struct batch *batch, bool charg
         const struct leg *leg = observer_summary(&calls_observer, batch, record->route);
         do {
             begin_leg(caller, batch, &position, leg, charged);
-            if (charged && finding->record == record) {
+            if (charged && __builtin_expect(finding->record == record, false)) {
                 finding = charge_findings(caller, batch, position.frame.context, finding, leg);
             }
             end_leg(caller, batch, &position, record, leg, charged);

@@ -131,15 +131,20 @@ static uint32_t work_out_move(struct tree *tree, const struct batch *batch, uint
     return move == MOVE_RETURN ? descend(tree, batch, root_of(from), ARRIVAL_JUMP, to) : jump(tree, batch, from, to);
 }
 
-uint32_t tree_learn_move(struct tree *tree, const struct batch *batch, uint64_t key, uint32_t from, enum move move,
-                         const struct destination *to) {
+uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+                           const struct destination *to) {
     struct map *moves = &tree->moves;
     if (moves->count > LEAST_MOVES + (uint64_t)ledger.settings.max_contexts * MOVES_PER_CONTEXT) {
         memset(moves->slots, 0, moves->capacity * sizeof *moves->slots);
         moves->count = 0;
     }
-    uint32_t answer = work_out_move(tree, batch, from, move, to);
-    return *map_place(moves, key) = answer;
+    uint64_t key = move_key(from, move, to);
+    uint32_t *answer = map_place(moves, key);
+    if (*answer == NONE) {
+        *answer = work_out_move(tree, batch, from, move, to);
+    }
+    *recent_move(tree, from, to) = (struct recent_move){key, *answer};
+    return *answer;
 }
 
 struct counts_context_sum *tree_sum(struct tree *tree, const struct batch *batch, uint32_t context) {

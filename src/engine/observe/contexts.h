@@ -25,12 +25,19 @@ enum move {
 struct destination {
     uint32_t function;
     uint32_t block;
+    uint16_t hash; /* of the function */
     uint8_t instruction;
-    bool is_entry, is_stub;
+    bool is_entry : 1, is_stub : 1;
 };
+
+enum { RECENT_MOVES = 1 << 14 };
 
 /* All zero is an empty tree. */
 struct tree {
+    struct recent_move {
+        uint64_t key;
+        uint32_t answer;
+    } recent[RECENT_MOVES];
     struct map moves; /* what tree_move has answered */
     struct map edges; /* the first context of each */
     struct map below; /* contexts by their anchor and their edge */
@@ -46,15 +53,25 @@ static inline struct counts_context *context_row(uint32_t context) {
 
 uint32_t context_function(uint32_t context);
 
-uint32_t tree_learn_move(struct tree *tree, const struct batch *batch, uint64_t key, uint32_t from, enum move move,
-                         const struct destination *to);
+static inline uint64_t move_key(uint32_t from, enum move move, const struct destination *to) {
+    return (uint64_t)to->function << 32 | (from + 1) << 3 | move << 1 | to->is_entry;
+}
+
+/* Every call waits for this, so it takes one addition. */
+static inline struct recent_move *recent_move(struct tree *tree, uint32_t from, const struct destination *to) {
+    return &tree->recent[(from + to->hash) % RECENT_MOVES];
+}
+
+uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+                           const struct destination *to);
 
 /* The context after a move from another, which is NONE at the start of a thread; perhaps with CONTEXT_CALLED. */
 static inline uint32_t tree_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
                                  const struct destination *to) {
-    uint64_t key = (uint64_t)to->function << 32 | (from + 1) << 3 | move << 1 | to->is_entry;
-    uint32_t known = map_get(&tree->moves, key);
-    return known != NONE ? known : tree_learn_move(tree, batch, key, from, move, to);
+    const struct recent_move *recent = recent_move(tree, from, to);
+    return __builtin_expect(recent->key == move_key(from, move, to), true)
+               ? recent->answer
+               : tree_look_up_move(tree, batch, from, move, to);
 }
 
 /* Where a context keeps amounts that have no lane, and what has overflowed its lanes. */

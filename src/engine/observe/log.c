@@ -2,6 +2,7 @@
 
 #include "engine/block.h"
 #include "engine/linux/sys.h"
+#include "engine/linux/syscall.h"
 #include "engine/observe/route.h"
 #include "engine/path.h"
 #include "engine/util/lock.h"
@@ -33,11 +34,20 @@ struct log {
 
 struct observers observers;
 
+/* The kernel ends a process without telling the engine, unless the signal is handled. But abort gives this warning. */
+static long hook_kill(struct syscall *call) {
+    engine_lock();
+    log_drain(call->thread);
+    engine_unlock();
+    return syscall_forward(call);
+}
+
 void log_init(void) {
     for (struct observer *const *row = table; *row != NULL; row++) {
         if ((*row)->start()) {
             (*row)->summaries = allocate_pages(ledger.bank_capacity * sizeof *(*row)->summaries);
             observers.active[observers.count++] = *row;
+            syscall_set_hook(SYS_tgkill, hook_kill);
         }
     }
 }
@@ -234,7 +244,8 @@ void log_add_emulated(struct thread *thread, uint32_t path) {
     }
 }
 
-/* Only an exec has the log read before it is sure to happen. If it must then make way for a signal, it is seen twice.
+/* Only exec and tgkill have the log read before they are sure to happen. If one must then make way for a signal, it is
+ * seen twice.
  */
 void log_take_back(struct thread *thread, uint32_t path) {
     struct log *log = thread->log;

@@ -1,0 +1,3 @@
+from engine.conftest import mode
+
+__all__ = ["mode"]
