@@ -127,12 +127,44 @@ static void emit_guard(struct builder *builder, const struct instruction *last, 
     restore(builder, RCX);
 }
 
-void branch_emit_inner(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next) {
+/* The words that a plain push, pop, call or return puts on the stack; 0 for anything else. */
+static int words_pushed(const struct form *form) {
+    enum { PUSH = 0x50, POP = 0x58 };
+    if (form->kind == FORM_CALL || form->kind == FORM_INDIRECT_CALL) {
+        return 1;
+    }
+    if (form->kind == FORM_RETURN) {
+        return form->immediate_size == 0 ? -1 : 0;
+    }
+    bool plain = form->modrm_offset == 0 && form->operand_size == 8 && !(form->traits & TRAIT_LOADS_RSP);
+    return !plain ? 0 : (form->opcode & ~7) == PUSH ? 1 : (form->opcode & ~7) == POP ? -1 : 0;
+}
+
+/* Whether the matching call lies after `first`, with nothing since that could have changed what it pushed. */
+static bool return_is_certain(const struct instruction *first, const struct instruction *ret) {
+    int depth = 0;
+    for (const struct instruction *earlier = ret; earlier-- > first;) {
+        const struct form *form = &earlier->form;
+        int words = words_pushed(form);
+        depth -= words;
+        if (depth < 0) {
+            return instruction_end(earlier) == ret[1].address && form->kind != FORM_PLAIN;
+        }
+        if (words == 0 && ((form->shape & SHAPE_STORE) || (form->written & 1 << RSP))) {
+            return false;
+        }
+    }
+    return false;
+}
+
+void branch_emit_inner(struct builder *builder, const struct instruction *first, const struct instruction *last,
+                       unsigned count) {
+    uint64_t next = last[1].address;
     enum form_kind kind = last->form.kind;
     if (kind <= FORM_JUMP) {
         return;
     }
-    if (form_is_indirect(&last->form)) {
+    if (form_is_indirect(&last->form) && !(kind == FORM_RETURN && return_is_certain(first, last))) {
         mark_place(builder, AT_INSTRUCTION, count - 1);
         emit_guard(builder, last, next);
     } else {

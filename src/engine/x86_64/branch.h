@@ -9,8 +9,9 @@ void branch_emit_final(struct builder *builder, const struct instruction *last, 
 /* An indirect one, when rcx is spilled already. Counts a run on the way unless `counter` is NONE. */
 void branch_emit_indirect(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter);
 
-/* Inside a trace that goes on at `next`. Whatever would go elsewhere takes an exit. */
-void branch_emit_inner(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);
+/* Inside a piece that starts with `first`, and goes on with `last[1]`. Whatever would go elsewhere takes an exit. */
+void branch_emit_inner(struct builder *builder, const struct instruction *first, const struct instruction *last,
+                       unsigned count);
 
 /* A conditional branch at the end of a piece that the piece for `next` follows. */
 void branch_emit_fork(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);

@@ -288,7 +288,7 @@ static const uint8_t *translate_segment(const struct segment *segment, unsigned 
         builder.state.depth = segment->length - 1 - i;
         emit_body(&builder, block, first, &plan);
         if (i + 1 < segment->length) {
-            branch_emit_inner(&builder, &first[count - 1], count, first[count].address);
+            branch_emit_inner(&builder, segment->instructions, &first[count - 1], count);
         } else {
             emit_segment_end(&builder, segment, &first[count - 1], &plan);
         }
