@@ -4,6 +4,7 @@
 #include "engine/linux/guest.h"
 #include "engine/path.h"
 #include "engine/x86_64/branch.h"
+#include "engine/x86_64/check.h"
 #include "engine/x86_64/count.h"
 #include "engine/x86_64/log.h"
 #include "engine/x86_64/lookup.h"
@@ -73,60 +74,6 @@ static bool has_extra_code(uint32_t block, unsigned flags) {
     return block_get(block)->flags & (flags | BLOCK_CHOSEN | BLOCK_AFTER_CHOSEN);
 }
 
-/* Compares the program's bytes from instruction `index` up to the next store, which may change those after it:
- *
- *     (save the flags)
- *     mov rcx, address
- *     cmp dword [rcx + n], bytes      for every four bytes
- *     jne stale
- *     (restore the flags) */
-static void emit_check(struct builder *builder, const struct instruction *instructions, unsigned index,
-                       unsigned count) {
-    const struct instruction *first = &instructions[index];
-    const struct instruction *last = first;
-    while (last < &instructions[count - 1] && !(last->form.shape & SHAPE_STORE)) {
-        last++;
-    }
-    int32_t size = (int32_t)(instruction_end(last) - first->address);
-    int32_t step = size >= 4 ? 4 : 1;
-    mark_place(builder, AT_INSTRUCTION, index);
-    spill(builder, RCX);
-    builder_save_flags(builder);
-    emit_mov_constant(&builder->code, RCX, first->address);
-    uint8_t *stale = NULL;
-    for (int32_t offset = 0; offset < size; offset += step) {
-        offset = offset + step > size ? size - step : offset;
-        emit_cmp_memory(&builder->code, step, RCX, offset, *(const loose_int32 *)(first->bytes + offset));
-        if (stale == NULL) {
-            stale = builder_jump_to_exit(builder, IF_NOT_ZERO, EXIT_STALE, false);
-        } else {
-            emit_jump(&builder->code, IF_NOT_ZERO, stale);
-        }
-    }
-    builder_restore_flags(builder);
-    restore(builder, RCX);
-}
-
-/* Has the engine look if a chosen function may begin or end here:
- *
- *     (save the flags)
- *     cmp rsp, gs:[REGION_FRAME]
- *     ja  engine
- *     cmp dword gs:[REGION_FRAME + 4], -1      at the start of such a function
- *     je  engine
- *     (restore the flags) */
-static void emit_watch(struct builder *builder, bool chosen) {
-    mark_place(builder, AT_INSTRUCTION, 0);
-    builder_save_flags(builder);
-    emit_cmp_slot(&builder->code, RSP, SLOT_REGION_FRAME);
-    builder_jump_to_exit(builder, IF_ABOVE, EXIT_WATCH, false);
-    if (chosen) {
-        emit_cmp_slot_32(&builder->code, SLOT_REGION_FRAME + 4, (int8_t)(OUTSIDE_FUNCTION >> 32));
-        builder_jump_to_exit(builder, IF_ZERO, EXIT_WATCH, false);
-    }
-    builder_restore_flags(builder);
-}
-
 /* Counts before the block's instruction number `index`. True if the instruction has been written too. */
 static bool emit_count(struct builder *builder, const struct count_plan *plan, unsigned index) {
     if (plan->how == COUNT_BEFORE_KILLER) {
@@ -155,12 +102,12 @@ static void emit_body(struct builder *builder, uint32_t block, const struct inst
     bool checked = plan->cold && (block_get(block)->flags & (BLOCK_VOLATILE | BLOCK_HIDDEN)) == BLOCK_VOLATILE;
     builder->copy_end = NULL;
     if (block_get(block)->flags & (BLOCK_CHOSEN | BLOCK_AFTER_CHOSEN)) {
-        emit_watch(builder, block_get(block)->flags & BLOCK_CHOSEN);
+        check_emit_region(builder, block_get(block)->flags & BLOCK_CHOSEN);
     }
     for (unsigned i = 0; i < count; i++) {
         const struct instruction *instruction = &instructions[i];
         if (checked && (i == 0 || (instructions[i - 1].form.shape & SHAPE_STORE))) {
-            emit_check(builder, instructions, i, count);
+            check_emit_bytes(builder, instructions, i, count);
         }
         log_emit_values(builder, instruction, i);
         if (instruction == plan->before && emit_count(builder, plan, i)) {
