@@ -20,8 +20,10 @@ enum {
     LARGEST_PIECE = 48 << 10,
     RESERVE = LARGEST_PIECE * 3 / 2 + 3 * PAGE,
     STUBS_PER_PIECE = 512,
-    AREA = 2 * PAGE, /* of the program, whose code shares a lane */
 };
+
+/* How much of the program shares a lane. Each lane wastes half a page, and cold code has less to gain. */
+static const unsigned area_bits[STREAM_COUNT] = {[STREAM_COLD] = 15, [STREAM_HOT] = 13};
 
 struct user {
     uint32_t head;
@@ -101,7 +103,7 @@ static struct lane *lane_of(struct cache_stream *stream, uint64_t area) {
 struct lane *cache_lane(enum stream stream, uint64_t address, size_t size) {
     struct cache_stream *chosen = &cache.streams[stream];
     bool bounded = size != ANY_SIZE;
-    struct lane *lane = lane_of(chosen, bounded ? 1 + address / AREA : 0);
+    struct lane *lane = lane_of(chosen, bounded ? 1 + (address >> area_bits[stream]) : 0);
     size = bounded ? size : LARGEST_PIECE;
     if (lane->end - lane->next < size) {
         lane->next = lane->end == chosen->unused ? lane->next : chosen->unused;

@@ -22,11 +22,11 @@ enum exit_kind {
 
 /* A jump that leads, until it is linked, to a stub of its own that enters the engine. */
 struct exit {
-    uint32_t site; /* the offset just past the jump */
-    uint32_t path;
-    uint32_t next; /* linked to the same block */
-    uint8_t kind;
-    bool taken; /* it leads to the target of the path's last instruction, not to what follows it */
+    uint32_t site;      /* the offset just past the jump */
+    uint32_t next;      /* linked to the same block */
+    uint32_t path : 28; /* the PATHS table is smaller than that */
+    uint32_t kind : 3;
+    uint32_t taken : 1; /* it leads to the target of the path's last instruction, not to what follows it */
 };
 
 /* Where the program's next instruction is, from some host instruction on. */
