@@ -188,7 +188,7 @@ static bool absorb_fault(const siginfo_t *info, const struct signal_context *con
            (context->machine.gregs[REG_ERR] & FAULT_WRITE) && guard_explains_fault((uintptr_t)info->si_addr);
 }
 
-/* The thread is in translated code, and `fault` is what it raised, or NULL. */
+/* The thread is in translated code, and `fault` is what it raised, or NULL if a pending signal stopped it. */
 static void interrupt(struct thread *thread, const siginfo_t *fault, struct signal_context *context) {
     struct thread_signals *signals = &thread->signals;
     uint64_t host_pc = context_pc(context);
@@ -208,7 +208,7 @@ static void interrupt(struct thread *thread, const siginfo_t *fault, struct sign
         go_on(thread, context, context->mask);
         return;
     }
-    if (!signals->pending) {
+    if (fault != NULL && !signals->pending) {
         signals->event = event_of(fault, context, true);
         signals->pending = true;
     }
