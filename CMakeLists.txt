@@ -11,7 +11,8 @@ endif()
 
 option(TALLY_WERROR "Treat warnings in src/ as errors" OFF)
 
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2)
+# Rows of tables leave out the fields that are zero.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE)
 
 add_subdirectory(src)

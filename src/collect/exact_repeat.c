@@ -14,7 +14,7 @@ const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {"x86-64-v3", "x86-64-v2"
 
 static const unsigned cpu_levels[REPEAT_CPU_COUNT] = {3, 2, 0};
 
-static const char *const fixed_variables[] = {"HOME=/nonexistent", "LANG=C.UTF-8", "PATH=" FIXED_PATH, "TZ=UTC0"};
+static const char *const fixed_variables[] = {"HOME=/nonexistent", "LANG=C.UTF-8", ("PATH=" FIXED_PATH), "TZ=UTC0"};
 
 /* Without one of these a program may well run, but with other code than the user meant. */
 static const char *const code_variables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PERL5LIB", "RUBYLIB",
