@@ -1,4 +1,4 @@
-tally_layer(cli tally_report)
+tally_layer(cli tally_page)
 foreach(layer collect handlers)
   if(TARGET tally_${layer})
     target_link_libraries(tally_cli PUBLIC tally_${layer})

@@ -3,8 +3,6 @@
 #include "profile/store.h"
 #include "report/views.h"
 
-#include <sys/stat.h>
-
 enum { USUAL_FUNCTIONS = 5 };
 
 struct annotate {
@@ -30,8 +28,7 @@ static const struct option_row annotate_options[] = {
 };
 
 static bool load(struct annotate *annotate, const char *path, struct error *error) {
-    struct stat status;
-    annotate->sources.profile_time = stat(path, &status) == 0 ? status.st_mtime : 0;
+    sources_set_profile(&annotate->sources, path);
     annotate->profile = profile_load(path, true, error);
     return annotate->profile != NULL &&
            (profile_has_instructions(annotate->profile) ||

@@ -92,6 +92,7 @@ static bool check_commands(const struct compare *compare, struct error *error) {
     }
     const char **all = NULL;
     arrput(all, compare->comparing.outputs.json_path);
+    arrput(all, compare->comparing.outputs.html_path);
     for (size_t i = 0; i < paths; i++) {
         arrput(all, compare->profile_paths[i]);
     }

@@ -1,5 +1,7 @@
 #include "cli/comparing.h"
 
+#include "cli/page_output.h"
+
 static bool parse_threshold(void *field, const char *text, struct error *error) {
     return threshold_parse(arraddnptr(*(struct threshold **)field, 1), text, error);
 }
@@ -93,7 +95,8 @@ bool comparing_finish(struct comparing *comparing, struct invocation *invocation
               fail_within(error, "%s", comparing->labels[i])) &&
              (i == 0 || compare_with_first(comparing, i, arraddnptr(comparisons, 1), error));
     }
-    ok = ok && write_outputs(comparing, comparisons, error);
+    ok = ok && write_outputs(comparing, comparisons, error) &&
+         page_output_comparisons(&comparing->outputs, comparisons, error);
     for (size_t i = 0; i < arrlenu(comparisons); i++) {
         ok = ok && conclude(&comparing->outputs, &comparisons[i], invocation, error);
         comparison_free(&comparisons[i]);

@@ -5,6 +5,7 @@ static bool load(struct comparing *comparing, const char *path, struct error *er
     if (!outputs_spare(&comparing->outputs, path, error)) {
         return false;
     }
+    sources_set_profile(&comparing->outputs.sources, path); /* the page shows the source of the last */
     arrput(comparing->labels, path);
     arrput(comparing->profiles, profile_load(path, outputs_need_instructions(&comparing->outputs), error));
     return arrlast(comparing->profiles) != NULL;

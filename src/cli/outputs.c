@@ -1,6 +1,7 @@
 #include "cli/outputs.h"
 
 #include "base/output.h"
+#include "cli/page_output.h"
 #include "profile/store.h"
 
 #include <string.h>
@@ -37,6 +38,11 @@ const struct option_row save_options[] = {
     {0},
 };
 
+#define HTML_OPTION \
+    { "html", 0, "FILE", "also write a self-contained, interactive page", option_text, FIELD(html_path) }
+
+const struct option_row page_options[] = {HTML_OPTION, {0}};
+
 const struct option_row view_options[] = {
     {"by", 0, "VIEW", "function, image, line, thread, process, region, mnemonic,\ngroup, opcode, call or context",
      parse_view, FIELD(report.view)},
@@ -52,6 +58,9 @@ const struct option_row view_options[] = {
     {"exclude-function", 0, "GLOB", "leave out these functions' own cost", option_texts,
      FIELD(selection.exclude_functions)},
     {"group", 0, "NAME=GLOB,...", "sum functions or images into a named group", parse_group, FIELD(selection.groups)},
+    HTML_OPTION,
+    {"source-dir", 0, "FOLDER", "look here too for that page's source files; can be repeated", option_texts,
+     FIELD(sources.folders)},
     {0},
 };
 
@@ -86,7 +95,7 @@ bool outputs_check_paths(const char *const *paths, size_t count, struct error *e
 }
 
 #define PATHS_OF(outputs) \
-    { (outputs)->profile_path, (outputs)->json_path }
+    { (outputs)->profile_path, (outputs)->json_path, (outputs)->html_path }
 
 bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
     const char *paths[] = PATHS_OF(outputs);
@@ -110,12 +119,13 @@ bool outputs_spare(const struct outputs *outputs, const char *input, struct erro
 }
 
 bool outputs_need_instructions(const struct outputs *outputs) {
-    return outputs->profile_path != NULL || report_needs_instructions(&outputs->report);
+    return outputs->profile_path != NULL || outputs->html_path != NULL || report_needs_instructions(&outputs->report);
 }
 
 void outputs_free(struct outputs *outputs) {
     selection_free(&outputs->selection);
     arrfree(outputs->report.events);
+    sources_free(&outputs->sources);
 }
 
 /* stderr has no buffer, so a report for it goes through a second stream that has. */
@@ -173,6 +183,7 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
     if (selected && outputs->json_path != NULL) {
         attempt(write_json_file(outputs, profile, &cause), &cause, &ok, error);
     }
+    attempt(!selected || page_output_profile(outputs, profile, &cause), &cause, &ok, error);
     bool reported = outputs->quiet || (selected && write_report(outputs, profile, &outputs->report, &cause));
     attempt(reported, &cause, &ok, error);
     if (invocation->command->runs_program) {

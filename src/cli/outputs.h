@@ -12,6 +12,7 @@
 #include "profile/profile.h"
 #include "profile/select.h"
 #include "report/report.h"
+#include "report/source.h"
 
 #include <stdio.h>
 
@@ -19,6 +20,8 @@ struct outputs {
     bool quiet;
     const char *json_path;
     const char *profile_path;
+    const char *html_path;
+    struct sources sources; /* for that page */
     struct selection selection;
     struct report_options report;
     FILE *stream; /* for the report; set by outputs_prepare() */
@@ -27,6 +30,8 @@ struct outputs {
 /* -q and --json alone, for commands that have no profile. */
 extern const struct option_row basic_output_options[];
 extern const struct option_row save_options[];
+/* --html alone, for commands that do without view_options. */
+extern const struct option_row page_options[];
 extern const struct option_row view_options[];
 
 option_parser option_format; /* const struct report_format * */

@@ -1,6 +1,6 @@
 #include "collect/probes.h"
 #include "cli/live_options.h"
-#include "cli/outputs.h"
+#include "cli/page_output.h"
 #include "report/probes.h"
 
 #include <time.h>
@@ -33,7 +33,7 @@ static bool show(struct probes *probes, const struct probes_options *options, co
         fputs("\033[H\033[J", stdout);
     }
     bool ok = outputs_write_json(outputs, probes_write_json, &report, error) &&
-              outputs_write_document(outputs, &document, error);
+              page_output_document(outputs, &document, error) && outputs_write_document(outputs, &document, error);
     document_free(&document);
     return ok;
 }
@@ -43,7 +43,8 @@ static bool run_probes(struct invocation *invocation, struct error *error) {
     struct outputs outputs = {0};
     struct probes probes = {0};
     pid_t pid;
-    const struct option_group groups[] = {{probes_options, &options}, {basic_output_options, &outputs}, {0}};
+    const struct option_group groups[] = {
+        {probes_options, &options}, {page_options, &outputs}, {basic_output_options, &outputs}, {0}};
     if (!options_parse(invocation, groups, 1, error) ||
         (invocation->count > 1 && !options_fail_usage(invocation, error)) ||
         !option_pid(&pid, invocation->arguments[0], error) || !outputs_prepare(&outputs, invocation, error)) {

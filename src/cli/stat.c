@@ -108,9 +108,13 @@ static bool run_stat(struct invocation *invocation, struct error *error) {
     static struct stat_options options;
     struct plan plan = {0};
     struct outputs outputs = {0};
-    const struct option_group groups[] = {{stat_options, &options},         {plan_options, &plan},
-                                          {format_options, &outputs},       {save_options, &outputs},
-                                          {basic_output_options, &outputs}, {0}};
+    const struct option_group groups[] = {{stat_options, &options},
+                                          {plan_options, &plan},
+                                          {format_options, &outputs},
+                                          {save_options, &outputs},
+                                          {page_options, &outputs},
+                                          {basic_output_options, &outputs},
+                                          {0}};
     if (!options_parse(invocation, groups, 0, error) || !outputs_prepare(&outputs, invocation, error)) {
         return false;
     }

@@ -1,10 +1,12 @@
 # On macOS, tally is `stat` and `doctor`: the portable layers, with this system's collectors.
-file(GLOB layers CONFIGURE_DEPENDS ../base/*.c ../profile/*.c ../report/*.c ../collect/darwin/*.c)
+file(GLOB layers CONFIGURE_DEPENDS ../base/*.c ../profile/*.c ../report/*.c ../report/page/*.c
+  ../collect/darwin/*.c)
 list(FILTER layers EXCLUDE REGEX "_x86\\.c$")
+include(../report/page/embed.cmake)
 
-add_executable(tally ${layers} commands.c disassemble.c
+add_executable(tally ${layers} ${page_assets} commands.c disassemble.c
   ../collect/doctor.c ../collect/event_names.c ../collect/processor.c ../collect/stat.c
-  ../cli/command.c ../cli/doctor.c ../cli/options.c ../cli/outputs.c ../cli/stat.c ../cli/main/main.c)
+  ../cli/command.c ../cli/doctor.c ../cli/options.c ../cli/outputs.c ../cli/page_output.c ../cli/stat.c ../cli/main/main.c)
 find_path(STB_INCLUDE stb/stb_ds.h REQUIRED)
 target_include_directories(tally SYSTEM PRIVATE ${STB_INCLUDE})
 target_compile_definitions(tally PRIVATE TALLY_VERSION="${PROJECT_VERSION}")

@@ -1,4 +1,5 @@
 tally_layer(report tally_profile tally_lib Zydis m)
+add_subdirectory(page)
 if(TARGET tally_vm)
   add_subdirectory(handlers)
 endif()

@@ -78,7 +78,7 @@ static void add_noise(struct table *table, const struct diff_event *event) {
     table_text(table, diff_is_beyond_noise(event) ? "real" : diff_total_change(event) != 0 ? "noise" : NULL);
 }
 
-static void add_totals(const struct diff *diff, struct document *document) {
+void comparison_add_totals(const struct diff *diff, struct document *document) {
     struct table *table = document_table(document);
     add_change_columns(table, "change", COLUMN_OPTIONAL);
     if (diff_has_runs(diff)) {
@@ -217,27 +217,31 @@ static void add_table(const struct table_plan *plan, struct document *document) 
     }
 }
 
+void comparison_add_listing(const struct diff *diff, const struct diff_listing *listing,
+                            const struct report_options *options, size_t usual_rows, struct document *document) {
+    struct table_plan plan = {diff, listing, options, ANY_CODE, report_limit(options, usual_rows)};
+    bool has_jit = false;
+    for (size_t row = 0; row < arrlenu(listing->rows); row++) {
+        has_jit |= listing->rows[row].is_jit;
+    }
+    if (has_jit && !report_is_data(options)) {
+        plan.origin = JIT_CODE;
+        add_table(&plan, document);
+        plan.origin = OTHER_CODE;
+    }
+    add_table(&plan, document);
+}
+
 static void add_listings(const struct comparison *comparison, const struct report_options *options,
                          struct document *document) {
     size_t count = arrlenu(comparison->listings);
     for (size_t i = report_is_data(options) && count > 0 ? count - 1 : 0; i < count; i++) {
-        const struct diff_listing *listing = &comparison->listings[i];
-        struct table_plan plan = {&comparison->diff, listing, options, ANY_CODE,
-                                  report_limit(options, options->view != NULL ? VIEW_ROWS : USUAL_ROWS)};
-        bool has_jit = false;
-        for (size_t row = 0; row < arrlenu(listing->rows); row++) {
-            has_jit |= listing->rows[row].is_jit;
-        }
-        if (has_jit && !report_is_data(options)) {
-            plan.origin = JIT_CODE;
-            add_table(&plan, document);
-            plan.origin = OTHER_CODE;
-        }
-        add_table(&plan, document);
+        comparison_add_listing(&comparison->diff, &comparison->listings[i], options,
+                               options->view != NULL ? VIEW_ROWS : USUAL_ROWS, document);
     }
 }
 
-static void add_verdict(const struct comparison *comparison, struct document *document) {
+void comparison_add_verdict(const struct comparison *comparison, struct document *document) {
     const struct gate *gate = &comparison->gate;
     if (gate->problem != NULL) {
         document_add(document, BLOCK_HEADING, "Not comparable");
@@ -273,7 +277,7 @@ static void add_verdict(const struct comparison *comparison, struct document *do
 }
 
 /* What both profiles say is said once. */
-static void add_remarks(const struct diff *diff, struct document *document) {
+void comparison_add_remarks(const struct diff *diff, struct document *document) {
     struct profile *both = profile_new(NULL, NULL);
     for (int side = OLD; side < SIDES; side++) {
         profile_copy_remarks(both, diff->profiles[side], REMARK_NOTE);
@@ -286,7 +290,7 @@ static void add_remarks(const struct diff *diff, struct document *document) {
     profile_free(both);
 }
 
-static void add_headline(const struct diff *diff, struct document *document) {
+void comparison_add_headline(const struct diff *diff, struct document *document) {
     const struct diff_event *lead = diff->lead;
     struct cell change = {.kind = CELL_CHANGE, .change = diff_total_change(lead)};
     struct cell percent = {.kind = CELL_PERCENT_CHANGE,
@@ -308,13 +312,14 @@ void comparison_add_to_document(const struct comparison *comparison, const struc
                                 struct document *document) {
     const struct diff *diff = &comparison->diff;
     if (report_is_data(options)) {
-        arrlen(comparison->listings) > 0 ? add_listings(comparison, options, document) : add_totals(diff, document);
+        arrlen(comparison->listings) > 0 ? add_listings(comparison, options, document)
+                                         : comparison_add_totals(diff, document);
         return;
     }
-    add_headline(diff, document);
+    comparison_add_headline(diff, document);
     add_sides(diff, document);
-    add_totals(diff, document);
+    comparison_add_totals(diff, document);
     add_listings(comparison, options, document);
-    add_remarks(diff, document);
-    add_verdict(comparison, document);
+    comparison_add_remarks(diff, document);
+    comparison_add_verdict(comparison, document);
 }

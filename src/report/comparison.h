@@ -16,5 +16,13 @@ void comparison_free(struct comparison *comparison);
 
 void comparison_add_to_document(const struct comparison *comparison, const struct report_options *options,
                                 struct document *document);
+/* Its parts. */
+void comparison_add_headline(const struct diff *diff, struct document *document);
+void comparison_add_totals(const struct diff *diff, struct document *document);
+void comparison_add_listing(const struct diff *diff, const struct diff_listing *listing,
+                            const struct report_options *options, size_t usual_rows, struct document *document);
+void comparison_add_remarks(const struct diff *diff, struct document *document);
+void comparison_add_verdict(const struct comparison *comparison, struct document *document);
+
 /* Writes members into the open object. */
 void comparison_write_json(const struct comparison *comparison, struct json *json);

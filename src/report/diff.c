@@ -91,15 +91,15 @@ void diff_free(struct diff *diff) {
 }
 
 /* Addresses mean nothing across builds, so there the nameless functions of an image are one row. */
-static const char *stable_function(struct diff_listing *listing, const struct diff *diff, int side, uint32_t image,
-                                   const char *name) {
+const char *diff_function_name(const struct diff *diff, int side, uint32_t image, const char *name,
+                               struct arena *arena) {
     const char *offset = name_offset(name, diff->profiles[side]->images[image].name);
     if (offset != NULL) {
         return diff->images.same_build[side][image]
-                   ? arena_format(&listing->arena, "%s%s", diff->images.keys[side][image], offset)
+                   ? arena_format(arena, "%s%s", diff->images.keys[side][image], offset)
                    : "(functions without names)";
     }
-    char *copy = arena_text(&listing->arena, name);
+    char *copy = arena_text(arena, name);
     name_make_stable(copy);
     return copy;
 }
@@ -117,12 +117,14 @@ static struct diff_row describe(struct diff_listing *listing, const struct diff 
         return (struct diff_row){.name = described.image};
     }
     bool is_function = kind == &function_listing || kind == &call_listing;
-    described.name = is_function ? stable_function(listing, diff, side, row->image, row->name)
+    described.name = is_function ? diff_function_name(diff, side, row->image, row->name, &listing->arena)
                                  : arena_text(&listing->arena, row->name);
     if (kind == &line_listing) {
-        described.context = stable_function(listing, diff, side, row->image, row->labels[LINE_FUNCTION_LABEL]);
+        described.context =
+            diff_function_name(diff, side, row->image, row->labels[LINE_FUNCTION_LABEL], &listing->arena);
     } else if (kind == &call_listing) {
-        described.context = stable_function(listing, diff, side, row->caller_image, row->labels[CALL_CALLER]);
+        described.context =
+            diff_function_name(diff, side, row->caller_image, row->labels[CALL_CALLER], &listing->arena);
     } else if (kind == &mnemonic_listing) {
         described.context = row->labels[0];
     }

@@ -31,6 +31,10 @@ void diff_free(struct diff *diff);
 /* Fails, saying why, unless the event is common to both. */
 const struct diff_event *diff_find_event(const struct diff *diff, const char *name, struct error *error);
 
+/* The name that a function of that side's image has in both profiles. */
+const char *diff_function_name(const struct diff *diff, int side, uint32_t image, const char *name,
+                               struct arena *arena);
+
 struct diff_row {
     const char *name;
     const char *image;   /* the new profile's name for it, or NULL */

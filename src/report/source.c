@@ -65,6 +65,11 @@ static const char **read_lines(struct sources *sources, const char *path) {
     return lines;
 }
 
+void sources_set_profile(struct sources *sources, const char *path) {
+    struct stat status;
+    sources->profile_time = stat(path, &status) == 0 ? status.st_mtime : 0;
+}
+
 const char *sources_line(struct sources *sources, const char *path, uint32_t line) {
     if (shgeti(sources->files, path) < 0) {
         char *key = arena_text(&sources->arena, path);

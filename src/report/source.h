@@ -15,6 +15,8 @@ struct sources {
     struct arena arena;
 };
 
+/* Sets `profile_time` from a saved profile. */
+void sources_set_profile(struct sources *sources, const char *path);
 /* With tabs expanded and no line ending; NULL if there is no such line. Lives as long as `sources`. */
 const char *sources_line(struct sources *sources, const char *path, uint32_t line);
 void sources_free(struct sources *sources);

@@ -62,7 +62,7 @@ void report_json_ratios(struct json *json, const struct profile *profile) {
     }
 }
 
-static void add_amount(struct table *table, const struct profile_event *event) {
+void report_add_amount(struct table *table, const struct profile_event *event) {
     char text[TALLY_FIGURE_SIZE];
     if (event->unit != NULL && strcmp(event->unit, "ns") == 0) {
         table_text(table, tally_format_ns(text, (double)event->total));
@@ -74,7 +74,7 @@ static void add_amount(struct table *table, const struct profile_event *event) {
 }
 
 static void add_row(struct table *table, const struct profile *profile, const struct profile_event *event) {
-    add_amount(table, event);
+    report_add_amount(table, event);
     struct estimate mean = statistics_mean(event->runs);
     if (profile->events[0].runs != NULL) {
         event->total != 0 && isfinite(mean.margin) ? table_format(table, "±%.1f%%", 100 * mean.margin / mean.value)

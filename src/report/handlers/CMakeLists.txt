@@ -1,1 +1,1 @@
-tally_layer(handlers tally_report tally_vm)
+tally_layer(handlers tally_page tally_vm)

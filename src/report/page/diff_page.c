@@ -1,0 +1,159 @@
+#include "base/text.h"
+#include "profile/instructions.h"
+#include "report/page/flame.h"
+#include "report/page/html.h"
+#include "report/page/parts.h"
+
+#include <string.h>
+
+enum { CHANGED_FUNCTIONS = 12, USUAL_CARDS = 4 };
+
+static void add_header(const struct comparison *comparison, struct document *header) {
+    const struct diff *diff = &comparison->diff;
+    comparison_add_headline(diff, header);
+    document_add(header, BLOCK_LINE, "From %s to %s", diff->labels[OLD], diff->labels[NEW]);
+    comparison_add_remarks(diff, header);
+    comparison_add_verdict(comparison, header);
+}
+
+static void write_card(struct page *page, const struct diff *diff, const struct diff_event *event) {
+    char old[COUNT_TEXT_SIZE], new[COUNT_TEXT_SIZE];
+    const char *unit = event->sides[NEW]->unit;
+    struct cell change = {.kind = CELL_CHANGE, .change = diff_total_change(event)};
+    if (change.change != 0 && event->sides[OLD]->total != 0) {
+        change = (struct cell){.kind = CELL_PERCENT_CHANGE,
+                               .real = 100 * (double)change.change / (double)event->sides[OLD]->total};
+    }
+    bool is_noise = diff_total_change(event) != 0 && diff_has_runs(diff) && !diff_is_beyond_noise(event);
+    char *detail =
+        xformat("%s → %s %s%s", text_count(event->sides[OLD]->total, old), text_count(event->sides[NEW]->total, new),
+                unit != NULL ? unit : "", is_noise ? " (within the noise)" : "");
+    page_write_card(page, event->name, &change, detail, event->sides[NEW]->source);
+    free(detail);
+}
+
+static void write_cards(struct page *page, const struct diff *diff) {
+    fputs("<section class=\"cards\">", page->out);
+    write_card(page, diff, diff->lead);
+    for (size_t i = 0, cards = 1; i < arrlenu(diff->events) && cards < USUAL_CARDS; i++) {
+        const struct diff_event *event = &diff->events[i];
+        if (event != diff->lead && diff_total_change(event) != 0) {
+            write_card(page, diff, event);
+            cards++;
+        }
+    }
+    fputs("</section>\n", page->out);
+}
+
+/* The dearest of the functions that the row sums, or PROFILE_NONE. */
+static uint32_t find_function(const struct diff *diff, int side, const struct diff_row *row) {
+    const struct profile *profile = diff->profiles[side];
+    struct arena arena = {0};
+    uint32_t found = PROFILE_NONE, event = diff->lead->index[side];
+    for (uint32_t i = 0; i < arrlenu(profile->functions); i++) {
+        const struct profile_function *function = &profile->functions[i];
+        if ((found == PROFILE_NONE || function->cost[event] > profile->functions[found].cost[event]) &&
+            strcmp(diff->images.keys[side][function->image], row->image) == 0 &&
+            strcmp(diff_function_name(diff, side, function->image, function->name, &arena), row->name) == 0) {
+            found = i;
+        }
+    }
+    arena_free(&arena);
+    return found;
+}
+
+static bool write_code(struct page *page, const struct diff *diff, const struct diff_row *rows, struct error *error) {
+    bool ok = true;
+    page_begin_code(page);
+    for (size_t i = 0; ok && i < arrlenu(rows) && i < CHANGED_FUNCTIONS && rows[i].rank != 0; i++) {
+        if (!page_has_room_for_code(page)) {
+            break;
+        }
+        struct cell change = {.kind = CELL_CHANGE, .change = diff_change(&rows[i], diff->lead)};
+        page_begin_function(page, &(struct code_entry){rows[i].name, rows[i].image, change});
+        for (int side = NEW; ok && side >= OLD; side--) {
+            uint32_t function = find_function(diff, side, &rows[i]);
+            ok = function == PROFILE_NONE ||
+                 page_write_code(page, diff->profiles[side], function, side == OLD ? "old" : "new", error);
+        }
+        page_end_function(page);
+    }
+    page_end_code(page);
+    return ok;
+}
+
+static bool both(const struct diff *diff, bool (*has)(const struct profile *profile)) {
+    return has(diff->profiles[OLD]) && has(diff->profiles[NEW]);
+}
+
+static bool has_lines(const struct profile *profile) {
+    return profile->files != NULL && profile_has_instructions(profile);
+}
+
+static bool has_contexts(const struct profile *profile) {
+    return profile->contexts != NULL;
+}
+
+static const struct panel {
+    const char *title;
+    const struct listing_kind *kind;
+    bool (*applies)(const struct profile *profile); /* or NULL */
+} panels[] = {
+    {"Opcodes", &opcode_listing, NULL},     {"Regions", &region_listing, NULL},
+    {"Functions", &function_listing, NULL}, {"Lines", &line_listing, has_lines},
+    {"Calls", &call_listing, has_contexts}, {"Groups", &group_listing, NULL},
+    {"Images", &image_listing, NULL},       {"Mnemonics", &mnemonic_listing, profile_has_instructions},
+};
+
+static bool write_panel(struct page *page, const struct diff *diff, const struct panel *panel, struct error *error) {
+    struct diff_listing listing;
+    struct document document = {0};
+    bool ok = diff_listing_build(&listing, diff, panel->kind, error);
+    if (ok && listing.rows != NULL) {
+        document_add(&document, BLOCK_LINE, "What changed in %s (%s).", diff->lead->name,
+                     profile_source_names[diff->lead->sides[NEW]->source]);
+        comparison_add_listing(diff, &listing, &page->options, PAGE_ROWS, &document);
+        page_write_panel(page, panel->title, &document);
+        if (panel->kind == &function_listing && listing.rows[0].rank != 0 && both(diff, profile_has_instructions)) {
+            ok = write_code(page, diff, listing.rows, error);
+        }
+    }
+    diff_listing_free(&listing);
+    return ok;
+}
+
+static bool write_comparison(struct page *page, const struct diff *diff, struct error *error) {
+    bool ok = true;
+    fputs("<article>", page->out);
+    page_write_header(page);
+    write_cards(page, diff);
+    if (diff->lead->in_rows && diff->profiles[NEW]->functions != NULL) {
+        flame_write_diff(page->out, diff);
+    }
+    for (size_t i = 0; ok && diff->lead->in_rows && i < COUNT_OF(panels); i++) {
+        ok =
+            (panels[i].applies != NULL && !both(diff, panels[i].applies)) || write_panel(page, diff, &panels[i], error);
+    }
+    struct document totals = {0};
+    comparison_add_totals(diff, &totals);
+    page_write_panel(page, "Totals", &totals);
+    fputs("</article>\n", page->out);
+    return ok;
+}
+
+bool page_write_comparisons(struct page *page, const struct comparison *comparisons, struct error *error) {
+    char *title = xformat("tally: from %s to %s", comparisons[0].diff.labels[OLD], comparisons[0].diff.labels[NEW]);
+    page_begin(page, title);
+    free(title);
+    bool ok = true;
+    for (size_t i = 0; ok && i < arrlenu(comparisons); i++) {
+        document_free(&page->header);
+        page->header = (struct document){0};
+        page->profile = comparisons[i].diff.profiles[NEW];
+        page->code_rows = 0;
+        add_header(&comparisons[i], &page->header);
+        ok = write_comparison(page, &comparisons[i].diff, error);
+    }
+    page_end(page);
+    return ok;
+}

@@ -1,0 +1,13 @@
+# Makes a C file, named in `page_assets`, that has each style sheet and script as a string: flame.js is asset_flame_js.
+file(GLOB assets CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/assets/*.css ${CMAKE_CURRENT_LIST_DIR}/assets/*.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
+set(definitions "")
+foreach(asset ${assets})
+  get_filename_component(name ${asset} NAME)
+  string(MAKE_C_IDENTIFIER asset_${name} name)
+  file(READ ${asset} bytes HEX)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes ${bytes})
+  string(APPEND definitions "const char ${name}[] = {${bytes}0};\n")
+endforeach()
+set(page_assets ${CMAKE_CURRENT_BINARY_DIR}/page_assets.c)
+file(GENERATE OUTPUT ${page_assets} CONTENT "${definitions}")

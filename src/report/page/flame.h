@@ -1,0 +1,11 @@
+/* The data of a flame graph, which assets/flame.js draws: calling contexts if there are any, else images and their
+ * functions. */
+#pragma once
+
+#include "report/diff.h"
+#include "report/figures.h"
+
+/* One graph for each of the figures, which must all be events. */
+void flame_write_profile(FILE *out, const struct profile *profile, const struct figures *figures);
+/* Both profiles in one graph, of the leading event. */
+void flame_write_diff(FILE *out, const struct diff *diff);

@@ -1,0 +1,130 @@
+#include "report/page/html.h"
+
+#include "base/text.h"
+#include "report/figures.h"
+
+#include <string.h>
+
+/* In bytes. The names of C++ templates run to many kilobytes. */
+enum { LONGEST_LABEL = 600 };
+
+void html_begin(FILE *out, const char *title, const char *style, bool has_scripts) {
+    fprintf(
+        out,
+        "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'%s\">\n"
+        "<style>\n%s%s</style>\n",
+        has_scripts ? "; script-src 'unsafe-inline'" : "", asset_base_css, style);
+    html_element(out, "title", NULL, title);
+    fputs("\n<body>\n", out);
+}
+
+char *html_label(const char *text) {
+    char *label = text_printable(text);
+    if (strlen(label) > LONGEST_LABEL + sizeof "…") {
+        const char *end = label;
+        while (end - label < LONGEST_LABEL - 3) {
+            text_next(&end);
+        }
+        memcpy(label + (end - label), "…", sizeof "…");
+    }
+    return label;
+}
+
+static void write_escaped(FILE *out, char *owned) {
+    for (const char *next = owned; *next != '\0'; next++) {
+        size_t plain = strcspn(next, "<>&\"");
+        fwrite(next, 1, plain, out);
+        if (*(next += plain) == '\0') {
+            break;
+        }
+        fprintf(out, "&#%d;", *next);
+    }
+    free(owned);
+}
+
+void html_text(FILE *out, const char *text) {
+    write_escaped(out, html_label(text));
+}
+
+void html_element(FILE *out, const char *tag, const char *class, const char *text) {
+    fprintf(out, class != NULL ? "<%s class=\"%s\">" : "<%s>", tag, class);
+    write_escaped(out, text_printable(text));
+    fprintf(out, "</%s>", tag);
+}
+
+void html_source(FILE *out, enum profile_source source) {
+    fprintf(out, "<small class=\"origin %s\">%s</small>", profile_source_names[source], profile_source_names[source]);
+}
+
+static void begin_cell(FILE *out, const char *tag, const struct column *column) {
+    static const char *const classes[2][3] = {{NULL, "text", "name"}, {"dim", "text dim", "name dim"}};
+    int kind = (column->flags & COLUMN_NAME) == COLUMN_NAME ? 2 : (column->flags & COLUMN_TEXT) != 0;
+    const char *class = classes[(column->flags & COLUMN_DIM) != 0][kind];
+    fprintf(out, class != NULL ? "<%s class=\"%s\">" : "<%s>", tag, class);
+}
+
+void html_cell(FILE *out, const struct column *column, const struct cell *cell) {
+    double change = cell->kind == CELL_CHANGE           ? (double)cell->change
+                    : cell->kind == CELL_PERCENT_CHANGE ? cell->real
+                                                        : 0;
+    if (change != 0) {
+        fprintf(out, "<td class=\"%s\">", change > 0 ? "rise" : "fall");
+    } else if (cell->kind == CELL_PERCENT && cell->real >= 0.5 && strcmp(column->title, "share") == 0) {
+        fprintf(out, "<td class=\"share\" style=\"--share:%.0f%%\">", cell->real);
+    } else {
+        begin_cell(out, "td", column);
+    }
+    char *text = cell_text(cell);
+    html_text(out, text);
+    free(text);
+}
+
+static void write_title(FILE *out, const struct column *column, const struct profile *profile) {
+    begin_cell(out, "th", column);
+    html_text(out, column->title);
+    if (profile == NULL || (column->flags & COLUMN_TEXT) != 0) {
+        return;
+    }
+    uint32_t event = profile_find_event(profile, column->title);
+    if (event != PROFILE_NONE) {
+        html_source(out, profile->events[event].source);
+    }
+    for (const struct hit_rate *rate = hit_rates; rate->name != NULL; rate++) {
+        if (strcmp(rate->name, column->title) == 0) {
+            html_source(out, SOURCE_SIMULATED);
+        }
+    }
+}
+
+static void write_table(FILE *out, const struct table *table, const struct profile *profile) {
+    size_t columns = arrlenu(table->columns);
+    fputs("<div class=\"scroll\"><table class=\"figures\"><thead><tr>", out);
+    for (size_t i = 0; i < columns; i++) {
+        write_title(out, &table->columns[i], profile);
+    }
+    fputs("<tbody>", out);
+    for (size_t row = 0; row < table_rows(table); row++) {
+        fputs("<tr>", out);
+        for (size_t i = 0; i < columns; i++) {
+            html_cell(out, &table->columns[i], &table->cells[row * columns + i]);
+        }
+    }
+    fputs("</table></div>", out);
+    if (table->omitted > 0) {
+        char buffer[COUNT_TEXT_SIZE];
+        fprintf(out, "<p class=\"note\">Rows left out of this page: %s. --top adds more.</p>",
+                text_count(table->omitted, buffer));
+    }
+}
+
+void html_block(FILE *out, const struct block *block, const struct profile *profile) {
+    static const char *const classes[BLOCK_TABLE] = {[BLOCK_NOTE] = "note", [BLOCK_WARNING] = "warning"};
+    if (block->kind == BLOCK_TABLE) {
+        write_table(out, block->table, profile);
+    } else {
+        html_element(out, block->kind == BLOCK_HEADING ? "h2" : "p", classes[block->kind], block->text);
+    }
+    fputc('\n', out);
+}
