@@ -2,6 +2,7 @@
 
 #include "collect/processor.h"
 
+#include <ftw.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/shm.h>
@@ -10,11 +11,15 @@
 
 #define FIXED_PATH "/usr/local/bin:/usr/bin:/bin"
 
+enum { OPEN_FOLDERS = 8 };
+
 const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {"x86-64-v3", "x86-64-v2", "native"};
 
 static const unsigned cpu_levels[REPEAT_CPU_COUNT] = {3, 2, 0};
 
-static const char *const fixed_variables[] = {"HOME=/nonexistent", "LANG=C.UTF-8", ("PATH=" FIXED_PATH), "TZ=UTC0"};
+/* Without JITDUMPDIR, lli leaves a randomly named folder in /tmp for the next run to collide with. */
+static const char *const fixed_variables[] = {("HOME=" COUNTS_REPEAT_HOME), ("JITDUMPDIR=" COUNTS_REPEAT_HOME),
+                                              "LANG=C.UTF-8", ("PATH=" FIXED_PATH), "TZ=UTC0"};
 
 /* Without one of these a program may well run, but with other code than the user meant. */
 static const char *const code_variables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PERL5LIB", "RUBYLIB",
@@ -25,6 +30,7 @@ static const char *const variation_texts[VARIATION_COUNT] = {
     [VARIATION_PROCESSES] = "the order in which processes run, if they overlap",
     [VARIATION_TIMERS] = "when timers and timeouts go off, which is in real time",
     [VARIATION_FOLDER] = "the path of the working directory, which the program asked for",
+    [VARIATION_NAME_TAKEN] = "a file name that was taken, perhaps by an earlier run that drew the same one",
     [VARIATION_ESTRANGED] = "ids and random bytes in a process that changed its user or namespace",
 };
 
@@ -132,6 +138,26 @@ static bool share_memory(struct repeat *repeat, struct counts_settings *settings
     return repeat->memory != NULL;
 }
 
+/* Each run starts with an empty one, so that none finds the caches or the random names that another has left. */
+static bool make_home(struct repeat *repeat, struct counts_repeat *settings, struct error *error) {
+    const char *folder = getenv("TMPDIR");
+    folder = folder != NULL && folder[0] == '/' ? folder : P_tmpdir;
+    if (snprintf(settings->home, sizeof settings->home, "%s/tally-home-XXXXXX", folder) >= (int)sizeof settings->home) {
+        return fail(error, "TMPDIR is too long for the home folder of a repeatable run; set a shorter one");
+    }
+    if (mkdtemp(settings->home) == NULL) {
+        return fail(error, "cannot make the home folder of a repeatable run in %s: %m; set TMPDIR", folder);
+    }
+    repeat->home = xstrdup(settings->home);
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
 static uint32_t cores_of(const struct repeat_options *options) {
     return options->cores != 0 ? options->cores : 1;
 }
@@ -150,7 +176,7 @@ bool repeat_open(struct repeat *repeat, const struct repeat_options *options, co
     repeat->options = options;
     repeat->environment = make_environment(options, program, *environment);
     *environment = repeat->environment;
-    return share_memory(repeat, settings, error);
+    return share_memory(repeat, settings, error) && make_home(repeat, &settings->repeat, error);
 }
 
 void repeat_close(struct repeat *repeat) {
@@ -160,6 +186,10 @@ void repeat_close(struct repeat *repeat) {
     arrfree(repeat->environment);
     if (repeat->memory != NULL) {
         shmdt(repeat->memory);
+    }
+    if (repeat->home != NULL) {
+        nftw(repeat->home, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        free(repeat->home);
     }
 }
 

@@ -1,4 +1,5 @@
-/* The collector's part in a repeatable run: the environment, the memory that the engines share, and what is reported.
+/* The collector's part in a repeatable run: its environment and home folder, the engines' shared memory, and the
+ * report.
  */
 #pragma once
 
@@ -24,6 +25,7 @@ struct repeat {
     const struct repeat_options *options; /* NULL if the run is not repeatable */
     char **environment;                   /* an stb_ds array that ends in NULL */
     void *memory;
+    char *home;
     uint32_t variations; /* of all counts files so far */
 };
 

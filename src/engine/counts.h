@@ -379,12 +379,15 @@ struct counts_cache {
 
 enum { COUNTS_MOST_CORES = 64, COUNTS_REPEAT_MEMORY = 12 << 20 };
 
+#define COUNTS_REPEAT_HOME "/tally-home"
+
 struct counts_repeat {
     uint32_t enabled;
     uint32_t cpu_level; /* 2 or 3, of the x86-64 psABI; 0 for the real processor */
     uint32_t cores;
     int32_t segment; /* System V memory for the engines to share: COUNTS_REPEAT_MEMORY bytes, zero but for the token */
     uint64_t seed;
+    char home[128]; /* the real folder that COUNTS_REPEAT_HOME stands for */
 };
 
 /* What a repeatable run has met that may be different next time. */
@@ -393,6 +396,7 @@ enum counts_variation {
     VARIATION_PROCESSES,
     VARIATION_TIMERS,
     VARIATION_FOLDER,
+    VARIATION_NAME_TAKEN,
     VARIATION_ESTRANGED, /* a process could not use the shared memory */
     VARIATION_COUNT
 };

@@ -106,7 +106,9 @@ static void show_layout(void) {
     show("environment", (uintptr_t)environ[0]);
     show("code", (uintptr_t)show);
     show("libc", (uintptr_t)stdout);
-    show("heap", (uintptr_t)malloc(1)); // NOLINT(clang-analyzer-unix.Malloc)
+    void *block = malloc(1);
+    show("heap", (uintptr_t)block);
+    free(block);
     show("vdso", getauxval(AT_SYSINFO_EHDR));
     show("mmap", mapped);
     show("mmap.taken", map((void *)mapped, 0));

@@ -1,6 +1,7 @@
 /* What must go on working when ids and clocks are not the kernel's. Each case also passes bare. */
 #include "../engine/programs/cases.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <poll.h>
@@ -257,6 +258,14 @@ static void *look_in_proc(void *unused) {
     CHECK_EQUAL(strcmp(text, "looker\n"), 0);
     snprintf(path, sizeof path, "/proc/self/task/%d", gettid());
     CHECK_EQUAL(access(path, F_OK), 0);
+    int found = 0;
+    DIR *threads = opendir("/proc/self/task");
+    CHECK(threads != NULL);
+    for (const struct dirent *entry; (entry = readdir(threads)) != NULL;) {
+        long id = strtol(entry->d_name, NULL, 10);
+        found += id == gettid() || id == getpid();
+    }
+    CHECK_EQUAL(found, 2);
     memset(text, 0, sizeof text);
     CHECK(readlink("/proc/self", text, sizeof text - 1) > 0);
     CHECK_EQUAL(strtol(text, NULL, 10), getpid());

@@ -42,7 +42,7 @@ def command_of(name, folder):
         return run("g++", "-print-prog-name=cc1plus").stdout.strip(), "-quiet", "-O1", folder / "a.cpp", "-o", "-"
     require(name)
     if name == "lli":
-        return name, ROOT / "tests" / "ir" / "loop.ll"
+        return name, "-jit-kind=mcjit", ROOT / "tests" / "ir" / "loop.ll"
     return f"/usr/bin/{name}", *{
         "python3": ("-c", "import os, time; print({str(i) for i in range(99)}, os.urandom(9), time.time(), id(os))"),
         "perl": ("-e", "my %h = map { $_ => rand } 1..99; print %h, $$, time, \\%h, times"),
@@ -141,7 +141,8 @@ def test_emulated_instructions_count_once():
 def test_the_environment_is_small_and_env_adds_to_it():
     options = ["--env", "PASSED", "--env", "SET=a b=c", "--env", "TZ=Asia/Tokyo", "--env", "NOT_SET_ANYWHERE"]
     counted = count("/usr/bin/env", options=options, env={"PASSED": "1", "DROPPED": "2", "PYTHONPATH": "/x"})
-    wanted = ["HOME=/nonexistent", "LANG=C.UTF-8", "PASSED=1", f"PATH={FIXED_PATH}", "SET=a b=c", "TZ=Asia/Tokyo"]
+    wanted = ["HOME=/tally-home", "JITDUMPDIR=/tally-home"]
+    wanted += ["LANG=C.UTF-8", "PASSED=1", f"PATH={FIXED_PATH}", "SET=a b=c", "TZ=Asia/Tokyo"]
     assert counted.stdout.splitlines() == wanted
     assert any("--env PYTHONPATH" in note for note in counted.report["notes"])
 
@@ -172,6 +173,27 @@ def test_compare_is_repeatable_unless_told_otherwise():
 
     assert dates() == ["2024", "2024"]
     assert dates("--no-repeatable") == run("date", "+%Y").stdout.split() * 2
+
+
+def test_each_run_has_an_empty_home_that_is_removed(tmp_path):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / "file").touch()
+    script = (
+        f"ls -A ~; mkdir -p ~/a/b; echo x >~/f; mv ~/f ~/a/b; chmod 600 ~/a/b/f; ln -s {tmp_path}/kept ~; cat ~/a/b/f"
+    )
+    for _ in range(2):
+        assert count("sh", "-ec", script, options=REPEATABLE, env={"TMPDIR": tmp_path}).outcome == (0, "x\n")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "kept"]
+    result = tally("count", "--repeatable", "/bin/true", env={"TMPDIR": tmp_path / "missing"})
+    assert result.status == 125
+    assert "set TMPDIR" in result.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["-d"]])
+def test_a_name_left_by_an_earlier_run_is_reported(options, tmp_path):
+    first, second = (count("mktemp", *options, tmp_path / "XXXXXX", options=REPEATABLE).report for _ in range(2))
+    assert first["varies"] == []
+    assert "earlier run" in second["varies"][0]
 
 
 def test_two_runs_do_not_share_a_perf_map():

@@ -10,7 +10,7 @@ enum { CALL_LIMIT = 512 };
 struct change {
     syscall_hook *handler;
     uint8_t ids[2]; /* of processes, threads or groups */
-    uint8_t path;
+    uint8_t paths[2];
     bool returns_id;
 };
 
@@ -53,8 +53,8 @@ static const struct change changes[CALL_LIMIT] = {
     [SYS_clone3] = {repeat_clone, .returns_id = true},
     [SYS_fork] = {repeat_clone, .returns_id = true},
     [SYS_vfork] = {repeat_clone, .returns_id = true},
-    [SYS_execve] = {repeat_leave, .path = 1},
-    [SYS_execveat] = {repeat_leave, .path = 2},
+    [SYS_execve] = {repeat_leave, .paths = {1}},
+    [SYS_execveat] = {repeat_leave, .paths = {2}},
     [SYS_exit] = {repeat_leave},
     [SYS_exit_group] = {repeat_leave},
     [SYS_wait4] = {repeat_wait4, .ids = {1}, .returns_id = true},
@@ -111,25 +111,56 @@ static const struct change changes[CALL_LIMIT] = {
     [SYS_signalfd] = {repeat_signalfd},
     [SYS_signalfd4] = {repeat_signalfd},
 
-    [SYS_open] = {repeat_open, .path = 1},
-    [SYS_openat] = {repeat_open, .path = 2},
-    [SYS_openat2] = {repeat_open, .path = 2},
-    [SYS_readlink] = {repeat_readlink, .path = 1},
-    [SYS_readlinkat] = {repeat_readlink, .path = 2},
-    [SYS_stat] = {.path = 1},
-    [SYS_lstat] = {.path = 1},
-    [SYS_newfstatat] = {.path = 2},
-    [SYS_statx] = {.path = 2},
-    [SYS_statfs] = {.path = 1},
-    [SYS_access] = {.path = 1},
-    [SYS_faccessat] = {.path = 2},
-    [SYS_faccessat2] = {.path = 2},
-    [SYS_getxattr] = {.path = 1},
-    [SYS_lgetxattr] = {.path = 1},
-    [SYS_chdir] = {.path = 1},
-    [SYS_linkat] = {.path = 2},
-    [SYS_unlink] = {.path = 1},
-    [SYS_unlinkat] = {.path = 2},
+    [SYS_open] = {repeat_open, .paths = {1}},
+    [SYS_openat] = {repeat_open, .paths = {2}},
+    [SYS_openat2] = {repeat_open, .paths = {2}},
+    [SYS_readlink] = {repeat_readlink, .paths = {1}},
+    [SYS_readlinkat] = {repeat_readlink, .paths = {2}},
+    [SYS_mkdir] = {repeat_mkdir, .paths = {1}},
+    [SYS_mkdirat] = {repeat_mkdir, .paths = {2}},
+    [SYS_getdents64] = {repeat_getdents},
+    [SYS_stat] = {.paths = {1}},
+    [SYS_lstat] = {.paths = {1}},
+    [SYS_newfstatat] = {.paths = {2}},
+    [SYS_statx] = {.paths = {2}},
+    [SYS_statfs] = {.paths = {1}},
+    [SYS_access] = {.paths = {1}},
+    [SYS_faccessat] = {.paths = {2}},
+    [SYS_faccessat2] = {.paths = {2}},
+    [SYS_getxattr] = {.paths = {1}},
+    [SYS_lgetxattr] = {.paths = {1}},
+    [SYS_chdir] = {.paths = {1}},
+    [SYS_linkat] = {.paths = {2, 4}},
+    [SYS_creat] = {.paths = {1}},
+    [SYS_truncate] = {.paths = {1}},
+    [SYS_rmdir] = {.paths = {1}},
+    [SYS_mknod] = {.paths = {1}},
+    [SYS_mknodat] = {.paths = {2}},
+    [SYS_rename] = {.paths = {1, 2}},
+    [SYS_renameat] = {.paths = {2, 4}},
+    [SYS_renameat2] = {.paths = {2, 4}},
+    [SYS_link] = {.paths = {1, 2}},
+    [SYS_symlink] = {.paths = {1, 2}},
+    [SYS_symlinkat] = {.paths = {1, 3}},
+    [SYS_chmod] = {.paths = {1}},
+    [SYS_fchmodat] = {.paths = {2}},
+    [SYS_chown] = {.paths = {1}},
+    [SYS_lchown] = {.paths = {1}},
+    [SYS_fchownat] = {.paths = {2}},
+    [SYS_utime] = {.paths = {1}},
+    [SYS_utimes] = {.paths = {1}},
+    [SYS_futimesat] = {.paths = {2}},
+    [SYS_utimensat] = {.paths = {2}},
+    [SYS_setxattr] = {.paths = {1}},
+    [SYS_lsetxattr] = {.paths = {1}},
+    [SYS_listxattr] = {.paths = {1}},
+    [SYS_llistxattr] = {.paths = {1}},
+    [SYS_removexattr] = {.paths = {1}},
+    [SYS_lremovexattr] = {.paths = {1}},
+    [SYS_inotify_add_watch] = {.paths = {2}},
+    [SYSCALL_FCHMODAT2] = {.paths = {2}},
+    [SYS_unlink] = {.paths = {1}},
+    [SYS_unlinkat] = {.paths = {2}},
 };
 
 static syscall_hook *usual_hooks[CALL_LIMIT];
@@ -152,13 +183,15 @@ static long intercept(struct syscall *call) {
         uint64_t *id = &call->arguments[change->ids[i] - 1];
         *id = id_to_real((int32_t)*id);
     }
-    struct text path;
-    uint64_t given = change->path != 0 ? call->arguments[change->path - 1] : 0;
-    if (given != 0 && guest_read_text(&path, given)) {
-        if (!path_translate(&path)) {
-            return -ENOENT;
+    struct text paths[2];
+    for (int i = 0; i < 2 && change->paths[i] != 0; i++) {
+        uint64_t *path = &call->arguments[change->paths[i] - 1];
+        if (*path != 0 && guest_read_text(&paths[i], *path)) {
+            *path = (uintptr_t)paths[i].bytes;
+            if (!path_translate(&paths[i])) {
+                return -ENOENT;
+            }
         }
-        call->arguments[change->path - 1] = (uintptr_t)path.bytes;
     }
     long result = (change->handler != NULL ? change->handler : repeat_pass)(call);
     return change->returns_id && result > 0 ? id_from_real((int32_t)result) : result;
@@ -172,7 +205,7 @@ void repeat_init(struct thread *thread) {
     reads_note_descriptor(0);
     for (int number = 0; number < CALL_LIMIT; number++) {
         const struct change *change = &changes[number];
-        if (change->handler != NULL || change->ids[0] != 0 || change->path != 0 || change->returns_id) {
+        if (change->handler != NULL || change->ids[0] != 0 || change->paths[0] != 0 || change->returns_id) {
             usual_hooks[number] = syscall_set_hook(number, intercept);
         }
     }

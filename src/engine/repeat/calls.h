@@ -6,7 +6,7 @@
 #include "engine/util/text.h"
 
 /* Newer than the oldest headers that tally is built with. */
-enum { SYSCALL_FUTEX_WAITV = 449, SYSCALL_FUTEX_WAIT = 455 };
+enum { SYSCALL_FUTEX_WAITV = 449, SYSCALL_FCHMODAT2 = 452, SYSCALL_FUTEX_WAIT = 455 };
 
 /* Carries out the call as any other run would. */
 syscall_hook repeat_pass;
@@ -39,7 +39,7 @@ syscall_hook repeat_getrandom, repeat_read, repeat_signalfd;
 void reads_note_descriptor(int fd);
 
 /* paths.c */
-syscall_hook repeat_open, repeat_readlink;
+syscall_hook repeat_open, repeat_mkdir, repeat_readlink, repeat_getdents;
 
 /* Rewrites a path as the kernel must see it. False if the file is one that the program is not to find. */
 bool path_translate(struct text *path);

@@ -1,12 +1,14 @@
-/* Paths that have an id in them, and files that the program reads a stand-in for. */
+/* Paths that have an id in them or lead to the home folder, and files that the program reads a stand-in for. */
 #include "engine/linux/guest.h"
 #include "engine/linux/sys.h"
 #include "engine/repeat/calls.h"
 #include "engine/repeat/task.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 /* Replaces the id at `offset`, if there is one, and returns where it ends. */
 static size_t translate_id(struct text *path, size_t offset) {
@@ -35,6 +37,16 @@ static void translate_jit_file(struct text *path) {
     }
 }
 
+static void translate_home(struct text *path) {
+    const char *end = path->bytes + strlen(COUNTS_REPEAT_HOME);
+    if (starts_with(path->bytes, COUNTS_REPEAT_HOME) && (*end == '/' || *end == '\0')) {
+        struct text rest;
+        text_set(&rest, end);
+        text_set(path, ledger.settings.repeat.home);
+        text_add(path, rest.bytes);
+    }
+}
+
 bool path_translate(struct text *path) {
     if (starts_with(path->bytes, "/proc/")) {
         size_t end =
@@ -43,6 +55,7 @@ bool path_translate(struct text *path) {
             translate_id(path, end + strlen("/task/"));
         }
     } else {
+        translate_home(path);
         translate_jit_file(path);
     }
     return !is_hidden(path->bytes);
@@ -62,6 +75,9 @@ static void substitute(struct thread *thread, int fd, stand_in *write) {
 long repeat_open(struct syscall *call) {
     const char *path = (const char *)call->arguments[call->number != SYS_open];
     long fd = repeat_pass(call);
+    if (fd == -EEXIST) {
+        note_variation(VARIATION_NAME_TAKEN);
+    }
     if (fd < 0) {
         return fd;
     }
@@ -71,6 +87,51 @@ long repeat_open(struct syscall *call) {
     }
     reads_note_descriptor((int)fd);
     return fd;
+}
+
+/* The mode tells mkdtemp from a program that only makes sure of a folder. */
+long repeat_mkdir(struct syscall *call) {
+    const uint64_t *argument = &call->arguments[call->number != SYS_mkdir];
+    long result = repeat_pass(call);
+    if (result == -EEXIST && (uint32_t)argument[1] == S_IRWXU) {
+        note_variation(VARIATION_NAME_TAKEN);
+    }
+    return result;
+}
+
+static bool lists_threads(int fd) {
+    struct text link;
+    char path[64] = {0};
+    text_set(&link, "/proc/self/fd/");
+    sys(SYS_readlink, text_add_number(&link, (uint32_t)fd), path, sizeof path - 1);
+    return starts_with(path, "/proc/") && ends_with(path, "/task");
+}
+
+/* Programs that stop or signal all their threads look for gettid's answers in this list. */
+long repeat_getdents(struct syscall *call) {
+    enum { SHORTEST = 24, LONGEST = 32 }; /* of its records */
+    uint32_t capacity = call->arguments[2];
+    if (capacity < 2 * LONGEST || !lists_threads((int)call->arguments[0])) {
+        return repeat_pass(call);
+    }
+    _Alignas(struct dirent64) char real[PAGE + sizeof(struct dirent64)];
+    long size = sys(SYS_getdents64, call->arguments[0], real, (capacity < PAGE ? capacity : PAGE) / LONGEST * SHORTEST);
+    long written = 0;
+    for (long at = 0; at < size; written += LONGEST) {
+        struct dirent64 entry = *(const struct dirent64 *)(real + at);
+        at += entry.d_reclen;
+        entry.d_reclen = LONGEST;
+        if (entry.d_name[0] != '.') {
+            struct text name;
+            text_set(&name, "");
+            text_add_number(&name, id_from_real((int32_t)parse_number(&(const char *){entry.d_name}, 10)));
+            memcpy(entry.d_name, name.bytes, name.length + 1);
+        }
+        if (!guest_write(call->arguments[1] + written, &entry, LONGEST)) {
+            return -EFAULT;
+        }
+    }
+    return size < 0 ? size : written;
 }
 
 long repeat_readlink(struct syscall *call) {
