@@ -70,6 +70,9 @@ static bool run_sample(struct invocation *invocation, struct error *error) {
     }
     struct profile *profile = request.pid != 0 ? sample_process(request.pid, &request.options, error)
                                                : sample_program(invocation->arguments, &request.options, error);
+    if (profile != NULL && profile->functions == NULL) {
+        outputs.report.view = NULL; /* a run too short for any sample is no error, and the summary says so */
+    }
     return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
 }
 

@@ -245,6 +245,13 @@ def test_bad_options(arguments, message):
     assert result.status == 125 and message in result.stderr
 
 
+@pytest.mark.parametrize("options", ["--by line", "--format folded", "--format pprof", "--format csv", "--group A=a*"])
+def test_a_run_without_samples_is_no_error(options):
+    needs("sampling")
+    result = measure("sample", "-F", 1, "-e", "cpu-clock", *options.split(), "sh", "-c", "exit 4")
+    assert result.status == 4 and "no samples" in result.report["warnings"][0]
+
+
 def test_ecl_agrees_with_perf(tmp_path):
     """Both sample the very same run, since the collector's share differs from one to the next."""
     require("ecl", "perf")
