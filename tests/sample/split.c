@@ -77,7 +77,7 @@ KEPT static void under_thirty(int signal_number) {
 /* One goes through the C library, and one through a signal's frame. */
 KEPT static void stacks(void) {
     qsort((int[]){1, 2}, 2, sizeof(int), under_seventy);
-    signal(SIGUSR1, under_thirty);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = under_thirty}, NULL);
     raise(SIGUSR1);
 }
 
