@@ -70,8 +70,10 @@ static bool run_sample(struct invocation *invocation, struct error *error) {
     }
     struct profile *profile = request.pid != 0 ? sample_process(request.pid, &request.options, error)
                                                : sample_program(invocation->arguments, &request.options, error);
+    /* A run too short for any sample is no error: there is nothing to view or select, and the summary says so. */
     if (profile != NULL && profile->functions == NULL) {
-        outputs.report.view = NULL; /* a run too short for any sample is no error, and the summary says so */
+        outputs.report.view = NULL;
+        selection_free(&outputs.selection);
     }
     return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
 }

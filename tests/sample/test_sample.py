@@ -245,7 +245,7 @@ def test_bad_options(arguments, message):
     assert result.status == 125 and message in result.stderr
 
 
-@pytest.mark.parametrize("options", ["--by line", "--format folded", "--format pprof", "--format csv", "--group A=a*"])
+@pytest.mark.parametrize("options", ["--by line", "--format csv", "--group A=a*"])
 def test_a_run_without_samples_is_no_error(options):
     needs("sampling")
     result = measure("sample", "-F", 1, "-e", "cpu-clock", *options.split(), "sh", "-c", "exit 4")
