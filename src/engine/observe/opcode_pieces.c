@@ -104,7 +104,8 @@ const void *pieces_cut(const struct route *route) {
     for (unsigned i = 0; i < count; i++) {
         struct piece *piece = &pieces[i];
         *piece = list[i];
-        piece->key = (uint64_t)(++last_number * PIECE_SCATTER) << 32;
+        piece->key = (uint64_t)++last_number << 32;
+        piece->slot = piece_slot(last_number);
         piece->ends |= PIECE_ALWAYS | (i + 1 < count ? PIECE_CONTINUES : 0);
         piece->repeats = list_repeats(route->steps + (i ? list[i - 1].end_step : 0), route->steps + piece->end_step);
         piece->ends |= piece->repeats != NULL ? PIECE_UNUSUAL : 0;

@@ -4,8 +4,10 @@
 
 #include "engine/observe/observer.h"
 
-/* Multiplying by this spreads numbers over their top bits, and keeps them distinct. */
-#define PIECE_SCATTER UINT32_C(0x9e3779b1)
+/* Spreads numbers over the slots of a hash table. */
+static inline uint32_t piece_slot(uint32_t number) {
+    return number * UINT32_C(0x9e3779b1) >> 16;
+}
 
 enum piece_flag {
     PIECE_DISPATCHES = 1 << 0, /* a handler that comes next is executed */
@@ -17,14 +19,15 @@ enum piece_flag {
 };
 
 struct piece {
-    uint64_t key;                 /* a scattered number, never 0, in the upper half */
+    uint64_t key; /* its number, from 1 up, in the upper half */
+    uint32_t slot;
     uint32_t handler;             /* the number of the one at `address`, if any */
     uint32_t executes_after;      /* it executes that handler if the piece before has one of these PIECE_* */
     uint32_t ends;                /* its own PIECE_* */
-    uint32_t hook;                /* the value of the HOOK_HANDLER, or NONE */
     uint64_t address;             /* of its first instruction */
     uint64_t return_address;      /* just past its last block */
     const struct repeat *repeats; /* its `rep` instructions, up to one whose counter is NONE; or NULL */
+    uint32_t hook;                /* the value of the HOOK_HANDLER, or NONE */
     uint32_t path;                /* these three are as in a counts_step */
     uint16_t blocks;
     uint8_t instructions;

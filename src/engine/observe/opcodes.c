@@ -89,14 +89,14 @@ static __attribute__((noinline)) uint64_t *find_runs(struct opcode_state *state,
 }
 
 /* One piece's slots for different handlers lie together. */
-static inline struct recent *recent_for(struct opcode_state *state, uint64_t key) {
-    return &state->recent[((key >> (64 - RECENT_BITS)) + key) % (1 << RECENT_BITS)];
+static inline struct recent *recent_for(struct opcode_state *state, uint32_t slot, uint32_t handler) {
+    return &state->recent[(slot + handler) % (1 << RECENT_BITS)];
 }
 
 static void add_amount(struct opcode_state *state, const struct batch *batch, uint32_t counter, uint32_t handler,
                        uint64_t amount) {
-    uint64_t key = (uint64_t)(counter * PIECE_SCATTER) << 32 | KEY_AMOUNT | handler;
-    struct recent *recent = recent_for(state, key);
+    uint64_t key = (uint64_t)counter << 32 | KEY_AMOUNT | handler;
+    struct recent *recent = recent_for(state, piece_slot(counter), handler);
     if (recent->key != key) {
         struct counts_step step = {.handler = number_of(handler), .other = counter, .entry = STEP_AMOUNT};
         *recent = (struct recent){key, find_amount(state, batch, key, step)};
@@ -134,12 +134,14 @@ static __attribute__((noinline)) uint64_t search_frames(const struct opcode_stat
 
 /* NULL for a return that no call matches: a signal handler's, or one after a switch of coroutines. */
 static inline const struct frame *pop_frames(struct opcode_state *state, struct position *at, uint64_t address) {
-    uint64_t frame = at->top;
-    if (__builtin_expect(state->frames[frame % FRAMES].return_address != address, false)) {
-        frame = search_frames(state, frame, address);
+    if (__builtin_expect(state->frames[at->top % FRAMES].return_address != address || at->top == 0, false)) {
+        uint64_t frame = search_frames(state, at->top, address);
+        if (frame == 0) {
+            return NULL;
+        }
+        at->top = frame;
     }
-    at->top = frame != 0 ? frame - 1 : at->top;
-    return frame != 0 ? &state->frames[frame % FRAMES] : NULL;
+    return &state->frames[at->top-- % FRAMES];
 }
 
 /* Counts a piece. */
@@ -149,12 +151,12 @@ static inline void enter(struct opcode_state *state, struct batch *batch, struct
         const struct frame *frame = pop_frames(state, at, piece->address);
         at->handler = frame != NULL ? frame->handler : at->handler;
     }
+    struct recent *recent = recent_for(state, piece->slot, at->handler);
     uint64_t key = piece->key | at->handler;
     if (at->ended & piece->executes_after) {
         key |= KEY_EXECUTES;
         at->handler = piece->handler;
     }
-    struct recent *recent = recent_for(state, key);
     if (__builtin_expect(recent->key != key, false)) {
         *recent = (struct recent){key, find_runs(state, batch, key, piece)};
     }
