@@ -89,6 +89,16 @@ def test_regions_share_their_thread_s_caches(walk):
     assert first["data_reads"] == about(ELEMENTS)
 
 
+def test_code_left_out_still_warms_the_caches(walk):
+    totals = cached(walk, "rows", "columns", options=["--only-in", "by_columns"]).totals
+    assert (totals["d1_read_misses"], totals["ll_read_misses"]) == (ELEMENTS + 1, 0)
+
+
+def test_a_call_graph_changes_no_figure(walk):
+    flat, with_calls = (cached(walk, "rows", options=options).function("by_rows") for options in ([], ["--calls"]))
+    assert [with_calls[event] for event in SIMULATED] == [flat[event] for event in SIMULATED]
+
+
 @pytest.mark.stress
 def test_signals_neither_lose_nor_repeat_accesses():
     counted = cached(build(HERE / "interrupted.c", "-O1"))

@@ -32,7 +32,7 @@ struct irregular {
     bool completed;
 };
 
-/* What a probe needs when it does not hit. That of an irregular instruction never does. */
+/* What a probe needs when it does not hit. An irregular instruction has one probe, of LRU_NOWHERE. */
 struct probe_detail {
     struct site site;
     struct irregular *irregular;

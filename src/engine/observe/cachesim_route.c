@@ -1,4 +1,4 @@
-/* From a route's instructions to its probes. */
+/* From a route's instructions to its probes: one for each line fetched, and one for each access. */
 #include "engine/ledger.h"
 #include "engine/observe/cachesim.h"
 
