@@ -138,5 +138,5 @@ const void *cachesim_prepare(const struct route *route) {
     }
     struct probe_detail *details = observer_allocate(draft.count * sizeof *details);
     memcpy(details, draft.details, draft.count * sizeof *details);
-    return probes_compile(draft.probes, draft.count, details, sizeof *details);
+    return probes_compile(draft.probes, draft.count, details, sizeof *details, route->record_size);
 }

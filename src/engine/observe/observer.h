@@ -75,6 +75,7 @@ struct route {
     uint32_t counter;
     unsigned length;
     const struct step *steps;
+    uint32_t record_size;
 };
 
 /* ---- Batches ---- */

@@ -123,5 +123,5 @@ struct route route_of(uint32_t counter, struct layout *layout) {
     layout->words = layout->known = 0;
     struct step *end = add_steps(steps, layout, row->path, row->instructions);
     end[-1].completed = row->kind == COUNTS_RUNS;
-    return (struct route){counter, end - steps, steps};
+    return (struct route){counter, end - steps, steps, layout_record_size(layout)};
 }

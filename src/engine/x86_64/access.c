@@ -29,10 +29,10 @@ static bool is_vector(const ZydisDecodedOperand *operand) {
            operand->reg.value <= ZYDIS_REGISTER_ZMM31;
 }
 
-static void split(struct access *access, enum access_kind kind, unsigned elements, ZydisRegister mask) {
+static void split(struct access *access, enum access_kind kind, unsigned element_size, ZydisRegister mask) {
     access->kind = kind;
-    access->size /= elements;
-    access->elements = elements;
+    access->elements = access->size / element_size;
+    access->size = element_size;
     access->mask = ZydisRegisterGetId(mask);
     access->flags |= ZydisRegisterGetClass(mask) == ZYDIS_REGCLASS_MASK ? ACCESS_OPMASK : 0;
 }
@@ -41,9 +41,9 @@ static void describe_gather(const struct decoded *decoded, const ZydisDecodedOpe
     const ZydisDecodedInstruction *whole = &decoded->whole;
     bool wide_index = whole->opcode & 1;
     bool vex = whole->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
-    split(access, ACCESS_GATHERED, 1, vex ? decoded->operands[2].reg.value : whole->avx.mask.reg);
-    access->size = (vex ? whole->raw.vex.W : whole->raw.evex.W) ? 8 : 4;
-    access->elements = whole->avx.vector_length / 8 / (wide_index ? 8 : access->size);
+    unsigned size = (vex ? whole->raw.vex.W : whole->raw.evex.W) ? 8 : 4;
+    split(access, ACCESS_GATHERED, size, vex ? decoded->operands[2].reg.value : whole->avx.mask.reg);
+    access->elements = whole->avx.vector_length / 8 / (wide_index ? 8 : size);
     access->indexes = ZydisRegisterGetId(operand->mem.index);
     access->flags |= wide_index ? ACCESS_WIDE_INDEX : 0;
 }
@@ -72,7 +72,7 @@ static void describe_opmask(const struct decoded *decoded, const ZydisDecodedOpe
     bool compressed = category == ZYDIS_CATEGORY_COMPRESS || category == ZYDIS_CATEGORY_EXPAND;
     unsigned elements = operand->element_count;
     elements = is_vector(result) && result->element_count < elements ? result->element_count : elements;
-    split(access, compressed ? ACCESS_COMPRESSED : ACCESS_MASKED, elements, decoded->whole.avx.mask.reg);
+    split(access, compressed ? ACCESS_COMPRESSED : ACCESS_MASKED, access->size / elements, decoded->whole.avx.mask.reg);
 }
 
 static void describe_by_mnemonic(const struct decoded *decoded, bool is_explicit, struct access *access) {
@@ -96,15 +96,15 @@ static void describe_by_mnemonic(const struct decoded *decoded, bool is_explicit
         break;
     case ZYDIS_MNEMONIC_VMASKMOVPS:
     case ZYDIS_MNEMONIC_VPMASKMOVD:
-        split(access, ACCESS_MASKED, access->size / 4, second->reg.value);
+        split(access, ACCESS_MASKED, 4, second->reg.value);
         break;
     case ZYDIS_MNEMONIC_VMASKMOVPD:
     case ZYDIS_MNEMONIC_VPMASKMOVQ:
-        split(access, ACCESS_MASKED, access->size / 8, second->reg.value);
+        split(access, ACCESS_MASKED, 8, second->reg.value);
         break;
     case ZYDIS_MNEMONIC_MASKMOVDQU:
     case ZYDIS_MNEMONIC_VMASKMOVDQU:
-        split(access, ACCESS_MASKED, access->size, second->reg.value);
+        split(access, ACCESS_MASKED, 1, second->reg.value);
         break;
     case ZYDIS_MNEMONIC_CLFLUSH:
     case ZYDIS_MNEMONIC_CLFLUSHOPT:

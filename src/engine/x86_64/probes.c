@@ -128,7 +128,8 @@ static void open_code(void) {
     }
 }
 
-const void *probes_compile(const struct probe *probes, unsigned count, const void *details, size_t detail_size) {
+const void *probes_compile(const struct probe *probes, unsigned count, const void *details, size_t detail_size,
+                           uint32_t record_size) {
     static uint8_t *sites[MAX_PROBES];
     if (all_code.count == 0) {
         open_code();
@@ -138,6 +139,7 @@ const void *probes_compile(const struct probe *probes, unsigned count, const voi
     for (unsigned i = 0; i < count; i++) {
         sites[i] = emit_probe(&code, &probes[i], FIRST_HIT + i % HITS);
     }
+    emit_lea(&code, (enum reg)RECORD, (enum reg)RECORD, (int32_t)record_size);
     emit_ending(&code, count % HITS);
     for (unsigned i = 0; i < count; i++) {
         patch_jump(sites[i], code.at);

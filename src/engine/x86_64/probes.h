@@ -38,7 +38,8 @@ struct probe {
 
 /* Returns the code, to be the route's summary. `details` has a row for each probe, for cachesim_miss().
  * The caller holds the engine's lock. */
-const void *probes_compile(const struct probe *probes, unsigned count, const void *details, size_t detail_size);
+const void *probes_compile(const struct probe *probes, unsigned count, const void *details, size_t detail_size,
+                           uint32_t record_size);
 
 struct probes_stop {
     const struct record *record; /* `end`, or one whose route has no summary yet */

@@ -76,10 +76,8 @@ miss_in_\hit:
 probes_misses:
     .quad miss_in_r8, miss_in_r9, miss_in_r10, miss_in_r11
 
-/* Copied to the end of each route, so that each has a branch of its own to predict. */
+/* Copied to the end of each route, so that each has a branch of its own to predict. RECORD is the next one. */
 probes_ending:
-    mov eax, [RECORD + 4]
-    add RECORD, rax
     cmp RECORD, END
     je 1f
     mov eax, [RECORD]
