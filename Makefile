@@ -11,6 +11,7 @@
 #
 # Too long for CI:
 #   make stress        repeat the tests that have races in them
+#   make test-sanitize the tests of all but the engine, built by clang under AddressSanitizer and UBSan
 #   make test-cpython  CPython's own tests of signals, threads and children, under tally
 #   make test-fresh    the README's commands and the packages, in a new Debian tree
 
@@ -22,7 +23,7 @@ export TALLY_BUILD = $(abspath $(BUILD))
 PYTEST = /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
 BENCHMARKS = $(shell find bench -maxdepth 1 -type f -perm -u+x | sort)
 
-.PHONY: all demo test bench lint install deb stress test-cpython test-fresh clean
+.PHONY: all demo test bench lint install deb stress test-sanitize test-cpython test-fresh clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -59,6 +60,11 @@ deb: ready-to-package
 
 stress: ready-to-test
 	$(PYTEST) -m stress --repeat $(REPEAT)
+
+test-sanitize:
+	@scripts/install-packages build test wheel
+	@scripts/install-runtimes
+	scripts/test-sanitized
 
 test-cpython: ready-to-cpython
 	$(PYTEST) tests/engine/long_cpython.py
