@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from engine.cases import PROGRAMS, cases_of, check_case, program_of
-from support import build, count, run
+from support import build, build_text, count, run
 
 SOURCE = Path(__file__).with_name("still_works.c")
 
@@ -25,6 +25,12 @@ def test_engine_case(topic, name, tmp_path):
 def test_a_shell_manages_its_jobs():
     script = "sleep 20 & /bin/kill $!; wait $!; echo $?; timeout 0.1 sleep 20; echo $?; cat /proc/$$/comm"
     assert count("sh", "-c", script, options=["--repeatable"]).stdout == "143\n124\nsh\n"
+
+
+def test_the_leak_sanitizer_finds_its_threads():
+    program = build_text("leaks_nothing.c", "int main(void) { return 0; }", "-fsanitize=address")
+    counted = count(program, options=["--repeatable"])
+    assert (counted.status, counted.stderr) == (0, "")
 
 
 def test_a_new_pid_namespace_has_its_own_ids():

@@ -118,6 +118,7 @@ static const struct change changes[CALL_LIMIT] = {
     [SYS_readlinkat] = {repeat_readlink, .paths = {2}},
     [SYS_mkdir] = {repeat_mkdir, .paths = {1}},
     [SYS_mkdirat] = {repeat_mkdir, .paths = {2}},
+    [SYS_getdents] = {repeat_getdents},
     [SYS_getdents64] = {repeat_getdents},
     [SYS_stat] = {.paths = {1}},
     [SYS_lstat] = {.paths = {1}},

@@ -114,20 +114,27 @@ long repeat_getdents(struct syscall *call) {
     if (capacity < 2 * LONGEST || !lists_threads((int)call->arguments[0])) {
         return repeat_pass(call);
     }
-    _Alignas(struct dirent64) char real[PAGE + sizeof(struct dirent64)];
-    long size = sys(SYS_getdents64, call->arguments[0], real, (capacity < PAGE ? capacity : PAGE) / LONGEST * SHORTEST);
+    char real[PAGE];
+    long size = sys(call->number, call->arguments[0], real, (capacity < PAGE ? capacity : PAGE) / LONGEST * SHORTEST);
+    size_t name_at = offsetof(struct dirent64, d_name) - (call->number == SYS_getdents); /* which has the type last */
     long written = 0;
     for (long at = 0; at < size; written += LONGEST) {
-        struct dirent64 entry = *(const struct dirent64 *)(real + at);
-        at += entry.d_reclen;
-        entry.d_reclen = LONGEST;
-        if (entry.d_name[0] != '.') {
-            struct text name;
-            text_set(&name, "");
-            text_add_number(&name, id_from_real((int32_t)parse_number(&(const char *){entry.d_name}, 10)));
-            memcpy(entry.d_name, name.bytes, name.length + 1);
+        union {
+            struct dirent64 entry;
+            char bytes[LONGEST];
+        } record = {0};
+        memcpy(&record, real + at, name_at);
+        const char *name = real + at + name_at;
+        at += record.entry.d_reclen;
+        struct text id;
+        if (name[0] != '.') {
+            text_set(&id, "");
+            name = text_add_number(&id, id_from_real((int32_t)parse_number(&name, 10)));
         }
-        if (!guest_write(call->arguments[1] + written, &entry, LONGEST)) {
+        memcpy(record.bytes + name_at, name, strlen(name) + 1);
+        record.entry.d_reclen = LONGEST;
+        record.bytes[LONGEST - 1] = DT_DIR;
+        if (!guest_write(call->arguments[1] + written, &record, LONGEST)) {
             return -EFAULT;
         }
     }
