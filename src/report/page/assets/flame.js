@@ -98,6 +98,7 @@ class Flame {
     this.zoomed = this.selected = this.frames[0];
     section.replaceChildren(this.buildToolbar(), this.buildGraph(), this.buildDetails(), this.buildLegend());
     this.measure();
+    this.scrollPastTrunk();
     let drawnWidth = this.layer.clientWidth;
     new ResizeObserver(() => {
       if (drawnWidth !== this.layer.clientWidth) this.draw();
@@ -105,12 +106,19 @@ class Flame {
     }).observe(this.layer);
   }
 
+  // The start-up code above the first real fork says nothing.
+  scrollPastTrunk() {
+    let [frame] = this.frames;
+    while (frame.children[0]?.width > 0.95 * frame.width) [frame] = frame.children;
+    this.graph.scrollTop = (frame.depth - 2) * ROW_HEIGHT;
+  }
+
   buildToolbar() {
     const choices = this.style.widths.map(([title]) => new Option(`Width: ${title}`));
     this.widthChoice = element("select", { ariaLabel: "Width", onchange: () => this.measure() }, ...choices);
     this.search = element("input", { type: "search", placeholder: "Search  /", ariaLabel: "Search the flame graph" });
     this.search.oninput = () => this.find();
-    this.search.onkeydown = ({ key }) => key === "Enter" && this.goToNextMatch();
+    this.search.addEventListener("keydown", ({ key }) => key === "Enter" && this.goToNextMatch());
     this.found = element("output", { className: "note" });
     this.origin = element("small");
     this.reset = element("button", { className: "button", onclick: () => this.zoom(this.frames[0]) }, "Reset zoom");
@@ -141,7 +149,7 @@ class Flame {
       element("span", {}, element("i", { className: "swatch", style }), text),
     );
     if (this.data.omitted) items.push(element("span", {}, `${grouped(this.data.omitted)} narrow frames left out`));
-    const keys = element("span", { className: "keys" }, "Arrows move · Enter or a click zooms · Esc resets · C shows code");
+    const keys = element("span", { className: "keys" }, "Arrows move · Enter zooms · Esc resets · c shows code");
     return element("div", { className: "legend" }, ...items, keys);
   }
 

@@ -2,8 +2,13 @@
 
 const ROWS_AT_ONCE = 200;
 
+const UNITS = { ns: 1e-9, us: 1e-6, µs: 1e-6, ms: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12 };
+
 // A blank, or a word among numbers, is NaN.
-const numberIn = (cell) => parseFloat(cell.textContent.replace(/[^-\d.]/g, ""));
+function numberIn({ textContent }) {
+  const [, unit] = textContent.match(/\d ?([nuµm]s|[kMGT])/) ?? [];
+  return parseFloat(textContent.replace(/[^-\d.]/g, "")) * (UNITS[unit] ?? 1);
+}
 
 class SortableTable {
   constructor(table) {
