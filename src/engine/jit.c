@@ -136,7 +136,7 @@ void jit_file_opened(const char *path, int fd) {
     struct text link;
     char absolute[sizeof link.bytes] = {0};
     struct stat status;
-    text_set(&link, "/proc/self/fd/");
+    text_set(&link, OWN_PROC "/fd/");
     if (sys(SYS_fstat, fd, &status) < 0 ||
         sys(SYS_readlink, text_add_number(&link, fd), absolute, sizeof absolute - 1) < 0) {
         return;

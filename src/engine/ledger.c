@@ -91,9 +91,8 @@ uint32_t ledger_map_bank(void *address, struct counts_bank row) {
         ledger_fail(125, 0, "the program has more threads and regions at once than the engine can count");
     }
     if (!ledger.detached) {
-        char *grown = checked(sys(SYS_mremap, next_bank, PAGE, size + PAGE, MREMAP_MAYMOVE));
-        checked(sys(SYS_mremap, grown, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, address));
-        next_bank = grown + size;
+        checked(sys(SYS_mremap, next_bank, PAGE, size + PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, address));
+        next_bank = (char *)address + size;
     }
     return ledger_append(TABLE_BANKS, &row, 1);
 }

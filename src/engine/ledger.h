@@ -32,7 +32,7 @@ char *ledger_text(struct counts_text text);
 
 struct counts_note *ledger_note(enum counts_note_kind kind, uint64_t value, struct counts_text text);
 
-/* Maps the file's next bank over `address` and returns its number. */
+/* Maps the file's next bank over `address`, takes the page after it too, and returns the bank's number. */
 uint32_t ledger_map_bank(void *address, struct counts_bank row);
 
 /* A new, empty file with this one's settings, or -errno. */

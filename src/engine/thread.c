@@ -36,9 +36,10 @@ static size_t bank_bytes(void) {
     return PAGE + ledger.bank_capacity * sizeof(uint64_t);
 }
 
-/* A private page, with `claimed` at its start and the slots at its end, and then the counters. */
+/* A private page, with `claimed` at its start and the slots at its end, and then the counters. The page
+ * after those is the ledger's. */
 static struct bank *bank_create(uint32_t region, bool counted) {
-    char *page = allocate_pages(bank_bytes());
+    char *page = allocate_pages(bank_bytes() + PAGE);
     sys(SYS_madvise, page, bank_bytes(), MADV_NOHUGEPAGE);
     struct bank *bank = (struct bank *)(page + PAGE) - 1;
     *bank = (struct bank){.self = bank->counters, .region = region, .next = all_banks, .claimed = (uint64_t *)page};

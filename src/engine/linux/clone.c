@@ -9,7 +9,10 @@
 #include "engine/util/lock.h"
 #include "engine/x86_64/switch.h"
 
+#include <linux/ptrace.h>
 #include <linux/sched.h>
+#include <sys/wait.h>
+#include <time.h>
 
 /* clone, clone3, fork and vfork in one form. */
 struct request {
@@ -194,4 +197,41 @@ long hook_exit(struct syscall *call) {
     int *released = thread->live ? &unused : &thread->released;
     engine_unlock();
     sys_exit_thread(released, (long)call->arguments[0]);
+}
+
+static bool is_in_this_memory(uint32_t tid) {
+    for (const struct thread *thread = all_threads; thread != NULL; thread = thread->next) {
+        if (thread->live && thread->tid == tid) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* One that takes longer is held up in the kernel or off the processor, and will stop before it runs again. */
+static void await_stop(uint32_t tid) {
+    enum { TRIES = 100, PAUSE_NS = 100000 };
+    siginfo_t info = {0};
+    for (int i = 0; i < TRIES; i++) {
+        if (sys(SYS_waitid, P_PID, tid, &info, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL) < 0 ||
+            info.si_pid != 0) {
+            return;
+        }
+        sys(SYS_nanosleep, &(struct timespec){.tv_nsec = PAUSE_NS});
+    }
+}
+
+/* LeakSanitizer stops all threads from a child in the same memory. None may stop with the lock that the child needs. */
+long hook_ptrace(struct syscall *call) {
+    const uint64_t *a = call->arguments;
+    if (a[0] != PTRACE_ATTACH && a[0] != PTRACE_INTERRUPT) {
+        return syscall_forward(call);
+    }
+    engine_lock();
+    long result = sys(SYS_ptrace, a[0], a[1], a[2], a[3]);
+    if (result == 0 && is_in_this_memory(a[1])) {
+        await_stop(a[1]);
+    }
+    engine_unlock();
+    return result;
 }

@@ -68,7 +68,7 @@ static bool read_path(struct exec *exec) {
         text_add_number(&exec->name, (uint32_t)a[0]);
         text_add(&exec->name, given.length != 0 ? "/" : "");
         text_add(&exec->name, given.bytes);
-        text_set(&exec->path, "/proc/self");
+        text_set(&exec->path, OWN_PROC);
         text_add(&exec->path, exec->name.bytes + strlen("/dev"));
     }
     struct stat status;
@@ -189,6 +189,7 @@ static long replace_process(struct exec *exec, struct syscall *call) {
     signals_before_exec(thread, exec->mask);
     long result = syscall_forward(call);
     signals_after_failed_exec(thread);
+    limit_charge(0);
     if (owns_memory) {
         guard_leave(false);
         ledger.header->state = COUNTS_RUNNING;
@@ -203,9 +204,10 @@ static long run_counted(struct exec *exec, int counts_fd) {
     sys(SYS_fcntl, counts_fd, F_SETFD, 0);
     sys(SYS_fcntl, exec->program.executable.fd, F_SETFD, 0);
     /* The link in /proc needs no right to search the engine's folder, which a changed uid may have lost. */
-    const char *engine = sys(SYS_access, "/proc/self/exe", 0) == 0 ? "/proc/self/exe" : engine_path;
+    const char *engine = sys(SYS_access, OWN_PROC "/exe", 0) == 0 ? OWN_PROC "/exe" : engine_path;
     struct syscall call = {
         exec->call->thread, SYS_execve, {(uintptr_t)engine, (uintptr_t)exec->arguments, (uintptr_t)environment}};
+    limit_before_exec();
     long result = replace_process(exec, &call);
     write_at(counts_fd, &(uint32_t){COUNTS_ABANDONED}, sizeof(uint32_t), offsetof(struct counts_header, state));
     sys(SYS_close, counts_fd);
@@ -225,6 +227,9 @@ static long run_bare(struct exec *exec, bool followed) {
     struct syscall call = *exec->call;
     if (call.number == SYS_execve && exec->path.length != 0) {
         call.arguments[0] = (uintptr_t)exec->path.bytes;
+    }
+    if (exec->obstacle != NULL) { /* or the kernel has refused the file already */
+        limit_before_exec();
     }
     long result = replace_process(exec, &call);
     if (note != NULL) {

@@ -2,6 +2,7 @@
 
 #include "engine/block.h"
 #include "engine/linux/collector.h"
+#include "engine/linux/limit.h"
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
 #include "engine/util/map.h"
@@ -80,7 +81,7 @@ uint32_t maps_file_for_descriptor(int fd) {
     }
     struct text link;
     char path[sizeof link.bytes];
-    text_set(&link, "/proc/self/fd/");
+    text_set(&link, OWN_PROC "/fd/");
     long size = sys(SYS_readlink, text_add_number(&link, fd), path, sizeof path - 1);
     size = size > 0 ? size : 0;
     path[size] = '\0';
@@ -278,6 +279,7 @@ uint64_t maps_find_room(uint64_t size, uint64_t bottom, uint64_t top) {
 
 void *maps_reserve(uint64_t address, uint64_t size, int protection) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED_NOREPLACE : 0);
+    limit_charge((int64_t)size);
     long start = sys(SYS_mmap, address, size, protection, flags, -1);
     if (sys_failed(start)) {
         ledger_fail(125, (int)-start, "the engine cannot map %lu KiB of %s memory", size >> 10,

@@ -17,6 +17,12 @@ enum { ANY_ACCESS = PROT_READ | PROT_WRITE | PROT_EXEC };
 
 static uint64_t heap_start, heap_end;
 
+/* What mlockall has asked for. A forked child does not inherit it. */
+static struct {
+    uint32_t pid;
+    int flags;
+} locking;
+
 /* Unlike syscall_forward this never gives way to a signal, and none of these calls waits for one. */
 static long perform(const struct syscall *call) {
     const uint64_t *a = call->arguments;
@@ -69,6 +75,15 @@ static long map_at(const struct syscall *call, uint64_t address) {
     return sys_failed(start) ? perform(call) : start;
 }
 
+/* As with mlockall, pages that cannot be brought in are no error. */
+static long lock_range(uint64_t start, uint64_t end, int flags) {
+    long result = sys(SYS_mlock2, start, end - start, MLOCK_ONFAULT);
+    if (result == 0 && !(flags & MCL_ONFAULT)) {
+        sys(SYS_mlock, start, end - start);
+    }
+    return result;
+}
+
 long memory_map(struct syscall *call) {
     uint64_t address = call->arguments[0];
     uint64_t size = page_up(call->arguments[1]);
@@ -80,6 +95,12 @@ long memory_map(struct syscall *call) {
     long start = map_at(call, flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) ? 0 : place(address, size, protection, flags));
     if (sys_failed(start)) {
         return start;
+    }
+    if ((locking.flags & MCL_FUTURE) && locking.pid == ledger.pid &&
+        lock_range(start, start + size, locking.flags) < 0) {
+        sys(SYS_munmap, start, size);
+        maps_remove(start, start + size);
+        return -EAGAIN;
     }
     bool shared = (flags & MAP_TYPE) == MAP_SHARED || (flags & MAP_TYPE) == MAP_SHARED_VALIDATE;
     struct region region = {start, start + size, start, NONE, .protection = protection & ANY_ACCESS};
@@ -240,6 +261,41 @@ static long detach(struct syscall *call) {
     return result;
 }
 
+/* The region of the first stack includes its room to grow. */
+static uint64_t first_mapped_page(const struct region *region) {
+    uint64_t start = region->end == LAYOUT_STACK_TOP ? region->end : region->start;
+    while (start > region->start && sys(SYS_msync, start - PAGE, PAGE, MS_ASYNC) == 0) {
+        start -= PAGE;
+    }
+    return start;
+}
+
+/* The kernel's mlockall would fill the code cache and every thread's counters, or find them over the limit. */
+static long lock_all(struct syscall *call) {
+    int flags = (int)call->arguments[0];
+    if (!(flags & (MCL_CURRENT | MCL_FUTURE)) || (flags & ~(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT))) {
+        return -EINVAL;
+    }
+    long result = sys(SYS_mlock, 0, 0); /* tells whether it may lock at all */
+    for (const struct region *region = maps_from(0); result == 0 && region->start != UINT64_MAX; region++) {
+        if ((flags & MCL_CURRENT) && !(region->flags & (REGION_ENGINE | REGION_VDSO)) &&
+            lock_range(first_mapped_page(region), region->end, flags) < 0) {
+            sys(SYS_munlockall);
+            result = -ENOMEM;
+        }
+    }
+    if (result == 0) {
+        locking.pid = ledger.pid;
+        locking.flags = flags;
+    }
+    return result;
+}
+
+static long unlock_all(struct syscall *call) {
+    locking.flags = 0;
+    return perform(call);
+}
+
 static long locked(syscall_hook *hook, struct syscall *call) {
     engine_lock();
     long result = hook(call);
@@ -279,4 +335,12 @@ long hook_shmat(struct syscall *call) {
 
 long hook_shmdt(struct syscall *call) {
     return locked(detach, call);
+}
+
+long hook_mlockall(struct syscall *call) {
+    return locked(lock_all, call);
+}
+
+long hook_munlockall(struct syscall *call) {
+    return locked(unlock_all, call);
 }

@@ -8,6 +8,9 @@
 
 enum { PAGE = 4096 };
 
+/* Unlike /proc/self, this keeps its links when the main thread has ended. */
+#define OWN_PROC "/proc/thread-self"
+
 /* In x86_64/switch.S. */
 long sys_call(long number, long a, long b, long c, long d, long e, long f);
 

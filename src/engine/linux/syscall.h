@@ -35,6 +35,7 @@ void syscall_return(struct thread *thread, long result);
 
 /* memory.c */
 syscall_hook hook_mmap, hook_munmap, hook_mprotect, hook_mremap, hook_madvise, hook_brk, hook_shmat, hook_shmdt;
+syscall_hook hook_mlockall, hook_munlockall;
 void memory_set_heap(uint64_t start);
 long memory_map(struct syscall *call);
 
@@ -42,7 +43,10 @@ long memory_map(struct syscall *call);
 syscall_hook hook_sigaction, hook_sigprocmask, hook_sigaltstack, hook_sigreturn, hook_wait_with_mask;
 
 /* clone.c */
-syscall_hook hook_clone, hook_exit, hook_exit_group;
+syscall_hook hook_clone, hook_exit, hook_exit_group, hook_ptrace;
+
+/* limit.c */
+syscall_hook hook_limit;
 
 /* exec.c */
 syscall_hook hook_exec, hook_change_root;

@@ -2,6 +2,7 @@
 
 #include "engine/ledger.h"
 #include "engine/linux/layout.h"
+#include "engine/linux/limit.h"
 #include "engine/linux/sys.h"
 
 #include <sys/mman.h>
@@ -26,6 +27,7 @@ void array_grow(struct array *array, size_t bytes) {
     while (size < bytes) {
         size += size < HUGE_PAGE ? size : HUGE_PAGE;
     }
+    limit_charge((int64_t)(size - array->mapped));
     long result = 0;
     if (array->rows == NULL) {
         array->rows = array_next_address();
@@ -43,8 +45,18 @@ void array_grow(struct array *array, size_t bytes) {
     array->mapped = size;
 }
 
+/* Only a hint: once the range has been gone through, a part may still be in use. */
+static uint64_t next_place(size_t bytes) {
+    static uint64_t used;
+    uint64_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : PAGE;
+    uint64_t start = __atomic_fetch_add(&used, page_up(bytes) + alignment - PAGE, __ATOMIC_RELAXED);
+    return LAYOUT_PAGES + ((start + alignment - PAGE) & -alignment) % (LAYOUT_PAGES_END - LAYOUT_PAGES);
+}
+
 void *allocate_pages(size_t bytes) {
-    long result = sys(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    limit_charge((int64_t)bytes);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    long result = sys(SYS_mmap, next_place(bytes), bytes, PROT_READ | PROT_WRITE, flags, -1);
     if (sys_failed(result)) {
         out_of_memory(result);
     }
@@ -57,5 +69,6 @@ void *allocate_pages(size_t bytes) {
 void free_pages(void *pages, size_t bytes) {
     if (pages != NULL) {
         sys(SYS_munmap, pages, bytes);
+        limit_charge(-(int64_t)bytes);
     }
 }

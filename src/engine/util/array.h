@@ -35,6 +35,6 @@ static inline void *array_extend(struct array *array, size_t rows, size_t row_si
 
 #define ARRAY_PUSH(array, type) ((type *)array_extend(array, 1, sizeof(type)))
 
-/* Zeroed private memory wherever the kernel likes; the engine fails if there is none. */
+/* Zeroed private memory, apart from the program's; the engine fails if there is none. */
 void *allocate_pages(size_t bytes);
 void free_pages(void *pages, size_t bytes);

@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -389,6 +391,117 @@ CASE(no_descriptor_is_free) {
 CASE(a_limit_on_file_size) {
     CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, RLIM_INFINITY}) == 0);
     run_all_kinds_of_children();
+}
+
+static void *work_in_thread(void *unused) {
+    work(100);
+    return unused;
+}
+
+static void live_within(int resource) {
+    enum { LIMIT = 200 << 20 };
+    struct rlimit limit = {LIMIT, LIMIT};
+    CHECK(setrlimit(resource, &limit) == 0 && getrlimit(resource, &limit) == 0);
+    CHECK(limit.rlim_cur == LIMIT && limit.rlim_max == LIMIT);
+    CHECK_FAILS(setrlimit(resource, &(struct rlimit){LIMIT + 1, LIMIT}), EINVAL);
+    CHECK(mmap(NULL, 2L * LIMIT, RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED);
+    map_pages(LIMIT / 2 / PAGE, RW);
+    join(start_thread(work_in_thread, NULL));
+    run_all_kinds_of_children();
+    CHECK_EQUAL(exec_error("/no/such/program"), ENOENT);
+    flood_cache();
+    CHECK(execl("/bin/sh", "sh", "-c", "ulimit -Sv; ulimit -Hv; ulimit -Sd; ulimit -Hd", NULL) == 0);
+}
+
+CASE(a_limit_on_address_space) {
+    live_within(RLIMIT_AS);
+}
+
+CASE(a_limit_on_data) {
+    live_within(RLIMIT_DATA);
+}
+
+static bool is_resident(void *page) {
+    unsigned char state = 0;
+    return mincore(page, PAGE, &state) == 0 && (state & 1);
+}
+
+CASE(all_memory_is_locked) {
+    uint8_t *before = map_pages(1, RW);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur < 8 << 20) {
+        skip("`ulimit -l` is below 8 MiB");
+    }
+    CHECK_EQUAL(mlockall(MCL_CURRENT | MCL_FUTURE), 0);
+    CHECK(is_resident(before) && is_resident(map_pages(1, RW)));
+    CHECK(resident_kib(getpid()) < 64 << 10);
+    run_all_kinds_of_children();
+    CHECK(munlockall() == 0 && !is_resident(map_pages(1, RW)));
+}
+
+CASE(a_hole_stays_free_for_the_program) {
+    enum { PAGES = 1 << 18 };
+    uint8_t *hole = map_pages(PAGES, PROT_NONE);
+    CHECK(munmap(hole, (size_t)PAGES * PAGE) == 0);
+    spawn_worker();
+    CHECK(mmap(hole, (size_t)PAGES * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) ==
+          hole);
+}
+
+static void *exec_when_alone(void *main_thread) {
+    join((pthread_t)main_thread);
+    while (access("/proc/self/exe", F_OK) == 0) {
+        sched_yield();
+    }
+    exec_worker();
+    return NULL;
+}
+
+CASE(exec_after_the_main_thread_has_ended) {
+    if (arguments[2] == NULL) {
+        CHECK(execl(arguments[0], arguments[0], arguments[1], "again", NULL) == 0);
+    }
+    start_thread(exec_when_alone, (void *)pthread_self());
+    pthread_exit(NULL);
+}
+
+static volatile int mapper;
+
+static void *map_forever(void *unused) {
+    for (mapper = gettid(); mapper != 0;) {
+        munmap(map_pages(1, RW), PAGE);
+    }
+    return unused;
+}
+
+static int stop_the_mapper(void *unused) {
+    (void)unused;
+    for (int i = 0; i < 20; i++) {
+        if (ptrace(PTRACE_ATTACH, mapper, 0, 0) != 0) {
+            return 1;
+        }
+        CHECK_EQUAL(waitpid(mapper, NULL, __WALL), mapper);
+        munmap(map_pages(1, RW), PAGE);
+        CHECK_EQUAL(ptrace(PTRACE_DETACH, mapper, 0, 0), 0);
+        usleep(200);
+    }
+    return 0;
+}
+
+/* As LeakSanitizer does. */
+STRESS_CASE(a_child_in_the_same_memory_stops_a_thread) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    pthread_t thread = start_thread(map_forever, NULL);
+    while (mapper == 0) {
+        sched_yield();
+    }
+    int status = wait_status(clone(stop_the_mapper, map_pages(16, RW) + 16L * PAGE, CLONE_VM | SIGCHLD, NULL));
+    if (status == W_EXITCODE(1, 0)) {
+        skip("ptrace is denied");
+    }
+    CHECK_EQUAL(status, 0);
+    mapper = 0;
+    join(thread);
 }
 
 CASE(a_changed_root) {
