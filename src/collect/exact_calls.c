@@ -174,9 +174,9 @@ static void add_context(const struct walk *walk, uint32_t index) {
         context->arrival != ARRIVAL_CALL && parent != PROFILE_NONE && profile->contexts[parent].function == function;
     walk->rows[index] = continues ? parent : profile_context(profile, parent, function);
     struct events events = {0};
-    counts_add_lanes(events.of, context->lanes);
+    uint64_t entries = counts_unpack_lanes(events.of, context->lanes);
     extend_claims(walk->folder);
-    charge(walk->folder, walk->rows[index], continues ? 0 : context->entries, &events);
+    charge(walk->folder, walk->rows[index], continues ? 0 : entries, &events);
 }
 
 static void add_sum(const struct walk *walk, const struct counts_context_sum *sum) {

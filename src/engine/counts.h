@@ -247,7 +247,7 @@ struct counts_context {
     uint32_t block;    /* with `instruction`, a place in the function */
     uint8_t instruction;
     uint8_t arrival;
-    uint16_t entries;
+    uint16_t unused;
     uint64_t lanes[2];
 };
 
@@ -258,24 +258,43 @@ struct counts_context_sum {
     uint64_t events[EVENT_COUNT_WITH_CACHES];
 };
 
-/* The commonest events have 16 bits each, so that two additions count them all. None outruns the first. */
-enum { COUNTS_LANES = 8, COUNTS_LANES_HALF_FULL = 0x8000 };
+/* The commonest events share two words, so that two additions count them all. The top 12 bits count entries. */
+static const struct counts_lane {
+    uint8_t event, word, shift, bits;
+} counts_lanes[] = {
+    {EVENT_INSTRUCTIONS, 0, 0, 16},
+    {EVENT_LOADS, 0, 16, 16},
+    {EVENT_STORES, 0, 32, 16},
+    {EVENT_BRANCHES, 0, 48, 16},
+    {EVENT_CONDITIONAL_BRANCHES, 1, 0, 16},
+    {EVENT_CALLS, 1, 16, 12},
+    {EVENT_RETURNS, 1, 28, 12},
+    {EVENT_INDIRECT_BRANCHES, 1, 40, 12},
+};
 
-static inline enum counts_event counts_lane_event(unsigned lane) {
-    return lane < EVENT_PREFETCHES ? lane : lane + 1;
+#define COUNTS_ONE_ENTRY (UINT64_C(1) << 52)
+
+/* No lane of 16 bits outruns the first. */
+static inline bool counts_lanes_are_half_full(const uint64_t lanes[2]) {
+    return ((lanes[0] & 0x8000) | (lanes[1] & UINT64_C(0x800800800800) << 16)) != 0;
 }
 
 /* Adds one of each event that has a lane, of a set of 1 << EVENT_*. */
 static inline void counts_pack_events(uint64_t lanes[2], unsigned events) {
-    for (unsigned lane = 0; lane < COUNTS_LANES; lane++) {
-        lanes[lane / 4] += (uint64_t)(events >> counts_lane_event(lane) & 1) << lane % 4 * 16;
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < sizeof counts_lanes / sizeof *counts_lanes; i++) {
+        lanes[counts_lanes[i].word] += (uint64_t)(events >> counts_lanes[i].event & 1) << counts_lanes[i].shift;
     }
 }
 
-static inline void counts_add_lanes(uint64_t *events, const uint64_t lanes[2]) {
-    for (unsigned lane = 0; lane < COUNTS_LANES; lane++) {
-        events[counts_lane_event(lane)] += (uint16_t)(lanes[lane / 4] >> lane % 4 * 16);
+/* Adds to `events`, and returns the entries. */
+static inline uint64_t counts_unpack_lanes(uint64_t *events, const uint64_t lanes[2]) {
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < sizeof counts_lanes / sizeof *counts_lanes; i++) {
+        struct counts_lane lane = counts_lanes[i];
+        events[lane.event] += lanes[lane.word] >> lane.shift & ((1U << lane.bits) - 1);
     }
+    return lanes[1] / COUNTS_ONE_ENTRY;
 }
 
 /* ---- Notes ---- */

@@ -210,16 +210,18 @@ static __attribute__((noinline)) const struct finding *charge_findings(struct ca
 
 ALWAYS_INLINE void begin_leg(struct caller *caller, const struct batch *batch, struct position *position,
                              const struct leg *leg, bool charged) {
+    uint64_t entries = 0;
     if (leg->start.function != position->frame.function) {
         uint32_t answer = arrive(caller, batch, position, &leg->start);
         position->frame = (struct frame){answer & ~CONTEXT_CALLED, leg->start.function};
-        context_row(position->frame.context)->entries += charged && (answer & CONTEXT_CALLED);
+        entries = answer & CONTEXT_CALLED ? COUNTS_ONE_ENTRY : 0;
     }
     position->left = NONE;
     if (charged) {
         struct counts_context *row = context_row(position->frame.context);
-        row->lanes[1] += leg->lanes[1];
-        if (__builtin_expect((row->lanes[0] += leg->lanes[0]) & COUNTS_LANES_HALF_FULL, false)) {
+        row->lanes[0] += leg->lanes[0];
+        row->lanes[1] += leg->lanes[1] + entries;
+        if (__builtin_expect(counts_lanes_are_half_full(row->lanes), false)) {
             tree_carry(&caller->tree, batch, position->frame.context);
         }
     }

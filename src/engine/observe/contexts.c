@@ -160,15 +160,14 @@ struct counts_context_sum *tree_sum(struct tree *tree, const struct batch *batch
 void tree_carry(struct tree *tree, const struct batch *batch, uint32_t context) {
     struct counts_context_sum *sum = tree_sum(tree, batch, context);
     struct counts_context *row = context_row(context);
-    counts_add_lanes(sum->events, row->lanes);
-    sum->entries += row->entries;
-    row->lanes[0] = row->lanes[1] = row->entries = 0;
+    sum->entries += counts_unpack_lanes(sum->events, row->lanes);
+    row->lanes[0] = row->lanes[1] = 0;
 }
 
 void contexts_clear_counts(void) {
     for (uint32_t context = 0; context < nodes.count; context++) {
         struct counts_context *row = context_row(context);
-        row->lanes[0] = row->lanes[1] = row->entries = 0;
+        row->lanes[0] = row->lanes[1] = 0;
     }
     struct counts_context_sum *sums = LEDGER_ROWS(CONTEXT_SUMS, context_sum);
     for (uint32_t i = 0; i < ledger.tables[TABLE_CONTEXT_SUMS].count; i++) {
