@@ -3,6 +3,7 @@
  * Callers hold the engine's lock. */
 #pragma once
 
+#include "engine/path.h"
 #include "engine/util/map.h"
 
 #include <stdbool.h>
@@ -71,6 +72,7 @@ struct piece {
 struct lane {
     uint32_t next, end;
     uint32_t last_piece;
+    struct counter_pool counters;
 };
 
 struct cache_stream {

@@ -3,10 +3,7 @@
 #include "engine/block.h"
 #include "engine/util/map.h"
 
-enum { HOT_COUNTERS_AT_ONCE = 512 };
-
-/* Rows of COUNTERS that are set aside for traces. Until used, they repeat an earlier row. */
-static uint32_t next_hot, end_of_hot;
+enum { PAGE_OF_COUNTERS = 512, POOL_OF_COUNTERS = 16 };
 
 static struct map paths_by_parts, special_counters;
 
@@ -50,26 +47,37 @@ uint32_t path_counter(uint32_t path) {
     return counter_in((uint32_t *)run_counters.rows + path, row);
 }
 
-uint32_t path_hot_counter(uint32_t path) {
-    uint32_t *place = (uint32_t *)run_counters.rows + path;
-    if (*place != NONE) {
-        return *place;
+/* Pools come from pages that hold no cold counters. */
+static struct counter_pool new_pool(struct counts_counter filler) {
+    static struct counter_pool page;
+    while (page.end - page.next < POOL_OF_COUNTERS) {
+        page.next = ledger.tables[TABLE_COUNTERS].count;
+        do {
+            page.end = 1 + counter_in(&(uint32_t){NONE}, filler);
+        } while (page.end % PAGE_OF_COUNTERS != 0);
     }
-    struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
-    if (next_hot == end_of_hot) {
-        next_hot = end_of_hot = ledger.tables[TABLE_COUNTERS].count;
-        for (; end_of_hot - next_hot < HOT_COUNTERS_AT_ONCE; end_of_hot++) {
-            counter_in(&(uint32_t){NONE}, row);
-        }
-    }
-    LEDGER_ROWS(COUNTERS, counter)[next_hot] = row;
-    return *place = next_hot++;
+    page.end -= POOL_OF_COUNTERS;
+    return (struct counter_pool){page.end, page.end + POOL_OF_COUNTERS};
 }
 
-/* The parent may have used those rows before the child copied them. */
+uint32_t path_hot_counter(uint32_t path, struct counter_pool *pool) {
+    uint32_t *place = (uint32_t *)run_counters.rows + path;
+    if (*place == NONE) {
+        struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
+        *pool = pool->next != pool->end ? *pool : new_pool(row);
+        *place = pool->next++;
+        LEDGER_ROWS(COUNTERS, counter)[*place] = row;
+    }
+    return *place;
+}
+
+/* The parent may have used rows of a pool, for paths that the child does not have, before the child copied them. */
 void path_forked(void) {
-    for (uint32_t i = next_hot; i < end_of_hot; i++) {
-        LEDGER_ROWS(COUNTERS, counter)[i] = LEDGER_ROWS(COUNTERS, counter)[0];
+    struct counts_counter *rows = LEDGER_ROWS(COUNTERS, counter);
+    for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
+        if (rows[i].path >= ledger.tables[TABLE_PATHS].count) {
+            rows[i] = rows[0];
+        }
     }
 }
 

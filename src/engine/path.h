@@ -20,8 +20,14 @@ uint32_t path_head(uint32_t path);
 /* The counter of whole runs of a path. */
 uint32_t path_counter(uint32_t path);
 
-/* The same for a path of a trace. A new one lies among its like, to spare the processor's caches. */
-uint32_t path_hot_counter(uint32_t path);
+/* Rows of COUNTERS that are set aside, so that code which runs together counts in the same cache lines. Until used,
+ * they repeat an earlier row. All zero is an empty pool. */
+struct counter_pool {
+    uint32_t next, end;
+};
+
+/* The same for a path of a trace. A new counter comes from `pool`. */
+uint32_t path_hot_counter(uint32_t path, struct counter_pool *pool);
 
 void path_forked(void);
 

@@ -301,6 +301,15 @@ static inline void emit_far_jump(struct code *code, const void *target) {
     emit_int64(code, (uintptr_t)target);
 }
 
+/* prefetcht0 [address] */
+static inline void emit_prefetch(struct code *code, int32_t address) {
+    emit_byte(code, 0x0f);
+    emit_byte(code, 0x18);
+    emit_modrm(code, 0, 1, RSP);
+    emit_modrm(code, 0, RSP, RBP);
+    emit_int32(code, address);
+}
+
 /* jmp [table + rcx * 8] */
 static inline void emit_jump_through_table(struct code *code, int32_t table) {
     emit_byte(code, 0xff);

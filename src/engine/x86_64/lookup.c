@@ -26,6 +26,10 @@ void lookup_emit_branch(struct builder *builder) {
     emit_jump_through_table(&builder->code, LAYOUT_LOOKUP);
 }
 
+void lookup_emit_prefetch(struct builder *builder, uint64_t address) {
+    emit_prefetch(&builder->code, (int32_t)(uintptr_t)&buckets[address % BUCKETS]);
+}
+
 static void emit_compare(struct code *code, int slot, bool wide, uint32_t value, const uint8_t *miss) {
     (wide ? emit_load_slot : emit_load_slot_32)(code, RCX, slot);
     (wide ? emit_lea : emit_lea_32)(code, RCX, RCX, (int32_t)(cpu.amd - value));

@@ -26,6 +26,9 @@ enum { LOOKUP_ROOM = 96 };
 
 void lookup_emit_branch(struct builder *builder);
 
+/* At a call: fetches the bucket that the return will read, which in a large program has long left the data cache. */
+void lookup_emit_prefetch(struct builder *builder, uint64_t address);
+
 /* Returns the entry. Execution falls out of its end when the address is right. */
 uint8_t *lookup_emit_entry(struct builder *builder, uint64_t address);
 

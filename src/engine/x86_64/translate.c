@@ -52,7 +52,7 @@ static unsigned registers_of(const struct instruction *instructions, unsigned co
 /* More than any translation of the instructions takes, with `pieces` counts and ends; or ANY_SIZE if they are unusual.
  */
 static size_t room_for(const struct instruction *instructions, unsigned count, unsigned pieces) {
-    enum { PIECE = 72, GROWTH_OF_BRANCH = 12, GROWTH_OF_FAR_OPERAND = 28, GROWTH_OF_REP_OR_INDIRECT = 144, END = 112 };
+    enum { PIECE = 72, GROWTH_OF_BRANCH = 20, GROWTH_OF_FAR_OPERAND = 28, GROWTH_OF_REP_OR_INDIRECT = 144, END = 112 };
     if (observers.count != 0) {
         return ANY_SIZE;
     }
@@ -210,6 +210,16 @@ static uint32_t segment_path(const struct segment *segment, uint32_t parent, uin
     return (block_get(segment->head)->flags & BLOCK_WAS_HEAD ? path_extend : path_create)(parent, block);
 }
 
+/* Whether `last`, which ends block number `index`, is a call that the segment does not come back from. */
+static bool returns_through_lookup(const struct segment *segment, unsigned index, const struct instruction *last) {
+    if (last->form.kind != FORM_CALL && last->form.kind != FORM_INDIRECT_CALL) {
+        return false;
+    }
+    while (++index < segment->length && block_row(segment->blocks[index])->address != instruction_end(last)) {
+    }
+    return index == segment->length;
+}
+
 /* Returns its entry. Sets *lookup to an entry for indirect branches, unless `lookup` is NULL. */
 static const uint8_t *translate_segment(const struct segment *segment, unsigned alignment, uint8_t **lookup) {
     uint32_t paths[MAX_TRACE_BLOCKS];
@@ -218,7 +228,7 @@ static const uint8_t *translate_segment(const struct segment *segment, unsigned 
         path = paths[i] = segment_path(segment, path, segment->blocks[i]);
     }
     struct count_plan plan = plan_count(segment->instructions, segment->count);
-    plan.counter = path_hot_counter(path);
+    plan.counter = path_hot_counter(path, &segment->lane->counters);
 
     struct builder builder = builder_begin(segment->lane, path, alignment);
     builder.state.depth = segment->length - 1;
@@ -234,10 +244,15 @@ static const uint8_t *translate_segment(const struct segment *segment, unsigned 
         builder.path = paths[i];
         builder.state.depth = segment->length - 1 - i;
         emit_body(&builder, block, first, &plan);
+        const struct instruction *last = &first[count - 1];
+        if (returns_through_lookup(segment, i, last)) {
+            mark_place(&builder, AT_INSTRUCTION, count - 1);
+            lookup_emit_prefetch(&builder, instruction_end(last));
+        }
         if (i + 1 < segment->length) {
-            branch_emit_inner(&builder, segment->instructions, &first[count - 1], count);
+            branch_emit_inner(&builder, segment->instructions, last, count);
         } else {
-            emit_segment_end(&builder, segment, &first[count - 1], &plan);
+            emit_segment_end(&builder, segment, last, &plan);
         }
         cache_note_user(block, segment->head);
         first += count;
@@ -296,10 +311,10 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     struct instruction instructions[2 * MAX_BLOCK_INSTRUCTIONS];
     unsigned total = decode_path_end(row.path, instructions);
     unsigned count = block_row(path_row(row.path)->block)->instructions;
-    uint32_t counter = path_hot_counter(row.path);
     uint64_t head = block_row(path_head(row.path))->address;
     struct builder builder =
         builder_begin(cache_lane(STREAM_HOT, head, room_for(&instructions[total - 1], 1, 0)), row.path, 1);
+    uint32_t counter = path_hot_counter(row.path, &builder.lane->counters);
     if (row.kind == EXIT_MISS) {
         builder.state.spilled = 1 << RCX;
         mark_place(&builder, AT_INSTRUCTION, count - 1);
