@@ -41,7 +41,7 @@ demo: ready-to-build
 test: ready-to-test+wheel
 	@scripts/install-runtimes
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	$(PYTEST)
+	$(PYTEST) --durations 10
 
 bench: ready-to-bench
 	@scripts/install-runtimes

@@ -10,6 +10,7 @@ import pytest
 from support import ROOT, build, build_text, require, run
 
 HERE = Path(__file__).parent
+IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 PATTERNS = ("base/*.c", "profile/profile.c", "profile/instructions.c", "symbols/*.c", "collect/exact_*.c")
 SOURCES = [path for pattern in PATTERNS for path in sorted((ROOT / "src").glob(pattern))]
@@ -31,7 +32,7 @@ def jitdump_seed():
 
 
 def with_readers(source, *flags):
-    shared = ("-shared", "-fPIC", "-fsanitize=fuzzer-no-link", f"-fsanitize-ignorelist={HERE}/ignore.txt")
+    shared = ("-shared", "-fPIC", "-fsanitize=fuzzer-no-link", f"-fsanitize-ignorelist={IGNORED}")
     readers = build(*SOURCES, *FLAGS, *shared, "-ldw", "-lelf", "-liberty", "-lz", name="readers.so", compiler="clang")
     return build(HERE / source, readers, *FLAGS, *flags, UNUSED_PARTS, compiler="clang")
 
