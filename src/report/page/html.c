@@ -114,8 +114,7 @@ static void write_table(FILE *out, const struct table *table, const struct profi
     fputs("</table></div>", out);
     if (table->omitted > 0) {
         char buffer[COUNT_TEXT_SIZE];
-        fprintf(out, "<p class=\"note\">Rows left out: %s. --top adds more.</p>",
-                text_count(table->omitted, buffer));
+        fprintf(out, "<p class=\"note\">Rows left out: %s. --top adds more.</p>", text_count(table->omitted, buffer));
     }
 }
 
