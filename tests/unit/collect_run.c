@@ -119,7 +119,8 @@ static int play_truncation(struct synthetic *file) {
 }
 
 static int play_hooks(struct synthetic *file) {
-    struct counts_request request = {.kind = REQUEST_HOOKS, .wanted = UINT32_MAX};
+    struct counts_request request = {.kind = REQUEST_HOOKS,
+                                     .wanted = 1 << HOOK_JIT_REGISTER | 1 << HOOK_JIT_DESCRIPTOR};
     struct stat status;
     if (realpath("/proc/self/exe", request.path) == NULL || stat(request.path, &status) != 0) {
         abort();
