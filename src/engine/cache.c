@@ -20,6 +20,7 @@ enum {
     LARGEST_PIECE = 48 << 10,
     RESERVE = LARGEST_PIECE * 3 / 2 + 3 * PAGE,
     STUBS_PER_PIECE = 512,
+    SMALL_PROGRAM = 512 << 10, /* code that the TLB covers wherever it lies is best packed without gaps */
 };
 
 /* How much of the program shares a lane. Each lane wastes half a page, and cold code has less to gain. */
@@ -103,7 +104,8 @@ static struct lane *lane_of(struct cache_stream *stream, uint64_t area) {
 struct lane *cache_lane(enum stream stream, uint64_t address, size_t size) {
     struct cache_stream *chosen = &cache.streams[stream];
     bool bounded = size != ANY_SIZE;
-    struct lane *lane = lane_of(chosen, bounded ? 1 + (address >> area_bits[stream]) : 0);
+    uint64_t area = chosen->unused - chosen->start < SMALL_PROGRAM ? 0 : address >> area_bits[stream];
+    struct lane *lane = lane_of(chosen, bounded ? 1 + area : 0);
     size = bounded ? size : LARGEST_PIECE;
     if (lane->end - lane->next < size) {
         lane->next = lane->end == chosen->unused ? lane->next : chosen->unused;

@@ -285,7 +285,11 @@ void translate_trace(const struct trace *trace) {
         struct segment segment = {trace->blocks + start,       end - start, next, !last, instructions + firsts[start],
                                   firsts[end] - firsts[start], lane,        head};
         if (start == 0) {
-            entry = translate_segment(&segment, flags & BLOCK_LOOP ? 32 : 1, flags & BLOCK_INDIRECT ? &lookup : NULL);
+            entry = translate_segment(&segment,
+                                      flags & BLOCK_LOOP ? 32
+                                      : trace->cuts != 0 ? 1
+                                                         : 16,
+                                      flags & BLOCK_INDIRECT ? &lookup : NULL);
         } else {
             translate_segment(&segment, 1, NULL);
         }
