@@ -16,7 +16,9 @@ struct invocation {
     const struct command *command;
     char **arguments; /* what follows the command's name, ending in NULL; the operands alone once options are parsed */
     int count;
-    int status; /* to exit with, if the command returns true */
+    int status;                       /* to exit with, if the command returns true */
+    const struct option_row *watched; /* a table that the command may have to refuse, set before options are parsed */
+    const char *watched_given;        /* the name of an option of that table that was given, or NULL */
 };
 
 struct command {

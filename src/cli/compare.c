@@ -34,7 +34,7 @@ struct compare {
 #define FIELD(name) offsetof(struct compare, name)
 
 static const struct option_row compare_options[] = {
-    {"runs", 0, "N", "run the commands in turn N times, and tell change from noise", option_positive, FIELD(runs)},
+    {"runs", 'r', "N", "run the commands in turn N times, and tell change from noise", option_positive, FIELD(runs)},
     {"stat", 0, NULL, "compare time and counters as `tally stat` measures them, over 10 runs", option_flag,
      FIELD(use_stat)},
     {"input", 0, "FILE", "standard input of each run; by default it is empty", option_text, FIELD(input)},
@@ -101,10 +101,14 @@ static bool check_commands(const struct compare *compare, struct error *error) {
     return ok;
 }
 
-static bool settle_options(struct compare *compare, struct error *error) {
+static bool settle_options(struct compare *compare, const struct invocation *invocation, struct error *error) {
     const struct outputs *outputs = &compare->comparing.outputs;
     if (compare->stat.events != NULL && !compare->use_stat) {
         return fail(error, "-e chooses the events of --stat; to show other exact events, use --columns");
+    }
+    if (compare->use_stat && invocation->watched_given != NULL) {
+        return fail(error, "--%s is for exact counts, and --stat runs the commands bare; drop one of them",
+                    invocation->watched_given);
     }
     if (compare->use_stat && (outputs->report.view != NULL || selection_filters(&outputs->selection))) {
         return fail(error, "--stat measures whole runs, so it has no views or filters");
@@ -198,8 +202,9 @@ static bool run_compare(struct invocation *invocation, struct error *error) {
                                           {engine_options, &compare.engine},
                                           COMPARING_OPTIONS(&compare.comparing),
                                           {0}};
+    invocation->watched = engine_options;
     bool ok = options_parse(invocation, groups, 2, error) && comparing_prepare(&compare.comparing, invocation, error) &&
-              settle_options(&compare, error) && read_commands(&compare, invocation, error) &&
+              settle_options(&compare, invocation, error) && read_commands(&compare, invocation, error) &&
               check_commands(&compare, error) && run_all(&compare, error) && keep_results(&compare, error) &&
               comparing_finish(&compare.comparing, invocation, error);
     compare_free(&compare);

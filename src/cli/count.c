@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 static const struct option_row count_options[] = {
-    {"runs", 0, "N", "run N times; report the median run and the spread", option_positive, 0},
+    {"runs", 'r', "N", "run N times; report the median run and the spread", option_positive, 0},
     {0},
 };
 

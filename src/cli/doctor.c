@@ -81,7 +81,7 @@ static bool run_doctor(struct invocation *invocation, struct error *error) {
 
 const struct command doctor_command = {
     .name = "doctor",
-    .summary = "Check what can be measured here, and how to unlock the rest",
+    .summary = "check what can be measured here, and how to unlock the rest",
     .help = "Examples:\n"
             "  tally doctor\n"
             "  tally doctor --json - | jq '.checks[] | select(.works | not)'\n"

@@ -33,7 +33,7 @@ const struct option_row engine_options[] = {
      offsetof(struct exact_options, settings.max_contexts)},
     {"max-contexts", 0, "N", "the same, with room for N contexts in each process (2000000)", option_contexts,
      offsetof(struct exact_options, settings.max_contexts)},
-    {"only-in", 0, "GLOB", "count only these functions and all that they call; may be repeated", option_texts,
+    {"only-in", 0, "GLOB", "count only these functions and all that they call; can be repeated", option_texts,
      offsetof(struct exact_options, only_in)},
     {"no-children", 0, NULL, "count the first process alone; its children run bare", option_switch,
      offsetof(struct exact_options, settings.skip_children)},

@@ -130,11 +130,20 @@ static bool apply(const struct getopt_tables *tables, int code, const struct com
                     optopt != 0 ? (char[]){'-', (char)optopt, '\0'} : word, command->name);
     }
     const struct option_row *row = found->rows;
-    if (is_misused) {
+    /* In `--json -- ./app` the value was forgotten; getopt would take the dashes for it. */
+    if (is_misused || (row->argument != NULL && optarg == word && strncmp(word, "--", 2) == 0)) {
         return row->argument != NULL ? fail(error, "--%s needs a value: %s", row->name, row->argument)
                                      : fail(error, "--%s takes no value", row->name);
     }
     return row->parse((char *)found->target + row->offset, optarg, error) || fail_within(error, "--%s", row->name);
+}
+
+static void watch(struct invocation *invocation, const struct option_group *given) {
+    for (const struct option_row *row = invocation->watched; given != NULL && row != NULL && row->name != NULL; row++) {
+        if (row == given->rows) {
+            invocation->watched_given = row->name;
+        }
+    }
 }
 
 bool options_parse(struct invocation *invocation, const struct option_group *groups, int least, struct error *error) {
@@ -150,6 +159,7 @@ bool options_parse(struct invocation *invocation, const struct option_group *gro
             exit(0);
         }
         ok = apply(&tables, code, command, argv[optind - 1], error);
+        watch(invocation, find_code(&tables, code));
     }
     arrfree(tables.longs);
     arrfree(tables.letters);
@@ -161,6 +171,7 @@ bool options_parse(struct invocation *invocation, const struct option_group *gro
 
 bool options_fail_usage(const struct invocation *invocation, struct error *error) {
     const struct command *command = invocation->command;
-    return fail(error, "usage: tally %s [OPTION...] %s; see `tally %s --help`", command->name,
-                command->operands != NULL ? command->operands : "", command->name);
+    return fail(error, "usage: tally %s [OPTION...]%s%s; see `tally %s --help`", command->name,
+                command->operands != NULL ? " " : "", command->operands != NULL ? command->operands : "",
+                command->name);
 }

@@ -66,7 +66,7 @@ static bool run_probes(struct invocation *invocation, struct error *error) {
 
 const struct command probes_command = {
     .name = "probes",
-    .summary = "Show the probes of a running program",
+    .summary = "show the probes of a running program",
     .operands = "PID",
     .help = "Examples:\n"
             "  tally probes $(pidof server)              since the start, or the last reset\n"

@@ -80,7 +80,7 @@ static bool run_sample(struct invocation *invocation, struct error *error) {
 
 const struct command sample_command = {
     .name = "sample",
-    .summary = "Find where time and events go, by sampling",
+    .summary = "find where time and events go, by sampling",
     .operands = "[--] PROGRAM [ARGUMENT...] | --pid PID",
     .help = "Examples:\n"
             "  tally sample -- ./a.out                   by image and function\n"

@@ -138,7 +138,7 @@ static bool run_stat(struct invocation *invocation, struct error *error) {
 
 const struct command stat_command = {
     .name = "stat",
-    .summary = "Read the processor's and the kernel's counters for a program",
+    .summary = "read the processor's and the kernel's counters for a program",
     .operands = "[--] PROGRAM [ARGUMENT...]",
     .help = "Examples:\n"
             "  tally stat -- make -j8                    time, memory and the usual events, children included\n"

@@ -130,6 +130,7 @@ struct profile *sample_process(pid_t pid, const struct sample_options *options, 
     struct session session;
     char **command = procfs_command(process);
     begin(&session, command, options);
+    session.target.profile->exit_unknown = true;
     for (size_t i = 0; i < arrlenu(command); i++) {
         free(command[i]);
     }

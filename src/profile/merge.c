@@ -74,6 +74,7 @@ static void add_outcome(struct profile *sum, const struct profile *part) {
     if (profile_exit_status(sum) == 0) {
         sum->exit_code = part->exit_code;
         sum->exit_signal = part->exit_signal;
+        sum->exit_unknown = profile_exit_status(sum) == 0 && (sum->exit_unknown || part->exit_unknown);
     }
     sum->complete &= part->complete;
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {

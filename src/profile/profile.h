@@ -141,6 +141,7 @@ struct profile {
     const char *collector; /* the command that made it: "count", "stat", "sample", "opcodes" or "ir" */
     const char **command;
     int exit_code, exit_signal; /* the signal is 0 unless it killed the program */
+    bool exit_unknown;          /* of a process that tally did not start; both of those are then 0 */
     bool complete;
     const char **remarks[REMARK_KIND_COUNT];
     struct profile_fact *facts;

@@ -66,8 +66,10 @@ static void get_cost(struct reader *reader, uint64_t *cost) {
 
 static void read_run(struct reader *reader, struct profile *profile) {
     profile->collector = profile_text(profile, get_text(reader));
+    bool has_code = !is_null(reader);
     profile->exit_code = (int)get_number(reader);
     profile->exit_signal = (uint8_t)get_number(reader);
+    profile->exit_unknown = !has_code && profile->exit_signal == 0;
     profile->complete = get_number(reader) != 0;
 }
 

@@ -82,7 +82,7 @@ static void write_texts(struct writer *writer, const char *table, const char *co
 static void write_run(struct writer *writer, const struct profile *profile) {
     begin_table(writer, "run", "collector TEXT, exit_code INTEGER, exit_signal INTEGER, complete INTEGER", false);
     put_text(writer, profile->collector);
-    put_optional(writer, profile->exit_signal == 0, profile->exit_code);
+    put_optional(writer, profile->exit_signal == 0 && !profile->exit_unknown, profile->exit_code);
     put_optional(writer, profile->exit_signal != 0, profile->exit_signal);
     put_number(writer, profile->complete);
     end_row(writer, NULL);

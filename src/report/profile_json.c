@@ -79,10 +79,14 @@ void report_json_run(struct json *json, const struct profile *profile) {
     json_text(json, "source", main_source(profile));
     json_text(json, "collector", profile->collector);
     json_texts(json, "command", profile->command);
-    json_begin_object(json, "exit");
-    profile->exit_signal != 0 ? json_integer(json, "signal", profile->exit_signal)
-                              : json_integer(json, "code", profile->exit_code);
-    json_end_object(json);
+    if (profile->exit_unknown) {
+        json_null(json, "exit");
+    } else {
+        json_begin_object(json, "exit");
+        profile->exit_signal != 0 ? json_integer(json, "signal", profile->exit_signal)
+                                  : json_integer(json, "code", profile->exit_code);
+        json_end_object(json);
+    }
     json_bool(json, "complete", profile->complete);
     json_texts(json, "warnings", profile->remarks[REMARK_WARNING]);
     json_texts(json, "notes", profile->remarks[REMARK_NOTE]);

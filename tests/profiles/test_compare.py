@@ -168,6 +168,13 @@ def test_stat_interleaves_runs_and_tells_change_from_noise(tmp_path):
     assert diff["beyond_noise"]["wall-time"]
 
 
+@pytest.mark.parametrize("option", ["--cache", "--calls", "--only-in=main", "--repeatable", "--seed=0"])
+def test_stat_refuses_the_options_of_exact_counts(option):
+    result = tally("compare", option, "--stat", "true", "true")
+    assert result.status == 2
+    assert f"{option.partition('=')[0]} is for exact counts" in result.stderr
+
+
 @pytest.mark.parametrize("mistake", [["--sort", "intsructions"], ["--only-image", "nothing"]])
 def test_a_mistake_in_the_view_does_not_lose_the_run(tmp_path, mistake):
     result = tally("count", "-o", tmp_path / "saved", *mistake, loop(100))

@@ -262,6 +262,8 @@ def test_a_terminal_gets_colour(profile):
         (["--top", "0"], "at least 1"),
         (["--top", "-3"], "not a whole number"),
         (["--top"], "--top needs a value"),
+        (["--json", "--"], "--json needs a value"),
+        (["--json", "--quiet"], "--json needs a value"),
         (["--sort", "cycles"], "no event 'cycles'; it has instructions, loads"),
         (["--only-image", "nothing"], "select nothing that ran; the images are: app, libc.so.6"),
         (["--group", "GC"], "'GC=GC_*,libgc*'"),

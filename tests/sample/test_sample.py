@@ -149,6 +149,14 @@ def test_kernel_functions_sit_on_their_user_stack():
     assert re.search(r"__libc_start_main.*;\w*read;.*;vfs_read;", result.stderr)
 
 
+def test_the_exit_of_a_running_process_is_unknown(tmp_path):
+    saved, merged = tmp_path / "saved", tmp_path / "merged"
+    with start(split(), "threads", 800) as process:
+        assert measure("sample", "-o", saved, "-p", process.pid).report["exit"] is None
+    assert measure("report", saved).report["exit"] is None
+    assert measure("merge", "-o", merged, saved, saved).report["exit"] is None
+
+
 def test_a_running_process_whose_file_is_gone(source, tmp_path):
     with start(shutil.copy(split(), tmp_path), "threads", 800) as process:
         (tmp_path / "split").unlink()
