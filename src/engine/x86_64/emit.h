@@ -9,7 +9,7 @@ struct code {
 };
 
 /* The low four bits of a conditional jump's opcode. Flipping the lowest gives the opposite. */
-enum condition { IF_BELOW = 2, IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, ALWAYS = 16 };
+enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, ALWAYS = 16 };
 
 enum { JUMP_SIZE = 5, STUB_SIZE = 17 };
 enum { REX = 0x40, REX_W = 0x48, PREFIX_FS = 0x64, PREFIX_GS = 0x65, PREFIX_ADDRESS_32 = 0x67 };
@@ -131,10 +131,6 @@ static inline void emit_cmp_slot_32(struct code *code, int64_t offset, int8_t va
 
 static inline void emit_load(struct code *code, enum reg reg, enum reg base, int32_t offset) {
     emit_on_memory(code, true, 0x8b, reg, base, offset);
-}
-
-static inline void emit_load_32(struct code *code, enum reg reg, enum reg base, int32_t offset) {
-    emit_on_memory(code, false, 0x8b, reg, base, offset);
 }
 
 static inline void emit_store(struct code *code, enum reg base, int32_t offset, enum reg reg) {
