@@ -133,12 +133,10 @@ void jit_file_opened(const char *path, int fd) {
     if (!perf_map && !(starts_with(name, "jit-") && ends_with(name, ".dump"))) {
         return;
     }
-    struct text link;
-    char absolute[sizeof link.bytes] = {0};
+    struct text found;
+    const char *absolute = files_path_of(fd, &found);
     struct stat status;
-    text_set(&link, OWN_PROC "/fd/");
-    if (sys(SYS_fstat, fd, &status) < 0 ||
-        sys(SYS_readlink, text_add_number(&link, fd), absolute, sizeof absolute - 1) < 0) {
+    if (found.length == 0 || sys(SYS_fstat, fd, &status) < 0) {
         return;
     }
     unsigned i = 0;

@@ -11,11 +11,17 @@
 
 static struct text executable;
 
-void files_set_executable(int fd) {
+const char *files_path_of(int fd, struct text *path) {
     struct text link;
-    text_set(&link, "/proc/self/fd/");
-    long size = sys(SYS_readlink, text_add_number(&link, fd), executable.bytes, sizeof executable.bytes - 1);
-    executable.length = size > 0 ? size : 0;
+    text_set(&link, OWN_PROC "/fd/");
+    long size = sys(SYS_readlink, text_add_number(&link, (uint32_t)fd), path->bytes, sizeof path->bytes - 1);
+    path->length = size > 0 ? size : 0;
+    path->bytes[path->length] = '\0';
+    return path->bytes;
+}
+
+void files_set_executable(int fd) {
+    files_path_of(fd, &executable);
 }
 
 bool files_is_own(const char *path, const char *entry) {

@@ -79,15 +79,11 @@ uint32_t maps_file_for_descriptor(int fd) {
         maps_file(*known)->nameless |= file.nameless;
         return *known;
     }
-    struct text link;
-    char path[sizeof link.bytes];
-    text_set(&link, OWN_PROC "/fd/");
-    long size = sys(SYS_readlink, text_add_number(&link, fd), path, sizeof path - 1);
-    size = size > 0 ? size : 0;
-    path[size] = '\0';
+    struct text path;
+    files_path_of(fd, &path);
     file.path = paths.count;
     file.unwatchable = !file.nameless;
-    memcpy(array_extend(&paths, size + 1, 1), path, size + 1);
+    memcpy(array_extend(&paths, path.length + 1, 1), path.bytes, path.length + 1);
     *known = add_file(file);
     return *known;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/thread.h"
+#include "engine/util/text.h"
 
 enum { SYSCALL_LIMIT = 512 };
 
@@ -55,6 +56,9 @@ void exec_set_engine_path(const char *path);
 /* files.c */
 syscall_hook hook_open, hook_readlink, hook_stat;
 void files_set_executable(int fd);
+
+/* What /proc calls the file open as `fd`; empty if it does not say. Returns path->bytes. */
+const char *files_path_of(int fd, struct text *path);
 
 /* Whether `path` is this process's `entry` in /proc, by any of its usual names. */
 bool files_is_own(const char *path, const char *entry);

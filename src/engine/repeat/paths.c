@@ -100,11 +100,8 @@ long repeat_mkdir(struct syscall *call) {
 }
 
 static bool lists_threads(int fd) {
-    struct text link;
-    char path[64] = {0};
-    text_set(&link, "/proc/self/fd/");
-    sys(SYS_readlink, text_add_number(&link, (uint32_t)fd), path, sizeof path - 1);
-    return starts_with(path, "/proc/") && ends_with(path, "/task");
+    struct text path;
+    return starts_with(files_path_of(fd, &path), "/proc/") && ends_with(path.bytes, "/task");
 }
 
 /* Programs that stop or signal all their threads look for gettid's answers in this list. */

@@ -38,12 +38,8 @@ static void rename_senders(struct thread *thread, uint64_t address, uint64_t siz
 }
 
 static bool is_signalfd(int fd) {
-    static const char name[] = "anon_inode:[signalfd]";
-    struct text link;
-    char target[sizeof name];
-    text_set(&link, "/proc/self/fd/");
-    return sys(SYS_readlink, text_add_number(&link, fd), target, sizeof target) == sizeof name - 1 &&
-           memcmp(target, name, sizeof name - 1) == 0;
+    struct text path;
+    return strcmp(files_path_of(fd, &path), "anon_inode:[signalfd]") == 0;
 }
 
 /* Asking each time follows a descriptor through dup, fork, exec and sockets. */
