@@ -130,6 +130,9 @@ struct profile_fact {
 #define FACT_SEED "seed"
 #define FACT_CACHE "cache" /* the simulated geometry and latencies */
 
+/* Set to "merged" if contexts outgrew their table: own costs are then exact, but inclusive costs are not. */
+#define FACT_CONTEXTS "contexts"
+
 enum profile_remark_kind {
     REMARK_WARNING,
     REMARK_NOTE,   /* worth knowing, with nothing wrong */
