@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "collect/exact_cache.h"
-#include "collect/exact_repeat.h"
+#include "collect/exact/cache.h"
+#include "collect/exact/repeat.h"
 #include "engine/counts.h"
 #include "profile/profile.h"
 
@@ -16,7 +16,7 @@ struct exact_extension {
     /* Appends to the stb_ds array `hooks`. Adding `bias` to an address of the image gives the one in the process. The
      * engine is blocked meanwhile. The image lives until exact_collect returns. */
     void (*find_hooks)(void *context, struct image *image, uint64_t bias, uint32_t wanted, struct counts_hook **hooks);
-    /* Called for each sound counts file, after its costs are in the profile. See collect/exact_fold.h. */
+    /* Called for each sound counts file, after its costs are in the profile. See collect/exact/fold.h. */
     void (*fold)(void *context, const struct counts_file *file, struct folder *folder);
     void *context;
 };

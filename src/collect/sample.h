@@ -1,6 +1,6 @@
 /* The sampling collector: interrupts a program running bare, and notes where it was.
  *
- * A source (sample_perf.c, or failing that sample_timer.c) tells the recorder about tasks, mappings and samples in the
+ * A source (sample/perf.c, or failing that sample/timer.c) tells the recorder about tasks, mappings and samples in the
  * order that they happened. The recorder turns addresses into sites, which become the profile's rows. Samples are
  * summed as they arrive, so memory follows the code that ran and not the length of the run. */
 #pragma once

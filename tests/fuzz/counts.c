@@ -1,5 +1,5 @@
 /* Fuzzes the reading and folding of a counts file. */
-#include "collect/exact_fold.h"
+#include "collect/exact/fold.h"
 #include "packed_counts.h"
 
 #include <sys/param.h>

@@ -4,8 +4,8 @@
  * Usage: emulated stat|sample EVENTS PERIOD TURNS, which runs `emulated work TURNS`. */
 #include "../support/loop.h"
 #include "collect/event_names.h"
-#include "collect/sample_recorder.h"
-#include "collect/sample_source.h"
+#include "collect/sample/recorder.h"
+#include "collect/sample/source.h"
 #include "collect/stat.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* Folding of counts files that are written by hand, so that every expected figure is plain arithmetic. */
-#include "collect/exact_fold.h"
+#include "collect/exact/fold.h"
 #include "profile/instructions.h"
 #include "synthetic_counts.h"
 

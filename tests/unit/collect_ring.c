@@ -1,4 +1,4 @@
-#include "collect/sample_ring.h"
+#include "collect/sample/ring.h"
 
 #include "base/memory.h"
 

@@ -1,7 +1,7 @@
 /* Writes counts files as an engine would, row by row, for tests of the collector. */
 #pragma once
 
-#include "collect/exact_file.h"
+#include "collect/exact/file.h"
 
 #include <stdlib.h>
 #include <string.h>

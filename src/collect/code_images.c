@@ -1,0 +1,222 @@
+#include "collect/code_images.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MOST_OPEN = 256 };
+
+struct code_image {
+    char *path;
+    struct image *symbols;
+    char *problem; /* why `symbols` is missing or must not be used */
+    uint32_t row;  /* PROFILE_NONE until some of its code has run */
+    uint64_t last_use;
+    struct {
+        uint64_t key; /* the function's start */
+        uint32_t value;
+    } * functions;
+};
+
+struct file_identity {
+    uint64_t device, inode, size, modified_ns;
+};
+
+struct image_by_identity {
+    struct file_identity key;
+    struct code_image *value;
+};
+
+struct function_by_name {
+    char *key;
+    uint32_t value;
+};
+
+static struct code_image *code_image_new(const char *path) {
+    struct code_image *image = xcalloc(1, sizeof *image);
+    *image = (struct code_image){.path = xstrdup(path), .row = PROFILE_NONE};
+    return image;
+}
+
+static bool is_same_file(const struct counts_mapping *mapping, const struct stat *status) {
+    return status->st_dev == mapping->device && status->st_ino == mapping->inode;
+}
+
+static bool is_unchanged(const struct counts_mapping *mapping, const struct stat *status) {
+    uint64_t modified_ns = status->st_mtim.tv_sec * UINT64_C(1000000000) + status->st_mtim.tv_nsec;
+    return (uint64_t)status->st_size == mapping->size && modified_ns == mapping->modified_ns;
+}
+
+static bool changed(const char *path, struct error *error) {
+    return fail(error, "%s changed during the run", path);
+}
+
+static bool read_symbols(struct code_image *image, const struct counts_mapping *mapping, int fd, struct error *error) {
+    struct stat status;
+    if ((fd >= 0 ? fstat(fd, &status) : stat(image->path, &status)) != 0) {
+        return fail(error, "cannot read %s: %m", image->path);
+    }
+    if (!S_ISREG(status.st_mode) || !is_same_file(mapping, &status) || !is_unchanged(mapping, &status)) {
+        return changed(image->path, error);
+    }
+    image->symbols = fd >= 0 ? image_from_file(fd, image->path, error) : image_open(image->path, error);
+    return image->symbols != NULL;
+}
+
+struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
+                                      const char *path, int fd) {
+    struct file_identity identity = {mapping->device, mapping->inode, mapping->size, mapping->modified_ns};
+    struct code_image *image = hmget(images->files, identity);
+    struct error error;
+    struct stat status;
+    bool usable = true;
+    if (image == NULL) {
+        image = code_image_new(path);
+        hmput(images->files, identity, image);
+    }
+    image->last_use = ++images->uses;
+    if (image->symbols == NULL && image->problem == NULL) {
+        usable = read_symbols(image, mapping, fd, &error);
+        if (usable) {
+            arrput(images->open, image);
+        }
+    } else if (stat(path, &status) == 0 && is_same_file(mapping, &status) && !is_unchanged(mapping, &status)) {
+        usable = changed(path, &error);
+    }
+    if (!usable && image->problem == NULL) {
+        image->problem = xstrdup(error.message);
+    }
+    return image;
+}
+
+struct code_image *code_image_of_vdso(struct code_images *images, const void *bytes, size_t size) {
+    if (images->vdso == NULL) {
+        struct error ignored;
+        images->vdso = code_image_new("[vdso]");
+        images->vdso->symbols = image_from_memory(bytes, size, images->vdso->path, &ignored);
+    }
+    return images->vdso;
+}
+
+struct image *code_image_symbols(const struct code_image *image) {
+    return image->problem == NULL ? image->symbols : NULL;
+}
+
+static int by_last_use(const void *one, const void *other) {
+    return ORDER((*(struct code_image *const *)other)->last_use, (*(struct code_image *const *)one)->last_use);
+}
+
+void code_images_trim(struct code_images *images) {
+    if (arrlen(images->open) <= MOST_OPEN || images->keep_open) {
+        return;
+    }
+    arrsort(images->open, by_last_use);
+    for (size_t i = arrlenu(images->open); i-- > MOST_OPEN / 2;) {
+        struct code_image *image = images->open[i];
+        /* With no row, its first process is still running. */
+        if (image->row != PROFILE_NONE) {
+            image_close(image->symbols);
+            image->symbols = NULL;
+            arrdelswap(images->open, i);
+        }
+    }
+}
+
+bool code_images_index_next(struct code_images *images) {
+    if (images->indexed == hmlenu(images->files)) {
+        return false;
+    }
+    struct image *symbols = code_image_symbols(images->files[images->indexed++].value);
+    if (symbols != NULL) {
+        image_index_functions(symbols);
+    }
+    return true;
+}
+
+static void note_libc(struct profile *profile, const char *name, const char *build_id) {
+    bool is_libc = strncmp(name, "libc.so", 7) == 0 || strncmp(name, "ld-musl", 7) == 0;
+    if (is_libc && profile_fact(profile, FACT_LIBC) == NULL) {
+        profile_set_fact(profile, FACT_LIBC, arena_format(&profile->arena, "%s %s", name, build_id));
+    }
+}
+
+static uint32_t image_row(struct profile *profile, struct code_image *image) {
+    if (image->row == PROFILE_NONE) {
+        const struct image *symbols = image->symbols;
+        const char *name = symbols ? image_name(symbols) : basename(image->path);
+        const char *build_id = symbols ? image_build_id(symbols) : "";
+        image->row =
+            profile_add_image(profile, name, image->path[0] == '[' ? NULL : image->path, *build_id ? build_id : NULL);
+        profile->images[image->row].kind = symbols && image_is_executable(symbols) ? IMAGE_EXECUTABLE : IMAGE_FILE;
+        note_libc(profile, name, build_id);
+    }
+    return image->row;
+}
+
+uint32_t code_function_row(struct code_images *images, struct code_image *image, const struct function *function) {
+    if (image->problem != NULL) {
+        profile_remark(images->profile, REMARK_WARNING, "%s, so its functions are counted without names",
+                       image->problem);
+    }
+    ptrdiff_t known = hmgeti(image->functions, function->start);
+    if (known >= 0) {
+        return image->functions[known].value;
+    }
+    char *name = image_function_name(image->symbols, function);
+    uint32_t row = profile_add_function(images->profile, image_row(images->profile, image), name, function->start);
+    hmput(image->functions, function->start, row);
+    free(name);
+    return row;
+}
+
+static struct code_image *jit_image(struct profile *profile, struct code_image **image, const char *name) {
+    if (*image == NULL) {
+        *image = code_image_new(name);
+        uint32_t row = image_row(profile, *image);
+        profile->images[row].kind = IMAGE_JIT;
+    }
+    return *image;
+}
+
+/* By name, not address: a function that is compiled again, or in another process, is still one function. */
+uint32_t jit_function_row(struct code_images *images, const struct jit_function *function) {
+    struct profile *profile = images->profile;
+    if (function->symbol == NULL) {
+        struct code_image *image = jit_image(profile, &images->unnamed_jit, JIT_UNNAMED_IMAGE);
+        return code_function_row(images, image, &(struct function){.kind = FUNCTION_UNKNOWN});
+    }
+    if (images->jit_functions == NULL) {
+        sh_new_arena(images->jit_functions);
+    }
+    ptrdiff_t known = shgeti(images->jit_functions, function->symbol);
+    if (known >= 0) {
+        return images->jit_functions[known].value;
+    }
+    char *name = jit_function_name(function);
+    uint32_t image = jit_image(profile, &images->jit, JIT_IMAGE)->row;
+    uint32_t row = profile_add_function(profile, image, name, function->start);
+    shput(images->jit_functions, function->symbol, row);
+    free(name);
+    return row;
+}
+
+static void code_image_free(struct code_image *image) {
+    if (image != NULL) {
+        image_close(image->symbols);
+        hmfree(image->functions);
+        free(image->problem);
+        free(image->path);
+        free(image);
+    }
+}
+
+void code_images_free(struct code_images *images) {
+    for (ptrdiff_t i = 0; i < hmlen(images->files); i++) {
+        code_image_free(images->files[i].value);
+    }
+    code_image_free(images->vdso);
+    code_image_free(images->jit);
+    code_image_free(images->unnamed_jit);
+    arrfree(images->open);
+    hmfree(images->files);
+    shfree(images->jit_functions);
+}

@@ -1,0 +1,118 @@
+#include "collect/exact/cache.h"
+
+#include <inttypes.h>
+
+/* These follow the exact events in a cost. */
+#define SIMULATED_EVENTS(X)                               \
+    X(DATA_READS, data_reads, NULL)                       \
+    X(DATA_WRITES, data_writes, NULL)                     \
+    X(I1_MISSES, i1_misses, NULL)                         \
+    X(D1_READ_MISSES, d1_read_misses, NULL)               \
+    X(D1_WRITE_MISSES, d1_write_misses, NULL)             \
+    X(LL_INSTRUCTION_MISSES, ll_instruction_misses, NULL) \
+    X(LL_READ_MISSES, ll_read_misses, NULL)               \
+    X(LL_WRITE_MISSES, ll_write_misses, NULL)             \
+    X(LL_BYTES, ll_bytes, "bytes")                        \
+    X(MEMORY_BYTES, memory_bytes, "bytes")                \
+    X(ESTIMATED_CYCLES, estimated_cycles, NULL)
+
+enum {
+    LAST_EXACT = EVENT_COUNT - 1,
+#define X(NAME, name, unit) SIMULATED_##NAME,
+    SIMULATED_EVENTS(X)
+#undef X
+};
+
+static const char *const level_names[CACHE_LEVELS] = {"I1", "D1", "LL"};
+
+/* Never the host's, so that figures compare between machines. */
+static const struct cache_model usual = {
+    .levels = {[CACHE_I1] = {64, 8, 64}, [CACHE_D1] = {64, 8, 64}, [CACHE_LL] = {8192, 16, 64}},
+    .latencies = {.l1 = 1, .ll = 10, .memory = 100},
+};
+
+static bool check_first_levels(const struct cache_model *model, struct error *error) {
+    for (int level = CACHE_I1; level < CACHE_LL; level++) {
+        const struct counts_cache *cache = &model->levels[level];
+        if ((uint64_t)cache->sets * cache->ways > COUNTS_MAX_L1_LINES) {
+            return fail(error, "the %s cache may have at most %d lines", level_names[level], COUNTS_MAX_L1_LINES);
+        }
+        if (cache->line_bytes > model->levels[CACHE_LL].line_bytes) {
+            return fail(error, "the %s cache has longer lines than the last level; set those too, with --cache-ll",
+                        level_names[level]);
+        }
+    }
+    return true;
+}
+
+static const char *format_level(struct arena *arena, const struct counts_cache *cache) {
+    uint64_t size = (uint64_t)cache->sets * cache->ways * cache->line_bytes;
+    static const char *const units[] = {"", "K", "M", "G"};
+    size_t unit = 0;
+    for (; size % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++) {
+        size /= 1024;
+    }
+    return arena_format(arena, "%" PRIu64 "%s,%u,%u", size, units[unit], cache->ways, cache->line_bytes);
+}
+
+static void describe(const struct cache_model *model, struct profile *profile) {
+    struct arena *arena = &profile->arena;
+    const char *text = arena_format(
+        arena, "I1 %s; D1 %s; LL %s (size, ways, line); a hit in L1 takes %u, in LL %u and in memory %u cycles",
+        format_level(arena, &model->levels[CACHE_I1]), format_level(arena, &model->levels[CACHE_D1]),
+        format_level(arena, &model->levels[CACHE_LL]), model->latencies.l1, model->latencies.ll,
+        model->latencies.memory);
+    profile_set_fact(profile, FACT_CACHE, text);
+    profile_remark(profile, REMARK_NOTE, "caches are simulated: %s", text);
+}
+
+static void add_event(struct profile *profile, const char *name, const char *unit) {
+    uint32_t event = profile_add_event(profile, name, SOURCE_SIMULATED);
+    profile->events[event].unit = unit;
+}
+
+bool cache_model_open(struct cache_model *model, const struct cache_model *wanted, struct profile *profile,
+                      struct error *error) {
+    *model = usual;
+    model->simulated = wanted->simulated;
+    for (int level = 0; level < CACHE_LEVELS; level++) {
+        if (wanted->levels[level].sets != 0) {
+            model->levels[level] = wanted->levels[level];
+            model->simulated = true;
+        }
+    }
+    if (wanted->latencies.memory != 0) {
+        model->latencies = wanted->latencies;
+        model->simulated = true;
+    }
+    if (!model->simulated) {
+        *model = (struct cache_model){0};
+        return true;
+    }
+#define X(NAME, name, unit) add_event(profile, #name, unit);
+    SIMULATED_EVENTS(X)
+#undef X
+    describe(model, profile);
+    return check_first_levels(model, error);
+}
+
+void cache_model_charge(const struct cache_model *model, uint64_t *cost,
+                        const uint64_t events[EVENT_COUNT_WITH_CACHES]) {
+    uint64_t reads = events[EVENT_LOADS] + events[EVENT_EXTRA_READS];
+    uint64_t writes = events[EVENT_STORES] + events[EVENT_EXTRA_WRITES];
+    uint64_t d1_misses = events[EVENT_D1_READ_MISSES] + events[EVENT_D1_WRITE_MISSES];
+    uint64_t l1_misses = events[EVENT_I1_MISSES] + d1_misses;
+    uint64_t ll_misses =
+        events[EVENT_LL_INSTRUCTION_MISSES] + events[EVENT_LL_READ_MISSES] + events[EVENT_LL_WRITE_MISSES];
+    cost[SIMULATED_DATA_READS] += reads;
+    cost[SIMULATED_DATA_WRITES] += writes;
+    for (int i = 0; i <= EVENT_LL_WRITE_MISSES - EVENT_I1_MISSES; i++) {
+        cost[SIMULATED_I1_MISSES + i] += events[EVENT_I1_MISSES + i];
+    }
+    cost[SIMULATED_LL_BYTES] +=
+        events[EVENT_I1_MISSES] * model->levels[CACHE_I1].line_bytes + d1_misses * model->levels[CACHE_D1].line_bytes;
+    cost[SIMULATED_MEMORY_BYTES] += ll_misses * model->levels[CACHE_LL].line_bytes;
+    cost[SIMULATED_ESTIMATED_CYCLES] +=
+        (events[EVENT_INSTRUCTIONS] + reads + writes - l1_misses) * model->latencies.l1 +
+        (l1_misses - ll_misses) * model->latencies.ll + ll_misses * model->latencies.memory;
+}

@@ -1,0 +1,246 @@
+#include "collect/exact/calls.h"
+
+#include "collect/exact/fold.h"
+
+#include <gelf.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* ---- Bounds ---- */
+
+struct code_section {
+    uint64_t start, end;
+    bool holds_stubs;
+};
+
+static int compare_sections(const void *left, const void *right) {
+    return ORDER(((const struct code_section *)left)->start, ((const struct code_section *)right)->start);
+}
+
+static struct code_section *code_sections(Elf *elf) {
+    struct code_section *sections = NULL;
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) != NULL;) {
+        if (gelf_getshdr(section, &header) != NULL && (header.sh_flags & SHF_EXECINSTR) &&
+            header.sh_type == SHT_PROGBITS && elf_rawdata(section, NULL) != NULL) {
+            const char *name = elf_strptr(elf, names, header.sh_name);
+            bool holds_stubs = name != NULL && strstr(name, "plt") != NULL;
+            arrput(sections, ((struct code_section){header.sh_addr, header.sh_addr + header.sh_size, holds_stubs}));
+        }
+    }
+    arrsort(sections, compare_sections);
+    return sections;
+}
+
+/* The dynamic linker's trampoline ends by jumping to the function that it has looked up. */
+static bool is_resolver(const struct function *function) {
+    static const char prefix[] = "_dl_runtime_resolve";
+    return function->symbol != NULL && strncmp(function->symbol, prefix, sizeof prefix - 1) == 0;
+}
+
+/* A function's number is one more than the index of the bound at its start. Code in no function has 0. */
+static uint32_t number_of(const struct counts_hook *bounds, uint64_t start) {
+    size_t count = arrlenu(bounds);
+    while (count > 0 && bounds[count - 1].address >= start) {
+        count--;
+    }
+    return count + 1;
+}
+
+static void add_bound(struct counts_hook **bounds, uint64_t address, uint32_t value) {
+    if (arrlenu(*bounds) == 0 || (arrlast(*bounds).value | BOUND_ENTRY) != (value | BOUND_ENTRY)) {
+        arrput(*bounds, ((struct counts_hook){address, HOOK_FUNCTION, value}));
+    }
+}
+
+void calls_add_bounds(struct image *image, uint64_t bias, struct counts_hook **hooks) {
+    struct code_section *sections = code_sections(image_elf(image));
+    struct counts_hook *bounds = NULL;
+    uint64_t address = 0;
+    for (const struct code_section *section = sections; section < sections + arrlen(sections); section++) {
+        if (address != 0 && address < section->start) {
+            add_bound(&bounds, address, 0);
+        }
+        for (address = MAX(address, section->start); address < section->end;) {
+            struct function function = image_function_at(image, address);
+            uint32_t flags = (address == function.start ? BOUND_ENTRY : 0) |
+                             (section->holds_stubs || is_resolver(&function) ? BOUND_STUB : 0);
+            bool known = function.kind != FUNCTION_UNKNOWN;
+            add_bound(&bounds, address, known ? number_of(bounds, function.start) * BOUND_NUMBER | flags : 0);
+            address = MAX(function.end, address + 1);
+        }
+    }
+    arrput(bounds, ((struct counts_hook){address, HOOK_FUNCTION, 0}));
+    for (size_t i = 0; i < arrlenu(bounds); i++) {
+        bounds[i].address += bias;
+        arrput(*hooks, bounds[i]);
+    }
+    arrfree(bounds);
+    arrfree(sections);
+}
+
+/* ---- Contexts ---- */
+
+struct walk {
+    struct folder *folder;
+    struct places *places;
+    const struct counts_file *file;
+    uint32_t *rows;      /* in the profile, for each context; PROFILE_NONE for one with no cost in or below it */
+    uint32_t *functions; /* for each block, one more than the function of its first instruction; 0 until needed */
+};
+
+static bool contexts_are_sound(const struct counts_file *file) {
+    const uint32_t *rows = file->header.rows;
+    bool sound = true;
+    for (uint32_t i = 0; sound && i < rows[TABLE_CONTEXTS]; i++) {
+        const struct counts_context *context = &file->CONTEXTS[i];
+        sound = (context->parent < i || context->parent == COUNTS_NONE) && context->block < rows[TABLE_BLOCKS] &&
+                context->instruction < file->BLOCKS[context->block].instructions;
+    }
+    for (uint32_t i = 0; i < rows[TABLE_CONTEXT_SUMS]; i++) {
+        sound &= file->CONTEXT_SUMS[i].context < rows[TABLE_CONTEXTS];
+    }
+    return sound;
+}
+
+/* A forked child inherits its parent's contexts, and most of them never run in it. */
+static void mark_unused(const struct walk *walk) {
+    const struct counts_file *file = walk->file;
+    memset(walk->rows, 0xff, file->header.rows[TABLE_CONTEXTS] * sizeof *walk->rows);
+    for (uint32_t i = 0; i < file->header.rows[TABLE_CONTEXT_SUMS]; i++) {
+        const struct counts_context_sum *sum = &file->CONTEXT_SUMS[i];
+        if (memcmp(sum->events, &(struct events){0}, sizeof sum->events) != 0) {
+            walk->rows[sum->context] = 0;
+        }
+    }
+    for (uint32_t i = file->header.rows[TABLE_CONTEXTS]; i-- > 0;) {
+        const struct counts_context *context = &file->CONTEXTS[i];
+        walk->rows[i] = context->lanes[0] != 0 ? 0 : walk->rows[i];
+        if (walk->rows[i] == 0 && context->parent != COUNTS_NONE) {
+            walk->rows[context->parent] = 0;
+        }
+    }
+}
+
+static uint32_t function_of(const struct walk *walk, const struct counts_context *context) {
+    uint32_t *known = &walk->functions[context->block];
+    if (context->instruction == 0 && *known != 0) {
+        return *known - 1;
+    }
+    const struct counts_block *block = &walk->file->BLOCKS[context->block];
+    uint64_t address = block->address;
+    for (unsigned i = 0; i < context->instruction; i++) {
+        address += counts_shapes(walk->file, block)[i] & SHAPE_LENGTH;
+    }
+    uint32_t function = places_find(walk->places, context->block, address)->function;
+    *known = context->instruction == 0 ? function + 1 : *known;
+    return function;
+}
+
+/* Contexts may never claim more of a function than the counters gave it, so that every view of a profile agrees. */
+static void charge(struct folder *folder, uint32_t row, uint64_t calls, const struct events *events) {
+    struct profile *profile = folder->profile;
+    struct profile_context *context = &profile->contexts[row];
+    uint64_t cost[PROFILE_MAX_ROW_EVENTS];
+    memset(cost, 0, profile->row_events * sizeof *cost);
+    folder_charge(folder, cost, events);
+    const uint64_t *whole = profile->functions[context->function].cost;
+    uint64_t *claimed = folder->claimed + (size_t)context->function * profile->row_events;
+    for (uint32_t event = 0; event < profile->row_events; event++) {
+        uint64_t amount = MIN(cost[event], whole[event] - claimed[event]);
+        context->cost[event] += amount;
+        claimed[event] += amount;
+    }
+    context->calls += calls;
+}
+
+static void extend_claims(struct folder *folder) {
+    size_t needed = arrlenu(folder->profile->functions) * folder->profile->row_events;
+    while (arrlenu(folder->claimed) < needed) {
+        arrput(folder->claimed, 0);
+    }
+}
+
+/* The engine takes each block of JIT code for a function. Those that share a name become one again here. */
+static void add_context(const struct walk *walk, uint32_t index) {
+    struct profile *profile = walk->folder->profile;
+    const struct counts_context *context = &walk->file->CONTEXTS[index];
+    uint32_t parent = context->parent != COUNTS_NONE ? walk->rows[context->parent] : PROFILE_NONE;
+    uint32_t function = function_of(walk, context);
+    bool continues =
+        context->arrival != ARRIVAL_CALL && parent != PROFILE_NONE && profile->contexts[parent].function == function;
+    walk->rows[index] = continues ? parent : profile_context(profile, parent, function);
+    struct events events = {0};
+    uint64_t entries = counts_unpack_lanes(events.of, context->lanes);
+    extend_claims(walk->folder);
+    charge(walk->folder, walk->rows[index], continues ? 0 : entries, &events);
+}
+
+static void add_sum(const struct walk *walk, const struct counts_context_sum *sum) {
+    uint32_t row = walk->rows[sum->context];
+    uint32_t parent = walk->file->CONTEXTS[sum->context].parent;
+    if (row != PROFILE_NONE) {
+        struct events events;
+        memcpy(events.of, sum->events, sizeof events.of);
+        charge(walk->folder, row, parent != COUNTS_NONE && walk->rows[parent] == row ? 0 : sum->entries, &events);
+    }
+}
+
+void calls_fold(struct folder *folder, struct places *places) {
+    const struct counts_file *file = places->file;
+    const uint32_t *rows = file->header.rows;
+    if (!folder->calls || !contexts_are_sound(file)) {
+        return;
+    }
+    struct walk walk = {folder, places, file, large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
+                        large_table(rows[TABLE_BLOCKS], sizeof *walk.functions)};
+    mark_unused(&walk);
+    for (uint32_t i = 0; i < rows[TABLE_CONTEXTS]; i++) {
+        if (walk.rows[i] != PROFILE_NONE) {
+            add_context(&walk, i);
+        }
+    }
+    for (uint32_t i = 0; i < rows[TABLE_CONTEXT_SUMS]; i++) {
+        add_sum(&walk, &file->CONTEXT_SUMS[i]);
+    }
+    free(walk.rows);
+    free(walk.functions);
+    if (file->header.contexts_merged) {
+        profile_remark(folder->profile, REMARK_WARNING,
+                       "a process had more than %" PRIu32 " calling contexts, and later ones were merged into earlier "
+                       "ones: call counts and own costs are exact, but inclusive costs are not; raise --max-contexts",
+                       file->header.settings.max_contexts);
+    }
+}
+
+void calls_close(struct folder *folder) {
+    struct profile *profile = folder->profile;
+    if (!folder->calls) {
+        return;
+    }
+    extend_claims(folder);
+    uint64_t strays = 0;
+    for (uint32_t function = 0; function < arrlenu(profile->functions); function++) {
+        uint64_t rest[PROFILE_MAX_ROW_EVENTS] = {0};
+        for (uint32_t event = 0; event < profile->row_events; event++) {
+            rest[event] =
+                profile->functions[function].cost[event] - folder->claimed[function * profile->row_events + event];
+        }
+        if (!profile_cost_is_zero(profile, rest)) {
+            uint32_t root = profile_context(profile, PROFILE_NONE, function);
+            profile_add_cost(profile, profile->contexts[root].cost, rest);
+            strays += rest[EVENT_INSTRUCTIONS];
+        }
+    }
+    if (strays != 0) {
+        profile_remark(profile, REMARK_NOTE,
+                       "%" PRIu64
+                       " instructions have no known caller and stand as roots of the call graph, as the last "
+                       "ones of a killed thread do",
+                       strays);
+    }
+    arrfree(folder->claimed);
+}

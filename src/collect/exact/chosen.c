@@ -1,0 +1,149 @@
+#include "collect/exact/chosen.h"
+
+#include "profile/select.h"
+
+#include <string.h>
+
+struct chosen_name {
+    char *key;
+    bool value;
+};
+
+struct chosen_starts {
+    struct code_image *key;
+    uint64_t *value;
+};
+
+void chosen_open(struct chosen_functions *chosen, const char **patterns) {
+    *chosen = (struct chosen_functions){patterns, xcalloc(arrlenu(patterns), sizeof *chosen->names), NULL};
+    for (size_t i = 0; i < arrlenu(patterns); i++) {
+        sh_new_arena(chosen->names[i]);
+    }
+}
+
+/* Text that every matching symbol holds even while mangled, which spares demangling the rest; "" if none is known.
+ * Mangling abbreviates operators and parts of the standard library. */
+static const char *telltale(const char *pattern) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:";
+    if (pattern[strspn(pattern, plain)] != '\0' || strstr(pattern, "std::") || strstr(pattern, "operator")) {
+        return "";
+    }
+    const char *last = strrchr(pattern, ':');
+    return last != NULL ? last + 1 : pattern;
+}
+
+/* The symbol of an indirect function is its resolver, and a cold part is jumped to, not called. */
+static bool is_entry(const struct symbol *symbol) {
+    return symbol->is_code && symbol->type != STT_OBJECT && symbol->type != STT_GNU_IFUNC &&
+           strstr(symbol->name, ".cold") == NULL;
+}
+
+/* What a pattern may leave out of a name: parameters, template arguments with their return type, an ABI tag, and the
+ * suffixes of a compiler's copies. */
+static char **spellings_of(const char *pattern) {
+    static const struct {
+        const char *before, *after;
+    } omissions[] = {
+        {"", ""},        {"", "(*"},           {"* ", "<*>(*"}, {"", "[[]abi:*"},    {"", ".isra.*"},
+        {"", ".part.*"}, {"", ".constprop.*"}, {"", ".llvm.*"}, {"", ".lto_priv.*"},
+    };
+    char **spellings = NULL;
+    for (size_t i = 0; i < COUNT_OF(omissions); i++) {
+        arrput(spellings, xformat("%s%s%s", omissions[i].before, pattern, omissions[i].after));
+    }
+    return spellings;
+}
+
+static bool symbol_matches(char **spellings, const char *symbol) {
+    char *name = symbol_demangle(symbol);
+    bool matches = pattern_matches(spellings[0], symbol);
+    for (size_t i = 0; !matches && i < arrlenu(spellings); i++) {
+        matches = pattern_matches(spellings[i], name);
+    }
+    free(name);
+    return matches;
+}
+
+static void choose(struct chosen_name **names, uint64_t **starts, struct image *image, uint64_t start) {
+    struct function function = image_function_at(image, start);
+    char *name = image_function_name(image, &function);
+    shput(*names, name, true);
+    free(name);
+    arrput(*starts, start);
+}
+
+static void choose_nameless(const char *pattern, struct chosen_name **names, uint64_t **starts, struct image *image) {
+    size_t length = strlen(image_name(image));
+    if (strncmp(pattern, image_name(image), length) != 0 || strncmp(pattern + length, "+0x", 3) != 0) {
+        return;
+    }
+    char *end = NULL;
+    uint64_t start = strtoull(pattern + length + 1, &end, 16);
+    if (*end == '\0' && start != 0 && image_function_at(image, start).start == start) {
+        choose(names, starts, image, start);
+    }
+}
+
+static void choose_in(const char *pattern, struct chosen_name **names, uint64_t **starts, struct image *image) {
+    const char *needed = telltale(pattern);
+    char **spellings = spellings_of(pattern);
+    for (size_t i = 0; i < image_symbol_count(image); i++) {
+        struct symbol symbol;
+        if (image_symbol(image, i, &symbol) && strstr(symbol.name, needed) != NULL && is_entry(&symbol) &&
+            symbol_matches(spellings, symbol.name)) {
+            choose(names, starts, image, symbol.address);
+        }
+    }
+    choose_nameless(pattern, names, starts, image);
+    for (size_t i = 0; i < arrlenu(spellings); i++) {
+        free(spellings[i]);
+    }
+    arrfree(spellings);
+}
+
+const uint64_t *chosen_starts(struct chosen_functions *chosen, struct code_image *image) {
+    if (hmgeti(chosen->starts, image) < 0) {
+        uint64_t *starts = NULL;
+        for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+            choose_in(chosen->patterns[i], &chosen->names[i], &starts, code_image_symbols(image));
+        }
+        hmput(chosen->starts, image, starts);
+    }
+    return hmget(chosen->starts, image);
+}
+
+static bool any_ran(struct chosen_name *names, const struct profile *profile) {
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        if (shgeti(names, profile->functions[i].name) >= 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool chosen_all_ran(struct chosen_functions *chosen, const struct profile *profile, struct error *error) {
+    for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+        if (shlen(chosen->names[i]) == 0) {
+            return fail(error,
+                        "--only-in '%s' matches no function in the program's files; it may be inlined, stripped or "
+                        "generated, so see `tally count --by function` for the names",
+                        chosen->patterns[i]);
+        }
+        if (!any_ran(chosen->names[i], profile)) {
+            return fail(error, "--only-in '%s': the function %s never ran; its callers may have inlined it",
+                        chosen->patterns[i], chosen->names[i][0].key);
+        }
+    }
+    return true;
+}
+
+void chosen_close(struct chosen_functions *chosen) {
+    for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+        shfree(chosen->names[i]);
+    }
+    for (size_t i = 0; i < hmlenu(chosen->starts); i++) {
+        arrfree(chosen->starts[i].value);
+    }
+    hmfree(chosen->starts);
+    free(chosen->names);
+}

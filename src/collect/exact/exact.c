@@ -1,0 +1,345 @@
+/* One run under the engine: launch it, serve it, and fold each counts file as soon as it is final. */
+#include "collect/exact.h"
+
+#include "base/text.h"
+#include "collect/exact/fold.h"
+#include "collect/exact/progress.h"
+#include "collect/exact/server.h"
+#include "collect/launch.h"
+#include "collect/processor.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    SWEEP_INTERVAL_MS = 50,       /* nothing announces that a file has become final */
+    SWEEP_PAUSE_PER_FILE = 20000, /* in nanoseconds: keeps sweeps a small part of the time, however many files */
+    GRACE_NS = 500000000,         /* for descendants that outlive the program */
+    NAME_SIZE = 80,
+};
+
+struct live_file {
+    int fd;
+    struct file_origin origin;
+};
+
+/* Processes that share a fate get one warning. */
+struct casualties {
+    uint32_t count;
+    char first[NAME_SIZE + 32];
+};
+
+struct run {
+    const struct exact_options *options;
+    struct profile *profile;
+    struct folder folder;
+    struct chosen_functions chosen;
+    struct server server;
+    struct launch launch;
+    struct progress progress;
+    struct repeat repeat;
+    struct live_file *files;
+    uint32_t arrivals;
+    uint64_t sweep_due_ns;
+    struct casualties killed, running, unstarted;
+    struct error failure; /* of the program's own process, which leaves nothing to report */
+};
+
+static uint64_t now_on(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+/* ---- Files ---- */
+
+static void track(struct run *run, int fd) {
+    arrput(run->files, ((struct live_file){fd, {run->arrivals++, now_on(CLOCK_REALTIME)}}));
+}
+
+static void add_casualty(struct casualties *casualties, const struct counts_file *file) {
+    if (casualties->count++ == 0) {
+        char name[NAME_SIZE];
+        counts_command(file, name, sizeof name);
+        snprintf(casualties->first, sizeof casualties->first, "process %u (%s)", file->header.pid,
+                 name[0] ? name : counts_string(file, file->header.launch.path));
+    }
+}
+
+static void note_failure(struct run *run, const struct counts_header *header, bool is_program) {
+    if (is_program) {
+        fail(&run->failure, "%s", header->failure);
+        bool is_usual = header->failure_status == STATUS_CANNOT_RUN || header->failure_status == STATUS_NOT_FOUND;
+        run->failure.status = is_usual ? (int)header->failure_status : 0;
+    } else {
+        profile_incomplete(run->profile, "process %u could not be counted: %s", header->pid, header->failure);
+    }
+}
+
+static void note_fate(struct run *run, const struct counts_file *file, bool is_first, bool is_final) {
+    bool is_program = is_first || file->header.pid == (uint32_t)run->launch.pid;
+    run->repeat.variations |= file->header.variations;
+    if (file->header.lost_children != 0) {
+        profile_incomplete(run->profile, "process %u started programs whose counts could not reach tally",
+                           file->header.pid);
+    }
+    if (file->header.state == COUNTS_FAILED) {
+        note_failure(run, &file->header, is_program);
+    } else if (file->header.state == COUNTS_LAUNCHING) {
+        if (is_first && !WIFSIGNALED(run->launch.wait_status)) {
+            fail(&run->failure, "the engine exited with status %d before it could start the program; check `ulimit -v`",
+                 WEXITSTATUS(run->launch.wait_status));
+        }
+        add_casualty(&run->unstarted, file);
+    } else if (!is_final) {
+        add_casualty(&run->running, file);
+    } else if (file->header.state == COUNTS_RUNNING && !is_program) {
+        add_casualty(&run->killed, file);
+    }
+}
+
+/* Closes the file. */
+static void fold(struct run *run, const struct live_file *live, bool is_final) {
+    struct counts_file file;
+    struct error error;
+    /* A running process may add rows between the reads of two tables' lengths. */
+    if (counts_open(&file, live->fd, &error) || (!is_final && counts_open(&file, live->fd, &error))) {
+        const struct exact_extension *extension = &run->options->extension;
+        if (file.header.state != COUNTS_ABANDONED) {
+            folder_add(&run->folder, &file, live->origin);
+            note_fate(run, &file, live->origin.sequence == 0, is_final);
+        }
+        if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
+            extension->fold(extension->context, &file, &run->folder);
+        }
+        counts_close(&file);
+    } else {
+        profile_incomplete(run->profile, "the counts of a process are left out: %s", error.message);
+    }
+    close(live->fd);
+}
+
+static bool is_final(const struct run *run, const struct live_file *live) {
+    struct counts_header header;
+    if (counts_read_header(live->fd, &header) && header.state == COUNTS_LAUNCHING) {
+        /* No engine will come for it once its process is gone. */
+        return run->launch.ended && (live->origin.sequence == 0 || header.pid == (uint32_t)run->launch.pid);
+    }
+    return counts_try_seal(live->fd);
+}
+
+static void serve(struct run *run) {
+    server_serve(&run->server);
+    for (ptrdiff_t i = 0; i < arrlen(run->server.adopted); i++) {
+        track(run, run->server.adopted[i]);
+    }
+    arrclear(run->server.adopted);
+}
+
+/* Serves before each fold: by then the process has sent all its images, and the files of its successors. */
+static void sweep(struct run *run) {
+    for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
+        if (is_final(run, &run->files[i])) {
+            serve(run);
+            fold(run, &run->files[i], true);
+            arrdel(run->files, i);
+            i--;
+        }
+    }
+    run->sweep_due_ns = now_on(CLOCK_MONOTONIC) + arrlenu(run->files) * SWEEP_PAUSE_PER_FILE;
+}
+
+/* ---- The loop ---- */
+
+static void show_progress(struct run *run) {
+    uint64_t start = now_on(CLOCK_MONOTONIC);
+    if (!progress_is_due(&run->progress, start)) {
+        return;
+    }
+    uint64_t instructions = run->folder.instructions_so_far;
+    for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
+        struct counts_file file;
+        struct error ignored;
+        if (counts_open(&file, run->files[i].fd, &ignored)) {
+            instructions += counts_instructions(&file);
+            counts_close(&file);
+        }
+    }
+    progress_show(&run->progress, instructions, start, now_on(CLOCK_MONOTONIC) - start);
+}
+
+static void step(struct run *run, int timeout_ms) {
+    size_t count = 2 + arrlenu(run->server.connections);
+    struct pollfd *fds = xcalloc(count, sizeof *fds);
+    fds[0] = (struct pollfd){run->launch.fd, POLLIN, 0};
+    fds[1] = (struct pollfd){run->server.fd, POLLIN, 0};
+    for (size_t i = 2; i < count; i++) {
+        fds[i] = (struct pollfd){run->server.connections[i - 2], POLLIN, 0};
+    }
+    poll(fds, count, timeout_ms);
+    if (fds[0].revents != 0) {
+        launch_check(&run->launch);
+    }
+    free(fds);
+    serve(run);
+    if (run->launch.ended || now_on(CLOCK_MONOTONIC) >= run->sweep_due_ns) {
+        sweep(run);
+    }
+}
+
+static void follow(struct run *run) {
+    progress_open(&run->progress, run->options->progress, now_on(CLOCK_MONOTONIC));
+    while (!run->launch.ended) {
+        show_progress(run);
+        step(run, code_images_index_next(&run->folder.images) ? 0 : SWEEP_INTERVAL_MS);
+    }
+    progress_close(&run->progress);
+    uint64_t deadline = now_on(CLOCK_MONOTONIC) + GRACE_NS;
+    while (arrlen(run->files) > 0 && !run->launch.interrupted && now_on(CLOCK_MONOTONIC) < deadline) {
+        step(run, 1);
+    }
+    for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
+        fold(run, &run->files[i], false);
+    }
+    arrclear(run->files);
+}
+
+/* ---- The verdict ---- */
+
+static const char *describe(struct run *run, const struct casualties *casualties) {
+    return casualties->count == 1
+               ? casualties->first
+               : arena_format(&run->profile->arena, "%s and %u more", casualties->first, casualties->count - 1);
+}
+
+static void conclude(struct run *run) {
+    struct profile *profile = run->profile;
+    profile_set_exit(profile, run->launch.wait_status);
+    profile_set_fact(profile, FACT_MODE, "native");
+    repeat_describe(&run->repeat, profile);
+    if (profile->exit_signal != 0) {
+        profile_incomplete(profile, "the program was killed by signal %d (%s); the counts end there",
+                           profile->exit_signal, strsignal(profile->exit_signal));
+    }
+    if (run->running.count > 0) {
+        profile_incomplete(profile, "%s outlived the program; what ran later is not counted",
+                           describe(run, &run->running));
+    }
+    if (run->unstarted.count > 0) {
+        profile_incomplete(profile, "counting never began in %s", describe(run, &run->unstarted));
+    }
+    if (run->server.lost_files) {
+        profile_incomplete(profile, "too many processes ran at once to count them all; raise the hard `ulimit -n`");
+    }
+    if (run->killed.count > 0) {
+        profile_remark(profile, REMARK_WARNING, "a signal killed %s, whose last few instructions may be missing",
+                       describe(run, &run->killed));
+    }
+}
+
+/* ---- Starting ---- */
+
+/* The settings that only tests use. */
+static bool read_variable(const char *name, uint32_t *setting, struct error *error) {
+    const char *text = getenv(name);
+    if (text == NULL || text[0] == '\0') {
+        return true;
+    }
+    char *end = NULL;
+    unsigned long value = strtoul(text, &end, 10);
+    *setting = value;
+    return (*end == '\0' && value <= UINT32_MAX) || fail(error, "%s must be a whole number, not '%s'", name, text);
+}
+
+static bool read_test_settings(struct counts_settings *settings, struct error *error) {
+    if (!read_variable("TALLY_TRACE_THRESHOLD", &settings->trace_threshold, error) ||
+        !read_variable("TALLY_CACHE_KIB", &settings->cache_kib, error)) {
+        return false;
+    }
+    uint32_t threshold = settings->trace_threshold;
+    return (threshold <= 256 && (threshold & (threshold - 1)) == 0) ||
+           fail(error, "TALLY_TRACE_THRESHOLD must be a power of two up to 256");
+}
+
+static bool start_engine(struct run *run, const struct program *program, int counts, struct error *error) {
+    const struct exact_options *options = run->options;
+    char *engine = options->engine ? xstrdup(options->engine) : companion_find("tally-engine", error);
+    char *variable = xformat(COUNTS_FD_VARIABLE "=%d", counts);
+    struct launch_plan plan = {engine, program->arguments, (char *[]){variable, NULL}, .passed_fd = counts};
+    memcpy(plan.streams, options->streams, sizeof plan.streams);
+    bool started = engine != NULL && launch_start(&run->launch, &plan, error);
+    error->status = 0;
+    free(variable);
+    free(engine);
+    return started;
+}
+
+static bool count_program(struct run *run, const struct program *program, struct error *error) {
+    struct counts_settings settings = run->options->settings;
+    settings.only_in_functions = run->folder.only_in != NULL;
+    memcpy(settings.caches, run->folder.caches.levels, sizeof settings.caches);
+    if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
+        return false;
+    }
+    char *const *environment = run->options->environment ? run->options->environment : environ;
+    bool ready = repeat_open(&run->repeat, &run->options->repeat, program, &environment, &settings, error);
+    int counts = ready ? counts_create(&settings, program->path, environment, error) : -1;
+    bool started = counts >= 0 && start_engine(run, program, counts, error);
+    if (started) {
+        track(run, counts);
+        profile_set_fact(run->profile, FACT_CPU, processor_name());
+        follow(run);
+        launch_end(&run->launch);
+        conclude(run);
+        *error = run->failure;
+    } else if (counts >= 0) {
+        close(counts);
+    }
+    repeat_close(&run->repeat);
+    server_close(&run->server);
+    return started && run->failure.message[0] == '\0';
+}
+
+static void choose_functions(struct run *run) {
+    const char **patterns = run->options->only_in;
+    chosen_open(&run->chosen, patterns);
+    char *list = NULL;
+    for (size_t i = 0; i < arrlenu(patterns); i++) {
+        text_append_item(&list, patterns[i]);
+    }
+    if (list != NULL) {
+        run->folder.only_in = profile_text(run->profile, list);
+        profile_remark(run->profile, REMARK_NOTE, "only what ran inside %s is counted", list);
+    }
+    profile_set_fact(run->profile, FACT_SCOPE, list != NULL ? list : "everything");
+    free(list);
+}
+
+struct profile *exact_collect(char *const *command, const struct exact_options *options, struct error *error) {
+    struct program program;
+    if (!program_find(&program, command, error)) {
+        return NULL;
+    }
+    struct run run = {
+        options, profile_new(options->collector ? options->collector : "count", command),
+        .server = {.images = &run.folder.images, .chosen = &run.chosen, .extension = &options->extension}};
+    folder_open(&run.folder, run.profile, options->instructions);
+    run.folder.calls = options->settings.max_contexts != 0;
+    choose_functions(&run);
+    run.folder.images.keep_open = options->extension.find_hooks != NULL;
+    bool counted = cache_model_open(&run.folder.caches, &options->caches, run.profile, error) &&
+                   count_program(&run, &program, error) && chosen_all_ran(&run.chosen, run.profile, error);
+    chosen_close(&run.chosen);
+    folder_close(&run.folder);
+    arrfree(run.files);
+    program_free(&program);
+    if (!counted) {
+        profile_free(run.profile);
+        return NULL;
+    }
+    return run.profile;
+}

@@ -1,0 +1,236 @@
+#include "collect/exact/file.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Below this size, copying a table is cheaper than mapping it. */
+enum { SMALLEST_MAPPED = 16 << 10 };
+
+static const size_t row_sizes[TABLE_COUNT] = {
+#define X(NAME, type) sizeof(type),
+    COUNTS_TABLES(X)
+#undef X
+};
+
+/* ---- Making ---- */
+
+static struct counts_text append_strings(char **text, const char *const *strings) {
+    uint32_t offset = arrlenu(*text);
+    for (; *strings != NULL; strings++) {
+        size_t size = strlen(*strings) + 1;
+        memcpy(arraddnptr(*text, size), *strings, size);
+    }
+    return (struct counts_text){offset, arrlenu(*text) - offset};
+}
+
+static bool fill(int fd, const struct counts_settings *settings, const char *path, char *const *environment) {
+    char *text = NULL;
+    struct counts_header header = {.magic = COUNTS_MAGIC, .settings = *settings, .launch.program_fd = -1};
+    header.launch.path = append_strings(&text, (const char *[]){path, NULL});
+    header.launch.environment = append_strings(&text, (const char *const *)environment);
+    header.rows[TABLE_TEXT] = arrlenu(text);
+    bool filled = fchmod(fd, S_IRUSR | S_IWUSR) == 0 && ftruncate(fd, COUNTS_FILE_SIZE) == 0 &&
+                  pwrite(fd, &header, sizeof header, 0) == sizeof header &&
+                  pwrite(fd, text, arrlenu(text), COUNTS_TABLE_OFFSET(TABLE_TEXT)) == arrlen(text);
+    arrfree(text);
+    return filled;
+}
+
+/* Never one of the standard streams, which tally may have been started without. */
+static int new_memory_file(void) {
+    int fd = memfd_create("tally-counts", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || fd > STDERR_FILENO) {
+        return fd;
+    }
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
+int counts_create(const struct counts_settings *settings, const char *path, char *const *environment,
+                  struct error *error) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    if (limit.rlim_max < COUNTS_FILE_SIZE) {
+        fail(error, "cannot count under a hard `ulimit -f`, which also binds the sparse file in memory that holds the "
+                    "counts; lift it, or set it with `ulimit -S -f`");
+        return -1;
+    }
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    int fd = new_memory_file();
+    if (fd < 0 || !fill(fd, settings, path, environment)) {
+        fail(error, "cannot make the file in memory that holds the counts: %m%s",
+             errno == EMFILE ? "; raise `ulimit -n`" : "");
+        close(fd);
+        fd = -1;
+    }
+    setrlimit(RLIMIT_FSIZE, &limit);
+    return fd;
+}
+
+/* ---- Checking ---- */
+
+static bool text_fits(const struct counts_file *file, struct counts_text text) {
+    return (uint64_t)text.offset + text.size <= file->header.rows[TABLE_TEXT];
+}
+
+const char *counts_string(const struct counts_file *file, struct counts_text text) {
+    bool ends = text.size > 0 && text_fits(file, text) && file->TEXT[text.offset + text.size - 1] == '\0';
+    return ends ? file->TEXT + text.offset : "";
+}
+
+static bool is_row_or_none(uint32_t row, uint32_t rows) {
+    return row < rows || row == COUNTS_NONE;
+}
+
+static bool code_is_sound(const struct counts_file *file) {
+    const uint32_t *rows = file->header.rows;
+    bool sound = true;
+    for (uint32_t i = 0; i < rows[TABLE_MAPPINGS]; i++) {
+        sound &= text_fits(file, file->MAPPINGS[i].path) && file->MAPPINGS[i].kind <= MAPPING_ANONYMOUS;
+    }
+    for (uint32_t i = 0; i < rows[TABLE_BLOCKS]; i++) {
+        const struct counts_block *block = &file->BLOCKS[i];
+        sound &= block->mapping < rows[TABLE_MAPPINGS] && block->ending < ENDING_COUNT &&
+                 (uint64_t)block->code + block->size + block->instructions <= rows[TABLE_CODE];
+    }
+    for (uint32_t i = 0; i < rows[TABLE_PATHS]; i++) {
+        const struct counts_path *path = &file->PATHS[i];
+        sound &= path->block < rows[TABLE_BLOCKS] && is_row_or_none(path->parent, i);
+    }
+    for (uint32_t i = 0; sound && i < rows[TABLE_COUNTERS]; i++) {
+        const struct counts_counter *counter = &file->COUNTERS[i];
+        sound = counter->path < rows[TABLE_PATHS] && counter->kind < COUNTS_KIND_COUNT &&
+                counter->instructions <= file->BLOCKS[file->PATHS[counter->path].block].instructions &&
+                (counter->kind == COUNTS_RUNS || counter->instructions > 0);
+    }
+    return sound;
+}
+
+static bool owners_are_sound(const struct counts_file *file) {
+    const struct counts_header *header = &file->header;
+    const uint32_t *rows = header->rows;
+    uint64_t room = (COUNTS_FILE_SIZE - COUNTS_BANK_OFFSET(header, 0)) / sizeof(uint64_t);
+    bool sound = (uint64_t)rows[TABLE_BANKS] * header->bank_capacity <= room &&
+                 rows[TABLE_COUNTERS] <= header->bank_capacity && text_fits(file, header->command);
+    for (uint32_t i = 0; i < rows[TABLE_BANKS]; i++) {
+        sound &= is_row_or_none(file->BANKS[i].thread, rows[TABLE_THREADS]) &&
+                 is_row_or_none(counts_bank_marker(file->BANKS[i].region), rows[TABLE_REGIONS]);
+    }
+    for (uint32_t i = 0; i < rows[TABLE_REGIONS]; i++) {
+        sound &= file->REGIONS[i].kind < REGION_KIND_COUNT && is_row_or_none(file->REGIONS[i].parent, i);
+    }
+    for (uint32_t i = 0; i < rows[TABLE_SHARES]; i++) {
+        sound &= file->SHARES[i].thread < rows[TABLE_THREADS] && file->SHARES[i].bank < rows[TABLE_BANKS];
+    }
+    for (uint32_t i = 0; i < rows[TABLE_NOTES]; i++) {
+        sound &= text_fits(file, file->NOTES[i].text);
+    }
+    return sound;
+}
+
+/* ---- Reading ---- */
+
+bool counts_read_header(int fd, struct counts_header *header) {
+    bool whole = pread(fd, header, sizeof *header, 0) == sizeof *header;
+    header->failure[sizeof header->failure - 1] = '\0';
+    return whole && header->magic == COUNTS_MAGIC;
+}
+
+bool counts_try_seal(int fd) {
+    return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK) == 0;
+}
+
+static size_t table_size(const struct counts_file *file, enum counts_table table) {
+    return file->header.rows[table] * row_sizes[table];
+}
+
+/* Reading a hole allocates it, so a header that claims more rows than were ever written could exhaust memory. */
+static bool tables_exist(const struct counts_file *file) {
+    enum { SLACK = 1 << 20 };
+    uint64_t total = 0;
+    bool fits = true;
+    for (int table = 0; table < TABLE_COUNT; table++) {
+        total += table_size(file, table);
+        fits &= table_size(file, table) <= COUNTS_TABLE_SPAN;
+    }
+    struct stat status;
+    return fits && fstat(file->fd, &status) == 0 && status.st_size == COUNTS_FILE_SIZE &&
+           total <= (uint64_t)status.st_blocks * S_BLKSIZE + SLACK;
+}
+
+/* A file that can still change is copied, so that what was checked is what is used. */
+static bool load_table(struct counts_file *file, enum counts_table table, bool sealed) {
+    size_t size = table_size(file, table);
+    off_t offset = COUNTS_TABLE_OFFSET(table);
+    if (!sealed || size < SMALLEST_MAPPED) {
+        file->tables[table] = xrealloc(NULL, size);
+        return size == 0 || pread(file->fd, file->tables[table], size, offset) == (ssize_t)size;
+    }
+    void *rows = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file->fd, offset);
+    if (rows != MAP_FAILED) {
+        file->tables[table] = rows;
+        file->mapped |= 1U << table;
+    }
+    return rows != MAP_FAILED;
+}
+
+static bool damaged(struct error *error) {
+    return fail(error, "they are damaged, perhaps by a stray write of the program's");
+}
+
+static bool load(struct counts_file *file, struct error *error) {
+    int seals = fcntl(file->fd, F_GET_SEALS);
+    bool sealed = seals >= 0 && (seals & F_SEAL_WRITE) != 0 && (seals & F_SEAL_SHRINK) != 0;
+    if (!counts_read_header(file->fd, &file->header) || !tables_exist(file)) {
+        return damaged(error);
+    }
+    for (int table = 0; table < TABLE_COUNT; table++) {
+        if (!load_table(file, table, sealed)) {
+            return fail(error, "they cannot be read: %m; check `ulimit -v`");
+        }
+    }
+    return (code_is_sound(file) && owners_are_sound(file)) || damaged(error);
+}
+
+bool counts_open(struct counts_file *file, int fd, struct error *error) {
+    *file = (struct counts_file){.fd = fd};
+    if (!load(file, error)) {
+        counts_close(file);
+        return false;
+    }
+    return true;
+}
+
+void counts_close(struct counts_file *file) {
+    for (int table = 0; table < TABLE_COUNT; table++) {
+        if (file->mapped >> table & 1) {
+            munmap(file->tables[table], table_size(file, table));
+        } else {
+            free(file->tables[table]);
+        }
+    }
+}
+
+bool counts_next_chunk(const struct counts_file *file, struct counts_chunk *chunk) {
+    const size_t word = sizeof *chunk->amounts;
+    off_t bank = COUNTS_BANK_OFFSET(&file->header, chunk->bank);
+    off_t end = bank + file->header.rows[TABLE_COUNTERS] * word;
+    off_t next = bank + ((uint64_t)chunk->first + chunk->count) * word;
+    next = next < end ? lseek(file->fd, next, SEEK_DATA) : -1;
+    if (next < 0 || next >= end) {
+        return false;
+    }
+    ssize_t size = pread(file->fd, chunk->amounts, MIN((size_t)(end - next), sizeof chunk->amounts), next);
+    chunk->first = (next - bank) / word;
+    chunk->count = size > 0 ? size / word : 0;
+    return chunk->count > 0;
+}

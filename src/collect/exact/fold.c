@@ -1,0 +1,189 @@
+/* From counters to the cost of each function: sum the banks by path, pass each path's runs on to its parent and its
+ * block, then multiply each block's runs by its instructions. */
+#include "collect/exact/fold.h"
+
+#include "collect/exact/calls.h"
+#include "collect/exact/places.h"
+#include "profile/instructions.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+struct folding {
+    struct folder *folder;
+    const struct counts_file *file;
+    struct places places;
+    struct events total;
+    const char *source_file; /* the last one seen, and its row */
+    uint32_t source_row;
+};
+
+static void record_instruction(struct folding *folding, const struct place *place, const struct counts_block *block,
+                               unsigned offset, unsigned size, const struct events *events) {
+    struct profile *profile = folding->folder->profile;
+    uint64_t cost[PROFILE_MAX_ROW_EVENTS];
+    memset(cost, 0, profile->row_events * sizeof *cost);
+    folder_charge(folding->folder, cost, events);
+    struct profile_instruction instruction = {.address = block->address + offset - place->bias,
+                                              .code = folding->file->CODE + block->code + offset,
+                                              .size = offset + size <= block->size ? size : 0,
+                                              .cost = cost};
+    struct source_line line;
+    if (place->lines != NULL && image_line_at(place->lines, instruction.address, &line)) {
+        if (line.file != folding->source_file) {
+            folding->source_file = line.file;
+            folding->source_row = profile_file(profile, line.file);
+        }
+        instruction.file = folding->source_row;
+        instruction.line = line.line;
+    }
+    profile_add_instruction(profile, place->function, &instruction);
+}
+
+static void charge_instruction(struct folding *folding, uint32_t index, unsigned offset, unsigned size,
+                               const struct events *events) {
+    const struct counts_block *block = &folding->file->BLOCKS[index];
+    const struct place *place = places_find(&folding->places, index, block->address + offset);
+    folder_charge(folding->folder, folding->folder->profile->functions[place->function].cost, events);
+    add_events(&folding->total, events->of);
+    if (folding->folder->instructions) {
+        record_instruction(folding, place, block, offset, size, events);
+    }
+}
+
+/* Charges `runs` of the first `count` instructions of a block. */
+static void charge_block(struct folding *folding, uint32_t index, unsigned count, uint64_t runs) {
+    const struct counts_file *file = folding->file;
+    const struct counts_block *block = &file->BLOCKS[index];
+    if (count == 0) {
+        return;
+    }
+    const struct place *place = places_find(&folding->places, index, block->address);
+    bool in_detail = folding->folder->instructions || folding->folder->caches.simulated;
+    if (!in_detail && block->address + block->size <= place->end) {
+        struct block_events events = block_events(file, block, 0, count);
+        add_runs(folding->folder->profile->functions[place->function].cost, events, runs);
+        add_runs(folding->total.of, events, runs);
+        return;
+    }
+    for (unsigned i = 0, offset = 0; i < count; i++) {
+        struct events events = {0};
+        unsigned size = counts_shapes(file, block)[i] & SHAPE_LENGTH;
+        add_runs(events.of, block_events(file, block, i, i + 1), runs);
+        charge_instruction(folding, index, offset, size, &events);
+        offset += size;
+    }
+}
+
+static void charge_amount(struct folding *folding, uint32_t index, unsigned instruction, enum counts_event event,
+                          uint64_t amount) {
+    const uint8_t *shapes = counts_shapes(folding->file, &folding->file->BLOCKS[index]);
+    unsigned offset = 0;
+    for (unsigned i = 0; i < instruction; i++) {
+        offset += shapes[i] & SHAPE_LENGTH;
+    }
+    struct events events = {0};
+    events.of[event] = amount;
+    charge_instruction(folding, index, offset, shapes[instruction] & SHAPE_LENGTH, &events);
+}
+
+static void add_counter(struct folding *folding, const struct counts_counter *counter, uint64_t amount,
+                        uint64_t *path_runs) {
+    const struct counts_path *path = &folding->file->PATHS[counter->path];
+    if (counts_is_amount(counter->kind)) {
+        charge_amount(folding, path->block, counter->instructions - 1, counts_amount_event(counter->kind), amount);
+    } else if (counter->instructions == folding->file->BLOCKS[path->block].instructions) {
+        path_runs[counter->path] += amount;
+    } else {
+        charge_block(folding, path->block, counter->instructions, amount);
+        if (path->parent != COUNTS_NONE) {
+            path_runs[path->parent] += amount;
+        }
+    }
+}
+
+static void sum_banks(struct folding *folding, uint64_t *path_runs) {
+    const struct counts_file *file = folding->file;
+    struct counts_chunk chunk;
+    for (chunk.bank = 0; chunk.bank < file->header.rows[TABLE_BANKS]; chunk.bank++) {
+        bool reported = folder_reports(folding->folder, &file->BANKS[chunk.bank]);
+        for (chunk.first = chunk.count = 0; reported && counts_next_chunk(file, &chunk);) {
+            for (uint32_t i = 0; i < chunk.count; i++) {
+                if (chunk.amounts[i] != 0) {
+                    add_counter(folding, &file->COUNTERS[chunk.first + i], chunk.amounts[i], path_runs);
+                }
+            }
+        }
+    }
+}
+
+void *large_table(size_t count, size_t size) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t bytes = roundup(count * size, HUGE_PAGE);
+    void *table = count * size >= HUGE_PAGE / 2 ? aligned_alloc(HUGE_PAGE, bytes) : NULL;
+    if (table == NULL) {
+        return xcalloc(count, size);
+    }
+    madvise(table, bytes, MADV_HUGEPAGE);
+    return memset(table, 0, count * size);
+}
+
+static void fold_functions(struct folding *folding) {
+    const struct counts_file *file = folding->file;
+    uint64_t *path_runs = large_table(file->header.rows[TABLE_PATHS], sizeof *path_runs);
+    uint64_t *block_runs = large_table(file->header.rows[TABLE_BLOCKS], sizeof *block_runs);
+    sum_banks(folding, path_runs);
+    for (uint32_t i = file->header.rows[TABLE_PATHS]; i-- > 0;) {
+        const struct counts_path *path = &file->PATHS[i];
+        if (path_runs[i] != 0) {
+            block_runs[path->block] += path_runs[i];
+            if (path->parent != COUNTS_NONE) {
+                path_runs[path->parent] += path_runs[i];
+            }
+        }
+    }
+    free(path_runs);
+    for (uint32_t i = 0; i < file->header.rows[TABLE_BLOCKS]; i++) {
+        if (block_runs[i] != 0) {
+            charge_block(folding, i, file->BLOCKS[i].instructions, block_runs[i]);
+        }
+    }
+    free(block_runs);
+}
+
+void folder_open(struct folder *folder, struct profile *profile, bool instructions) {
+    *folder = (struct folder){profile, instructions, .images.profile = profile};
+#define X(NAME, name) profile_add_event(profile, #name, SOURCE_EXACT);
+    COUNTS_EVENTS(X)
+#undef X
+}
+
+void folder_add(struct folder *folder, const struct counts_file *file, struct file_origin origin) {
+    struct folding folding = {.folder = folder, .file = file};
+    places_open(&folding.places, file, &folder->images, origin.arrived_ns);
+    fold_functions(&folding);
+    calls_fold(folder, &folding.places);
+    places_close(&folding.places);
+    code_images_trim(&folder->images);
+    struct events *banks = bank_costs(folder, file, &folding.total);
+    fold_threads(folder, file, origin.sequence, banks);
+    fold_regions(folder, file, banks);
+    free(banks);
+    folder->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
+    for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {
+        const struct counts_note *note = &file->NOTES[i];
+        if (note->kind == NOTE_UNCOUNTED && note->value != 0) {
+            profile_incomplete(folder->profile, "%s", counts_string(file, note->text));
+        } else if (note->kind == NOTE_WARNING) {
+            profile_remark(folder->profile, REMARK_WARNING, "%s", counts_string(file, note->text));
+        }
+    }
+}
+
+void folder_close(struct folder *folder) {
+    calls_close(folder);
+    profile_sum_functions(folder->profile);
+    code_images_free(&folder->images);
+    fold_threads_free(folder);
+}

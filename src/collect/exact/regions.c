@@ -1,0 +1,54 @@
+/* The cost of each region, from the banks that were counted in while inside it. */
+#include "collect/exact/fold.h"
+
+/* What each row of REGIONS costs if it is a marked one, with those inside it. */
+static struct events *marked_costs(const struct counts_file *file, const struct events *banks) {
+    struct events *costs = xcalloc(file->header.rows[TABLE_REGIONS], sizeof *costs);
+    for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
+        uint32_t marker = counts_bank_marker(file->BANKS[bank].region);
+        if (marker != COUNTS_NONE) {
+            add_events(&costs[marker], banks[bank].of);
+        }
+    }
+    for (uint32_t row = file->header.rows[TABLE_REGIONS]; row-- > 0;) {
+        if (file->REGIONS[row].parent != COUNTS_NONE) {
+            add_events(&costs[file->REGIONS[row].parent], costs[row].of);
+        }
+    }
+    return costs;
+}
+
+static struct events flagged_cost(const struct counts_file *file, const struct events *banks, unsigned flag) {
+    struct events cost = {0};
+    for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
+        if (counts_bank_flags(file->BANKS[bank].region) & flag) {
+            add_events(&cost, banks[bank].of);
+        }
+    }
+    return cost;
+}
+
+void fold_regions(struct folder *folder, const struct counts_file *file, const struct events *banks) {
+    struct events *costs = marked_costs(file, banks);
+    const struct events in_function = flagged_cost(file, banks, BANK_IN_FUNCTION);
+    const struct events collected = flagged_cost(file, banks, BANK_COLLECTING);
+    for (uint32_t i = 0; i < file->header.rows[TABLE_REGIONS]; i++) {
+        const struct counts_region *region = &file->REGIONS[i];
+        const char *name = counts_string(file, region->name);
+        if (region->kind == REGION_FUNCTIONS && folder->only_in != NULL) {
+            costs[i] = in_function;
+            name = folder->only_in;
+        } else if (region->kind == REGION_COLLECTED) {
+            costs[i] = collected;
+        } else if (region->kind == REGION_SUMMED) {
+            add_events(&costs[i], region->events);
+        }
+        /* A forked child inherits every row, and may be inside a region that it never entered. */
+        if (region->entries != 0 || costs[i].of[EVENT_INSTRUCTIONS] != 0) {
+            uint32_t row = profile_region(folder->profile, name);
+            folder->profile->regions[row].entries += region->entries;
+            folder_charge(folder, folder->profile->regions[row].cost, &costs[i]);
+        }
+    }
+    free(costs);
+}

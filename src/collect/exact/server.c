@@ -1,0 +1,159 @@
+#include "collect/exact/server.h"
+#include "collect/exact/calls.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Descriptors that counts files must leave free, for connections and images. */
+enum { RESERVED_FDS = 4 };
+
+static const struct {
+    enum counts_hook_kind kind;
+    const char *symbol;
+} symbol_hooks[] = {
+    {HOOK_JIT_REGISTER, "__jit_debug_register_code"},
+    {HOOK_JIT_DESCRIPTOR, "__jit_debug_descriptor"},
+};
+
+bool server_open(struct server *server, struct counts_settings *settings, struct error *error) {
+    /* Anyone can list the socket's name, so the token is drawn apart from it. */
+    uint64_t name = 0;
+    if (getrandom(&name, sizeof name, 0) < 0 || getrandom(server->token, sizeof server->token, 0) < 0) {
+        return fail(error, "cannot get random bytes: %m");
+    }
+    memcpy(settings->token, server->token, sizeof server->token);
+    int length = snprintf(settings->socket, sizeof settings->socket, "tally-%016" PRIx64, name);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path + 1, settings->socket, length);
+    server->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (server->fd < 0 ||
+        bind(server->fd, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) != 0 ||
+        listen(server->fd, SOMAXCONN) != 0) {
+        fail(error, "cannot open a socket for the engine: %m%s", errno == EMFILE ? "; raise `ulimit -n`" : "");
+        close(server->fd);
+        return false;
+    }
+    return true;
+}
+
+static struct counts_hook *find_hooks(const struct server *server, struct code_image *code,
+                                      const struct counts_request *request) {
+    struct image *image = code_image_symbols(code);
+    if (image == NULL) {
+        return NULL;
+    }
+    struct counts_hook *hooks = NULL;
+    uint64_t bias = image_bias(image, request->mapping.base);
+    for (size_t i = 0; i < COUNT_OF(symbol_hooks); i++) {
+        struct symbol symbol;
+        if (request->wanted >> symbol_hooks[i].kind & 1 && image_find_symbol(image, symbol_hooks[i].symbol, &symbol)) {
+            arrput(hooks, ((struct counts_hook){symbol.address + bias, symbol_hooks[i].kind, 0}));
+        }
+    }
+    const uint64_t *starts = request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_starts(server->chosen, code) : NULL;
+    for (size_t i = 0; i < arrlenu(starts); i++) {
+        arrput(hooks, ((struct counts_hook){starts[i] + bias, HOOK_CHOSEN_FUNCTION, 0}));
+    }
+    if (request->wanted >> HOOK_FUNCTION & 1) {
+        calls_add_bounds(image, bias, &hooks);
+    }
+    if (server->extension->find_hooks != NULL) {
+        server->extension->find_hooks(server->extension->context, image, bias, request->wanted, &hooks);
+    }
+    return hooks;
+}
+
+/* Frees `hooks`. */
+static void send_hooks(int connection, struct counts_hook *hooks) {
+    if (hooks != NULL) {
+        setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 10}, sizeof(struct timeval));
+    }
+    for (size_t sent = 0; sent < arrlenu(hooks); sent += COUNTS_HOOKS_PER_MESSAGE) {
+        size_t count = MIN(arrlenu(hooks) - sent, COUNTS_HOOKS_PER_MESSAGE);
+        if (send(connection, hooks + sent, count * sizeof *hooks, MSG_NOSIGNAL) < 0) {
+            break;
+        }
+    }
+    arrfree(hooks);
+}
+
+/* Takes over `file`, which is -1 if the kernel had no descriptor for it. */
+static void adopt(struct server *server, int file) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (file >= 0 && (rlim_t)file + RESERVED_FDS < limit.rlim_cur) {
+        arrput(server->adopted, file);
+    } else {
+        server->lost_files = true;
+        close(file);
+    }
+}
+
+/* False if the request has yet to arrive. */
+static bool answer(struct server *server, int connection) {
+    struct counts_request request = {0};
+    union {
+        struct cmsghdr header;
+        char room[CMSG_LEN(sizeof(int))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control.room};
+    ssize_t size = recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0) {
+        return errno != EAGAIN;
+    }
+    int file = -1;
+    if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof file)) {
+        memcpy(&file, CMSG_DATA(&control.header), sizeof file);
+    }
+    bool is_engine = memcmp(request.token, server->token, sizeof server->token) == 0;
+    if (is_engine && request.kind == REQUEST_ADOPT) {
+        adopt(server, file);
+        return true;
+    }
+    if (is_engine && request.kind == REQUEST_HOOKS && request.mapping.kind == MAPPING_FILE) {
+        request.path[sizeof request.path - 1] = '\0';
+        struct code_image *image = code_image_of_file(server->images, &request.mapping, request.path, file);
+        send_hooks(connection, find_hooks(server, image, &request));
+    }
+    if (file >= 0) {
+        close(file);
+    }
+    return true;
+}
+
+void server_serve(struct server *server) {
+    for (ptrdiff_t i = 0; i < arrlen(server->connections); i++) {
+        if (answer(server, server->connections[i])) {
+            close(server->connections[i]);
+            arrdel(server->connections, i);
+            i--;
+        }
+    }
+    for (int connection = 0; (connection = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        if (answer(server, connection)) {
+            close(connection);
+        } else {
+            arrput(server->connections, connection);
+        }
+    }
+}
+
+void server_close(struct server *server) {
+    for (ptrdiff_t i = 0; i < arrlen(server->connections); i++) {
+        close(server->connections[i]);
+    }
+    arrfree(server->connections);
+    arrfree(server->adopted);
+    close(server->fd);
+}

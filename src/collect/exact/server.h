@@ -1,0 +1,23 @@
+/* The socket on which engines hand over new counts files, and ask where hooks go. */
+#pragma once
+
+#include "collect/code_images.h"
+#include "collect/exact.h"
+#include "collect/exact/chosen.h"
+
+struct server {
+    int fd;           /* the listener */
+    int *connections; /* stb_ds array of those that have yet to send their request */
+    int *adopted;     /* stb_ds array of counts files, for the caller to take */
+    bool lost_files;  /* some could not be kept for lack of descriptors */
+    uint8_t token[sizeof((struct counts_settings){0}).token];
+    struct code_images *images;
+    struct chosen_functions *chosen;
+    const struct exact_extension *extension;
+};
+
+/* Fills in the socket and the token of `settings`. Set `images`, `chosen` and `extension` first. */
+bool server_open(struct server *server, struct counts_settings *settings, struct error *error);
+/* Answers every request that has arrived, without blocking. */
+void server_serve(struct server *server);
+void server_close(struct server *server);

@@ -1,0 +1,169 @@
+#include "collect/ir.h"
+
+#include "collect/ir/counts.h"
+#include "collect/launch.h"
+#include "profile/instructions.h"
+#include "symbols/image.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A copy of the file. The program could write to that, so every index in it is checked. */
+struct counts {
+    struct ir_header header;
+    struct ir_site *sites;
+    char *text;
+    uint64_t *sums;
+};
+
+static bool run_helper(char *const *command, const char *const *libraries, int fd, int *wait_status,
+                       struct error *error) {
+    char *helper = companion_find("tally-ir", error);
+    if (helper == NULL) {
+        return fail(error, "this tally was built without LLVM, which `tally ir` needs; install llvm-dev and rebuild");
+    }
+    char **arguments = NULL, *number = xformat("%d", fd);
+    arrput(arguments, helper);
+    arrput(arguments, number);
+    for (size_t i = 0; i < arrlenu(libraries); i++) {
+        arrput(arguments, (char *)libraries[i]);
+    }
+    arrput(arguments, "--");
+    do {
+        arrput(arguments, *command);
+    } while (*command++ != NULL);
+
+    struct launch launch;
+    bool started =
+        launch_start(&launch, &(struct launch_plan){.path = helper, .arguments = arguments, .passed_fd = fd}, error);
+    if (started) {
+        launch_wait(&launch);
+        *wait_status = launch.wait_status;
+        launch_end(&launch);
+    }
+    arrfree(arguments);
+    free(number);
+    free(helper);
+    return started;
+}
+
+/* The result ends in a NUL, and has zeros for what cannot be read. */
+static void *read_part(int fd, uint64_t offset, uint64_t size) {
+    char *part = xcalloc(size + 1, 1);
+    for (ssize_t done = 0, count = 1; count > 0; done += count) {
+        count = pread(fd, part + done, size - done, offset + done);
+    }
+    return part;
+}
+
+static bool read_counts(struct counts *counts, int fd, const char *path, int wait_status, struct error *error) {
+    struct ir_header *header = &counts->header;
+    struct stat status;
+    if (pread(fd, header, sizeof *header, 0) < 0 || fstat(fd, &status) != 0) {
+        return fail(error, "cannot read the counts: %m");
+    }
+    if (!header->started && header->failure[0] != '\0') {
+        return fail(error, "%.*s", (int)sizeof header->failure, header->failure);
+    }
+    if (!header->started) {
+        return fail(error, "LLVM stopped (%s) before %s could start; the file may be damaged",
+                    WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status)) : "see above", path);
+    }
+    if (header->banks > IR_MOST_BANKS || ir_bank_offset(header, IR_MOST_BANKS) != (uint64_t)status.st_size) {
+        return fail(error, "%s wrote over its counters", path);
+    }
+    counts->sites = read_part(fd, sizeof *header, header->sites * sizeof *counts->sites);
+    counts->text = read_part(fd, ir_text_offset(header), header->text_size);
+    counts->sums = xcalloc(header->counters, sizeof *counts->sums);
+    for (uint32_t i = 0; i < header->banks; i++) {
+        uint64_t *bank = read_part(fd, ir_bank_offset(header, i), header->counters * sizeof *bank);
+        for (uint32_t counter = 0; counter < header->counters; counter++) {
+            counts->sums[counter] += bank[counter];
+        }
+        free(bank);
+    }
+    return true;
+}
+
+static const char *text_at(const struct counts *counts, uint32_t offset) {
+    return offset < counts->header.text_size ? counts->text + offset : "";
+}
+
+static void add_site(struct profile *profile, const struct counts *counts, uint32_t index, uint32_t function) {
+    const struct ir_site *site = &counts->sites[index];
+    uint64_t runs = counts->sums[site->counter], cost[IR_EVENT_COUNT];
+    for (int event = 0; event < IR_EVENT_COUNT; event++) {
+        cost[event] = site->events >> event & 1 ? runs : 0;
+    }
+    profile_add_cost(profile, profile->functions[function].cost, cost);
+    uint32_t row = profile_opcode(profile, text_at(counts, site->opcode));
+    profile->opcodes[row].executions += runs;
+    profile_add_cost(profile, profile->opcodes[row].cost, cost);
+    profile_add_cost(profile, profile->opcodes[row].inclusive, cost);
+    uint32_t file = site->line ? profile_file(profile, text_at(counts, site->file)) : 0;
+    profile_add_instruction(
+        profile, function,
+        &(struct profile_instruction){.address = index, .file = file, .line = site->line, .cost = cost});
+}
+
+/* An instruction's address is its place in the module. */
+static void fill_profile(struct profile *profile, const struct counts *counts, const char *path) {
+#define X(NAME, name) profile_add_event(profile, #name, SOURCE_EXACT);
+    IR_EVENTS(X)
+#undef X
+    uint32_t image = profile_add_image(profile, basename(path), path, NULL), function = PROFILE_NONE, name = 0;
+    profile->images[image].kind = IMAGE_EXECUTABLE;
+    for (uint32_t i = 0; i < counts->header.sites; i++) {
+        const struct ir_site *site = &counts->sites[i];
+        if (site->counter >= counts->header.counters || counts->sums[site->counter] == 0) {
+            continue;
+        }
+        if (function == PROFILE_NONE || site->function != name) {
+            name = site->function;
+            char *readable = symbol_demangle(text_at(counts, name));
+            function = profile_add_function(profile, image, readable, i);
+            free(readable);
+        }
+        add_site(profile, counts, i, function);
+    }
+    profile_sum_functions(profile);
+    if (counts->header.lacked_banks) {
+        profile_incomplete(profile, "more than %d threads and processes ran, so some counts may be lost",
+                           IR_MOST_BANKS);
+    }
+    if (profile->exit_signal != 0) {
+        profile_incomplete(profile, "the program was killed by signal %d; the blocks that it was in are counted whole",
+                           profile->exit_signal);
+    }
+}
+
+struct profile *ir_collect(char *const *command, const char *const *libraries, struct error *error) {
+    if (access(command[0], R_OK) != 0) {
+        int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+        fail(error, "cannot read %s: %m", command[0]);
+        error->status = status;
+        return NULL;
+    }
+    int fd = memfd_create("tally-ir", MFD_CLOEXEC), wait_status = 0;
+    if (fd < 0) {
+        fail(error, "cannot make a file for the counts: %m");
+        return NULL;
+    }
+    struct counts counts = {0};
+    struct profile *profile = NULL;
+    if (run_helper(command, libraries, fd, &wait_status, error) &&
+        read_counts(&counts, fd, command[0], wait_status, error)) {
+        profile = profile_new("ir", command);
+        profile_set_exit(profile, wait_status);
+        fill_profile(profile, &counts, command[0]);
+    }
+    free(counts.sites);
+    free(counts.text);
+    free(counts.sums);
+    close(fd);
+    return profile;
+}

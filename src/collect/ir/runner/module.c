@@ -1,0 +1,136 @@
+#include "collect/ir/runner/module.h"
+
+#include "base/memory.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/IRReader.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm/Config/llvm-config.h>
+#include <pthread.h>
+#include <string.h>
+
+static int first_line(const char *text) {
+    return strcspn(text, "\n");
+}
+
+static bool check_target(LLVMModuleRef module, const char *path, struct error *error) {
+    const char *target = LLVMGetTarget(module);
+    char *host = LLVMGetDefaultTargetTriple();
+    bool is_native =
+        *target == '\0' || (strncmp(target, host, strcspn(host, "-") + 1) == 0 &&
+                            (strstr(target, "linux") != NULL || strstr(target, "unknown-unknown") != NULL));
+    if (!is_native) {
+        fail(error, "%s is for %s, and cannot run here; compile it for %s", path, target, host);
+    }
+    LLVMDisposeMessage(host);
+    return is_native;
+}
+
+static bool check(LLVMModuleRef module, const char *path, struct error *error) {
+    char *message = NULL;
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
+        return fail(error, "%s is not valid LLVM IR: %.*s", path, first_line(message), message);
+    }
+    LLVMDisposeMessage(message);
+    LLVMValueRef main = LLVMGetNamedFunction(module, "main");
+    if (main == NULL || LLVMIsDeclaration(main)) {
+        return fail(error, "%s defines no `main`, so there is nothing to run; join it to the rest with llvm-link",
+                    path);
+    }
+    LLVMSetLinkage(main, LLVMExternalLinkage);
+    return check_target(module, path, error);
+}
+
+/* Bitcode names the LLVM that made it, and the reader's messages repeat that. */
+static void explain_unreadable(const char *path, const char *message, struct error *error) {
+    const char *producer = strstr(message, "Producer: 'LLVM");
+    long version = producer ? strtol(producer + strlen("Producer: 'LLVM"), NULL, 10) : 0;
+    if (version > LLVM_VERSION_MAJOR) {
+        fail(error,
+             "%s comes from LLVM %ld, and this tally reads up to LLVM %d; make it with clang-%d, or build tally "
+             "with -DLLVM_CONFIG=llvm-config-%ld",
+             path, version, LLVM_VERSION_MAJOR, LLVM_VERSION_MAJOR, version);
+    } else {
+        fail(
+            error,
+            "%s is not bitcode or IR that LLVM %d can read; it is damaged, of another kind, or from a newer LLVM: %.*s",
+            path, LLVM_VERSION_MAJOR, first_line(message), message);
+    }
+}
+
+LLVMModuleRef module_read(const char *path, struct error *error) {
+    LLVMMemoryBufferRef buffer;
+    LLVMModuleRef module;
+    char *message = NULL;
+    if (LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &message)) {
+        fail(error, "cannot read %s: %s", path, message);
+        return NULL;
+    }
+    if (LLVMParseIRInContext(LLVMGetGlobalContext(), buffer, &module, &message)) {
+        explain_unreadable(path, message, error);
+        return NULL;
+    }
+    return check(module, path, error) ? module : NULL;
+}
+
+static bool resolve(LLVMValueRef global, const char *path, struct error *error) {
+    size_t size = 0;
+    const char *name = LLVMGetValueName2(global, &size);
+    /* A leading \1 marks the name of an `asm` label. */
+    name += size > 0 && name[0] == '\1';
+    if (!LLVMIsDeclaration(global) || LLVMGetFirstUse(global) == NULL || strncmp(name, "llvm.", strlen("llvm.")) == 0 ||
+        LLVMSearchForAddressOfSymbol(name) != NULL) {
+        return true;
+    }
+    if (LLVMGetLinkage(global) == LLVMExternalWeakLinkage) {
+        LLVMReplaceAllUsesWith(global, LLVMConstNull(LLVMTypeOf(global)));
+        return true;
+    }
+    return fail(error, "%s uses '%s', which nothing defines; add its module with llvm-link, or its library with --load",
+                path, name);
+}
+
+static uint64_t priority_of(LLVMValueRef row) {
+    return LLVMGetNumOperands(row) > 0 ? LLVMConstIntGetZExtValue(LLVMGetOperand(row, 0)) : 0;
+}
+
+/* The JIT runs these lists from first to last, whatever their priorities. */
+static void sort_by_priority(LLVMValueRef list, bool is_reversed) {
+    LLVMValueRef array = list ? LLVMGetInitializer(list) : NULL, *rows = NULL;
+    for (int i = 0; array != NULL && i < LLVMGetNumOperands(array); i++) {
+        LLVMValueRef row = LLVMGetOperand(array, i);
+        size_t place = 0;
+        while (place < arrlenu(rows) && (priority_of(rows[place]) <= priority_of(row)) != is_reversed) {
+            place++;
+        }
+        arrins(rows, place, row);
+    }
+    if (rows != NULL) {
+        LLVMSetInitializer(list, LLVMConstArray(LLVMTypeOf(rows[0]), rows, arrlenu(rows)));
+    }
+    arrfree(rows);
+}
+
+bool module_link(LLVMModuleRef module, const char *path, struct error *error) {
+    /* These come from the static part of the C library, so no shared object has them. */
+    static void *dso_handle;
+    LLVMAddSymbol("__dso_handle", &dso_handle);
+    LLVMAddSymbol("atexit", atexit);
+    LLVMAddSymbol("at_quick_exit", at_quick_exit);
+    LLVMAddSymbol("pthread_atfork", pthread_atfork);
+    LLVMLoadLibraryPermanently(NULL);
+
+    size_t assembly_size = 0;
+    LLVMGetModuleInlineAsm(module, &assembly_size);
+    bool is_whole = true;
+    for (LLVMValueRef next = LLVMGetFirstFunction(module); next && is_whole; next = LLVMGetNextFunction(next)) {
+        is_whole = resolve(next, path, error) || assembly_size > 0;
+    }
+    for (LLVMValueRef next = LLVMGetFirstGlobal(module); next && is_whole; next = LLVMGetNextGlobal(next)) {
+        is_whole = resolve(next, path, error) || assembly_size > 0;
+    }
+    sort_by_priority(LLVMGetNamedGlobal(module, "llvm.global_ctors"), false);
+    sort_by_priority(LLVMGetNamedGlobal(module, "llvm.global_dtors"), true);
+    return is_whole;
+}

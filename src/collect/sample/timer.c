@@ -1,0 +1,308 @@
+/* Samples with no perf_event. At each tick of a timer, every thread that is running is seized with ptrace, looked at,
+ * and let go again. In between nothing is traced, so signals, forks and debuggers work as usual, and a thread that
+ * sleeps is never woken. */
+#include "collect/sample/source.h"
+#include "lib/ticks.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { REFRESH_NS = 100000000, SHORTEST_PERIOD_NS = 100000 /* about what a tick takes */ };
+
+struct timed_thread {
+    pid_t key;
+    pid_t pid;
+    uint64_t seen;         /* the tick at which it was last listed */
+    uint64_t stack;        /* of its process, to tell an exec by */
+    uint64_t refreshed_ns; /* when its name and code were last read */
+    bool is_seized;
+};
+
+/* A thread stops only once it has a CPU, so none is waited for: that would cost the ticks of the busiest moments. */
+struct seizure {
+    struct task_id task; /* as it was; an exec can change it */
+    pid_t tid;
+    uint64_t tick_ns, stack;
+    struct task_turns turns;
+    bool shares_cpu;
+};
+
+struct timer {
+    struct sample_source source;
+    struct sample_target target;
+    uint64_t period_ns, tick, tick_ns, next_ns;
+    struct timed_thread *threads; /* stb_ds map */
+    struct task_id *tasks;        /* stb_ds arrays */
+    struct seizure *seizures;
+    uint8_t *stack;
+};
+
+/* ---- One thread ---- */
+
+static bool has_ended(struct task_id task) {
+    struct task_status status;
+    return !procfs_status(task, &status) || status.state == 'Z';
+}
+
+/* A thread that is only waiting for a CPU also shows as running, mostly where it wakes or is woken. One that had a CPU
+ * stops within the same turn; or, if tally itself took that CPU, it has waited only since the tick. */
+static bool was_on_cpu(const struct seizure *seizure) {
+    enum { SWITCH_NS = 30000 };
+    uint64_t since_tick = tally_clock_ns(CLOCK_MONOTONIC) - seizure->tick_ns;
+    struct task_turns now = procfs_turns(seizure->task);
+    return now.count == seizure->turns.count ||
+           (seizure->shares_cpu && now.waited_ns - seizure->turns.waited_ns < since_tick + SWITCH_NS);
+}
+
+static void read_registers(const struct user_regs_struct *from, struct user_state *user) {
+    *user = (struct user_state){.registers = {from->rax, from->rdx, from->rcx, from->rbx, from->rsi, from->rdi,
+                                              from->rbp, from->rsp, from->r8, from->r9, from->r10, from->r11, from->r12,
+                                              from->r13, from->r14, from->r15, from->rip}};
+}
+
+static void copy_stack(const struct timer *timer, pid_t tid, struct user_state *user) {
+    size_t size = timer->target.options->stack_kib << 10;
+    struct iovec local = {timer->stack, size}, remote = {(void *)user->registers[REGISTER_RSP], size};
+    ssize_t copied = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    user->stack = timer->stack;
+    user->stack_size = copied > 0 ? (size_t)copied : 0;
+}
+
+/* Nothing reports new mappings, so they are read again after an exec, for an unknown address, and now and then. */
+static void refresh(const struct timer *timer, struct timed_thread *thread, uint64_t stack,
+                    const struct sample *sample) {
+    struct recorder *recorder = timer->target.recorder;
+    bool executed = thread->stack != 0 && thread->stack != stack;
+    if (executed) {
+        recorder_exec(recorder, thread->pid);
+    }
+    if (executed || sample->time - thread->refreshed_ns > REFRESH_NS ||
+        !recorder_has_code_at(recorder, thread->pid, sample->address)) {
+        recorder_adopt(recorder, sample->task, true);
+        thread->refreshed_ns = sample->time;
+    }
+    thread->stack = stack;
+}
+
+static void seize(struct timer *timer, struct timed_thread *thread, const struct task_status *status) {
+    struct task_id task = {thread->pid, thread->key};
+    const struct seizure seizure = {task,          task.tid,           timer->tick_ns,
+                                    status->stack, procfs_turns(task), .shares_cpu = status->cpu == sched_getcpu()};
+    if (ptrace(PTRACE_SEIZE, task.tid, NULL, NULL) == 0) {
+        ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL);
+        arrput(timer->seizures, seizure);
+        thread->is_seized = true;
+    } else if (errno == EPERM && !has_ended(task)) {
+        profile_incomplete(timer->target.profile, "some threads could not be sampled: they are another user's, or are "
+                                                  "being debugged, or ptrace is forbidden");
+    }
+}
+
+/* Lets the thread go, with the signal that stopped it if one came first. False if it has been killed meanwhile. */
+static bool sample_stopped(struct timer *timer, const struct seizure *seizure, int stop) {
+    struct timed_thread *thread = hmgetp_null(timer->threads, seizure->tid);
+    struct sample sample = {.task = seizure->task, .time = seizure->tick_ns};
+    struct user_regs_struct registers;
+    struct user_state user;
+    bool counts = thread != NULL && ptrace(PTRACE_GETREGS, seizure->tid, NULL, &registers) == 0 && was_on_cpu(seizure);
+    if (counts) {
+        read_registers(&registers, &user);
+        sample.address = registers.rip;
+        if (timer->target.options->calls) {
+            copy_stack(timer, seizure->tid, &user);
+            sample.user = &user;
+        }
+        refresh(timer, thread, seizure->stack, &sample);
+    }
+    intptr_t signal = stop >> 16 == 0 ? WSTOPSIG(stop) : 0;
+    bool released = ptrace(PTRACE_DETACH, seizure->tid, NULL, (void *)signal) == 0;
+    if (counts) {
+        recorder_add(timer->target.recorder, &sample);
+    }
+    return released;
+}
+
+/* Returns whether tally is done with the thread. The end of tally's own child is left for the launcher. */
+static bool settle(struct timer *timer, struct seizure *seizure) {
+    siginfo_t report = {0};
+    if (waitid(P_PID, seizure->tid, &report, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
+        bool is_gone = seizure->tid == seizure->task.pid;
+        seizure->tid = seizure->task.pid; /* it was in an exec, which gives it the main thread's id */
+        return is_gone;
+    }
+    bool is_launched = seizure->tid == timer->target.pid && !timer->target.is_running;
+    if (report.si_pid == 0) {
+        /* A main thread that ends before the others reports nothing until they have. */
+        return seizure->tid == timer->target.pid && timer->tick_ns > seizure->tick_ns &&
+               has_ended((struct task_id){seizure->tid, seizure->tid});
+    }
+    int status = 0;
+    if (report.si_code == CLD_TRAPPED || !is_launched) {
+        waitpid(seizure->tid, &status, __WALL);
+    }
+    return !WIFSTOPPED(status) || sample_stopped(timer, seizure, status);
+}
+
+/* ---- All of them ---- */
+
+static void visit_listed(struct timer *timer, size_t first) {
+    for (size_t i = first; i < arrlenu(timer->tasks); i++) {
+        struct task_id task = timer->tasks[i];
+        if (hmgeti(timer->threads, task.tid) < 0) {
+            hmputs(timer->threads, ((struct timed_thread){.key = task.tid, .pid = task.pid}));
+        }
+        struct timed_thread *thread = hmgetp(timer->threads, task.tid);
+        struct task_status status;
+        if (thread->seen != timer->tick && !thread->is_seized && procfs_status(task, &status) && status.state == 'R' &&
+            status.stack != 0) {
+            seize(timer, thread, &status);
+        }
+        thread->seen = timer->tick;
+    }
+}
+
+static void seize_all(struct timer *timer) {
+    timer->tick++;
+    arrclear(timer->tasks);
+    procfs_list_tasks(timer->target.pid, &timer->tasks);
+    visit_listed(timer, 0);
+    /* One that was not listed has ended, or else has lost its parent. */
+    for (ptrdiff_t i = hmlen(timer->threads) - 1; i >= 0; i--) {
+        struct timed_thread thread = timer->threads[i];
+        size_t listed = arrlenu(timer->tasks);
+        if (thread.seen != timer->tick) {
+            procfs_list_tasks(thread.pid, &timer->tasks);
+            visit_listed(timer, listed);
+        }
+        if (timer->threads[i].seen != timer->tick) {
+            recorder_exit(timer->target.recorder, (struct task_id){thread.pid, thread.key});
+            (void)hmdel(timer->threads, thread.key);
+        }
+    }
+}
+
+/* Returns whether the main thread is still seized. */
+static bool settle_all(struct timer *timer) {
+    bool holds_main = false;
+    for (size_t i = arrlenu(timer->seizures); i-- > 0;) {
+        if (!settle(timer, &timer->seizures[i])) {
+            holds_main |= timer->seizures[i].tid == timer->target.pid;
+            continue;
+        }
+        struct timed_thread *thread = hmgetp_null(timer->threads, timer->seizures[i].task.tid);
+        if (thread != NULL) {
+            thread->is_seized = false;
+        }
+        arrdelswap(timer->seizures, i);
+    }
+    return holds_main;
+}
+
+/* A tick that is missed is dropped, and the program always gets half a period to itself. */
+static void tick_if_due(struct timer *timer) {
+    uint64_t now = tally_clock_ns(CLOCK_MONOTONIC);
+    if (now >= timer->next_ns) {
+        timer->tick_ns = now;
+        seize_all(timer);
+        uint64_t due = timer->next_ns + timer->period_ns;
+        uint64_t earliest = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
+        timer->next_ns = due > earliest ? due : earliest;
+    }
+}
+
+static struct timespec until_next_tick(const struct timer *timer) {
+    uint64_t now = tally_clock_ns(CLOCK_MONOTONIC), pause = timer->next_ns > now ? timer->next_ns - now : 0;
+    return (struct timespec){pause / 1000000000, pause % 1000000000};
+}
+
+static void await_stop(struct timespec longest) {
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigtimedwait(&child_signal, NULL, &longest);
+}
+
+/* Does not return while the main thread is seized, or the launcher would take its stop for job control. */
+static void pump(struct sample_source *source, int fd) {
+    struct timer *timer = (struct timer *)source;
+    struct timespec pause = until_next_tick(timer);
+    if (arrlenu(timer->seizures) == 0) {
+        ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &pause, NULL);
+    } else {
+        await_stop(pause);
+    }
+    for (tick_if_due(timer); settle_all(timer); tick_if_due(timer)) {
+        await_stop(until_next_tick(timer));
+    }
+}
+
+static void finish(struct sample_source *source) {
+    enum { PATIENCE_MS = 100 }; /* after which tally's own exit will let them go */
+    struct timer *timer = (struct timer *)source;
+    for (int waited = 0; arrlenu(timer->seizures) > 0 && waited < PATIENCE_MS; waited++) {
+        usleep(1000);
+        settle_all(timer);
+    }
+    arrfree(timer->seizures);
+    hmfree(timer->threads);
+    arrfree(timer->tasks);
+    free(timer->stack);
+    free(timer);
+}
+
+/* Opening a process's memory takes the same right as tracing it, and disturbs nothing. */
+static bool may_trace(pid_t pid, struct error *error) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", pid);
+    FILE *memory = fopen(path, "re");
+    bool allowed =
+        memory != NULL && fclose(memory) == 0 && ptrace(PTRACE_GETREGS, pid, NULL, NULL) != 0 && errno == ESRCH;
+    return allowed || fail(error,
+                           "ptrace of process %d is not permitted; run as its user with "
+                           "kernel.yama.ptrace_scope=0, or with CAP_SYS_PTRACE",
+                           pid);
+}
+
+/* Since Linux 6.12, a thread that asks for short turns gets them at once. Ticks are then on time even when the program
+ * keeps every CPU busy. The structure is sched_setattr(2)'s, which glibc does not declare. */
+static void ask_for_short_turns(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } wish = {.size = sizeof wish, .nice = getpriority(PRIO_PROCESS, 0), .runtime_ns = 100000};
+    if (sched_getscheduler(0) == SCHED_OTHER) {
+        syscall(SYS_sched_setattr, 0, &wish, 0);
+    }
+}
+
+struct sample_source *sample_timer_open(const struct sample_target *target, struct error *error) {
+    const struct sample_options *options = target->options;
+    if (!may_trace(target->pid, error)) {
+        return NULL;
+    }
+    ask_for_short_turns();
+    struct timer *timer = xcalloc(1, sizeof *timer);
+    timer->source = (struct sample_source){pump, finish};
+    timer->target = *target;
+    timer->period_ns = options->period != 0 ? options->period : 1000000000 / options->frequency;
+    timer->period_ns = timer->period_ns > SHORTEST_PERIOD_NS ? timer->period_ns : SHORTEST_PERIOD_NS;
+    timer->next_ns = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
+    timer->stack = xcalloc(options->stack_kib, 1 << 10);
+    profile_add_event(target->profile, "timer", SOURCE_SAMPLED);
+    arrlast(target->profile->events).unit = "samples";
+    arrlast(target->profile->events).period = timer->period_ns;
+    profile_remark(target->profile, REMARK_NOTE, "The timer charges time in the kernel to the code that called it.");
+    return &timer->source;
+}
