@@ -4,6 +4,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -131,12 +132,22 @@ static void read_layout(struct image *image) {
     }
 }
 
+/* Linkers put the section headers last. libelf takes a file that ends before them for one that has no sections. */
+static bool check_header(struct image *image, const char *path, struct error *error) {
+    const GElf_Ehdr *header = gelf_getehdr(image->elf, &image->header);
+    size_t size = 0;
+    if (header == NULL || elf_rawfile(image->elf, &size) == NULL) {
+        return fail(error, "%s is not an ELF file, or is damaged", path);
+    }
+    uint64_t needed = header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize;
+    return needed <= size || fail(error, "%s is truncated: it has %zu of its %" PRIu64 " bytes", path, size, needed);
+}
+
 static struct image *image_new(Elf *elf, void *memory, const char *path, struct error *error) {
     struct image *image = xcalloc(1, sizeof *image);
     image->elf = elf;
     image->memory = memory;
-    if (gelf_getehdr(elf, &image->header) == NULL) {
-        fail(error, "%s is not an ELF file, or is damaged", path);
+    if (!check_header(image, path, error)) {
         image_close(image);
         return NULL;
     }

@@ -215,4 +215,4 @@ def test_a_damaged_image_is_refused_or_read_without_a_crash(tmp_path):
             damaged[chance.randrange(len(damaged))] = chance.randrange(256)
         (tmp_path / "damaged").write_bytes(damaged)
         result = run(LOOKUP, tmp_path / "damaged", input=addresses)
-        assert result.status == 0 or "not an ELF file" in result.stderr
+        assert result.status == 0 or re.search("not an ELF file|is truncated", result.stderr)

@@ -275,7 +275,8 @@ def test_bad_files(tmp_path):
         ([stripped], "liblua5.4-0-dbg"),
         (["--loop=interpret", stack_vm("SWITCH", "-s")], "is stripped"),
         (["--loop=interpret", stack_vm("SWITCH", "-c")], "link it first"),
-        (["--loop=interpret", tmp_path / "cut"], "cut"),
+        (["--loop=interpret", tmp_path / "cut"], "cut is truncated: it has 3000 of its"),
+        ([tmp_path / "cut"], "cut is truncated"),
         ([__file__], "not an ELF file"),
         ([tmp_path / "absent"], "No such file"),
     ]:
