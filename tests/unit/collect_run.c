@@ -96,6 +96,11 @@ static int play_killed_child(struct synthetic *file) {
     return start_child(&file->header.settings, COUNTS_RUNNING, 0) < 0;
 }
 
+static int play_killed_helper(struct synthetic *file) {
+    synthetic_run(file, 0, 0x2000, ".", 1000000);
+    return play_killed_child(file);
+}
+
 static int play_wrong_token(struct synthetic *file) {
     struct counts_settings settings = file->header.settings;
     settings.token[15] ^= 1;
@@ -149,8 +154,8 @@ static int play(const char *name, int fd) {
     static const struct {
         const char *name;
         int (*play)(struct synthetic *file);
-    } scenes[] = {SCENE(children), SCENE(straggler), SCENE(daemon),     SCENE(killed_child), SCENE(wrong_token),
-                  SCENE(killed),   SCENE(failure),   SCENE(truncation), SCENE(hooks)};
+    } scenes[] = {SCENE(children),    SCENE(straggler), SCENE(daemon),  SCENE(killed_child), SCENE(killed_helper),
+                  SCENE(wrong_token), SCENE(killed),    SCENE(failure), SCENE(truncation),   SCENE(hooks)};
     for (size_t i = 0; i < COUNT_OF(scenes); i++) {
         if (strcmp(scenes[i].name, name) == 0) {
             struct synthetic file = synthetic_adopt(fd, getpid(), name);
@@ -216,6 +221,13 @@ static void a_killed_child_is_a_warning(void **state) {
     expect(107, true, "a signal killed");
 }
 
+static void a_killed_child_that_hardly_ran_is_a_note(void **state) {
+    (void)state;
+    run_scene("killed_helper");
+    expect(1000107, true, NULL);
+    assert_non_null(strstr(profile->remarks[REMARK_NOTE][0], "a signal killed"));
+}
+
 static void a_file_without_the_token_is_ignored(void **state) {
     (void)state;
     run_scene("wrong_token");
@@ -270,6 +282,7 @@ int main(int count, char **arguments) {
         TEST(a_child_that_ends_soon_after_is_waited_for),
         TEST(a_daemon_is_counted_so_far_and_named),
         TEST(a_killed_child_is_a_warning),
+        TEST(a_killed_child_that_hardly_ran_is_a_note),
         TEST(a_file_without_the_token_is_ignored),
         TEST(a_killed_program_is_incomplete),
         TEST(a_failure_of_the_engine_is_the_error),

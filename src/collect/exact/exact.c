@@ -46,6 +46,7 @@ struct run {
     uint32_t arrivals;
     uint64_t sweep_due_ns;
     struct casualties killed, running, unstarted;
+    uint64_t killed_instructions;
     struct error failure; /* of the program's own process, which leaves nothing to report */
 };
 
@@ -99,6 +100,7 @@ static void note_fate(struct run *run, const struct counts_file *file, bool is_f
         add_casualty(&run->running, file);
     } else if (file->header.state == COUNTS_RUNNING && !is_program) {
         add_casualty(&run->killed, file);
+        run->killed_instructions += counts_instructions(file);
     }
 }
 
@@ -216,6 +218,15 @@ static const char *describe(struct run *run, const struct casualties *casualties
                : arena_format(&run->profile->arena, "%s and %u more", casualties->first, casualties->count - 1);
 }
 
+/* Killing an idle helper is how many programs end one, as Erlang does with inet_gethost. Where such processes are next
+ * to nothing of the run, so is what they lost, and there is nothing to warn of. */
+static void note_killed(struct run *run) {
+    enum { NEGLIGIBLE_PART = 1000 };
+    bool is_negligible = run->killed_instructions < run->folder.instructions_so_far / NEGLIGIBLE_PART;
+    profile_remark(run->profile, is_negligible ? REMARK_NOTE : REMARK_WARNING,
+                   "a signal killed %s, whose last few instructions may be missing", describe(run, &run->killed));
+}
+
 static void conclude(struct run *run) {
     struct profile *profile = run->profile;
     profile_set_exit(profile, run->launch.wait_status);
@@ -236,8 +247,7 @@ static void conclude(struct run *run) {
         profile_incomplete(profile, "too many processes ran at once to count them all; raise the hard `ulimit -n`");
     }
     if (run->killed.count > 0) {
-        profile_remark(profile, REMARK_WARNING, "a signal killed %s, whose last few instructions may be missing",
-                       describe(run, &run->killed));
+        note_killed(run);
     }
 }
 
