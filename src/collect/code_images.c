@@ -1,5 +1,7 @@
 #include "collect/code_images.h"
 
+#include "lib/ticks.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
@@ -42,8 +44,7 @@ static bool is_same_file(const struct counts_mapping *mapping, const struct stat
 }
 
 static bool is_unchanged(const struct counts_mapping *mapping, const struct stat *status) {
-    uint64_t modified_ns = status->st_mtim.tv_sec * UINT64_C(1000000000) + status->st_mtim.tv_nsec;
-    return (uint64_t)status->st_size == mapping->size && modified_ns == mapping->modified_ns;
+    return (uint64_t)status->st_size == mapping->size && tally_timespec_ns(status->st_mtim) == mapping->modified_ns;
 }
 
 static bool changed(const char *path, struct error *error) {

@@ -5,6 +5,8 @@
  * which it was, so an idle process in the group, the witness, is asked whether it got the signal too. */
 #include "collect/launch.h"
 
+#include "base/memory.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -19,7 +21,7 @@ static sigset_t relayed_signals(void) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
     sigset_t set;
     sigfillset(&set);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
         sigdelset(&set, faults[i]);
     }
     return set;

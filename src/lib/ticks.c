@@ -11,7 +11,7 @@
 uint64_t tally_clock_ns(clockid_t clock) {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return tally_timespec_ns(now);
 }
 
 static uint64_t read_counter(void) {

@@ -90,13 +90,13 @@ static int by_start_then_age(const void *first, const void *second) {
     const struct jit_name *one = first;
     const struct jit_name *other = second;
     if (one->start != other->start) {
-        return one->start > other->start ? 1 : -1;
+        return ORDER(one->start, other->start);
     }
     return is_newer(one, other) - is_newer(other, one);
 }
 
 static void index_sites(struct jit_names *names) {
-    qsort(names->names, arrlen(names->names), sizeof *names->names, by_start_then_age);
+    arrsort(names->names, by_start_then_age);
     uint64_t reach = 0;
     for (ptrdiff_t i = 0; i < arrlen(names->names); i++) {
         struct jit_name *name = &names->names[i];

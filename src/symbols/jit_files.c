@@ -1,6 +1,7 @@
 /* Readers of perf maps and jitdumps, as the kernel's tools/perf/Documentation describes them in jit-interface.txt and
  * jitdump-specification.txt. Files are read, not mapped: their writer may still truncate them. */
 #include "base/memory.h"
+#include "lib/ticks.h"
 #include "symbols/jit_private.h"
 
 #include <ctype.h>
@@ -181,7 +182,7 @@ void jit_names_read_default(struct jit_names *names, uint32_t pid, uint64_t star
     struct stat status;
     struct error ignored;
     if (stat(path, &status) == 0 && (status.st_uid == geteuid() || geteuid() == 0) &&
-        status.st_mtim.tv_sec * UINT64_C(1000000000) + status.st_mtim.tv_nsec + tick_ns >= started_ns) {
+        tally_timespec_ns(status.st_mtim) + tick_ns >= started_ns) {
         jit_names_read(names, JIT_PERF_MAP, path, history, &ignored);
     }
     free(path);

@@ -69,9 +69,7 @@ Dwarf *image_dwarf(struct image *image) {
 }
 
 static int by_start(const void *one, const void *other) {
-    uint64_t first = ((const struct unit_range *)one)->span.start;
-    uint64_t second = ((const struct unit_range *)other)->span.start;
-    return (first > second) - (first < second);
+    return ORDER(((const struct unit_range *)one)->span.start, ((const struct unit_range *)other)->span.start);
 }
 
 static struct line_index *index_units(struct image *image) {
@@ -89,9 +87,7 @@ static struct line_index *index_units(struct image *image) {
             }
         }
     }
-    if (lines->ranges != NULL) {
-        qsort(lines->ranges, arrlen(lines->ranges), sizeof range, by_start);
-    }
+    arrsort(lines->ranges, by_start);
     return lines;
 }
 

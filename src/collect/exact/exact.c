@@ -7,12 +7,12 @@
 #include "collect/exact/server.h"
 #include "collect/launch.h"
 #include "collect/processor.h"
+#include "lib/ticks.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -50,16 +50,10 @@ struct run {
     struct error failure; /* of the program's own process, which leaves nothing to report */
 };
 
-static uint64_t now_on(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-}
-
 /* ---- Files ---- */
 
 static void track(struct run *run, int fd) {
-    arrput(run->files, ((struct live_file){fd, {run->arrivals++, now_on(CLOCK_REALTIME)}}));
+    arrput(run->files, ((struct live_file){fd, {run->arrivals++, tally_clock_ns(CLOCK_REALTIME)}}));
 }
 
 static void add_casualty(struct casualties *casualties, const struct counts_file *file) {
@@ -152,13 +146,13 @@ static void sweep(struct run *run) {
             i--;
         }
     }
-    run->sweep_due_ns = now_on(CLOCK_MONOTONIC) + arrlenu(run->files) * SWEEP_PAUSE_PER_FILE;
+    run->sweep_due_ns = tally_clock_ns(CLOCK_MONOTONIC) + arrlenu(run->files) * SWEEP_PAUSE_PER_FILE;
 }
 
 /* ---- The loop ---- */
 
 static void show_progress(struct run *run) {
-    uint64_t start = now_on(CLOCK_MONOTONIC);
+    uint64_t start = tally_clock_ns(CLOCK_MONOTONIC);
     if (!progress_is_due(&run->progress, start)) {
         return;
     }
@@ -171,7 +165,7 @@ static void show_progress(struct run *run) {
             counts_close(&file);
         }
     }
-    progress_show(&run->progress, instructions, start, now_on(CLOCK_MONOTONIC) - start);
+    progress_show(&run->progress, instructions, start, tally_clock_ns(CLOCK_MONOTONIC) - start);
 }
 
 static void step(struct run *run, int timeout_ms) {
@@ -188,20 +182,20 @@ static void step(struct run *run, int timeout_ms) {
     }
     free(fds);
     serve(run);
-    if (run->launch.ended || now_on(CLOCK_MONOTONIC) >= run->sweep_due_ns) {
+    if (run->launch.ended || tally_clock_ns(CLOCK_MONOTONIC) >= run->sweep_due_ns) {
         sweep(run);
     }
 }
 
 static void follow(struct run *run) {
-    progress_open(&run->progress, run->options->progress, now_on(CLOCK_MONOTONIC));
+    progress_open(&run->progress, run->options->progress, tally_clock_ns(CLOCK_MONOTONIC));
     while (!run->launch.ended) {
         show_progress(run);
         step(run, code_images_index_next(&run->folder.images) ? 0 : SWEEP_INTERVAL_MS);
     }
     progress_close(&run->progress);
-    uint64_t deadline = now_on(CLOCK_MONOTONIC) + GRACE_NS;
-    while (arrlen(run->files) > 0 && !run->launch.interrupted && now_on(CLOCK_MONOTONIC) < deadline) {
+    uint64_t deadline = tally_clock_ns(CLOCK_MONOTONIC) + GRACE_NS;
+    while (arrlen(run->files) > 0 && !run->launch.interrupted && tally_clock_ns(CLOCK_MONOTONIC) < deadline) {
         step(run, 1);
     }
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {

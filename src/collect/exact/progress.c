@@ -1,5 +1,7 @@
 #include "collect/exact/progress.h"
 
+#include "base/memory.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +72,7 @@ bool progress_is_due(struct progress *progress, uint64_t now_ns) {
 static double scaled(double amount, const char **prefix) {
     static const char *const prefixes[] = {"", "k", "M", "G", "T", "P", "E"};
     size_t step = 0;
-    for (; amount >= 1000 && step + 1 < sizeof prefixes / sizeof *prefixes; step++) {
+    for (; amount >= 1000 && step + 1 < COUNT_OF(prefixes); step++) {
         amount /= 1000;
     }
     *prefix = prefixes[step];

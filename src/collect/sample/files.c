@@ -38,14 +38,10 @@ static struct code_image *vdso_image(struct code_images *images) {
                           : code_image_of_vdso(images, header, header->e_shoff + header->e_shnum * header->e_shentsize);
 }
 
-static uint64_t nanoseconds(struct timespec time) {
-    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
-}
-
 /* On overlay and btrfs file systems, the device of a mapping is not that of its file, and inodes cannot be compared. */
 static bool is_as_mapped(const struct stat *file, const struct code_mapping *mapping, uint64_t time) {
     uint64_t mapped = time + tally_clock_ns(CLOCK_REALTIME) - tally_clock_ns(CLOCK_MONOTONIC);
-    bool rewritten = nanoseconds(file->st_mtim) > mapped && nanoseconds(file->st_ctim) > mapped;
+    bool rewritten = tally_timespec_ns(file->st_mtim) > mapped && tally_timespec_ns(file->st_ctim) > mapped;
     return !rewritten && (file->st_dev != mapping->device || file->st_ino == mapping->inode);
 }
 
@@ -79,7 +75,7 @@ struct code_image *image_of_mapping(struct code_images *images, pid_t pid, const
         identity = (struct counts_mapping){.device = file.st_dev,
                                            .inode = file.st_ino,
                                            .size = file.st_size,
-                                           .modified_ns = nanoseconds(file.st_mtim)};
+                                           .modified_ns = tally_timespec_ns(file.st_mtim)};
     }
     char *path =
         xformat("%.*s", (int)(strlen(mapping->path) - (is_deleted(mapping) ? strlen(DELETED) : 0)), mapping->path);
