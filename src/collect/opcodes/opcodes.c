@@ -13,7 +13,7 @@ static const char system_libraries[] = "ld-linux*,ld-musl*,libc.so*,libm.so*,lib
 
 static struct interpreter *find_image(const struct opcodes_run *run, const char *path) {
     for (size_t i = 0; i < arrlenu(run->interpreters); i++) {
-        if (strcmp(run->interpreters[i].path, path) == 0) {
+        if (!run->interpreters[i].is_replaced && strcmp(run->interpreters[i].path, path) == 0) {
             return &run->interpreters[i];
         }
     }
@@ -88,7 +88,7 @@ static void find_hooks(void *context, struct image *image, uint64_t bias, uint32
     if (interpreter == NULL || (interpreter->vm != NULL && interpreter->vm->binary->image != image)) {
         /* A file that was replaced during the run is looked into again. */
         if (interpreter != NULL) {
-            interpreter->path = "";
+            interpreter->is_replaced = true;
         }
         interpreter = examine(context, image);
     }

@@ -19,6 +19,7 @@ struct interpreter {
     struct group_member *members; /* stb_ds array, by address */
     uint32_t flags;               /* HANDLER_*, for all its handlers */
     bool is_stripped;
+    bool is_replaced;    /* by another file of the same path */
     bool has_reductions; /* and where they are is known */
 };
 
