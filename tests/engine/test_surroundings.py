@@ -15,7 +15,7 @@ import pytest
 
 from engine.cases import check_expectations, program_of
 from engine.terminal import Dialogue, interactive_shell
-from support import BUILD, TALLY, Counted, run, start, tally
+from support import BUILD, TALLY, Counted, run, start, tally, wait_until
 
 SPUN = 6 * 5000 + 1  # before `wait_for_input` says that it is ready
 CASES = [
@@ -66,7 +66,7 @@ def test_a_signal_sent_to_tally_reaches_the_program_once(name, tmp_path):
 
 def type_command(shell, case, report):
     shell.say(shlex.join(map(str, [TALLY, "count", "-q", "--json", report, program_of("surroundings"), case])) + "\n")
-    shell.wait_for(r"ready \d+")
+    return int(shell.wait_for(r"ready (\d+)\r")[1])
 
 
 @pytest.mark.stress
@@ -84,12 +84,12 @@ def test_a_key_reaches_the_program_once(key, name, tmp_path):
 
 def test_ctrl_z_then_fg_then_ctrl_c(tmp_path):
     with interactive_shell() as shell:
-        type_command(shell, "wait_for_input", tmp_path / "report")
+        pid = type_command(shell, "wait_for_input", tmp_path / "report")
         shell.say("\x1a")
         shell.wait_for(r"(?s)Stopped.*shell> ")
         shell.say("fg\n")
-        shell.wait_for("wait_for_input")
-        time.sleep(0.2)
+        # The shell hands over the terminal before it wakes the job.
+        wait_until(lambda: "T (stopped)" not in Path(f"/proc/{pid}/status").read_text())
         shell.say("\x03")
         shell.wait_for("shell> ")
         shell.say("echo status $?\n")

@@ -8,7 +8,7 @@
 Every command is printed as a shell line, which pytest shows when a test fails, and programs stay in the build folder.
 """
 
-from support.commands import BUILD, EVENTS, ROOT, TALLY, Counted, Result, count, require, run, start, tally
+from support.commands import BUILD, EVENTS, ROOT, TALLY, Counted, Result, count, require, run, start, tally, wait_until
 from support.programs import FREESTANDING, build, build_text, step_count
 
 __all__ = [
@@ -27,4 +27,5 @@ __all__ = [
     "start",
     "step_count",
     "tally",
+    "wait_until",
 ]

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,6 +95,14 @@ def run(*command, input=None, check=False, timeout=60, **options):
     print(f"status {status}", result.stderr[-2000:].encode(errors="backslashreplace").decode(), sep="\n")
     assert not check or status == 0, f"{command[0]} ended with status {status}"
     return result
+
+
+def wait_until(condition, seconds=20):
+    """Polls, for a state that nothing announces."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
 
 
 def tally(*arguments, **options):
