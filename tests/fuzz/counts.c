@@ -1,5 +1,6 @@
 /* Fuzzes the reading and folding of a counts file. */
 #include "collect/exact/fold.h"
+#include "collect/shared_file.h"
 #include "packed_counts.h"
 
 #include <sys/param.h>
@@ -35,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     int fd = unpack(data + 1, data + size);
     if (data[0] & FLAG_SEALED) {
-        counts_try_seal(fd);
+        shared_file_try_seal(fd);
     }
     struct counts_file file;
     struct error error;

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, build, build_text, require, run, tally
+from support import BUILD, ROOT, TALLY, build, build_text, require, run, tally
 from support.commands import Counted
 
 LOOP = Path(__file__).with_name("loop.ll")
@@ -174,3 +174,19 @@ def test_newer_bitcode():
 
 def test_missing_file(tmp_path):
     assert tally("ir", tmp_path / "absent.bc").status == 127
+
+
+def test_closed_standard_input():
+    assert run("sh", "-c", 'exec "$@" <&-', "sh", TALLY, "ir", "-q", LOOP).status == 7
+
+
+def test_a_child_that_outlives_the_program_gets_a_short_grace(ir):
+    module = bitcode("""#include <stdlib.h>
+    #include <unistd.h>
+    void late(void) {}
+    int main(int count, char **words) {
+        if (fork() == 0) close(1), close(2), usleep(atoi(words[1])), late();
+    }""")
+    waited, left = ir(module, 50_000), ir(module, 30_000_000)
+    assert waited.report["complete"] and waited.function("late")["ir_instructions"] == 1
+    assert not left.report["complete"] and "outlived" in left.report["warnings"][0]

@@ -1,5 +1,6 @@
 /* Folding of counts files that are written by hand, so that every expected figure is plain arithmetic. */
 #include "collect/exact/fold.h"
+#include "collect/shared_file.h"
 #include "profile/instructions.h"
 #include "synthetic_counts.h"
 
@@ -32,7 +33,7 @@ static void fold(struct synthetic *synthetic, uint32_t sequence) {
     struct counts_file file;
     struct error error;
     synthetic_finish(synthetic, COUNTS_EXITED);
-    assert_true(counts_try_seal(synthetic->fd));
+    assert_true(shared_file_try_seal(synthetic->fd));
     assert_true(counts_open(&file, synthetic->fd, &error));
     uint64_t before = folder.instructions_so_far;
     folder_add(&folder, &file, (struct file_origin){.sequence = sequence});

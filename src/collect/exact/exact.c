@@ -7,6 +7,7 @@
 #include "collect/exact/server.h"
 #include "collect/launch.h"
 #include "collect/processor.h"
+#include "collect/shared_file.h"
 #include "lib/ticks.h"
 
 #include <poll.h>
@@ -18,7 +19,6 @@
 enum {
     SWEEP_INTERVAL_MS = 50,       /* nothing announces that a file has become final */
     SWEEP_PAUSE_PER_FILE = 20000, /* in nanoseconds: keeps sweeps a small part of the time, however many files */
-    GRACE_NS = 500000000,         /* for descendants that outlive the program */
     NAME_SIZE = 80,
 };
 
@@ -125,7 +125,7 @@ static bool is_final(const struct run *run, const struct live_file *live) {
         /* No engine will come for it once its process is gone. */
         return run->launch.ended && (live->origin.sequence == 0 || header.pid == (uint32_t)run->launch.pid);
     }
-    return counts_try_seal(live->fd);
+    return shared_file_try_seal(live->fd);
 }
 
 static void serve(struct run *run) {
@@ -194,7 +194,7 @@ static void follow(struct run *run) {
         step(run, code_images_index_next(&run->folder.images) ? 0 : SWEEP_INTERVAL_MS);
     }
     progress_close(&run->progress);
-    uint64_t deadline = tally_clock_ns(CLOCK_MONOTONIC) + GRACE_NS;
+    uint64_t deadline = tally_clock_ns(CLOCK_MONOTONIC) + SHARED_FILE_GRACE_NS;
     while (arrlen(run->files) > 0 && !run->launch.interrupted && tally_clock_ns(CLOCK_MONOTONIC) < deadline) {
         step(run, 1);
     }

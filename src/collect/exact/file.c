@@ -1,9 +1,9 @@
 #include "collect/exact/file.h"
 
 #include "base/memory.h"
+#include "collect/shared_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -44,17 +44,6 @@ static bool fill(int fd, const struct counts_settings *settings, const char *pat
     return filled;
 }
 
-/* Never one of the standard streams, which tally may have been started without. */
-static int new_memory_file(void) {
-    int fd = memfd_create("tally-counts", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || fd > STDERR_FILENO) {
-        return fd;
-    }
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
-
 int counts_create(const struct counts_settings *settings, const char *path, char *const *environment,
                   struct error *error) {
     struct rlimit limit;
@@ -65,7 +54,7 @@ int counts_create(const struct counts_settings *settings, const char *path, char
         return -1;
     }
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    int fd = new_memory_file();
+    int fd = shared_file_create("tally-counts");
     if (fd < 0 || !fill(fd, settings, path, environment)) {
         fail(error, "cannot make the file in memory that holds the counts: %m%s",
              errno == EMFILE ? "; raise `ulimit -n`" : "");
@@ -145,10 +134,6 @@ bool counts_read_header(int fd, struct counts_header *header) {
     return whole && header->magic == COUNTS_MAGIC;
 }
 
-bool counts_try_seal(int fd) {
-    return fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK) == 0;
-}
-
 static size_t table_size(const struct counts_file *file, enum counts_table table) {
     return file->header.rows[table] * row_sizes[table];
 }
@@ -188,8 +173,7 @@ static bool damaged(struct error *error) {
 }
 
 static bool load(struct counts_file *file, struct error *error) {
-    int seals = fcntl(file->fd, F_GET_SEALS);
-    bool sealed = seals >= 0 && (seals & F_SEAL_WRITE) != 0 && (seals & F_SEAL_SHRINK) != 0;
+    bool sealed = shared_file_is_sealed(file->fd);
     if (!counts_read_header(file->fd, &file->header) || !tables_exist(file)) {
         return damaged(error);
     }

@@ -11,8 +11,6 @@ int counts_create(const struct counts_settings *settings, const char *path, char
                   struct error *error);
 /* Its `failure` always ends in a NUL. */
 bool counts_read_header(int fd, struct counts_header *header);
-/* Whether no process can change the file any more. Once true, it stays so. */
-bool counts_try_seal(int fd);
 
 /* A snapshot in which every index and text that a row holds is in range. `header.rows` has the tables' lengths. */
 struct counts_file {

@@ -2,12 +2,13 @@
 
 #include "collect/ir/counts.h"
 #include "collect/launch.h"
+#include "collect/shared_file.h"
+#include "lib/ticks.h"
 #include "profile/instructions.h"
 #include "symbols/image.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ struct counts {
     struct ir_site *sites;
     char *text;
     uint64_t *sums;
+    bool is_final;
 };
 
 static bool run_helper(char *const *command, const char *const *libraries, int fd, int *wait_status,
@@ -60,9 +62,19 @@ static void *read_part(int fd, uint64_t offset, uint64_t size) {
     return part;
 }
 
+/* False if a forked child goes on counting. */
+static bool await_children(int fd) {
+    uint64_t deadline = tally_clock_ns(CLOCK_MONOTONIC) + SHARED_FILE_GRACE_NS;
+    while (!shared_file_try_seal(fd) && tally_clock_ns(CLOCK_MONOTONIC) < deadline) {
+        usleep(1000);
+    }
+    return shared_file_is_sealed(fd);
+}
+
 static bool read_counts(struct counts *counts, int fd, const char *path, int wait_status, struct error *error) {
     struct ir_header *header = &counts->header;
     struct stat status;
+    counts->is_final = await_children(fd);
     if (pread(fd, header, sizeof *header, 0) < 0 || fstat(fd, &status) != 0) {
         return fail(error, "cannot read the counts: %m");
     }
@@ -135,6 +147,9 @@ static void fill_profile(struct profile *profile, const struct counts *counts, c
         profile_incomplete(profile, "more than %d threads and processes ran, so some counts may be lost",
                            IR_MOST_BANKS);
     }
+    if (!counts->is_final) {
+        profile_incomplete(profile, "a forked child outlived the program; what ran later is not counted");
+    }
     if (profile->exit_signal != 0) {
         profile_incomplete(profile, "the program was killed by signal %d; the blocks that it was in are counted whole",
                            profile->exit_signal);
@@ -148,7 +163,7 @@ struct profile *ir_collect(char *const *command, const char *const *libraries, s
         error->status = status;
         return NULL;
     }
-    int fd = memfd_create("tally-ir", MFD_CLOEXEC), wait_status = 0;
+    int fd = shared_file_create("tally-ir"), wait_status = 0;
     if (fd < 0) {
         fail(error, "cannot make a file for the counts: %m");
         return NULL;
