@@ -41,10 +41,11 @@ struct profile_event {
     const char *unit;       /* "ns", "bytes" or "samples"; NULL for a plain count */
     const char *unmeasured; /* why there is no figure, and what to do; NULL if there is one */
     uint64_t total;
-    uint64_t *runs;       /* stb_ds array: the total of each run, when there were several */
-    double counted_share; /* of the time, where a multiplexed counter was scaled; else 1 */
-    uint64_t period;      /* for a sampled event, how many of it one sample stands for; else 0 */
-    bool is_peak;         /* a maximum, such as peak memory, which does not add up */
+    uint64_t filtered_out; /* what filters took from the total; never saved */
+    uint64_t *runs;        /* stb_ds array: the total of each run, when there were several */
+    double counted_share;  /* of the time, where a multiplexed counter was scaled; else 1 */
+    uint64_t period;       /* for a sampled event, how many of it one sample stands for; else 0 */
+    bool is_peak;          /* a maximum, such as peak memory, which does not add up */
 };
 
 enum profile_image_kind { IMAGE_FILE, IMAGE_EXECUTABLE, IMAGE_JIT, IMAGE_KERNEL, IMAGE_KIND_COUNT };
@@ -214,6 +215,11 @@ uint64_t profile_event_spread(const struct profile_event *event);
 uint64_t *profile_new_cost(struct profile *profile) __attribute__((returns_nonnull));
 /* Sets each image's cost, and the total of each row event, to the sum over the functions. */
 void profile_sum_functions(struct profile *profile);
+
+/* The total before any filter, which is what regions and opcodes are a share of. */
+static inline uint64_t profile_event_whole(const struct profile_event *event) {
+    return event->total + event->filtered_out;
+}
 
 static inline void profile_add_cost(const struct profile *profile, uint64_t *sum, const uint64_t *cost) {
     for (uint32_t event = 0; event < profile->row_events; event++) {

@@ -79,6 +79,9 @@ static void zero_unselected(struct profile *profile, const bool *selected) {
     size_t cost_size = profile->row_events * sizeof(uint64_t);
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         if (!selected[i]) {
+            for (uint32_t event = 0; event < profile->row_events; event++) {
+                profile->events[event].filtered_out += profile->functions[i].cost[event];
+            }
             memset(profile->functions[i].cost, 0, cost_size);
             arrfree(profile->functions[i].instructions.bytes);
         }

@@ -206,6 +206,7 @@ static void fill_regions(const struct profile *profile, struct listing *listing)
 const struct listing_kind region_listing = {
     .singular = "region",
     .plural = "regions",
+    .ignores_filters = true,
     .numbers = {{"entries"}},
     .when_empty = "mark some with <tally/region.h>, or run the program with --only-in",
     .fill = fill_regions,
@@ -237,6 +238,7 @@ static void fill_opcodes(const struct profile *profile, struct listing *listing)
 const struct listing_kind opcode_listing = {
     .singular = "opcode",
     .plural = "opcodes",
+    .ignores_filters = true,
     .numbers = {{"executions"}},
     .when_empty = "`tally opcodes` and `tally ir` record them",
     .fill = fill_opcodes,

@@ -39,6 +39,7 @@ struct listing_kind {
     const char *singular; /* "function": the title of the name column */
     const char *plural;   /* its key in JSON */
     bool name_is_path;
+    bool ignores_filters; /* its costs cannot be split by function */
     struct listing_field labels[LISTING_FIELDS], numbers[LISTING_FIELDS];
     const char *when_empty; /* how to get a profile that has such rows */
     /* One of these two. */

@@ -87,7 +87,7 @@ static void add_opcode_row(const struct summary *summary, struct table *table, c
                            const uint64_t *cost) {
     uint32_t lead = summary->figures.lead;
     table_count(table, executions);
-    table_percent(table, (double)cost[lead], (double)summary->profile->events[lead].total);
+    table_percent(table, (double)cost[lead], (double)profile_event_whole(&summary->profile->events[lead]));
     for (size_t i = 0; i < summary->figures.count; i++) {
         add_figure(summary, table, &summary->figures.columns[i], cost, (double)executions);
     }
@@ -127,15 +127,20 @@ static int compare_pairs(const void *left, const void *right) {
                                           : ORDER(a->second, b->second);
 }
 
+struct profile_opcode_pair *opcode_pairs_sorted(const struct profile *profile) {
+    size_t count = arrlenu(profile->opcode_pairs);
+    struct profile_opcode_pair *pairs = xcalloc(count, sizeof *pairs);
+    qsort(memcpy(pairs, profile->opcode_pairs, count * sizeof *pairs), count, sizeof *pairs, compare_pairs);
+    return pairs;
+}
+
 static void add_pairs(const struct summary *summary) {
     const struct profile *profile = summary->profile;
     size_t count = arrlenu(profile->opcode_pairs), limit = report_limit(summary->options, PAIR_ROWS);
     if (count == 0) {
         return;
     }
-    struct profile_opcode_pair *pairs =
-        memcpy(xcalloc(count, sizeof *pairs), profile->opcode_pairs, count * sizeof *pairs);
-    qsort(pairs, count, sizeof *pairs, compare_pairs);
+    struct profile_opcode_pair *pairs = opcode_pairs_sorted(profile);
     document_add(summary->document, BLOCK_HEADING, "Commonest pairs");
     struct table *table = document_table(summary->document);
     table_column(table, "executions", COLUMN_NUMBER);
@@ -158,6 +163,27 @@ static double total_of(const struct profile *profile, const char *name) {
     uint32_t event = profile_find_event(profile, name);
     return event != PROFILE_NONE && profile->events[event].unmeasured == NULL ? (double)profile->events[event].total
                                                                               : 0;
+}
+
+void report_json_averages(struct json *json, const struct profile *profile, const uint64_t *cost) {
+    static const struct {
+        const char *key, *divisor;
+    } averages[] = {{"per_opcode", "opcodes"}, {"per_reduction", "reductions"}};
+    size_t events = cost != NULL ? profile->row_events : arrlenu(profile->events);
+    for (size_t i = 0; i < COUNT_OF(averages); i++) {
+        double divisor = total_of(profile, averages[i].divisor);
+        if (divisor == 0) {
+            continue;
+        }
+        json_begin_object(json, averages[i].key);
+        for (size_t index = 0; index < events; index++) {
+            const struct profile_event *event = &profile->events[index];
+            if (event->unmeasured == NULL) {
+                json_real(json, event->name, (double)(cost != NULL ? cost[index] : event->total) / divisor);
+            }
+        }
+        json_end_object(json);
+    }
 }
 
 bool report_opcodes(const struct profile *profile, const struct report_options *options, struct document *document,
@@ -198,7 +224,7 @@ static void add_ir_opcodes(const struct profile *profile, const struct report_op
     listing_sort(listing, BY_COST, 0);
     for (size_t i = 0; i < arrlenu(listing->rows) && i < report_limit(options, OPCODE_ROWS); i++) {
         table_count(table, listing->rows[i].numbers[0]);
-        table_percent(table, (double)listing->rows[i].numbers[0], total_of(profile, "ir_instructions"));
+        table_percent(table, (double)listing->rows[i].numbers[0], (double)profile_event_whole(&profile->events[0]));
         table_text(table, listing->rows[i].name);
     }
     table->omitted = arrlenu(listing->rows) - table_rows(table);

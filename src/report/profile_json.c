@@ -1,4 +1,5 @@
 /* A profile as JSON. */
+#include "report/opcodes.h"
 #include "report/stat.h"
 #include "report/views.h"
 
@@ -98,6 +99,7 @@ void report_json_run(struct json *json, const struct profile *profile) {
     json_end_object(json);
     write_totals(json, profile);
     report_json_ratios(json, profile);
+    report_json_averages(json, profile, NULL);
 }
 
 static void write_row(struct json *json, const struct profile *profile, const struct listing *listing,
@@ -117,6 +119,9 @@ static void write_row(struct json *json, const struct profile *profile, const st
         json_count(json, "call_count", row->calls);
     }
     report_json_cost(json, profile, row->cost);
+    if (kind == &group_listing) {
+        report_json_averages(json, profile, row->cost);
+    }
     if (listing->has_inclusive) {
         json_begin_object(json, "inclusive");
         report_json_cost(json, profile, row->inclusive);
@@ -135,21 +140,10 @@ static void write_listing(struct json *json, const struct profile *profile, stru
     json_end_array(json);
 }
 
-static int compare_pairs(const void *left, const void *right) {
-    const struct profile_opcode_pair *a = left;
-    const struct profile_opcode_pair *b = right;
-    return a->executions != b->executions ? ORDER(b->executions, a->executions)
-                                          : ORDER(PAIR_KEY(a->first, a->second), PAIR_KEY(b->first, b->second));
-}
-
 static void write_opcode_pairs(struct json *json, const struct profile *profile) {
-    struct profile_opcode_pair *pairs = NULL;
-    for (size_t i = 0; i < arrlenu(profile->opcode_pairs); i++) {
-        arrput(pairs, profile->opcode_pairs[i]);
-    }
-    arrsort(pairs, compare_pairs);
+    struct profile_opcode_pair *pairs = opcode_pairs_sorted(profile);
     json_begin_array(json, "opcode_pairs");
-    for (size_t i = 0; i < arrlenu(pairs); i++) {
+    for (size_t i = 0; i < arrlenu(profile->opcode_pairs); i++) {
         json_begin_object(json, NULL);
         json_text(json, "first", profile->opcodes[pairs[i].first].name);
         json_text(json, "second", profile->opcodes[pairs[i].second].name);
@@ -157,7 +151,7 @@ static void write_opcode_pairs(struct json *json, const struct profile *profile)
         json_end_object(json);
     }
     json_end_array(json);
-    arrfree(pairs);
+    free(pairs);
 }
 
 static void write_lists(struct json *json, const struct profile *profile, const struct listing_kind *written,

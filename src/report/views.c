@@ -90,8 +90,9 @@ static void add_figure_cells(const struct table_plan *plan, const struct figure 
                              const struct listing_row *row) {
     figure_add_cell(figure, plan->profile, row->cost, plan->table);
     if (shows_share(plan, figure)) {
-        table_percent(plan->table, (double)row->cost[figure->event],
-                      (double)plan->profile->events[figure->event].total);
+        const struct profile_event *event = &plan->profile->events[figure->event];
+        uint64_t whole = plan->listing->kind->ignores_filters ? profile_event_whole(event) : event->total;
+        table_percent(plan->table, (double)row->cost[figure->event], (double)whole);
     }
     if (shows_inclusive(plan, figure)) {
         table_count(plan->table, row->inclusive[figure->event]);
