@@ -28,6 +28,13 @@ static void release(struct output *output) {
     free(output->target);
 }
 
+static void abandon(struct output *output) {
+    if (output->stream != stdout) {
+        fclose(output->stream);
+    }
+    release(output);
+}
+
 static mode_t mode_for(const char *path) {
     struct stat status;
     if (stat(path, &status) == 0) {
@@ -81,8 +88,29 @@ bool output_check(const char *path, struct error *error) {
     if (!output_open(&output, path, error)) {
         return false;
     }
-    output_abandon(&output);
+    abandon(&output);
     return true;
+}
+
+/* The folder that holds the file, or would. */
+static bool stat_folder(const char *path, struct stat *status) {
+    char *folder = xformat("%.*s.", (int)(text_file_name(path) - path), path);
+    bool exists = stat(folder, status) == 0;
+    free(folder);
+    return exists;
+}
+
+bool output_collides(const char *path, const char *other) {
+    struct stat first;
+    struct stat second;
+    if (strcmp(path, "-") == 0 || strcmp(other, "-") == 0) {
+        return strcmp(path, other) == 0;
+    }
+    bool comparable = stat(path, &first) == 0 && stat(other, &second) == 0
+                          ? S_ISREG(first.st_mode)
+                          : strcmp(text_file_name(path), text_file_name(other)) == 0 && stat_folder(path, &first) &&
+                                stat_folder(other, &second);
+    return comparable && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 bool output_commit(struct output *output, struct error *error) {
@@ -101,9 +129,9 @@ bool output_commit(struct output *output, struct error *error) {
     return written;
 }
 
-void output_abandon(struct output *output) {
-    if (output->stream != stdout) {
-        fclose(output->stream);
+bool output_finish(struct output *output, bool is_whole, struct error *error) {
+    if (!is_whole) {
+        abandon(output);
     }
-    release(output);
+    return is_whole && output_commit(output, error);
 }

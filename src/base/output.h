@@ -16,8 +16,10 @@ struct output {
 
 /* Whether output_open() would work now. Changes nothing. */
 bool output_check(const char *path, struct error *error);
+/* Whether both lead to one regular file, which need not exist yet, or both are "-". */
+bool output_collides(const char *path, const char *other);
 bool output_open(struct output *output, const char *path, struct error *error);
 /* Closes it. If any write failed, an earlier file of that name is untouched. */
 bool output_commit(struct output *output, struct error *error);
-/* Closes it, and leaves no new file. */
-void output_abandon(struct output *output);
+/* Commits it if its writer succeeded. If not, leaves no new file, and the writer's error as it is. */
+bool output_finish(struct output *output, bool is_whole, struct error *error);

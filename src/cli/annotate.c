@@ -7,7 +7,6 @@ enum { USUAL_FUNCTIONS = 5 };
 
 struct annotate {
     struct outputs outputs;
-    struct sources sources;
     struct profile *profile;
     struct figures figures;
     struct annotation *annotations; /* stb_ds array */
@@ -18,17 +17,16 @@ struct annotate {
 
 static const struct option_row annotate_options[] = {
     {"source-dir", 0, "FOLDER", "look for source files here too; can be repeated", option_texts,
-     FIELD(sources.folders)},
+     FIELD(outputs.sources.folders)},
     {"only-image", 0, "GLOB", "look for the function in these images alone", option_texts,
      FIELD(outputs.selection.only_images)},
     {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(outputs.report.events)},
     {"top", 0, "N", "show the N dearest functions that match, or all", option_top, FIELD(outputs.report.top)},
-    {"format", 0, "FORMAT", "text, markdown, csv or json", option_format, FIELD(outputs.report.format)},
     {0},
 };
 
 static bool load(struct annotate *annotate, const char *path, struct error *error) {
-    sources_set_profile(&annotate->sources, path);
+    sources_set_profile(&annotate->outputs.sources, path);
     annotate->profile = profile_load(path, true, error);
     return annotate->profile != NULL &&
            (profile_has_instructions(annotate->profile) ||
@@ -45,8 +43,8 @@ static bool build(struct annotate *annotate, const char *pattern, struct error *
                                                      : 1;
     bool ok = found != NULL;
     for (size_t i = 0; ok && i < arrlenu(found) && i < limit; i++) {
-        ok = annotation_build(arraddnptr(annotate->annotations, 1), annotate->profile, found[i], &annotate->sources,
-                              error);
+        ok = annotation_build(arraddnptr(annotate->annotations, 1), annotate->profile, found[i],
+                              &annotate->outputs.sources, error);
     }
     annotate->omitted = pattern != NULL ? arrlenu(found) - arrlenu(annotate->annotations) : 0;
     arrfree(found);
@@ -75,8 +73,8 @@ static bool write_report(const struct annotate *annotate, struct error *error) {
     if (annotate->omitted > 0) {
         document_add(&document, BLOCK_NOTE, "%zu more functions match; --top shows them.", annotate->omitted);
     }
-    for (size_t i = 0; i < arrlenu(annotate->sources.problems); i++) {
-        document_add(&document, BLOCK_NOTE, "%s", annotate->sources.problems[i]);
+    for (size_t i = 0; i < arrlenu(annotate->outputs.sources.problems); i++) {
+        document_add(&document, BLOCK_NOTE, "%s", annotate->outputs.sources.problems[i]);
     }
     report_add_remarks(annotate->profile, &document);
     bool ok = outputs_write_document(&annotate->outputs, &document, error);
@@ -87,7 +85,8 @@ static bool write_report(const struct annotate *annotate, struct error *error) {
 static bool run_annotate(struct invocation *invocation, struct error *error) {
     struct annotate annotate = {0};
     struct outputs *outputs = &annotate.outputs;
-    const struct option_group groups[] = {{annotate_options, &annotate}, {basic_output_options, outputs}, {0}};
+    const struct option_group groups[] = {
+        {annotate_options, &annotate}, {format_options, outputs}, {basic_output_options, outputs}, {0}};
     bool ok = options_parse(invocation, groups, 1, error) &&
               (invocation->count <= 2 || options_fail_usage(invocation, error)) &&
               outputs_limit_formats(outputs, error) && outputs_prepare(outputs, invocation, error) &&
@@ -98,7 +97,6 @@ static bool run_annotate(struct invocation *invocation, struct error *error) {
         annotation_free(&annotate.annotations[i]);
     }
     arrfree(annotate.annotations);
-    sources_free(&annotate.sources);
     profile_free(annotate.profile);
     outputs_free(outputs);
     return ok;

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <wordexp.h>
 
@@ -26,8 +27,7 @@ struct compare {
     uint64_t runs;
     const char *input;
     bool show_output;
-    const char **profile_paths; /* stb_ds arrays */
-    struct candidate *candidates;
+    struct candidate *candidates; /* stb_ds array */
     struct arena arena;
 };
 
@@ -40,7 +40,8 @@ static const struct option_row compare_options[] = {
     {"input", 0, "FILE", "standard input of each run; by default it is empty", option_text, FIELD(input)},
     {"show-output", 0, NULL, "send the commands' standard output to stderr, not /dev/null", option_flag,
      FIELD(show_output)},
-    {"output", 'o', "FILE", "save a profile; give it once for each command", option_texts, FIELD(profile_paths)},
+    {"output", 'o', "FILE", "save a profile; give it once for each command", option_texts,
+     FIELD(comparing.outputs.profile_paths)},
     {0},
 };
 
@@ -79,26 +80,36 @@ static bool read_commands(struct compare *compare, const struct invocation *invo
 }
 
 static bool check_commands(const struct compare *compare, struct error *error) {
-    size_t paths = arrlenu(compare->profile_paths);
-    if (paths != 0 && paths != arrlenu(compare->candidates)) {
+    const struct outputs *outputs = &compare->comparing.outputs;
+    if (outputs->profile_paths != NULL && arrlenu(outputs->profile_paths) != arrlenu(compare->candidates)) {
         return fail(error, "give -o once for each of the %zu commands", arrlenu(compare->candidates));
     }
-    for (size_t i = 0; i < arrlenu(compare->candidates); i++) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < arrlenu(compare->candidates); i++) {
         struct program program;
         if (!program_find(&program, compare->candidates[i].arguments, error)) {
             return false;
         }
+        ok = outputs_spare(outputs, program.path, error);
         program_free(&program);
     }
-    const char **all = NULL;
-    arrput(all, compare->comparing.outputs.json_path);
-    arrput(all, compare->comparing.outputs.html_path);
-    for (size_t i = 0; i < paths; i++) {
-        arrput(all, compare->profile_paths[i]);
-    }
-    bool ok = outputs_check_paths(all, arrlenu(all), error);
-    arrfree(all);
     return ok;
+}
+
+/* The first run would empty a pipe, and the others would seem cheaper for it. */
+static bool check_input(const struct compare *compare, struct error *error) {
+    struct stat status;
+    if (compare->input == NULL) {
+        return true;
+    }
+    if (stat(compare->input, &status) != 0) {
+        return fail(error, "cannot read %s: %m", compare->input);
+    }
+    if (S_ISFIFO(status.st_mode) || S_ISDIR(status.st_mode)) {
+        return fail(error, "--input: %s is a %s; give a file, which every run can read from its start", compare->input,
+                    S_ISDIR(status.st_mode) ? "directory" : "pipe");
+    }
+    return outputs_spare(&compare->comparing.outputs, compare->input, error);
 }
 
 static bool settle_options(struct compare *compare, const struct invocation *invocation, struct error *error) {
@@ -114,7 +125,7 @@ static bool settle_options(struct compare *compare, const struct invocation *inv
         return fail(error, "--stat measures whole runs, so it has no views or filters");
     }
     compare->runs = compare->runs != 0 ? compare->runs : compare->use_stat ? USUAL_STAT_RUNS : 1;
-    compare->engine.instructions = compare->profile_paths != NULL || outputs_need_instructions(outputs);
+    compare->engine.instructions = outputs_need_instructions(outputs);
     compare->engine.progress = !outputs->quiet;
     return true;
 }
@@ -166,6 +177,7 @@ static struct profile *combine_runs(const struct compare *compare, struct profil
 }
 
 static bool keep_results(struct compare *compare, struct error *error) {
+    const char **paths = compare->comparing.outputs.profile_paths;
     bool ok = true;
     for (size_t i = 0; ok && i < arrlenu(compare->candidates); i++) {
         struct candidate *candidate = &compare->candidates[i];
@@ -173,7 +185,7 @@ static bool keep_results(struct compare *compare, struct error *error) {
         arrfree(candidate->runs);
         arrput(compare->comparing.profiles, profile);
         arrput(compare->comparing.labels, candidate->line);
-        ok = compare->profile_paths == NULL || profile_save(profile, compare->profile_paths[i], error);
+        ok = paths == NULL || profile_save(profile, paths[i], error);
     }
     return ok;
 }
@@ -188,7 +200,6 @@ static void compare_free(struct compare *compare) {
         arrfree(candidate->arguments);
     }
     arrfree(compare->candidates);
-    arrfree(compare->profile_paths);
     arrfree(compare->stat.events);
     arrfree(compare->engine.repeat.variables);
     comparing_free(&compare->comparing);
@@ -205,8 +216,8 @@ static bool run_compare(struct invocation *invocation, struct error *error) {
     invocation->watched = engine_options;
     bool ok = options_parse(invocation, groups, 2, error) && comparing_prepare(&compare.comparing, invocation, error) &&
               settle_options(&compare, invocation, error) && read_commands(&compare, invocation, error) &&
-              check_commands(&compare, error) && run_all(&compare, error) && keep_results(&compare, error) &&
-              comparing_finish(&compare.comparing, invocation, error);
+              check_commands(&compare, error) && check_input(&compare, error) && run_all(&compare, error) &&
+              keep_results(&compare, error) && comparing_finish(&compare.comparing, invocation, error);
     compare_free(&compare);
     error->status = STATUS_ERROR; /* also for a program that is not found */
     return ok;

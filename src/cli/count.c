@@ -1,26 +1,24 @@
 #include "cli/engine_options.h"
 #include "cli/outputs.h"
+#include "cli/rerun.h"
 #include "profile/merge.h"
-
-#include <unistd.h>
 
 static const struct option_row count_options[] = {
     {"runs", 'r', "N", "run N times; report the median run and the spread", option_positive, 0},
     {0},
 };
 
-/* Input from a file is rewound for each run. A signal, such as Ctrl-C, ends the series. */
 static struct profile *count_runs(char *const *command, const struct exact_options *options, uint64_t wanted,
                                   struct error *error) {
-    off_t input = lseek(STDIN_FILENO, 0, SEEK_CUR);
+    off_t input = rerun_mark_input();
     struct profile **runs = NULL;
     struct profile *last = NULL;
     while ((last = exact_collect(command, options, error)) != NULL) {
         arrput(runs, last);
-        if (arrlenu(runs) == wanted || last->exit_signal != 0) {
+        if (arrlenu(runs) == wanted || rerun_was_interrupted(last)) {
             break;
         }
-        lseek(STDIN_FILENO, input, SEEK_SET);
+        rerun_rewind_input(last, input);
     }
     struct profile *median = runs != NULL ? profile_from_runs(runs, arrlenu(runs)) : NULL;
     arrfree(runs);

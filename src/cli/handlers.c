@@ -3,15 +3,23 @@
 #include "cli/outputs.h"
 #include "cli/runtime_options.h"
 
-#include <string.h>
+#include <strings.h>
 
 struct request {
     struct handlers_options options;
-    const char **source_folders;
-    const char *format, *html_path;
+    struct outputs outputs;
+    bool wants_page; /* in place of the text */
 };
 
 #define FIELD(name) offsetof(struct request, name)
+
+static bool parse_format(void *field, const char *text, struct error *error) {
+    struct request *request = field;
+    request->wants_page = strcasecmp(text, "html") == 0;
+    request->outputs.report.format = NULL;
+    return request->wants_page || option_table_format(&request->outputs.report.format, text, error) ||
+           fail(error, "'%s' is not one of text, markdown, csv, json or html", text);
+}
 
 static const struct option_row handlers_options[] = {
     {"opcode", 0, "GLOB,...", "show only these opcodes", option_list, FIELD(options.opcodes)},
@@ -20,35 +28,24 @@ static const struct option_row handlers_options[] = {
      FIELD(options.changed_only)},
     {"shared", 0, NULL, "list and count the slow paths that many handlers share", option_flag,
      FIELD(options.keeps_shared)},
-    {"source-dir", 0, "FOLDER", "look for source files here; can be repeated", option_texts, FIELD(source_folders)},
-    {"format", 0, "FORMAT", "text, markdown, json or html", option_text, FIELD(format)},
-    {"html", 0, "FILE", "also write a self-contained page", option_text, FIELD(html_path)},
+    {"source-dir", 0, "FOLDER", "look for source files here too; can be repeated", option_texts,
+     FIELD(outputs.sources.folders)},
+    {"format", 0, "FORMAT", "text, markdown, csv, json or html", parse_format, 0},
+    {"html", 0, "FILE", "also write a self-contained page", option_text, FIELD(outputs.html_path)},
     {0},
 };
 
-static bool choose_outputs(struct request *request, struct outputs *outputs, struct error *error) {
-    const char *format = request->format ? request->format : "text";
-    const char **path = strcmp(format, "html") == 0   ? &request->html_path
-                        : strcmp(format, "json") == 0 ? &outputs->json_path
-                                                      : NULL;
-    if (path != NULL && *path != NULL) {
-        return fail(error, "give --format %s or --%s, not both", format, format);
+static bool prepare_outputs(struct request *request, const struct invocation *invocation, struct error *error) {
+    struct outputs *outputs = &request->outputs;
+    if (request->wants_page && outputs->html_path != NULL) {
+        return fail(error, "give either --format html or --html FILE, not both");
     }
-    if (path != NULL) {
-        *path = "-";
-    } else if (strcmp(format, "text") == 0 || strcmp(format, "markdown") == 0) {
-        outputs->report.format = report_find_format(format, error);
-    } else {
-        return fail(error, "--format: '%s' is not one of text, markdown, json, html", format);
+    outputs->html_path = request->wants_page ? "-" : outputs->html_path;
+    bool ok = outputs_limit_formats(outputs, error) && outputs_prepare(outputs, invocation, error);
+    for (int i = 0; ok && i < invocation->count; i++) {
+        ok = outputs_spare(outputs, invocation->arguments[i], error);
     }
-    if (request->html_path == NULL) {
-        return true;
-    }
-    if (outputs->json_path != NULL && strcmp(outputs->json_path, request->html_path) == 0) {
-        return fail(error, "two outputs would both be written to %s", request->html_path);
-    }
-    outputs->quiet |= strcmp(request->html_path, "-") == 0;
-    return output_check(request->html_path, error);
+    return ok;
 }
 
 static bool write_html(struct handlers_report *report, const char *path, struct error *error) {
@@ -60,32 +57,33 @@ static bool write_html(struct handlers_report *report, const char *path, struct 
     return output_commit(&output, error);
 }
 
-static bool write_outputs(struct handlers_report *report, const struct request *request, const struct outputs *outputs,
-                          struct error *error) {
+static bool write_outputs(struct handlers_report *report, const struct outputs *outputs, struct error *error) {
     struct document document = {0};
     if (!outputs->quiet) {
-        handlers_build_document(report, &document);
+        report_is_data(&outputs->report) ? handlers_add_summary(report, &document)
+                                         : handlers_build_document(report, &document);
     }
     bool ok = outputs_write_json(outputs, handlers_write_json, report, error) &&
-              (request->html_path == NULL || write_html(report, request->html_path, error)) &&
+              (outputs->html_path == NULL || write_html(report, outputs->html_path, error)) &&
               outputs_write_document(outputs, &document, error);
     document_free(&document);
     return ok;
 }
 
 static bool list_handlers(const struct invocation *invocation, const struct runtime *flags,
-                          const struct request *request, const struct outputs *outputs, struct error *error) {
+                          const struct request *request, struct error *error) {
+    const char **folders = request->outputs.sources.folders;
     struct handlers_report report = {.side_count = invocation->count, .options = request->options};
     struct image *images[MOST_SIDES] = {0};
     bool ok = true;
     for (int i = 0; i < report.side_count && ok; i++) {
         /* Given the old source and the new, each binary tries its own first. */
-        for (size_t j = 0, count = arrlenu(request->source_folders); j < count; j++) {
-            arrput(report.sides[i].sources.folders, request->source_folders[i == 0 ? j : count - 1 - j]);
+        for (size_t j = 0, count = arrlenu(folders); j < count; j++) {
+            arrput(report.sides[i].sources.folders, folders[i == 0 ? j : count - 1 - j]);
         }
         ok = (report.sides[i].vm = vm_open(invocation->arguments[i], flags, &images[i], error)) != NULL;
     }
-    ok = ok && handlers_prepare(&report, error) && write_outputs(&report, request, outputs, error);
+    ok = ok && handlers_prepare(&report, error) && write_outputs(&report, &request->outputs, error);
     handlers_free(&report);
     for (int i = 0; i < report.side_count; i++) {
         vm_free(report.sides[i].vm);
@@ -97,16 +95,14 @@ static bool list_handlers(const struct invocation *invocation, const struct runt
 static bool run_handlers(struct invocation *invocation, struct error *error) {
     struct request request = {0};
     struct runtime flags = {0};
-    struct outputs outputs = {0};
     const struct option_group groups[] = {
-        {runtime_options, &flags}, {handlers_options, &request}, {basic_output_options, &outputs}, {0}};
+        {runtime_options, &flags}, {handlers_options, &request}, {basic_output_options, &request.outputs}, {0}};
     bool ok = options_parse(invocation, groups, 1, error) &&
               (invocation->count <= MOST_SIDES || fail(error, "give one binary, or two to compare")) &&
               (invocation->count > 1 || !request.options.changed_only || fail(error, "--changed needs two binaries")) &&
-              choose_outputs(&request, &outputs, error) && outputs_prepare(&outputs, invocation, error) &&
-              list_handlers(invocation, &flags, &request, &outputs, error);
+              prepare_outputs(&request, invocation, error) && list_handlers(invocation, &flags, &request, error);
     arrfree(request.options.opcodes);
-    arrfree(request.source_folders);
+    outputs_free(&request.outputs);
     return ok;
 }
 

@@ -69,8 +69,8 @@ static void print_option(const struct option_row *row) {
 }
 
 static void print_help(const struct command *command, const struct option_group *groups) {
-    printf("tally %s: %s\n\nUsage: tally %s [OPTION...] %s\n\nOptions:\n", command->name, command->summary,
-           command->name, command->operands != NULL ? command->operands : "");
+    printf("tally %s: %s\n\nUsage: tally %s [OPTION...]%s%s\n\nOptions:\n", command->name, command->summary,
+           command->name, command->operands != NULL ? " " : "", command->operands != NULL ? command->operands : "");
     for (; groups->rows != NULL; groups++) {
         for (const struct option_row *row = groups->rows; row->name != NULL; row++) {
             if (row->help != NULL) {
@@ -121,13 +121,33 @@ static const struct option_group *find_code(const struct getopt_tables *tables, 
     return NULL;
 }
 
+/* getopt takes any prefix of a long option, and does not tell one that fits none from one that fits several. */
+static bool fail_unknown(const struct getopt_tables *tables, const struct command *command, const char *word,
+                         struct error *error) {
+    int size = (int)strcspn(word, "=");
+    char *candidates = NULL;
+    for (const struct option *option = tables->longs; size > 2 && option->name != NULL; option++) {
+        if (strncmp(option->name, word + 2, size - 2) == 0) {
+            char *name = xformat("--%s", option->name);
+            text_append_item(&candidates, name);
+            free(name);
+        }
+    }
+    candidates != NULL
+        ? fail(error, "%.*s is ambiguous; it could be %s", size, word, candidates)
+        : fail(error, "%s has no option %.*s; see `tally %s --help`", command->name, size, word, command->name);
+    free(candidates);
+    return false;
+}
+
 static bool apply(const struct getopt_tables *tables, int code, const struct command *command, const char *word,
                   struct error *error) {
     bool is_misused = code == ':' || code == '?';
     const struct option_group *found = find_code(tables, is_misused ? optopt : code);
     if (found == NULL) {
-        return fail(error, "%s has no option %s; see `tally %s --help`", command->name,
-                    optopt != 0 ? (char[]){'-', (char)optopt, '\0'} : word, command->name);
+        return optopt == 'h'
+                   ? fail(error, "--help takes no value")
+                   : fail_unknown(tables, command, optopt != 0 ? (char[]){'-', (char)optopt, '\0'} : word, error);
     }
     const struct option_row *row = found->rows;
     /* In `--json -- ./app` the value was forgotten; getopt would take the dashes for it. */

@@ -5,17 +5,26 @@
 #include "profile/store.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define FIELD(name) offsetof(struct outputs, name)
+#define TABLE_FORMATS "text, markdown, csv or json"
 
 static bool parse_view(void *field, const char *text, struct error *error) {
     return (*(const struct report_view **)field = report_find_view(text, error)) != NULL;
 }
 
-bool option_format(void *field, const char *text, struct error *error) {
+static bool parse_format(void *field, const char *text, struct error *error) {
     return (*(const struct report_format **)field = report_find_format(text, error)) != NULL;
+}
+
+static bool is_export(const struct report_format *format) {
+    return format->write_document == NULL && format->write_profile != report_write_json;
+}
+
+bool option_table_format(void *field, const char *text, struct error *error) {
+    return (parse_format(field, text, error) && !is_export(*(const struct report_format **)field)) ||
+           fail(error, "'%s' is not one of " TABLE_FORMATS, text);
 }
 
 bool option_top(void *field, const char *text, struct error *error) {
@@ -38,6 +47,11 @@ const struct option_row save_options[] = {
     {0},
 };
 
+const struct option_row format_options[] = {
+    {"format", 0, "FORMAT", TABLE_FORMATS, option_table_format, FIELD(report.format)},
+    {0},
+};
+
 #define HTML_OPTION \
     { "html", 0, "FILE", "also write a self-contained, interactive page", option_text, FIELD(html_path) }
 
@@ -46,10 +60,10 @@ const struct option_row page_options[] = {HTML_OPTION, {0}};
 const struct option_row view_options[] = {
     {"by", 0, "VIEW", "function, image, line, thread, process, region, mnemonic,\ngroup, opcode, call or context",
      parse_view, FIELD(report.view)},
-    {"format", 0, "FORMAT", "text, markdown, csv or json; for one profile also\ncallgrind, pprof or folded",
-     option_format, FIELD(report.format)},
+    {"format", 0, "FORMAT", TABLE_FORMATS "; for one profile also\ncallgrind, pprof or folded", parse_format,
+     FIELD(report.format)},
     {"top", 0, "N", "show N rows of each table, or all", option_top, FIELD(report.top)},
-    {"sort", 0, "KEY", "an event, name, inclusive or call_count", option_text, FIELD(report.sort)},
+    {"sort", 0, "KEY", "an event; for one profile also name, inclusive or call_count", option_text, FIELD(report.sort)},
     {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(report.events)},
     {"only-image", 0, "GLOB", "keep only these images; each filter can be repeated", option_texts,
      FIELD(selection.only_images)},
@@ -59,7 +73,7 @@ const struct option_row view_options[] = {
      FIELD(selection.exclude_functions)},
     {"group", 0, "NAME=GLOB,...", "sum functions or images into a named group", parse_group, FIELD(selection.groups)},
     HTML_OPTION,
-    {"source-dir", 0, "FOLDER", "look here too for that page's source files; can be repeated", option_texts,
+    {"source-dir", 0, "FOLDER", "look for that page's source files here too; can be repeated", option_texts,
      FIELD(sources.folders)},
     {0},
 };
@@ -68,62 +82,62 @@ static bool is_stdout(const char *path) {
     return path != NULL && strcmp(path, "-") == 0;
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first;
-    struct stat second;
-    if (a == NULL || b == NULL) {
-        return false;
-    }
-    if (stat(a, &first) != 0 || stat(b, &second) != 0) {
-        return strcmp(a, b) == 0;
-    }
-    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-bool outputs_check_paths(const char *const *paths, size_t count, struct error *error) {
-    for (size_t i = 0; i < count; i++) {
-        for (size_t earlier = 0; earlier < i; earlier++) {
-            if (is_same_file(paths[earlier], paths[i])) {
-                return fail(error, "two outputs would both be written to %s", paths[i]);
-            }
-        }
-        if (paths[i] != NULL && !output_check(paths[i], error)) {
-            return false;
+/* Returns an stb_ds array. */
+static const char **list_paths(const struct outputs *outputs) {
+    const char *const singles[] = {outputs->profile_path, outputs->json_path, outputs->html_path};
+    const char **paths = NULL;
+    for (size_t i = 0; i < COUNT_OF(singles); i++) {
+        if (singles[i] != NULL) {
+            arrput(paths, singles[i]);
         }
     }
-    return true;
+    for (size_t i = 0; i < arrlenu(outputs->profile_paths); i++) {
+        arrput(paths, outputs->profile_paths[i]);
+    }
+    return paths;
 }
 
-#define PATHS_OF(outputs) \
-    { (outputs)->profile_path, (outputs)->json_path, (outputs)->html_path }
+static bool check_path(const char *const *paths, size_t index, struct error *error) {
+    for (size_t earlier = 0; earlier < index; earlier++) {
+        if (output_collides(paths[earlier], paths[index])) {
+            return fail(error, "two outputs would both be written to %s",
+                        is_stdout(paths[index]) ? "standard output" : paths[index]);
+        }
+    }
+    return output_check(paths[index], error);
+}
 
 bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
-    const char *paths[] = PATHS_OF(outputs);
-    outputs->stream = invocation->command->runs_program ? stderr : stdout;
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+    const char *program = invocation->command->runs_program ? invocation->arguments[0] : NULL;
+    const char **paths = list_paths(outputs);
+    bool ok = true;
+    outputs->stream = program != NULL ? stderr : stdout;
+    for (size_t i = 0; ok && i < arrlenu(paths); i++) {
         outputs->quiet |= is_stdout(paths[i]) && outputs->stream == stdout;
+        ok = check_path(paths, i, error);
     }
-    return outputs_check_paths(paths, COUNT_OF(paths), error) &&
-           (!invocation->command->runs_program || invocation->count == 0 ||
-            strchr(invocation->arguments[0], '/') == NULL || outputs_spare(outputs, invocation->arguments[0], error));
+    arrfree(paths);
+    return ok && (program == NULL || strchr(program, '/') == NULL || outputs_spare(outputs, program, error));
 }
 
 bool outputs_spare(const struct outputs *outputs, const char *input, struct error *error) {
-    const char *paths[] = PATHS_OF(outputs);
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        if (is_same_file(paths[i], input)) {
-            return fail(error, "%s is both an input and an output; give the output another name", input);
-        }
+    const char **paths = list_paths(outputs);
+    bool collides = false;
+    for (size_t i = 0; i < arrlenu(paths); i++) {
+        collides |= output_collides(paths[i], input);
     }
-    return true;
+    arrfree(paths);
+    return !collides || fail(error, "%s is both an input and an output; give the output another name", input);
 }
 
 bool outputs_need_instructions(const struct outputs *outputs) {
-    return outputs->profile_path != NULL || outputs->html_path != NULL || report_needs_instructions(&outputs->report);
+    return outputs->profile_path != NULL || outputs->profile_paths != NULL || outputs->html_path != NULL ||
+           report_needs_instructions(&outputs->report);
 }
 
 void outputs_free(struct outputs *outputs) {
     selection_free(&outputs->selection);
+    arrfree(outputs->profile_paths);
     arrfree(outputs->report.events);
     sources_free(&outputs->sources);
 }
@@ -155,14 +169,22 @@ static bool write_json_file(const struct outputs *outputs, const struct profile 
     struct report_options options = outputs->report;
     struct output output;
     options.top = 0;
-    if (!output_open(&output, outputs->json_path, error)) {
-        return false;
+    return output_open(&output, outputs->json_path, error) &&
+           output_finish(&output, report_write_json(profile, &options, output.stream, error), error);
+}
+
+/* Tables for programs and exports have no place for warnings. */
+static void print_warnings(const struct outputs *outputs, const struct profile *profile) {
+    if (outputs->quiet || outputs->stream == stderr || !report_is_data(&outputs->report) ||
+        outputs->report.format->write_profile == report_write_json) {
+        return;
     }
-    if (!report_write_json(profile, &options, output.stream, error)) {
-        output_abandon(&output);
-        return false;
+    for (size_t i = 0; i < arrlenu(profile->remarks[REMARK_WARNING]); i++) {
+        print_message(profile->remarks[REMARK_WARNING][i]);
     }
-    return output_commit(&output, error);
+    if (!profile->complete) {
+        print_message("the profile is incomplete");
+    }
 }
 
 /* Keeps the first of several failures. */
@@ -186,6 +208,9 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
     attempt(!selected || page_output_profile(outputs, profile, &cause), &cause, &ok, error);
     bool reported = outputs->quiet || (selected && write_report(outputs, profile, &outputs->report, &cause));
     attempt(reported, &cause, &ok, error);
+    if (reported) {
+        print_warnings(outputs, profile);
+    }
     if (invocation->command->runs_program) {
         if (!reported) { /* nor does a mistyped event or filter cost the plain report */
             write_report(outputs, profile, &(struct report_options){0}, &cause);
@@ -215,11 +240,11 @@ bool outputs_limit_formats(struct outputs *outputs, struct error *error) {
     if (format == NULL || format->write_document != NULL) {
         return true;
     }
-    if (format->write_profile != report_write_json) {
-        return fail(error, "--format %s is for one whole profile; use text, markdown, csv or json", format->name);
+    if (is_export(format)) {
+        return fail(error, "--format %s is for one whole profile; use " TABLE_FORMATS, format->name);
     }
     if (outputs->json_path != NULL && !is_stdout(outputs->json_path)) {
-        return fail(error, "give either --format json or --json FILE");
+        return fail(error, "give either --format json or --json FILE, not both");
     }
     outputs->report.format = NULL;
     outputs->json_path = "-";

@@ -20,6 +20,7 @@ struct outputs {
     bool quiet;
     const char *json_path;
     const char *profile_path;
+    const char **profile_paths; /* stb_ds array, for a command that saves several itself */
     const char *html_path;
     struct sources sources; /* for that page */
     struct selection selection;
@@ -30,22 +31,22 @@ struct outputs {
 /* -q and --json alone, for commands that have no profile. */
 extern const struct option_row basic_output_options[];
 extern const struct option_row save_options[];
-/* --html alone, for commands that do without view_options. */
+/* --format alone and --html alone, for commands that do without view_options. */
+extern const struct option_row format_options[];
 extern const struct option_row page_options[];
 extern const struct option_row view_options[];
 
-option_parser option_format; /* const struct report_format * */
-option_parser option_top;    /* uint64_t; also takes "all" */
+option_parser option_table_format; /* const struct report_format *, but no export */
+option_parser option_top;          /* uint64_t; also takes "all" */
 
 #define OUTPUT_OPTIONS(outputs)                         \
     {view_options, outputs}, {save_options, outputs}, { \
         basic_output_options, outputs                   \
     }
 
-/* Call before any long run: checks that the paths can be written, and leaves no file. */
+/* Call before any long run: checks that the paths differ and can be written, and leaves no file. The report will go to
+ * stderr if there is a program to own stdout. */
 bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error);
-/* The same for a list, in which NULL is no path; no two may be one file. */
-bool outputs_check_paths(const char *const *paths, size_t count, struct error *error);
 /* Fails if an output would replace this input. */
 bool outputs_spare(const struct outputs *outputs, const char *input, struct error *error);
 /* Whether any output wants costs by instruction. */

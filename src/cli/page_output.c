@@ -3,29 +3,25 @@
 #include "base/output.h"
 #include "report/page/page.h"
 
-static bool finish(struct output *output, bool is_whole, struct error *error) {
-    if (!is_whole) {
-        output_abandon(output);
-    }
-    return is_whole && output_commit(output, error);
+static bool open_page(struct outputs *outputs, struct output *output, struct page *page, struct error *error) {
+    bool opened = output_open(output, outputs->html_path, error);
+    *page = (struct page){.out = output->stream, .options = outputs->report, .sources = &outputs->sources};
+    return opened;
 }
 
 bool page_output_profile(struct outputs *outputs, const struct profile *profile, struct error *error) {
     struct output output;
-    if (outputs->html_path == NULL || !output_open(&output, outputs->html_path, error)) {
-        return outputs->html_path == NULL;
-    }
-    struct page page = {.out = output.stream, .options = outputs->report, .sources = &outputs->sources};
-    return finish(&output, page_write_profile(&page, profile, error), error);
+    struct page page;
+    return outputs->html_path == NULL || (open_page(outputs, &output, &page, error) &&
+                                          output_finish(&output, page_write_profile(&page, profile, error), error));
 }
 
 bool page_output_comparisons(struct outputs *outputs, const struct comparison *comparisons, struct error *error) {
     struct output output;
-    if (outputs->html_path == NULL || !output_open(&output, outputs->html_path, error)) {
-        return outputs->html_path == NULL;
-    }
-    struct page page = {.out = output.stream, .options = outputs->report, .sources = &outputs->sources};
-    return finish(&output, page_write_comparisons(&page, comparisons, error), error);
+    struct page page;
+    return outputs->html_path == NULL ||
+           (open_page(outputs, &output, &page, error) &&
+            output_finish(&output, page_write_comparisons(&page, comparisons, error), error));
 }
 
 bool page_output_document(const struct outputs *outputs, const struct document *document, struct error *error) {

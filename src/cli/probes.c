@@ -28,12 +28,16 @@ static bool show(struct probes *probes, const struct probes_options *options, co
     const struct probes_report report = {probes->pid, probes->rows, probes->has_unlisted,
                                          probes->views->arena->uses_counter};
     struct document document = {0};
+    struct document data = {0};
     probes_build(&report, &document);
+    probes_build_data(&report, &data);
     if (options->watch && !outputs->quiet && isatty(STDOUT_FILENO)) {
         fputs("\033[H\033[J", stdout);
     }
     bool ok = outputs_write_json(outputs, probes_write_json, &report, error) &&
-              page_output_document(outputs, &document, error) && outputs_write_document(outputs, &document, error);
+              page_output_document(outputs, &document, error) &&
+              outputs_write_document(outputs, report_is_data(&outputs->report) ? &data : &document, error);
+    document_free(&data);
     document_free(&document);
     return ok;
 }
@@ -43,11 +47,15 @@ static bool run_probes(struct invocation *invocation, struct error *error) {
     struct outputs outputs = {0};
     struct probes probes = {0};
     pid_t pid;
-    const struct option_group groups[] = {
-        {probes_options, &options}, {page_options, &outputs}, {basic_output_options, &outputs}, {0}};
+    const struct option_group groups[] = {{probes_options, &options},
+                                          {format_options, &outputs},
+                                          {page_options, &outputs},
+                                          {basic_output_options, &outputs},
+                                          {0}};
     if (!options_parse(invocation, groups, 1, error) ||
         (invocation->count > 1 && !options_fail_usage(invocation, error)) ||
-        !option_pid(&pid, invocation->arguments[0], error) || !outputs_prepare(&outputs, invocation, error)) {
+        !option_pid(&pid, invocation->arguments[0], error) || !outputs_limit_formats(&outputs, error) ||
+        !outputs_prepare(&outputs, invocation, error)) {
         return false;
     }
     options.watch |= options.interval > 0;

@@ -60,13 +60,8 @@ static bool run_sample(struct invocation *invocation, struct error *error) {
         return false;
     }
     request.options.instructions = outputs_need_instructions(&outputs);
-    if (request.pid != 0) {
-        outputs.stream = stdout; /* no program owns it */
-        outputs.quiet |= outputs.json_path != NULL && strcmp(outputs.json_path, "-") == 0;
-        outputs.quiet |= outputs.html_path != NULL && strcmp(outputs.html_path, "-") == 0;
-        if (request.options.seconds == 0 && !outputs.quiet && isatty(STDERR_FILENO)) {
-            print_message("sampling; press Ctrl-C to stop");
-        }
+    if (request.pid != 0 && request.options.seconds == 0 && !outputs.quiet && isatty(STDERR_FILENO)) {
+        print_message("sampling; press Ctrl-C to stop");
     }
     struct profile *profile = request.pid != 0 ? sample_process(request.pid, &request.options, error)
                                                : sample_program(invocation->arguments, &request.options, error);

@@ -6,7 +6,8 @@ include(../report/page/embed.cmake)
 
 add_executable(tally ${layers} ${page_assets} commands.c disassemble.c
   ../collect/doctor/doctor.c ../collect/event_names.c ../collect/processor.c ../collect/stat/stat.c
-  ../cli/command.c ../cli/doctor.c ../cli/options.c ../cli/outputs.c ../cli/page_output.c ../cli/stat.c ../cli/main/main.c)
+  ../cli/command.c ../cli/doctor.c ../cli/event_list.c ../cli/options.c ../cli/outputs.c ../cli/page_output.c
+  ../cli/rerun.c ../cli/stat.c ../cli/main/main.c)
 find_path(STB_INCLUDE stb/stb_ds.h REQUIRED)
 target_include_directories(tally SYSTEM PRIVATE ${STB_INCLUDE})
 target_compile_definitions(tally PRIVATE TALLY_VERSION="${PROJECT_VERSION}")

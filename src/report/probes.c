@@ -53,6 +53,8 @@ static void add_row(struct table *table, const tally_probe_stats *row) {
 
 void probes_build(const struct probes_report *report, struct document *document) {
     document_add(document, BLOCK_HEADING, "tally probes: process %d", report->pid);
+    document_add(document, BLOCK_LINE, "Times are by the %s.",
+                 report->uses_counter ? "processor's counter (hardware)" : "kernel's clock (kernel)");
     struct table *table = document_table(document);
     table_column(table, "count", COLUMN_NUMBER);
     for (size_t i = 0; i < COUNT_OF(times); i++) {
@@ -69,6 +71,25 @@ void probes_build(const struct probes_report *report, struct document *document)
         document_add(document, BLOCK_WARNING, "%s", warnings[i]);
     }
     arrfree(warnings);
+}
+
+void probes_build_data(const struct probes_report *report, struct document *document) {
+    static const char *const last_keys[] = {"bytes_per_second", "migrated", "dropped", "probe"};
+    struct table *table = document_table(document);
+    table_column(table, "count", COLUMN_NUMBER);
+    for (size_t i = 0; i < COUNT_OF(times) + COUNT_OF(last_keys); i++) {
+        table_column(table, i < COUNT_OF(times) ? times[i].key : last_keys[i - COUNT_OF(times)], COLUMN_NUMBER);
+    }
+    for (const tally_probe_stats *row = report->rows; row < report->rows + arrlenu(report->rows); row++) {
+        table_count(table, row->count);
+        for (size_t i = 0; i < COUNT_OF(times); i++) {
+            table_real(table, time_of(row, i), 1);
+        }
+        table_real(table, row->bytes_per_second, 0);
+        table_count(table, row->migrated);
+        table_count(table, row->dropped);
+        table_text(table, row->name);
+    }
 }
 
 static void write_row(struct json *json, const tally_probe_stats *row) {

@@ -13,5 +13,7 @@ struct probes_report {
 };
 
 void probes_build(const struct probes_report *report, struct document *document);
+/* The same figures as plain numbers, under their names in JSON. */
+void probes_build_data(const struct probes_report *report, struct document *document);
 /* `subject` is a struct probes_report. */
 void probes_write_json(struct json *json, const void *subject);

@@ -1,5 +1,6 @@
 """`tally probes`, on a program that makes spans when told to."""
 
+import csv
 import json
 import os
 import subprocess
@@ -86,3 +87,11 @@ def test_errors_name_the_cause(program):
     ]:
         result = tally("probes", operand)
         assert result.status == 2 and cause in result.stderr
+
+
+def test_csv_has_the_figures_of_the_json(program):
+    pid = tell(program, "s")
+    rows = csv.DictReader(tally("probes", "--format", "csv", pid, check=True).stdout.splitlines())
+    row, used = next(row for row in rows if row["probe"].startswith("used")), probes(pid)["used"]
+    for key in "count", "migrated", "total_ns", "p99_ns", "bytes_per_second":
+        assert float(row[key]) == pytest.approx(used[key], rel=0.01)

@@ -13,7 +13,7 @@ import unicodedata
 
 import pytest
 
-from profiles.handmade import Function, as_json, column, refusal, sample, text_of, write
+from profiles.handmade import Function, as_json, column, edit, refusal, sample, text_of, write
 from support import TALLY, start, tally
 
 AWKWARD = [
@@ -316,3 +316,27 @@ def test_annotate_chooses_functions(profile):
     assert column(as_json("annotate", profile)["functions"]) == [("memcpy", 596)]
     assert column(as_json("annotate", profile, "m*")["functions"]) == [("memcpy", 596), ("main", 2)]
     assert "did you mean: memcpy" in refusal("annotate", profile, "cpy")
+
+
+def test_regions_and_opcodes_keep_their_shares_under_a_filter(tmp_path):
+    profile = sample(tmp_path / "p", opcodes=[("ADD", 5, (250,))])
+    for view, row in ("region", r"40 +4\.00% .* setup"), ("opcode", r"250 +25\.00% .* ADD"):
+        assert re.search(row, text_of("report", profile, "--by", view, "--only-function", "main"))
+
+
+@pytest.mark.parametrize("form", ["csv", "folded"])
+def test_formats_with_no_place_for_warnings_give_them_on_stderr(tmp_path, form):
+    result = tally("report", sample(tmp_path / "p", warnings=["a child ran bare"], complete=False), "--format", form)
+    assert result.stderr == "tally: a child ran bare\ntally: the profile is incomplete\n"
+    assert "bare" not in result.stdout
+
+
+def test_json_has_the_averages_per_opcode_and_reduction(tmp_path):
+    profile = sample(tmp_path / "p")
+    assert "per_opcode" not in as_json("report", profile)
+    event = "INSERT INTO events VALUES ({}, '{}', 'exact', 0, {}, NULL, NULL, 1.0, NULL, 0);".format
+    edit(profile, event(4, "opcodes", 40) + event(5, "reductions", 8))
+    report = as_json("report", profile, "--group", "copy=memcpy")
+    assert (report["per_opcode"]["instructions"], report["per_opcode"]["reductions"]) == (1000 / 40, 8 / 40)
+    assert (report["per_reduction"]["loads"], report["per_reduction"]["opcodes"]) == (698 / 8, 40 / 8)
+    assert [row["per_reduction"]["instructions"] for row in report["groups"]] == [596 / 8, 404 / 8]

@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 
-enum { FORMAT = 1 };
-
 static void write_counts(struct json *json, struct vm_counts counts) {
     json_count(json, "instructions", counts.instructions);
     json_count(json, "loads", counts.loads);
@@ -78,7 +76,7 @@ void handlers_write_json(struct json *json, const void *subject) {
     /* Reading source lines fills a cache in it. */
     struct handlers_report *report = (struct handlers_report *)subject;
     json_begin_object(json, NULL);
-    json_count(json, "format", FORMAT);
+    json_count(json, "format", JSON_FORMAT);
     json_text(json, "source", "exact");
     json_begin_array(json, "binaries");
     for (int side = 0; side < report->side_count; side++) {
