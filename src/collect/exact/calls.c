@@ -209,6 +209,7 @@ void calls_fold(struct folder *folder, struct places *places) {
     free(walk.rows);
     free(walk.functions);
     if (file->header.contexts_merged) {
+        profile_set_fact(folder->profile, FACT_CONTEXTS, "merged");
         profile_remark(folder->profile, REMARK_WARNING,
                        "a process had more than %" PRIu32 " calling contexts, and later ones were merged into earlier "
                        "ones: call counts and own costs are exact, but inclusive costs are not; raise --max-contexts",
