@@ -16,6 +16,10 @@ static void unmap_views(struct tally_arena_view *views) {
     arrfree(views);
 }
 
+static bool denied(struct error *error) {
+    return fail(error, "%m; run tally as the process's own user, or as root if the process changed its user");
+}
+
 static bool is_arena(int folder, const char *entry) {
     static const char expected[] = "/memfd:" TALLY_ARENA_FILE " (deleted)";
     char target[sizeof expected + 1] = "";
@@ -25,7 +29,7 @@ static bool is_arena(int folder, const char *entry) {
 static bool map_arena(int folder, const char *entry, struct tally_arena_view **views, struct error *error) {
     int fd = openat(folder, entry, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) {
-        return fail(error, "%m; run tally as the process's own user");
+        return denied(error);
     }
     struct stat status;
     int seals = fcntl(fd, F_GET_SEALS);
@@ -46,8 +50,7 @@ static bool find_arenas(pid_t pid, struct tally_arena_view **views, struct error
     snprintf(path, sizeof path, "/proc/%d/fd", pid);
     DIR *folder = opendir(path);
     if (folder == NULL) {
-        return errno == ENOENT ? fail(error, "there is no such process")
-                               : fail(error, "%m; run tally as the process's own user");
+        return errno == ENOENT ? fail(error, "there is no such process") : denied(error);
     }
     bool ok = true;
     for (const struct dirent *entry; ok && (entry = readdir(folder)) != NULL;) {
