@@ -166,3 +166,17 @@ def test_a_diff_warns_of_different_choices(tmp_path):
     tally("count", "-q", "-o", tmp_path / "part", "--only-in", "main", names_program(), check=True)
     warnings = json.loads(tally("diff", "-q", "--json", "-", tmp_path / "whole", tmp_path / "part").stdout)["warnings"]
     assert any("--only-in" in warning for warning in warnings)
+
+
+def test_a_marker_of_the_same_name_has_its_own_row():
+    text = """#include <tally/region.h>
+    __asm__(".type parse, @function; parse: nop; nop; ret");
+    void parse(void);
+    int main(void) { tally_begin("parse"); parse(); tally_end(); }"""
+    program = build_text("both.c", text, "-O1")
+    [marked] = count(program).report["regions"]
+    regions = count(program, options=only_in("parse")).report["regions"]
+    assert {row["name"]: (row["entries"], row["instructions"]) for row in regions} == {
+        "parse": (1, 3),
+        "parse (marked)": (1, marked["instructions"]),
+    }
