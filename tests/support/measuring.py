@@ -13,7 +13,9 @@ from support.programs import build
 
 def denying(perf_event=0, ptrace=0):
     """Words to put before a command, so that those calls fail with those errnos."""
-    return [build(Path(__file__).with_name("deny.c")), perf_event, ptrace]
+    # In a sanitized build, the search for leaks needs ptrace itself.
+    environment = ["env", "LSAN_OPTIONS=detect_leaks=0"] if ptrace else []
+    return [*environment, build(Path(__file__).with_name("deny.c")), perf_event, ptrace]
 
 
 def measure(command, *arguments, before=(), program=TALLY, **options):

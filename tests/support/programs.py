@@ -41,7 +41,8 @@ def build(source, *flags, name=None, compiler=None):
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not is_fresh(output, rule, inputs):
-            run(compiler, *defines, "-MMD", "-MT", "program", "-MF", rule, "-o", output, source, *flags, check=True)
+            listing = ["-MMD", "-MT", "program", "-MF", rule]
+            run(compiler, *defines, *listing, "-o", output, source, *flags, check=True, timeout=300)
     return output
 
 

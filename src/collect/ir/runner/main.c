@@ -1,6 +1,7 @@
 /* tally-ir FD [LIBRARY...] -- FILE [ARGUMENT...]
  *
  * Runs an LLVM module with counters in it, which it leaves in the open file FD. Only `tally ir` starts it. */
+#include "base/memory.h"
 #include "collect/ir/runner/banks.h"
 #include "collect/ir/runner/module.h"
 
@@ -99,6 +100,8 @@ int main(int argc, char **argv) {
     if (header == NULL) {
         give_up(&error);
     }
+    arrfree(inventory.sites);
+    arrfree(inventory.text);
     close(counts_fd);
     header->started = true;
     atexit(run_destructors);
