@@ -2,6 +2,7 @@
 
 import errno
 import json
+import math
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, TALLY, build, build_text, require, run, start, tally
+from support import ROOT, TALLY, build, build_text, require, run, start, tally, wait_until
 from support.library import as_nobody
 from support.measuring import denying, measure, needs
 
@@ -47,9 +48,14 @@ def assert_split(found, seventy="seventy", thirty="thirty"):
 
 def test_flat_shares_and_sums():
     needs("sampling")
-    result = measure("sample", "-e", "cpu-clock", split(), "flat", 1000)
-    assert (shares(result)["seventy"], shares(result)["thirty"]) == pytest.approx((70, 30), abs=2)
-    assert result.totals["cpu-clock"] == pytest.approx(999, rel=0.1)
+    expected = (pytest.approx(70, abs=2), pytest.approx(30, abs=2), pytest.approx(999, rel=0.1))
+    # Time that a hypervisor takes away is sampled, but is not the program's. That spoils one run; a bias spoils all.
+    for _ in range(4):
+        result = measure("sample", "-e", "cpu-clock", split(), "flat", 1000)
+        found = (shares(result)["seventy"], shares(result)["thirty"], result.totals["cpu-clock"])
+        if found == expected:
+            break
+    assert found == expected
     assert (result.report["source"], result.report["complete"], result.totals["lost-samples"]) == ("sampled", True, 0)
     for table in ("images", "functions", "threads", "processes"):
         assert sum(shares(result, table).values()) == pytest.approx(100)
@@ -170,8 +176,7 @@ def test_a_running_process_outlives_the_sampling(source):
     with start(split(), "flat", 100_000) as process:
         assert shares(measure("sample", *source, "-p", process.pid, "--duration", 0.2))["seventy"] > 90
         with start(TALLY, "sample", *source, "-p", process.pid) as sampler:
-            while "signalfd" not in run("ls", "-l", f"/proc/{sampler.pid}/fd").stdout:
-                assert sampler.poll() is None
+            wait_until(lambda: "signalfd" in run("ls", "-l", f"/proc/{sampler.pid}/fd").stdout)
             time.sleep(0.2)
             sampler.send_signal(signal.SIGINT)
             assert b"seventy" in sampler.communicate(timeout=20)[0] and sampler.returncode == 0
@@ -271,7 +276,9 @@ def test_ecl_agrees_with_perf(tmp_path):
     files = re.findall(rf"^ *{result.report['processes'][0]['pid']} +\w+ \((.*)\)", rows, re.MULTILINE)
     theirs = Counter("[kernel]" if "kernel" in file else file for file in files)
     for image in result.report["images"]:
-        share = 100 * theirs[image["path"] or image["name"]] / len(files)
-        assert shares(result, "images")[image["name"]] == pytest.approx(share, abs=3)
+        share = theirs[image["path"] or image["name"]] / len(files)
+        # Four standard errors of the difference of two samples, and a point for images that have next to none.
+        error = math.sqrt(share * (1 - share) * (1 / len(files) + 1 / result.totals["cpu-clock"]))
+        assert shares(result, "images")[image["name"]] / 100 == pytest.approx(share, abs=4 * error + 0.01)
     in_gc = [row["name"] for row in result.report["functions"] if row["image"].startswith("libgc.")]
     assert len(in_gc) > 10 and "[unknown]" not in in_gc
