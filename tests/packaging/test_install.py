@@ -68,7 +68,11 @@ COMPLETIONS = [
     ("cou", "count"),
     ("count --no-ch", "--no-children"),
     ("report --by mn", "mnemonic"),
+    ("handlers --format ht", "html"),
+    ("count --cpu na", "native"),
+    ("help ann", "annotate"),
     ("count -- unam", "uname"),
+    ("count -q -o file --top 3 unam", "uname"),
 ]
 
 
