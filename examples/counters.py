@@ -2,7 +2,7 @@
 
 import tally
 
-words = [str(number) for number in range(100_000)]
+words = [str(number) for number in range(5_000)]
 
 with tally.region("concatenate"), tally.Counters("instructions", "task-clock") as counters:
     text = ""
