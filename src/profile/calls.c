@@ -91,7 +91,7 @@ static uint32_t leave(const struct walk *walk, uint32_t context) {
     return PROFILE_NONE;
 }
 
-void call_graph_build(struct call_graph *graph, const struct profile *profile) {
+static void build(struct call_graph *graph, const struct profile *profile) {
     *graph = (struct call_graph){.first_root = PROFILE_NONE};
     size_t functions = arrlenu(profile->functions);
     graph->functions = arena_allocate(&graph->arena, functions * sizeof *graph->functions);
@@ -112,7 +112,15 @@ void call_graph_build(struct call_graph *graph, const struct profile *profile) {
     free(walk.edge_depth);
 }
 
-void call_graph_free(struct call_graph *graph) {
-    arrfree(graph->edges);
-    arena_free(&graph->arena);
+const struct call_graph *call_graph_of(const struct profile *profile) {
+    if (profile->call_graph->functions == NULL) {
+        build(profile->call_graph, profile);
+    }
+    return profile->call_graph;
+}
+
+void call_graph_forget(struct profile *profile) {
+    arrfree(profile->call_graph->edges);
+    arena_free(&profile->call_graph->arena);
+    profile->call_graph->functions = NULL;
 }

@@ -23,5 +23,7 @@ struct call_graph {
     struct arena arena;
 };
 
-void call_graph_build(struct call_graph *graph, const struct profile *profile);
-void call_graph_free(struct call_graph *graph);
+/* Worked out at the first call, and kept with the profile. */
+const struct call_graph *call_graph_of(const struct profile *profile) __attribute__((returns_nonnull));
+/* Call when contexts or their costs change after that. */
+void call_graph_forget(struct profile *profile);

@@ -1,5 +1,8 @@
 #include "profile/profile.h"
 
+#include "base/tree.h"
+#include "profile/calls.h"
+
 #include <string.h>
 #include <sys/wait.h>
 
@@ -22,12 +25,14 @@ struct by_pair {
 /* Finds the rows that are unique by name, or by a pair of indexes. */
 struct profile_index {
     struct by_name *regions, *opcodes, *groups, *files, *remarks[REMARK_KIND_COUNT];
-    struct by_pair *opcode_pairs, *contexts;
+    struct by_pair *opcode_pairs;
+    struct tree contexts;
 };
 
 struct profile *profile_new(const char *collector, char *const *command) {
     struct profile *profile = xcalloc(1, sizeof *profile);
     profile->index = arena_allocate(&profile->arena, sizeof *profile->index);
+    profile->call_graph = arena_allocate(&profile->arena, sizeof *profile->call_graph);
     profile->collector = profile_text(profile, collector);
     profile->complete = true;
     for (; command != NULL && *command != NULL; command++) {
@@ -42,7 +47,7 @@ static void free_index(struct profile_index *index) {
     shfree(index->groups);
     shfree(index->files);
     hmfree(index->opcode_pairs);
-    hmfree(index->contexts);
+    tree_free(&index->contexts);
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
         shfree(index->remarks[kind]);
     }
@@ -74,6 +79,7 @@ void profile_free(struct profile *profile) {
     arrfree(profile->opcode_pairs);
     arrfree(profile->groups);
     arrfree(profile->files);
+    call_graph_forget(profile);
     free_index(profile->index);
     arena_free(&profile->arena);
     free(profile);
@@ -114,6 +120,10 @@ const char *profile_fact(const struct profile *profile, const char *key) {
     return fact != NULL ? fact->value : NULL;
 }
 
+bool profile_has_merged_contexts(const struct profile *profile) {
+    return profile_fact(profile, FACT_CONTEXTS) != NULL;
+}
+
 /* Sets `row` to the number of `name` in the map. Returns the profile's copy of the name if it is new, else NULL. */
 static const char *enter_name(struct profile *profile, struct by_name **map, const char *name, uint32_t *row) {
     ptrdiff_t found = shgeti(*map, name);
@@ -125,17 +135,6 @@ static const char *enter_name(struct profile *profile, struct by_name **map, con
     *row = shlenu(*map);
     shput(*map, copy, *row);
     return copy;
-}
-
-/* The same for a pair; returns whether it is new. */
-static bool enter_pair(struct by_pair **map, uint32_t first, uint32_t second, uint32_t *row) {
-    uint64_t key = PAIR_KEY(first, second);
-    ptrdiff_t found = hmgeti(*map, key);
-    *row = found >= 0 ? (*map)[found].value : hmlenu(*map);
-    if (found < 0) {
-        hmput(*map, key, *row);
-    }
-    return found < 0;
 }
 
 __attribute__((format(printf, 3, 0))) static void add_remark(struct profile *profile, enum profile_remark_kind kind,
@@ -257,11 +256,12 @@ uint32_t profile_opcode(struct profile *profile, const char *name) {
 }
 
 uint32_t profile_opcode_pair(struct profile *profile, uint32_t first, uint32_t second) {
-    uint32_t row;
-    if (enter_pair(&profile->index->opcode_pairs, first, second, &row)) {
+    uint64_t key = PAIR_KEY(first, second);
+    if (hmgeti(profile->index->opcode_pairs, key) < 0) {
+        hmput(profile->index->opcode_pairs, key, arrlenu(profile->opcode_pairs));
         arrput(profile->opcode_pairs, ((struct profile_opcode_pair){first, second, 0}));
     }
-    return row;
+    return hmget(profile->index->opcode_pairs, key);
 }
 
 uint32_t profile_group(struct profile *profile, const char *name) {
@@ -287,9 +287,11 @@ uint32_t profile_file(struct profile *profile, const char *path) {
     return row;
 }
 
+_Static_assert(PROFILE_NONE == TREE_NO_PARENT, "roots have one mark");
+
 uint32_t profile_context(struct profile *profile, uint32_t parent, uint32_t function) {
     uint32_t row;
-    if (enter_pair(&profile->index->contexts, parent, function, &row)) {
+    if (tree_enter(&profile->index->contexts, parent, function, &row)) {
         arrput(profile->contexts, ((struct profile_context){parent, function, 0, profile_new_cost(profile)}));
     }
     return row;

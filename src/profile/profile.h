@@ -167,6 +167,7 @@ struct profile {
 
     struct arena arena;
     struct profile_index *index;
+    struct call_graph *call_graph; /* see profile/calls.h */
 };
 
 /* Starts complete and empty. `command` ends in NULL, and may be NULL. */
@@ -182,6 +183,7 @@ int profile_exit_status(const struct profile *profile);
 void profile_set_fact(struct profile *profile, const char *key, const char *value);
 /* Or NULL. */
 const char *profile_fact(const struct profile *profile, const char *key);
+bool profile_has_merged_contexts(const struct profile *profile);
 /* Adds one line, unless the profile has it already. */
 void profile_remark(struct profile *profile, enum profile_remark_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -1,6 +1,7 @@
 #include "profile/select.h"
 
 #include "base/text.h"
+#include "profile/calls.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -92,6 +93,7 @@ static void zero_unselected(struct profile *profile, const bool *selected) {
         }
     }
     profile_sum_functions(profile);
+    call_graph_forget(profile);
 }
 
 static bool filter(struct profile *profile, const struct selection *selection, struct error *error) {

@@ -8,7 +8,7 @@
 struct reader {
     struct profile *profile;
     sqlite3_stmt *select;
-    int field;
+    int field, fields;
     bool damaged;
 };
 
@@ -18,9 +18,10 @@ static bool is_null(const struct reader *reader) {
 
 /* NULL is 0. */
 static uint64_t get_number(struct reader *reader) {
-    reader->damaged |= reader->field >= sqlite3_column_count(reader->select) ||
-                       (!is_null(reader) && sqlite3_column_type(reader->select, reader->field) != SQLITE_INTEGER);
-    return sqlite3_column_int64(reader->select, reader->field++);
+    sqlite3_value *value = sqlite3_column_value(reader->select, reader->field); /* one lookup, for millions of rows */
+    int type = sqlite3_value_type(value);
+    reader->damaged |= reader->field++ >= reader->fields || (type != SQLITE_NULL && type != SQLITE_INTEGER);
+    return sqlite3_value_int64(value);
 }
 
 /* Good until the next row. */
@@ -232,6 +233,7 @@ static bool read_table(sqlite3 *database, size_t table, struct profile *profile,
     char *sql = xformat("SELECT * FROM %s ORDER BY rowid", tables[table].name);
     int status = sqlite3_prepare_v2(database, sql, -1, &reader.select, NULL);
     free(sql);
+    reader.fields = sqlite3_column_count(reader.select);
     while (status == SQLITE_OK && !reader.damaged && (status = sqlite3_step(reader.select)) == SQLITE_ROW) {
         reader.field = 0;
         tables[table].read_row(&reader, profile);

@@ -143,10 +143,12 @@ static bool shows_each(const struct table_plan *plan) {
 
 static void add_columns(const struct table_plan *plan, struct table *table) {
     const struct listing_kind *kind = plan->listing->kind;
+    unsigned flags = diff_listing_is_approximate(plan->listing, plan->diff) ? COLUMN_APPROXIMATE : 0;
     add_change_columns(table, plan->diff->lead->name, COLUMN_OPTIONAL);
+    table->columns[0].flags |= flags;
     for (size_t i = 0; i < arrlenu(plan->diff->events); i++) {
         if (shows_also(plan, &plan->diff->events[i])) {
-            table_column(table, plan->diff->events[i].name, COLUMN_OPTIONAL);
+            table_column(table, plan->diff->events[i].name, COLUMN_OPTIONAL | flags);
         }
     }
     if (shows_each(plan)) {

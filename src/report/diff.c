@@ -226,6 +226,11 @@ void diff_listing_free(struct diff_listing *listing) {
     arena_free(&listing->arena);
 }
 
+bool diff_listing_is_approximate(const struct diff_listing *listing, const struct diff *diff) {
+    return listing->kind == &call_listing &&
+           (profile_has_merged_contexts(diff->profiles[OLD]) || profile_has_merged_contexts(diff->profiles[NEW]));
+}
+
 const char *diff_row_status(const struct diff *diff, const struct diff_row *row) {
     if (row->costs[OLD] == NULL || row->costs[NEW] == NULL) {
         return row->costs[OLD] == NULL ? "new" : "vanished";

@@ -49,8 +49,8 @@ struct diff_row {
 
 struct diff_listing {
     const struct listing_kind *kind;
-    struct diff_row
-        *rows; /* stb_ds array, largest change in the leading event first; opcodes by `dearer` before that */
+    /* stb_ds array, largest change in the leading event first; opcodes by `dearer` before that */
+    struct diff_row *rows;
     struct arena arena;
 };
 
@@ -58,6 +58,8 @@ struct diff_listing {
 bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
                         struct error *error);
 void diff_listing_free(struct diff_listing *listing);
+/* Whether its costs are inclusive ones, from contexts that were merged. */
+bool diff_listing_is_approximate(const struct diff_listing *listing, const struct diff *diff);
 /* For diff.c: joins the rows of lines that only moved. Rows come in holding one side each. */
 void diff_align_lines(struct diff_listing *listing, const struct diff *diff);
 

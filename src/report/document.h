@@ -30,6 +30,7 @@ enum column_flags {
     COLUMN_PATH = 1 | 2 | 4, /* the same, cut at its start */
     COLUMN_OPTIONAL = 8,     /* dropped, last first, before names get too short to read */
     COLUMN_DIM = 16,
+    COLUMN_APPROXIMATE = 32, /* although its event is exact */
 };
 
 struct column {

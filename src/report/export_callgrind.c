@@ -138,13 +138,11 @@ static void write_body(struct exporter *exporter) {
             write_own_cost(exporter, i);
         }
     }
-    struct call_graph graph;
-    call_graph_build(&graph, profile);
-    for (size_t i = 0; i < arrlenu(graph.edges); i++) {
+    const struct call_graph *graph = call_graph_of(profile);
+    for (size_t i = 0; i < arrlenu(graph->edges); i++) {
         fputc('\n', exporter->out);
-        write_call(exporter, &graph.edges[i]);
+        write_call(exporter, &graph->edges[i]);
     }
-    call_graph_free(&graph);
 }
 
 bool export_callgrind(const struct profile *profile, const struct report_options *options, FILE *out,

@@ -11,12 +11,6 @@ struct listing_row *listing_add(struct listing *listing, const char *name, const
     return &arrlast(listing->rows);
 }
 
-uint64_t *listing_cost(struct listing *listing, const struct profile *profile, const uint64_t *cost) {
-    size_t size = profile->row_events * sizeof *cost;
-    uint64_t *copy = arena_allocate(&listing->arena, size);
-    return cost != NULL ? memcpy(copy, cost, size) : copy;
-}
-
 bool listing_build(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
                    struct error *error) {
     *listing = (struct listing){.kind = kind};
@@ -50,14 +44,10 @@ void listing_sort(struct listing *listing, enum listing_order order, uint32_t ev
 }
 
 static void fill_functions(const struct profile *profile, struct listing *listing) {
-    struct call_graph graph = {0};
     listing->has_inclusive = profile->contexts != NULL;
-    if (listing->has_inclusive) {
-        call_graph_build(&graph, profile);
-    }
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         const struct profile_function *function = &profile->functions[i];
-        const struct call_total *total = listing->has_inclusive ? &graph.functions[i] : NULL;
+        const struct call_total *total = listing->has_inclusive ? &call_graph_of(profile)->functions[i] : NULL;
         if (profile_cost_is_zero(profile, function->cost) &&
             (total == NULL || profile_cost_is_zero(profile, total->inclusive))) {
             continue;
@@ -67,12 +57,11 @@ static void fill_functions(const struct profile *profile, struct listing *listin
         row->function = i;
         row->labels[0] = profile->images[function->image].name;
         if (total != NULL) {
-            row->inclusive = listing_cost(listing, profile, total->inclusive);
+            row->inclusive = total->inclusive;
             row->calls = total->calls;
             listing->has_calls |= total->calls != 0;
         }
     }
-    call_graph_free(&graph);
 }
 
 const struct listing_kind function_listing = {
@@ -84,17 +73,15 @@ const struct listing_kind function_listing = {
 };
 
 static void fill_calls(const struct profile *profile, struct listing *listing) {
-    struct call_graph graph;
-    call_graph_build(&graph, profile);
-    for (size_t i = 0; i < arrlenu(graph.edges); i++) {
-        const struct call_edge *edge = &graph.edges[i];
+    const struct call_graph *graph = call_graph_of(profile);
+    for (size_t i = 0; i < arrlenu(graph->edges); i++) {
+        const struct call_edge *edge = &graph->edges[i];
         const struct profile_function *caller = &profile->functions[edge->caller];
         const struct profile_function *callee = &profile->functions[edge->callee];
         if (profile_cost_is_zero(profile, edge->total.inclusive)) {
             continue;
         }
-        struct listing_row *row =
-            listing_add(listing, callee->name, listing_cost(listing, profile, edge->total.inclusive));
+        struct listing_row *row = listing_add(listing, callee->name, edge->total.inclusive);
         row->image = callee->image;
         row->caller_image = caller->image;
         row->labels[CALL_CALLER] = caller->name;
@@ -103,7 +90,6 @@ static void fill_calls(const struct profile *profile, struct listing *listing) {
         row->calls = edge->total.calls;
         listing->has_calls |= row->calls != 0;
     }
-    call_graph_free(&graph);
 }
 
 const struct listing_kind call_listing = {
@@ -117,8 +103,7 @@ const struct listing_kind call_listing = {
 };
 
 static void fill_contexts(const struct profile *profile, struct listing *listing) {
-    struct call_graph graph;
-    call_graph_build(&graph, profile);
+    const struct call_graph *graph = call_graph_of(profile);
     listing->has_inclusive = true;
     for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
         const struct profile_context *context = &profile->contexts[i];
@@ -128,11 +113,10 @@ static void fill_contexts(const struct profile *profile, struct listing *listing
         row->labels[0] = profile->images[function->image].name;
         row->numbers[CONTEXT_ID] = i + 1;
         row->numbers[CONTEXT_PARENT] = context->parent != PROFILE_NONE ? context->parent + 1 : 0;
-        row->inclusive = listing_cost(listing, profile, graph.context_inclusive[i]);
+        row->inclusive = graph->context_inclusive[i];
         row->calls = context->calls;
         listing->has_calls |= row->calls != 0;
     }
-    call_graph_free(&graph);
 }
 
 const struct listing_kind context_listing = {

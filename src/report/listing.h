@@ -75,5 +75,3 @@ uint64_t mnemonic_class_total(const struct listing *listing, enum mnemonic_class
 
 /* For `fill`: the pointer is good until the next row is added. */
 struct listing_row *listing_add(struct listing *listing, const char *name, const uint64_t *cost);
-/* A copy that lives as long as the listing; zero if `cost` is NULL. */
-uint64_t *listing_cost(struct listing *listing, const struct profile *profile, const uint64_t *cost);

@@ -11,6 +11,10 @@ struct cost_by_key {
     uint64_t *value;
 };
 
+static uint64_t *new_cost(struct listing *listing, const struct profile *profile) {
+    return arena_allocate(&listing->arena, profile->row_events * sizeof(uint64_t));
+}
+
 static void add_lines(const struct profile *profile, const struct profile_function *function,
                       const struct instruction_list *list, struct listing *listing) {
     struct cost_by_key *lines = NULL;
@@ -22,7 +26,7 @@ static void add_lines(const struct profile *profile, const struct profile_functi
         cost = cost != NULL && key == last_key ? cost : hmget(lines, key);
         last_key = key;
         if (cost == NULL) {
-            cost = listing_cost(listing, profile, NULL);
+            cost = new_cost(listing, profile);
             hmput(lines, key, cost);
             struct listing_row *row =
                 listing_add(listing, key != 0 ? profile->files[instruction->file] : NO_SOURCE, cost);
@@ -65,7 +69,7 @@ static void add_mnemonic(const struct profile *profile, const struct profile_ins
     }
     uint64_t **cost = &(*costs)[mnemonic.number];
     if (*cost == NULL) {
-        *cost = listing_cost(listing, profile, NULL);
+        *cost = new_cost(listing, profile);
         const char *name = arena_format(&listing->arena, "%s%s", mnemonic.prefix, mnemonic.name);
         listing_add(listing, name, *cost)->labels[0] = mnemonic_class_names[mnemonic.class];
     }

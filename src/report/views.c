@@ -62,16 +62,18 @@ static bool shows_inclusive(const struct table_plan *plan, const struct figure *
 static void add_columns(const struct table_plan *plan) {
     const struct listing_kind *kind = plan->listing->kind;
     struct table *table = plan->table;
+    unsigned inclusive = profile_has_merged_contexts(plan->profile) && kind != &opcode_listing ? COLUMN_APPROXIMATE : 0;
     for (size_t i = 0; i < plan->figures->count; i++) {
         const struct figure *figure = &plan->figures->columns[i];
         unsigned flags = figure->event == plan->figures->lead ? COLUMN_NUMBER : COLUMN_OPTIONAL;
         const char *name = figure_title(figure, plan->profile);
-        table_column(table, name, flags);
+        table_column(table, name, flags | (kind == &call_listing ? inclusive : 0));
         if (shows_share(plan, figure)) {
             table_column(table, "share", flags);
         }
         if (shows_inclusive(plan, figure)) {
-            table_column(table, plan->is_data ? arena_format(table->arena, "inclusive_%s", name) : "inclusive", flags);
+            table_column(table, plan->is_data ? arena_format(table->arena, "inclusive_%s", name) : "inclusive",
+                         flags | inclusive);
         }
     }
     if (plan->listing->has_calls) {

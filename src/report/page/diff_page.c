@@ -111,7 +111,9 @@ static bool write_panel(struct page *page, const struct diff *diff, const struct
     bool ok = diff_listing_build(&listing, diff, panel->kind, error);
     if (ok && listing.rows != NULL) {
         document_add(&document, BLOCK_LINE, "What changed in %s (%s).", diff->lead->name,
-                     profile_source_names[diff->lead->sides[NEW]->source]);
+                     diff_listing_is_approximate(&listing, diff)
+                         ? HTML_APPROXIMATE
+                         : profile_source_names[diff->lead->sides[NEW]->source]);
         comparison_add_listing(diff, &listing, &page->options, PAGE_ROWS, &document);
         page_write_panel(page, panel->title, &document);
         if (panel->kind == &function_listing && listing.rows[0].rank != 0 && both(diff, profile_has_instructions)) {

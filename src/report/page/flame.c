@@ -1,12 +1,14 @@
 #include "report/page/flame.h"
 
+#include "base/tree.h"
 #include "report/page/html.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* A compiler has millions of contexts. The page gets the widest, and they still include what is left out. */
-enum { MOST_FRAMES = 12000, MOST_EVENTS = 4, ROOT = 0 };
+enum { MOST_FRAMES = 12000, MOST_EVENTS = 4, ROOT = 0, SHARE_BITS = 64 };
 
 /* A frame has one amount in each series. A profile has a series for each event; a diff has OLD, NEW and this one, the
  * sum of the sizes of the changes. */
@@ -25,7 +27,7 @@ struct frame {
 
 struct flame {
     const struct diff *diff; /* or NULL */
-    bool has_stacks;
+    bool has_stacks, has_merged_stacks;
     size_t series;
     const struct profile_event *events[MOST_EVENTS]; /* of each series */
     struct label *labels;                            /* stb_ds arrays and maps */
@@ -34,10 +36,7 @@ struct flame {
         char *key;
         uint32_t value;
     } * label_index;
-    struct {
-        uint64_t key;
-        uint32_t value;
-    } * frame_index;
+    struct tree frame_index;
     struct arena arena;
 };
 
@@ -51,14 +50,11 @@ static uint32_t find_label(struct flame *flame, const char *name, const char *im
 }
 
 static uint32_t find_frame(struct flame *flame, uint32_t parent, uint32_t label) {
-    uint64_t key = PAIR_KEY(parent, label);
-    ptrdiff_t found = hmgeti(flame->frame_index, key);
-    if (found >= 0) {
-        return flame->frame_index[found].value;
+    uint32_t frame;
+    if (tree_enter(&flame->frame_index, parent, label, &frame)) {
+        arrput(flame->frames, ((struct frame){.parent = parent, .label = label}));
     }
-    hmput(flame->frame_index, key, arrlenu(flame->frames));
-    arrput(flame->frames, ((struct frame){.parent = parent, .label = label}));
-    return arrlenu(flame->frames) - 1;
+    return frame;
 }
 
 /* One profile's part: `count` of its events go to the series from `side` on. */
@@ -86,8 +82,9 @@ static uint32_t label_function(struct flame *flame, const struct part *part, con
 
 static void add_part(struct flame *flame, const struct part *part) {
     const struct profile *profile = part->profile;
+    flame->has_merged_stacks |= flame->has_stacks && profile_has_merged_contexts(profile);
     if (flame->frames == NULL) {
-        find_frame(flame, PROFILE_NONE, find_label(flame, "all", ""));
+        find_frame(flame, TREE_NO_PARENT, find_label(flame, "all", ""));
     }
     uint32_t *labels = arena_allocate(&flame->arena, arrlenu(profile->functions) * sizeof *labels);
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
@@ -134,20 +131,46 @@ static int compare_ranked(const void *left, const void *right) {
     return a->share != b->share ? ORDER(b->share, a->share) : ORDER(a->frame, b->frame);
 }
 
-/* Keeps the widest frames, a parent still before its children. Returns how many others had a cost. */
-static size_t keep_widest(struct flame *flame) {
+static double share_of(const struct flame *flame, uint32_t frame) {
+    double largest = frame == ROOT;
+    for (size_t series = 0; series < flame->series; series++) {
+        double share = (double)flame->frames[frame].total[series] / (double)flame->frames[ROOT].total[series];
+        largest = share > largest ? share : largest;
+    }
+    return largest;
+}
+
+/* Returns an stb_ds array, widest first, that has at least the frames to keep; and counts those with any cost. Sorting
+ * millions would take a second, so it leaves out those below a power of two that enough shares reach. */
+static struct ranked *rank_widest(const struct flame *flame, size_t *with_cost) {
+    size_t counts[SHARE_BITS + 1] = {0}; /* counts[i] is of the shares from 2^-i up to twice that */
+    for (uint32_t i = 0; i < arrlenu(flame->frames); i++) {
+        double share = share_of(flame, i);
+        if (share > 0) {
+            counts[share < 1 ? -ilogb(share) : 0]++;
+            ++*with_cost;
+        }
+    }
+    double least = 2;
+    for (size_t i = 0, reached = 0; reached < MOST_FRAMES && i < COUNT_OF(counts); i++) {
+        reached += counts[i];
+        least /= 2;
+    }
     struct ranked *ranks = NULL;
     for (uint32_t i = 0; i < arrlenu(flame->frames); i++) {
-        struct ranked rank = {i == ROOT, i};
-        for (size_t series = 0; series < flame->series; series++) {
-            double share = (double)flame->frames[i].total[series] / (double)flame->frames[ROOT].total[series];
-            rank.share = share > rank.share ? share : rank.share;
-        }
-        if (rank.share > 0) {
+        struct ranked rank = {share_of(flame, i), i};
+        if (rank.share >= least) {
             arrput(ranks, rank);
         }
     }
     arrsort(ranks, compare_ranked);
+    return ranks;
+}
+
+/* Keeps the widest frames, a parent still before its children. Returns how many others had a cost. */
+static size_t keep_widest(struct flame *flame) {
+    size_t with_cost = 0;
+    struct ranked *ranks = rank_widest(flame, &with_cost);
     uint32_t *places = arena_allocate(&flame->arena, arrlenu(flame->frames) * sizeof *places);
     struct frame *kept = NULL;
     for (uint32_t i = 0; i < arrlenu(ranks) && i < MOST_FRAMES; i++) {
@@ -156,11 +179,10 @@ static size_t keep_widest(struct flame *flame) {
         frame.parent = i != ROOT ? places[frame.parent] : ROOT;
         arrput(kept, frame);
     }
-    size_t omitted = arrlenu(ranks) - arrlenu(kept);
     arrfree(ranks);
     arrfree(flame->frames);
     flame->frames = kept;
-    return omitted;
+    return with_cost - arrlenu(kept);
 }
 
 static void write_label(struct json *json, const char *text) {
@@ -204,7 +226,8 @@ static void write_json(struct flame *flame, struct json *json) {
     for (size_t i = 0; i < flame->series; i++) {
         json_begin_object(json, NULL);
         json_text(json, "name", flame->events[i]->name);
-        json_text(json, "source", profile_source_names[flame->events[i]->source]);
+        json_text(json, "source",
+                  flame->has_merged_stacks ? HTML_APPROXIMATE : profile_source_names[flame->events[i]->source]);
         json_text(json, "unit", flame->events[i]->unit);
         json_end_object(json);
     }
@@ -226,7 +249,7 @@ static void finish(struct flame *flame, FILE *out) {
     arrfree(flame->labels);
     arrfree(flame->frames);
     shfree(flame->label_index);
-    hmfree(flame->frame_index);
+    tree_free(&flame->frame_index);
     arena_free(&flame->arena);
 }
 

@@ -54,8 +54,12 @@ void html_element(FILE *out, const char *tag, const char *class, const char *tex
     fprintf(out, "</%s>", tag);
 }
 
+static void write_origin(FILE *out, const char *origin) {
+    fprintf(out, "<small class=\"origin %s\">%s</small>", origin, origin);
+}
+
 void html_source(FILE *out, enum profile_source source) {
-    fprintf(out, "<small class=\"origin %s\">%s</small>", profile_source_names[source], profile_source_names[source]);
+    write_origin(out, profile_source_names[source]);
 }
 
 static void begin_cell(FILE *out, const char *tag, const struct column *column) {
@@ -85,6 +89,10 @@ static void write_title(FILE *out, const struct column *column, const struct pro
     begin_cell(out, "th", column);
     html_text(out, column->title);
     if (profile == NULL || (column->flags & COLUMN_TEXT) != 0) {
+        return;
+    }
+    if (column->flags & COLUMN_APPROXIMATE) {
+        write_origin(out, HTML_APPROXIMATE);
         return;
     }
     uint32_t event = profile_find_event(profile, column->title);

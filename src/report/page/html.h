@@ -17,6 +17,8 @@ char *html_label(const char *text) __attribute__((returns_nonnull));
 void html_text(FILE *out, const char *text);
 /* `class` may be NULL. */
 void html_element(FILE *out, const char *tag, const char *class, const char *text);
+/* What a page says in place of a source, of the inclusive costs of a profile whose contexts were merged. */
+#define HTML_APPROXIMATE "approximate"
 /* Says where a figure came from. */
 void html_source(FILE *out, enum profile_source source);
 
