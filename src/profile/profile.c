@@ -124,6 +124,10 @@ bool profile_has_merged_contexts(const struct profile *profile) {
     return profile_fact(profile, FACT_CONTEXTS) != NULL;
 }
 
+bool profile_is_of_ir(const struct profile *profile) {
+    return strcmp(profile->collector, "ir") == 0;
+}
+
 /* Sets `row` to the number of `name` in the map. Returns the profile's copy of the name if it is new, else NULL. */
 static const char *enter_name(struct profile *profile, struct by_name **map, const char *name, uint32_t *row) {
     ptrdiff_t found = shgeti(*map, name);

@@ -184,6 +184,8 @@ void profile_set_fact(struct profile *profile, const char *key, const char *valu
 /* Or NULL. */
 const char *profile_fact(const struct profile *profile, const char *key);
 bool profile_has_merged_contexts(const struct profile *profile);
+/* Whether its instructions and opcodes are those of LLVM IR, and so have no machine code. */
+bool profile_is_of_ir(const struct profile *profile);
 /* Adds one line, unless the profile has it already. */
 void profile_remark(struct profile *profile, enum profile_remark_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -137,9 +137,12 @@ static void read_context(struct reader *reader, struct profile *profile) {
     } else {
         parent = get_index(reader, id);
     }
-    uint32_t context = profile_context(profile, parent, get_index(reader, arrlenu(profile->functions)));
-    profile->contexts[context].calls = get_number(reader);
-    get_cost(reader, profile->contexts[context].cost);
+    uint32_t function = get_index(reader, arrlenu(profile->functions));
+    if (!reader->damaged) {
+        uint32_t context = profile_context(profile, parent, function);
+        profile->contexts[context].calls = get_number(reader);
+        get_cost(reader, profile->contexts[context].cost);
+    }
 }
 
 static void read_process(struct reader *reader, struct profile *profile) {

@@ -86,6 +86,20 @@ static void add_assembly(const struct table_plan *plan, struct document *documen
     }
 }
 
+/* Where there is no assembly to show what the lines leave out. */
+static void add_lineless(const struct table_plan *plan, struct document *document) {
+    const struct annotation *annotation = plan->annotation;
+    uint32_t event = plan->figures->lead;
+    uint64_t rest = annotation->profile->functions[annotation->function].cost[event];
+    for (size_t i = 0; i < arrlenu(annotation->lines); i++) {
+        rest -= annotation->lines[i].cost != NULL ? annotation->lines[i].cost[event] : 0;
+    }
+    if (rest != 0 && annotation->lines != NULL) {
+        char buffer[COUNT_TEXT_SIZE];
+        document_add(document, BLOCK_NOTE, "%s more are on no line shown.", text_count(rest, buffer));
+    }
+}
+
 void annotation_add_to_document(const struct annotation *annotation, const struct figures *figures, bool is_data,
                                 struct document *document) {
     const struct profile *profile = annotation->profile;
@@ -105,7 +119,7 @@ void annotation_add_to_document(const struct annotation *annotation, const struc
     if (!is_data) {
         add_source(&plan, document);
     }
-    add_assembly(&plan, document);
+    is_data || !profile_is_of_ir(profile) ? add_assembly(&plan, document) : add_lineless(&plan, document);
 }
 
 static void write_place(struct json *json, const struct profile *profile, uint32_t file, uint32_t line) {

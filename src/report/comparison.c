@@ -138,7 +138,7 @@ static bool shows_image(const struct table_plan *plan) {
 
 /* The cost of an IR opcode is only its executions. */
 static bool shows_each(const struct table_plan *plan) {
-    return plan->listing->kind == &opcode_listing && strcmp(plan->diff->profiles[NEW]->collector, "ir") != 0;
+    return plan->listing->kind == &opcode_listing && !profile_is_of_ir(plan->diff->profiles[NEW]);
 }
 
 static void add_columns(const struct table_plan *plan, struct table *table) {
@@ -301,8 +301,9 @@ void comparison_add_headline(const struct diff *diff, struct document *document)
     char *share = change.change != 0 && lead->sides[OLD]->total != 0 ? cell_text(&percent) : NULL;
     if (share != NULL) {
         bool is_noise = diff_has_runs(diff) && !diff_is_beyond_noise(lead);
-        document_add(document, BLOCK_HEADING, "%s %s (%s)%s", share, lead->name, amount,
-                     is_noise ? ", which is within the noise" : "");
+        const char *unit = lead->sides[NEW]->unit;
+        document_add(document, BLOCK_HEADING, "%s %s (%s%s%s)%s", share, lead->name, amount, unit != NULL ? " " : "",
+                     unit != NULL ? unit : "", is_noise ? ", which is within the noise" : "");
     } else {
         document_add(document, BLOCK_HEADING, "%s %s", change.change != 0 ? amount : "No change in", lead->name);
     }

@@ -39,36 +39,36 @@ size_t table_rows(const struct table *table) {
     return table->columns != NULL ? arrlenu(table->cells) / arrlenu(table->columns) : 0;
 }
 
-static void add_cell(struct table *table, struct cell cell) {
+void table_cell(struct table *table, struct cell cell) {
     arrput(table->cells, cell);
 }
 
 void table_blank(struct table *table) {
-    add_cell(table, (struct cell){.kind = CELL_BLANK});
+    table_cell(table, (struct cell){.kind = CELL_BLANK});
 }
 
 void table_text(struct table *table, const char *text) {
-    add_cell(table,
-             (struct cell){.kind = text != NULL ? CELL_TEXT : CELL_BLANK, .text = arena_text(table->arena, text)});
+    table_cell(table,
+               (struct cell){.kind = text != NULL ? CELL_TEXT : CELL_BLANK, .text = arena_text(table->arena, text)});
 }
 
 void table_format(struct table *table, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    add_cell(table, (struct cell){.kind = CELL_TEXT, .text = arena_vformat(table->arena, format, arguments)});
+    table_cell(table, (struct cell){.kind = CELL_TEXT, .text = arena_vformat(table->arena, format, arguments)});
     va_end(arguments);
 }
 
 void table_count(struct table *table, uint64_t count) {
-    add_cell(table, (struct cell){.kind = CELL_COUNT, .count = count});
+    table_cell(table, (struct cell){.kind = CELL_COUNT, .count = count});
 }
 
 void table_change(struct table *table, int64_t change) {
-    add_cell(table, (struct cell){.kind = CELL_CHANGE, .change = change});
+    table_cell(table, (struct cell){.kind = CELL_CHANGE, .change = change});
 }
 
 static void add_real(struct table *table, enum cell_kind kind, double value, int decimals) {
-    add_cell(table, (struct cell){.kind = isfinite(value) ? kind : CELL_BLANK, .decimals = decimals, .real = value});
+    table_cell(table, (struct cell){.kind = isfinite(value) ? kind : CELL_BLANK, .decimals = decimals, .real = value});
 }
 
 void table_real(struct table *table, double value, int decimals) {
@@ -90,6 +90,12 @@ static char *percent_change_text(double percent) {
         decimals++;
     }
     return percent != 0 ? xformat("%+.*f%%", decimals, percent) : xstrdup("0%");
+}
+
+int cell_direction(const struct cell *cell) {
+    return cell->kind == CELL_CHANGE           ? ORDER(cell->change, 0)
+           : cell->kind == CELL_PERCENT_CHANGE ? ORDER(cell->real, 0)
+                                               : 0;
 }
 
 char *cell_text(const struct cell *cell) {

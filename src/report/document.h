@@ -69,6 +69,8 @@ struct table *document_table(struct document *document) __attribute__((returns_n
 void table_column(struct table *table, const char *title, unsigned flags);
 size_t table_rows(const struct table *table);
 
+/* Its text must live as long as the table. */
+void table_cell(struct table *table, struct cell cell);
 void table_blank(struct table *table);
 /* NULL is a blank. */
 void table_text(struct table *table, const char *text);
@@ -81,6 +83,8 @@ void table_real(struct table *table, double value, int decimals);
 void table_percent(struct table *table, double part, double whole);
 void table_percent_change(struct table *table, double change, double whole);
 
+/* Positive for a rise, negative for a fall, and 0 for any other cell. */
+int cell_direction(const struct cell *cell);
 /* As a person reads it, printable. Free it. */
 char *cell_text(const struct cell *cell) __attribute__((returns_nonnull));
 

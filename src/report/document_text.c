@@ -98,10 +98,7 @@ static const char *colour_of(const struct layout *layout, size_t index) {
     if (index < layout->columns) {
         return BOLD;
     }
-    const struct cell *cell = &layout->table->cells[index - layout->columns];
-    double change = cell->kind == CELL_CHANGE           ? (double)cell->change
-                    : cell->kind == CELL_PERCENT_CHANGE ? cell->real
-                                                        : 0;
+    int change = cell_direction(&layout->table->cells[index - layout->columns]);
     return change > 0 ? RED : change < 0 ? GREEN : has_flags(layout, index % layout->columns, COLUMN_DIM) ? DIM : "";
 }
 

@@ -77,6 +77,9 @@ static void add_mnemonic(const struct profile *profile, const struct profile_ins
 }
 
 static bool fill_mnemonics(const struct profile *profile, struct listing *listing, struct error *error) {
+    if (profile_is_of_ir(profile)) {
+        return true;
+    }
     struct instruction_list list = {0};
     uint64_t **costs = NULL;
     bool ok = true;
@@ -95,7 +98,7 @@ const struct listing_kind mnemonic_listing = {
     .singular = "mnemonic",
     .plural = "mnemonics",
     .labels = {{"class", COLUMN_TEXT | COLUMN_DIM}},
-    .when_empty = "`tally count` records them",
+    .when_empty = "`tally count` and `tally sample` record them; for IR, use --by opcode",
     .fill_from_instructions = fill_mnemonics,
 };
 

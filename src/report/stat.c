@@ -8,6 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { KIB = 1 << 10, MIB = 1 << 20 };
+
 /* Both events have the same suffix, and the same source. */
 static const struct ratio {
     const char *over, *under, *key, *wording;
@@ -62,19 +64,20 @@ void report_json_ratios(struct json *json, const struct profile *profile) {
     }
 }
 
-void report_add_amount(struct table *table, const struct profile_event *event) {
-    char text[TALLY_FIGURE_SIZE];
-    if (event->unit != NULL && strcmp(event->unit, "ns") == 0) {
-        table_text(table, tally_format_ns(text, (double)event->total));
-    } else if (event->unit != NULL && strcmp(event->unit, "bytes") == 0) {
-        table_format(table, "%.1f MiB", (double)event->total / (1 << 20));
-    } else {
-        table_count(table, event->total);
-    }
+struct cell report_amount(const struct profile_event *event, struct arena *arena) {
+    char time[TALLY_FIGURE_SIZE];
+    double total = (double)event->total;
+    const char *unit = event->unit != NULL ? event->unit : "";
+    const char *text = strcmp(unit, "ns") == 0      ? arena_text(arena, tally_format_ns(time, total))
+                       : strcmp(unit, "bytes") != 0 ? NULL
+                       : total < MIB                ? arena_format(arena, "%.1f KiB", total / KIB)
+                                                    : arena_format(arena, "%.1f MiB", total / MIB);
+    return text != NULL ? (struct cell){.kind = CELL_TEXT, .text = text}
+                        : (struct cell){.kind = CELL_COUNT, .count = event->total};
 }
 
 static void add_row(struct table *table, const struct profile *profile, const struct profile_event *event) {
-    report_add_amount(table, event);
+    table_cell(table, report_amount(event, table->arena));
     struct estimate mean = statistics_mean(event->runs);
     if (profile->events[0].runs != NULL) {
         event->total != 0 && isfinite(mean.margin) ? table_format(table, "±%.1f%%", 100 * mean.margin / mean.value)

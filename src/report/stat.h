@@ -6,7 +6,7 @@
 report_builder report_stat;
 
 /* An event's total as a cell, in a unit that suits it. */
-void report_add_amount(struct table *table, const struct profile_event *event);
+struct cell report_amount(const struct profile_event *event, struct arena *arena);
 
 /* The ratios that the profile's totals allow, as members of the current object. */
 void report_json_ratios(struct json *json, const struct profile *profile);

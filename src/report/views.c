@@ -248,10 +248,10 @@ bool report_prepare_listing(const struct profile *profile, const struct report_o
 /* A view has no table of totals, so one line gives the total that its shares are of, and the sources. */
 void report_add_lead(const struct profile *profile, const struct figures *figures, struct document *document) {
     const struct profile_event *lead = &profile->events[figures->lead];
-
     char buffer[COUNT_TEXT_SIZE];
     report_add_heading(profile, document);
-    document_add(document, BLOCK_LINE, "%s %s in all (%s).%s", text_count(lead->total, buffer), lead->name,
+    document_add(document, BLOCK_LINE, "%s %s%s%s in all (%s).%s", text_count(lead->total, buffer),
+                 lead->unit != NULL ? lead->unit : "", lead->unit != NULL ? " of " : "", lead->name,
                  profile_source_names[lead->source], figures_caveat(figures, profile));
 }
 

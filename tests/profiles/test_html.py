@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from profiles.handmade import Function, refusal, sample, write
+from profiles.handmade import Function, edit, refusal, sample, write
+from profiles.test_compare import loop
 from support import require, tally
 
 webdriver = pytest.importorskip("selenium.webdriver", reason="python3-selenium is not installed")
@@ -133,6 +134,35 @@ def test_measuring_commands(page, command, source):
     assert "Exited with status 1." in page.each("header")[0]
     assert source in page.each(".card .origin")
     assert bool(page.each(".function")) == (command == "count")
+
+
+def test_merged_contexts_are_not_called_exact(page, tmp_path):
+    exact, merged = sample(tmp_path / "exact"), sample(tmp_path / "merged")
+    edit(merged, "INSERT INTO facts VALUES ('contexts', 'merged')")
+    old = write(tmp_path / "old", [Function("f", (1,))], contexts=[(None, 0, 1, (1,))])
+    for profile, origin in (exact, "exact"), (merged, "approximate"):
+        for arguments in ["report", profile], ["diff", old, profile]:
+            page.open(*arguments)
+            assert page.each(".flame .origin") == [origin]
+            assert set(page.each("[aria-label=Calls] th .origin")) == {origin}
+            assert page.each("[aria-label=Functions] th .origin")[0] == page.each(".card .origin")[0] == "exact"
+
+
+def test_several_comparisons_are_listed_first(page):
+    page.open("compare", "--fail-above", "1%", loop(100), loop(202), loop(49), status=1)
+    outcomes = [line.rpartition(": ")[2] for line in page.each("nav p")]
+    assert outcomes == ["+100.00% instructions (+204) The gate failed.", "-50.00% instructions (-102)"]
+    assert page.each("nav a", "document.querySelector(e.hash).querySelector('h1').textContent")[1] == outcomes[1]
+
+
+def test_names_stay_in_view_on_a_narrow_screen(page, tmp_path):
+    page.driver.set_window_size(500, 900)
+    try:
+        page.open("report", sample(tmp_path / "p"))
+        page.find(".tabs button", "Functions").click()
+        assert all(page.each(f"{SHOWN} td:last-child, .card", "e.getBoundingClientRect().right <= innerWidth"))
+    finally:
+        page.driver.set_window_size(1300, 1000)
 
 
 def test_page_replaces_no_input(tmp_path):

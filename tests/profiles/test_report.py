@@ -340,3 +340,12 @@ def test_json_has_the_averages_per_opcode_and_reduction(tmp_path):
     assert (report["per_opcode"]["instructions"], report["per_opcode"]["reductions"]) == (1000 / 40, 8 / 40)
     assert (report["per_reduction"]["loads"], report["per_reduction"]["opcodes"]) == (698 / 8, 40 / 8)
     assert [row["per_reduction"]["instructions"] for row in report["groups"]] == [596 / 8, 404 / 8]
+
+
+def test_ir_has_lines_but_no_machine_code(tmp_path):
+    code = [(0, "", "/src/f.c", 3, (70,)), (1, "", None, 0, (30,))]
+    profile = write(tmp_path / "p", [Function("f", code=code)])
+    edit(profile, "UPDATE run SET collector = 'ir'")
+    text = text_of("annotate", profile)
+    assert re.search(r"70 +70\.00% +3\n", text) and "30 more are on no line" in text and "unknown" not in text
+    assert "--by opcode" in refusal("report", profile, "--by", "mnemonic")

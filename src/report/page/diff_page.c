@@ -3,6 +3,7 @@
 #include "report/page/flame.h"
 #include "report/page/html.h"
 #include "report/page/parts.h"
+#include "report/stat.h"
 
 #include <string.h>
 
@@ -17,19 +18,25 @@ static void add_header(const struct comparison *comparison, struct document *hea
 }
 
 static void write_card(struct page *page, const struct diff *diff, const struct diff_event *event) {
-    char old[COUNT_TEXT_SIZE], new[COUNT_TEXT_SIZE];
-    const char *unit = event->sides[NEW]->unit;
+    struct cell amounts[SIDES];
+    char *texts[SIDES];
+    for (int side = OLD; side < SIDES; side++) {
+        amounts[side] = report_amount(event->sides[side], &page->header.arena);
+        texts[side] = cell_text(&amounts[side]);
+    }
+    const char *unit = amounts[NEW].kind == CELL_COUNT ? event->sides[NEW]->unit : NULL;
     struct cell change = {.kind = CELL_CHANGE, .change = diff_total_change(event)};
     if (change.change != 0 && event->sides[OLD]->total != 0) {
         change = (struct cell){.kind = CELL_PERCENT_CHANGE,
                                .real = 100 * (double)change.change / (double)event->sides[OLD]->total};
     }
     bool is_noise = diff_total_change(event) != 0 && diff_has_runs(diff) && !diff_is_beyond_noise(event);
-    char *detail =
-        xformat("%s → %s %s%s", text_count(event->sides[OLD]->total, old), text_count(event->sides[NEW]->total, new),
-                unit != NULL ? unit : "", is_noise ? " (within the noise)" : "");
+    char *detail = xformat("%s → %s%s%s%s", texts[OLD], texts[NEW], unit != NULL ? " " : "", unit != NULL ? unit : "",
+                           is_noise ? " (within the noise)" : "");
     page_write_card(page, event->name, &change, detail, event->sides[NEW]->source);
     free(detail);
+    free(texts[OLD]);
+    free(texts[NEW]);
 }
 
 static void write_cards(struct page *page, const struct diff *diff) {
@@ -124,9 +131,9 @@ static bool write_panel(struct page *page, const struct diff *diff, const struct
     return ok;
 }
 
-static bool write_comparison(struct page *page, const struct diff *diff, struct error *error) {
+static bool write_comparison(struct page *page, const struct diff *diff, size_t index, struct error *error) {
     bool ok = true;
-    fputs("<article>", page->out);
+    fprintf(page->out, "<article id=\"comparison%zu\">", index);
     page_write_header(page);
     write_cards(page, diff);
     if (diff->lead->in_rows && diff->profiles[NEW]->functions != NULL) {
@@ -143,10 +150,34 @@ static bool write_comparison(struct page *page, const struct diff *diff, struct 
     return ok;
 }
 
+/* Each comparison fills a screen or more, so several get a list of their outcomes first. */
+static void write_overview(struct page *page, const struct comparison *comparisons) {
+    fputs("<nav><h1>Compared with ", page->out);
+    html_text(page->out, comparisons[0].diff.labels[OLD]);
+    fputs("</h1>", page->out);
+    for (size_t i = 0; i < arrlenu(comparisons); i++) {
+        struct document headline = {0};
+        comparison_add_headline(&comparisons[i].diff, &headline);
+        fprintf(page->out, "<p><a href=\"#comparison%zu\">", i);
+        html_text(page->out, comparisons[i].diff.labels[NEW]);
+        fputs("</a>: ", page->out);
+        html_text(page->out, headline.blocks[0].text);
+        fputs(comparisons[i].gate.failures != NULL ? " <b class=\"rise\">The gate failed.</b></p>" : "</p>", page->out);
+        document_free(&headline);
+    }
+    fputs("</nav>\n", page->out);
+}
+
 bool page_write_comparisons(struct page *page, const struct comparison *comparisons, struct error *error) {
     char *title = xformat("tally: from %s to %s", comparisons[0].diff.labels[OLD], comparisons[0].diff.labels[NEW]);
+    for (size_t i = 1; i < arrlenu(comparisons); i++) {
+        text_append_item(&title, comparisons[i].diff.labels[NEW]);
+    }
     page_begin(page, title);
     free(title);
+    if (arrlenu(comparisons) > 1) {
+        write_overview(page, comparisons);
+    }
     bool ok = true;
     for (size_t i = 0; ok && i < arrlenu(comparisons); i++) {
         document_free(&page->header);
@@ -154,7 +185,7 @@ bool page_write_comparisons(struct page *page, const struct comparison *comparis
         page->profile = comparisons[i].diff.profiles[NEW];
         page->code_rows = 0;
         add_header(&comparisons[i], &page->header);
-        ok = write_comparison(page, &comparisons[i].diff, error);
+        ok = write_comparison(page, &comparisons[i].diff, i, error);
     }
     page_end(page);
     return ok;

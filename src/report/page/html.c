@@ -70,9 +70,7 @@ static void begin_cell(FILE *out, const char *tag, const struct column *column) 
 }
 
 void html_cell(FILE *out, const struct column *column, const struct cell *cell) {
-    double change = cell->kind == CELL_CHANGE           ? (double)cell->change
-                    : cell->kind == CELL_PERCENT_CHANGE ? cell->real
-                                                        : 0;
+    int change = cell_direction(cell);
     if (change != 0) {
         fprintf(out, "<td class=\"%s\">", change > 0 ? "rise" : "fall");
     } else if (cell->kind == CELL_PERCENT && cell->real >= 0.5 && strcmp(column->title, "share") == 0) {

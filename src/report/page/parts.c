@@ -29,11 +29,12 @@ void page_write_header(struct page *page) {
 void page_write_card(struct page *page, const char *name, const struct cell *figure, const char *detail,
                      enum profile_source source) {
     char *text = cell_text(figure);
+    int change = cell_direction(figure);
     fputs("<div class=\"card\"><div>", page->out);
     html_text(page->out, name);
     html_source(page->out, source);
     fputs("</div>", page->out);
-    html_element(page->out, "strong", *text == '+' ? "rise" : *text == '-' ? "fall" : NULL, text);
+    html_element(page->out, "strong", change > 0 ? "rise" : change < 0 ? "fall" : NULL, text);
     if (detail != NULL) {
         html_element(page->out, "p", "note", detail);
     }

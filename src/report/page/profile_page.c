@@ -10,11 +10,13 @@
 
 enum { HOT_FUNCTIONS = 30 };
 
+/* A build-id tells a reader nothing, and the other two have remarks of their own. */
 static void add_facts(const struct profile *profile, struct document *document) {
     char *facts = NULL;
     for (size_t i = 0; i < arrlenu(profile->facts); i++) {
         const struct profile_fact *fact = &profile->facts[i];
-        if (strcmp(fact->key, FACT_LIBC) != 0) {
+        if (strcmp(fact->key, FACT_LIBC) != 0 && strcmp(fact->key, FACT_CACHE) != 0 &&
+            strcmp(fact->key, FACT_CONTEXTS) != 0) {
             text_append_item(&facts, arena_format(&document->arena, "%s: %s", fact->key, fact->value));
         }
     }
@@ -25,15 +27,12 @@ static void add_facts(const struct profile *profile, struct document *document) 
 }
 
 static void write_event_card(struct page *page, const struct profile_event *event) {
-    struct document scratch = {0};
-    struct table *table = document_table(&scratch);
-    report_add_amount(table, event);
-    const char *detail = table->cells[0].kind == CELL_COUNT ? event->unit : NULL;
+    struct cell amount = report_amount(event, &page->header.arena);
+    const char *detail = amount.kind == CELL_COUNT ? event->unit : NULL;
     if (event->counted_share < 1) {
-        detail = arena_format(&scratch.arena, "scaled from %.0f%% of the time", 100 * event->counted_share);
+        detail = arena_format(&page->header.arena, "scaled from %.0f%% of the time", 100 * event->counted_share);
     }
-    page_write_card(page, event->name, &table->cells[0], detail, event->source);
-    document_free(&scratch);
+    page_write_card(page, event->name, &amount, detail, event->source);
 }
 
 /* The figures that the tables show, then those known only for the whole run. */
@@ -111,7 +110,7 @@ static bool write_panels(struct page *page, const struct figures *figures, struc
     } panels[] = {
         {"Regions", &region_listing, true},
         {"Functions", &function_listing, true},
-        {"Code", NULL, has_code},
+        {"Code", NULL, has_code && (profile->files != NULL || !profile_is_of_ir(profile))},
         {"Lines", &line_listing, has_code && profile->files != NULL},
         {"Calls", &call_listing, profile->contexts != NULL},
         {"Groups", &group_listing, true},

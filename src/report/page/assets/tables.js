@@ -18,6 +18,8 @@ class SortableTable {
     this.titles = [...table.tHead.rows[0].cells];
     this.more = element("button", { className: "link more", onclick: () => this.show(this.limit * 5) });
     table.after(this.more);
+    const longest = this.given.reduce((most, row) => Math.max(most, row.lastChild.textContent.length), 0);
+    table.style.setProperty("--longest", `calc(${longest + 1}ch + 1.4rem)`); // short names need no wide column
     for (const title of this.titles) {
       const text = title.firstChild;
       if (text) title.prepend(element("button", { onclick: () => this.sort(title) }, text));
