@@ -1,6 +1,7 @@
 #include "report/probes.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "lib/probe_print.h"
 #include "report/report.h"
 
@@ -51,6 +52,17 @@ static void add_row(struct table *table, const tally_probe_stats *row) {
     table_text(table, row->name);
 }
 
+static void add_children(const struct probes_report *report, struct document *document) {
+    char *children = NULL;
+    for (size_t i = 0; i < arrlenu(report->children); i++) {
+        text_append_item(&children, arena_format(&document->arena, "%d", report->children[i]));
+    }
+    if (children != NULL) {
+        document_add(document, BLOCK_NOTE, "These children have probes of their own, not counted here: %s.", children);
+    }
+    free(children);
+}
+
 void probes_build(const struct probes_report *report, struct document *document) {
     document_add(document, BLOCK_HEADING, "tally probes: process %d", report->pid);
     document_add(document, BLOCK_LINE, "Times are by the %s.",
@@ -66,6 +78,7 @@ void probes_build(const struct probes_report *report, struct document *document)
     for (size_t i = 0; i < arrlenu(report->rows); i++) {
         add_row(table, &report->rows[i]);
     }
+    add_children(report, document);
     const char **warnings = find_warnings(report, &document->arena);
     for (size_t i = 0; i < arrlenu(warnings); i++) {
         document_add(document, BLOCK_WARNING, "%s", warnings[i]);
@@ -115,6 +128,11 @@ void probes_write_json(struct json *json, const void *subject) {
     json_count(json, "format", JSON_FORMAT);
     json_text(json, "source", report->uses_counter ? "hardware" : "kernel");
     json_integer(json, "pid", report->pid);
+    json_begin_array(json, "children");
+    for (size_t i = 0; i < arrlenu(report->children); i++) {
+        json_integer(json, NULL, report->children[i]);
+    }
+    json_end_array(json);
     json_bool(json, "complete", warnings == NULL);
     json_texts(json, "warnings", warnings);
     json_begin_array(json, "probes");

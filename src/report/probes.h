@@ -9,7 +9,8 @@ struct probes_report {
     int pid;
     const tally_probe_stats *rows; /* stb_ds array */
     bool has_unlisted;
-    bool uses_counter; /* the clock is the processor's, not the kernel's */
+    bool uses_counter;   /* the clock is the processor's, not the kernel's */
+    const int *children; /* stb_ds array: the ids of those that have probes of their own */
 };
 
 void probes_build(const struct probes_report *report, struct document *document);

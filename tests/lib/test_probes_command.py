@@ -57,6 +57,9 @@ def test_a_child_has_its_own(program):
     tell(program, "s")
     tell(program, "s")
     assert (spans(parent), spans(child)) == (1000, 2000)
+    assert f"probes of their own, not counted here: {child}." in tally("probes", parent).stdout
+    assert [json.loads(tally("probes", "--json=-", pid).stdout)["children"] for pid in (parent, child)] == [[child], []]
+    assert "give one process id" in tally("probes", parent, child).stderr
 
 
 def test_watching_ends_with_the_programs_last_figures(program):
