@@ -201,7 +201,7 @@ static void compare_free(struct compare *compare) {
     }
     arrfree(compare->candidates);
     arrfree(compare->stat.events);
-    arrfree(compare->engine.repeat.variables);
+    engine_options_free(&compare->engine);
     comparing_free(&compare->comparing);
     arena_free(&compare->arena);
 }

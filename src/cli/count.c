@@ -35,14 +35,16 @@ static bool run_count(struct invocation *invocation, struct error *error) {
     uint64_t runs = 1;
     const struct option_group groups[] = {
         {engine_options, &options}, {count_options, &runs}, OUTPUT_OPTIONS(&outputs), {0}};
-    if (!options_parse(invocation, groups, 1, error) || !outputs_prepare(&outputs, invocation, error)) {
-        return false;
+    struct profile *profile = NULL;
+    if (options_parse(invocation, groups, 1, error) && outputs_prepare(&outputs, invocation, error)) {
+        options.instructions = outputs_need_instructions(&outputs);
+        options.progress = !outputs.quiet;
+        profile = count_runs(invocation->arguments, &options, runs, error);
     }
-    options.instructions = outputs_need_instructions(&outputs);
-    options.progress = !outputs.quiet;
-    struct profile *profile = count_runs(invocation->arguments, &options, runs, error);
-    arrfree(options.only_in);
-    return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
+    bool ok = outputs_finish(&outputs, invocation, profile, error);
+    outputs_free(&outputs);
+    engine_options_free(&options);
+    return ok;
 }
 
 const struct command count_command = {

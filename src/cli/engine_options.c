@@ -41,3 +41,8 @@ const struct option_row engine_options[] = {
     CACHE_OPTION_ROWS,
     {0},
 };
+
+void engine_options_free(struct exact_options *options) {
+    arrfree(options->only_in);
+    arrfree(options->repeat.variables);
+}

@@ -5,3 +5,6 @@
 #include "collect/exact.h"
 
 extern const struct option_row engine_options[];
+
+/* Frees what they stored. */
+void engine_options_free(struct exact_options *options);

@@ -38,8 +38,10 @@ static bool run_ir(struct invocation *invocation, struct error *error) {
         outputs_spare(&outputs, invocation->arguments[0], error)) {
         profile = ir_collect(invocation->arguments, libraries, error);
     }
+    bool ok = outputs_finish(&outputs, invocation, profile, error);
+    outputs_free(&outputs);
     arrfree(libraries);
-    return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
+    return ok;
 }
 
 const struct command ir_command = {

@@ -24,13 +24,14 @@ static bool run_merge(struct invocation *invocation, struct error *error) {
         ok = add_file(&merger, &outputs, invocation->arguments[i], error);
     }
     merger_free(&merger);
-    if (!ok) {
+    if (ok) {
+        profile_remark(merger.sum, REMARK_NOTE, "Merged from several profiles; the command is that of the first.");
+        ok = outputs_finish(&outputs, invocation, merger.sum, error);
+    } else {
         profile_free(merger.sum);
-        outputs_free(&outputs);
-        return false;
     }
-    profile_remark(merger.sum, REMARK_NOTE, "Merged from several profiles; the command is that of the first.");
-    return outputs_finish(&outputs, invocation, merger.sum, error);
+    outputs_free(&outputs);
+    return ok;
 }
 
 const struct command merge_command = {

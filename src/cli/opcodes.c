@@ -17,17 +17,20 @@ static bool run_opcodes(struct invocation *invocation, struct error *error) {
                                           {engine_options, &options.exact},
                                           OUTPUT_OPTIONS(&outputs),
                                           {0}};
-    if (!options_parse(invocation, groups, 1, error) || !outputs_prepare(&outputs, invocation, error)) {
-        return false;
+    struct profile *profile = NULL;
+    if (options_parse(invocation, groups, 1, error) && outputs_prepare(&outputs, invocation, error)) {
+        options.exact.instructions = outputs_need_instructions(&outputs);
+        options.exact.progress = !outputs.quiet;
+        /* The user's groups join the loop and the runtime's, rather than replace them. */
+        options.groups = outputs.selection.groups;
+        outputs.selection.groups = NULL;
+        profile = opcodes_collect(invocation->arguments, &options, error);
     }
-    options.exact.instructions = outputs_need_instructions(&outputs);
-    options.exact.progress = !outputs.quiet;
-    /* The user's groups join the loop and the runtime's, rather than replace them. */
-    options.groups = outputs.selection.groups;
-    outputs.selection.groups = NULL;
-    struct profile *profile = opcodes_collect(invocation->arguments, &options, error);
+    bool ok = outputs_finish(&outputs, invocation, profile, error);
+    outputs_free(&outputs);
     arrfree(options.groups);
-    return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
+    engine_options_free(&options.exact);
+    return ok;
 }
 
 const struct command opcodes_command = {

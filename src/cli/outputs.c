@@ -197,6 +197,9 @@ static void attempt(bool ok, const struct error *cause, bool *all_ok, struct err
 
 bool outputs_finish(struct outputs *outputs, struct invocation *invocation, struct profile *profile,
                     struct error *error) {
+    if (profile == NULL) {
+        return false;
+    }
     /* The run may have been long, so one output that fails does not cost the others. */
     bool ok = outputs->profile_path == NULL || profile_save(profile, outputs->profile_path, error);
     struct error cause;
@@ -218,7 +221,6 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
         invocation->status = profile_exit_status(profile);
     }
     profile_free(profile);
-    outputs_free(outputs);
     return ok;
 }
 

@@ -4,7 +4,8 @@
  *     const struct option_group groups[] = {{my_options, &mine}, OUTPUT_OPTIONS(&outputs), {0}};
  *     if (!options_parse(invocation, groups, 1, error) || !outputs_prepare(&outputs, invocation, error)) ...
  *     profile = collect(..., outputs_need_instructions(&outputs), error);
- *     return outputs_finish(&outputs, invocation, profile, error);
+ *     ok = outputs_finish(&outputs, invocation, profile, error);
+ *     outputs_free(&outputs);
  */
 #pragma once
 
@@ -52,11 +53,9 @@ bool outputs_spare(const struct outputs *outputs, const char *input, struct erro
 /* Whether any output wants costs by instruction. */
 bool outputs_need_instructions(const struct outputs *outputs);
 /* Saves the whole profile, then filters it and writes the JSON and the report. Frees the profile, and sets the exit
- * status to the program's if the command ran one. */
+ * status to the program's if the command ran one. A NULL profile is a failure whose error is set already. */
 bool outputs_finish(struct outputs *outputs, struct invocation *invocation, struct profile *profile,
                     struct error *error);
-
-/* For a command that does not get as far as outputs_finish(). */
 void outputs_free(struct outputs *outputs);
 
 /* For a command that writes its own document and JSON, before outputs_prepare(): refuses the exports, and turns

@@ -31,11 +31,9 @@ static bool run_report(struct invocation *invocation, struct error *error) {
         sources_set_profile(&outputs.sources, invocation->arguments[0]);
         profile = profile_load(invocation->arguments[0], outputs_need_instructions(&outputs), error);
     }
-    if (profile == NULL) {
-        outputs_free(&outputs);
-        return false;
-    }
-    return outputs_finish(&outputs, invocation, profile, error);
+    bool ok = outputs_finish(&outputs, invocation, profile, error);
+    outputs_free(&outputs);
+    return ok;
 }
 
 const struct command report_command = {

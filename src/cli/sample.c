@@ -51,26 +51,32 @@ static bool check_request(const struct request *request, const struct invocation
     return request->pid != 0 || invocation->count > 0 || options_fail_usage(invocation, error);
 }
 
-static bool run_sample(struct invocation *invocation, struct error *error) {
-    static struct request request;
-    struct outputs outputs = {0};
-    const struct option_group groups[] = {{sample_options, &request}, OUTPUT_OPTIONS(&outputs), {0}};
-    if (!options_parse(invocation, groups, 0, error) || !check_request(&request, invocation, error) ||
-        !outputs_prepare(&outputs, invocation, error)) {
-        return false;
-    }
-    request.options.instructions = outputs_need_instructions(&outputs);
-    if (request.pid != 0 && request.options.seconds == 0 && !outputs.quiet && isatty(STDERR_FILENO)) {
+static struct profile *collect(struct request *request, char *const *command, struct outputs *outputs,
+                               struct error *error) {
+    request->options.instructions = outputs_need_instructions(outputs);
+    if (request->pid != 0 && request->options.seconds == 0 && !outputs->quiet && isatty(STDERR_FILENO)) {
         print_message("sampling; press Ctrl-C to stop");
     }
-    struct profile *profile = request.pid != 0 ? sample_process(request.pid, &request.options, error)
-                                               : sample_program(invocation->arguments, &request.options, error);
+    struct profile *profile = request->pid != 0 ? sample_process(request->pid, &request->options, error)
+                                                : sample_program(command, &request->options, error);
     /* A run too short for any sample is no error: there is nothing to view or select, and the summary says so. */
     if (profile != NULL && profile->functions == NULL) {
-        outputs.report.view = NULL;
-        selection_free(&outputs.selection);
+        outputs->report.view = NULL;
+        selection_free(&outputs->selection);
     }
-    return profile != NULL && outputs_finish(&outputs, invocation, profile, error);
+    return profile;
+}
+
+static bool run_sample(struct invocation *invocation, struct error *error) {
+    struct request request = {0};
+    struct outputs outputs = {0};
+    const struct option_group groups[] = {{sample_options, &request}, OUTPUT_OPTIONS(&outputs), {0}};
+    bool ok = options_parse(invocation, groups, 0, error) && check_request(&request, invocation, error) &&
+              outputs_prepare(&outputs, invocation, error) &&
+              outputs_finish(&outputs, invocation, collect(&request, invocation->arguments, &outputs, error), error);
+    outputs_free(&outputs);
+    arrfree(request.options.events);
+    return ok;
 }
 
 const struct command sample_command = {
@@ -81,7 +87,7 @@ const struct command sample_command = {
             "  tally sample -- ./a.out                   by image and function\n"
             "  tally sample -e cycles,cache-misses -- ./a.out\n"
             "  tally sample --calls -o run.tally -- ./a.out\n"
-            "  tally sample -p $(pidof server) -d 10     a running process, for ten seconds\n"
+            "  tally sample -p $(pidof -s app) -d 10     a running process, for ten seconds\n"
             "  tally sample --group 'GC=GC_*,libgc*' -- ecl --shell big.lisp\n"
             "\n"
             "The report goes to stderr, and tally exits as the program did. With --pid it goes to stdout.\n",

@@ -39,8 +39,27 @@ static bool run_again(struct profile *profile, char *const *command, const struc
     return stat_add_exact(profile, command, options->streams, error);
 }
 
+static bool measure(struct invocation *invocation, const struct stat_options *options, const struct plan *plan,
+                    struct outputs *outputs, struct error *error) {
+    if ((invocation->count == 0 && !options_fail_usage(invocation, error)) ||
+        !outputs_prepare(outputs, invocation, error)) {
+        return false;
+    }
+    off_t input_start = rerun_mark_input();
+    struct profile *profile = stat_collect(invocation->arguments, options, error);
+    if (profile == NULL) {
+        return false;
+    }
+    /* The runs that did finish are still reported. */
+    bool all_ran = run_again(profile, invocation->arguments, options, plan, input_start, error);
+    if (!all_ran) {
+        profile_incomplete(profile, "not every run could be made");
+    }
+    return outputs_finish(outputs, invocation, profile, error) && all_ran;
+}
+
 static bool run_stat(struct invocation *invocation, struct error *error) {
-    static struct stat_options options;
+    struct stat_options options = {0};
     struct plan plan = {0};
     struct outputs outputs = {0};
     const struct option_group groups[] = {{stat_options, &options},
@@ -50,29 +69,12 @@ static bool run_stat(struct invocation *invocation, struct error *error) {
                                           {page_options, &outputs},
                                           {basic_output_options, &outputs},
                                           {0}};
-    if (!options_parse(invocation, groups, 0, error)) {
-        return false;
-    }
-    if (plan.list) {
-        return event_list_write(&outputs, invocation, error);
-    }
-    if ((invocation->count == 0 && !options_fail_usage(invocation, error)) ||
-        !outputs_prepare(&outputs, invocation, error)) {
-        return false;
-    }
-    off_t input_start = rerun_mark_input();
-    struct profile *profile = stat_collect(invocation->arguments, &options, error);
-    if (profile == NULL) {
-        return false;
-    }
-    /* The runs that did finish are still reported. */
-    struct error cause;
-    bool all_ran = run_again(profile, invocation->arguments, &options, &plan, input_start, &cause);
-    if (!all_ran) {
-        profile_incomplete(profile, "not every run could be made");
-        *error = cause;
-    }
-    return outputs_finish(&outputs, invocation, profile, error) && all_ran;
+    bool ok = options_parse(invocation, groups, 0, error) &&
+              (plan.list ? event_list_write(&outputs, invocation, error)
+                         : measure(invocation, &options, &plan, &outputs, error));
+    outputs_free(&outputs);
+    arrfree(options.events);
+    return ok;
 }
 
 const struct command stat_command = {
