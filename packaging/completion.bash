@@ -6,8 +6,10 @@ _tally_values() {
     case "$1 $2" in
     *" --by") echo function image line thread process region mnemonic group opcode call context ;;
     *" --cpu") echo x86-64-v2 x86-64-v3 native ;;
-    "handlers --format") echo text markdown json html ;;
-    "annotate --format" | "compare --format" | "diff --format" | "stat --format") echo text markdown csv json ;;
+    "handlers --format") echo text markdown csv json html ;;
+    "annotate --format" | "compare --format" | "diff --format" | "probes --format" | "stat --format")
+        echo text markdown csv json
+        ;;
     *" --format") echo text markdown csv json callgrind pprof folded ;;
     esac
 }

@@ -17,8 +17,8 @@ local -A values=(
     --format 'text markdown csv json callgrind pprof folded'
 )
 case $command in
-handlers) values[--format]='text markdown json html' ;;
-annotate | compare | diff | stat) values[--format]='text markdown csv json' ;;
+handlers) values[--format]='text markdown csv json html' ;;
+annotate | compare | diff | probes | stat) values[--format]='text markdown csv json' ;;
 esac
 
 # A description may go on, or begin, on the next line.

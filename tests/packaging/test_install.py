@@ -86,6 +86,15 @@ def test_bash_completion(prefix, typed, wanted):
     assert wanted in run("bash", "-c", script, completion, prefix / "bin/tally", *typed.split()).stdout.split()
 
 
+def test_bash_offers_the_formats_in_each_help(prefix, commands):
+    completion = prefix / "share/bash-completion/completions/tally"
+    for command in commands:
+        if described := re.search(r"--format FORMAT(.*(?:\n {8}.*)*)", tally(command, "--help").stdout):
+            formats = described[1].split(";")[0] if command in ("compare", "diff") else described[1]
+            offered = run("bash", "-c", 'source "$0"; _tally_values "$1" --format', completion, command).stdout
+            assert offered.split() == re.findall(r"\w+", re.sub(r"\bor\b|for one profile also", "", formats))
+
+
 @pytest.mark.parametrize(("typed", "wanted"), COMPLETIONS)
 def test_zsh_completion(prefix, typed, wanted):
     require("zsh")
