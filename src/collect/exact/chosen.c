@@ -9,15 +9,20 @@ struct chosen_name {
     bool value;
 };
 
+struct choice {
+    struct chosen_name *names; /* the functions that it has matched */
+    bool names_indirect;       /* it is the very name of an indirect function */
+};
+
 struct chosen_starts {
     struct code_image *key;
     uint64_t *value;
 };
 
 void chosen_open(struct chosen_functions *chosen, const char **patterns) {
-    *chosen = (struct chosen_functions){patterns, xcalloc(arrlenu(patterns), sizeof *chosen->names), NULL};
+    *chosen = (struct chosen_functions){patterns, xcalloc(arrlenu(patterns), sizeof *chosen->choices), NULL};
     for (size_t i = 0; i < arrlenu(patterns); i++) {
-        sh_new_arena(chosen->names[i]);
+        sh_new_arena(chosen->choices[i].names);
     }
 }
 
@@ -32,10 +37,9 @@ static const char *telltale(const char *pattern) {
     return last != NULL ? last + 1 : pattern;
 }
 
-/* The symbol of an indirect function is its resolver, and a cold part is jumped to, not called. */
+/* A cold part is jumped to, not called. */
 static bool is_entry(const struct symbol *symbol) {
-    return symbol->is_code && symbol->type != STT_OBJECT && symbol->type != STT_GNU_IFUNC &&
-           strstr(symbol->name, ".cold") == NULL;
+    return symbol->is_code && symbol->type != STT_OBJECT && strstr(symbol->name, ".cold") == NULL;
 }
 
 /* What a pattern may leave out of a name: parameters, template arguments with their return type, an ABI tag, and the
@@ -84,17 +88,21 @@ static void choose_nameless(const char *pattern, struct chosen_name **names, uin
     }
 }
 
-static void choose_in(const char *pattern, struct chosen_name **names, uint64_t **starts, struct image *image) {
+static void choose_in(const char *pattern, struct choice *choice, uint64_t **starts, struct image *image) {
     const char *needed = telltale(pattern);
     char **spellings = spellings_of(pattern);
     for (size_t i = 0; i < image_symbol_count(image); i++) {
         struct symbol symbol;
-        if (image_symbol(image, i, &symbol) && strstr(symbol.name, needed) != NULL && is_entry(&symbol) &&
-            symbol_matches(spellings, symbol.name)) {
-            choose(names, starts, image, symbol.address);
+        if (!image_symbol(image, i, &symbol) || strstr(symbol.name, needed) == NULL) {
+            continue;
+        }
+        if (symbol.type == STT_GNU_IFUNC) {
+            choice->names_indirect |= needed[0] != '\0' && symbol_matches(spellings, symbol.name);
+        } else if (is_entry(&symbol) && symbol_matches(spellings, symbol.name)) {
+            choose(&choice->names, starts, image, symbol.address);
         }
     }
-    choose_nameless(pattern, names, starts, image);
+    choose_nameless(pattern, &choice->names, starts, image);
     for (size_t i = 0; i < arrlenu(spellings); i++) {
         free(spellings[i]);
     }
@@ -105,7 +113,7 @@ const uint64_t *chosen_starts(struct chosen_functions *chosen, struct code_image
     if (hmgeti(chosen->starts, image) < 0) {
         uint64_t *starts = NULL;
         for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
-            choose_in(chosen->patterns[i], &chosen->names[i], &starts, code_image_symbols(image));
+            choose_in(chosen->patterns[i], &chosen->choices[i], &starts, code_image_symbols(image));
         }
         hmput(chosen->starts, image, starts);
     }
@@ -121,17 +129,30 @@ static bool any_ran(struct chosen_name *names, const struct profile *profile) {
     return false;
 }
 
-bool chosen_all_ran(struct chosen_functions *chosen, const struct profile *profile, struct error *error) {
+/* The symbol of an indirect function is its resolver, so it is never chosen. But the dynamic loader has plain copies of
+ * some, whose few calls could pass for the program's. */
+#define INDIRECT_ADVICE                                                                                       \
+    "--only-in '%s' leaves out the indirect function of that name, which has no code of its own; choose its " \
+    "variants, as '__%s_*'"
+
+bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error) {
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
-        if (shlen(chosen->names[i]) == 0) {
+        const char *pattern = chosen->patterns[i];
+        if (chosen->choices[i].names_indirect) {
+            if (!any_ran(chosen->choices[i].names, profile)) {
+                return fail(error, INDIRECT_ADVICE, pattern, pattern);
+            }
+            profile_remark(profile, REMARK_WARNING, INDIRECT_ADVICE, pattern, pattern);
+        }
+        if (shlen(chosen->choices[i].names) == 0) {
             return fail(error,
                         "--only-in '%s' matches no function in the program's files; it may be inlined, stripped or "
                         "generated, so see `tally count --by function` for the names",
-                        chosen->patterns[i]);
+                        pattern);
         }
-        if (!any_ran(chosen->names[i], profile)) {
-            return fail(error, "--only-in '%s': the function %s never ran; its callers may have inlined it",
-                        chosen->patterns[i], chosen->names[i][0].key);
+        if (!any_ran(chosen->choices[i].names, profile)) {
+            return fail(error, "--only-in '%s': the function %s never ran; its callers may have inlined it", pattern,
+                        chosen->choices[i].names[0].key);
         }
     }
     return true;
@@ -139,11 +160,11 @@ bool chosen_all_ran(struct chosen_functions *chosen, const struct profile *profi
 
 void chosen_close(struct chosen_functions *chosen) {
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
-        shfree(chosen->names[i]);
+        shfree(chosen->choices[i].names);
     }
     for (size_t i = 0; i < hmlenu(chosen->starts); i++) {
         arrfree(chosen->starts[i].value);
     }
     hmfree(chosen->starts);
-    free(chosen->names);
+    free(chosen->choices);
 }

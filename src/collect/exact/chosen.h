@@ -6,13 +6,13 @@
 
 struct chosen_functions {
     const char **patterns;        /* stb_ds array, the caller's; NULL if there is no choice */
-    struct chosen_name **names;   /* for each pattern, the functions that it has matched */
+    struct choice *choices;       /* for each pattern */
     struct chosen_starts *starts; /* by image, since each new process asks again */
 };
 
 void chosen_open(struct chosen_functions *chosen, const char **patterns);
 /* An stb_ds array of addresses in the image, which must be readable. It lives until chosen_close. */
 const uint64_t *chosen_starts(struct chosen_functions *chosen, struct code_image *image);
-/* Fails if one of the patterns matches no function of the profile. */
-bool chosen_all_ran(struct chosen_functions *chosen, const struct profile *profile, struct error *error);
+/* Fails if one of the patterns matches no function of the profile. Warns of one that missed the code it meant. */
+bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error);
 void chosen_close(struct chosen_functions *chosen);
