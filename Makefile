@@ -51,7 +51,7 @@ lint: ready-to-lint
 	scripts/lint
 
 install: all
-	cmake --install $(BUILD) --prefix "$(PREFIX)"
+	cmake --install $(BUILD) --prefix "$(PREFIX:~/%=$(HOME)/%)"
 	@# After `sudo make install` this would be root's, and would stop every later install or package.
 	@rm -f $(BUILD)/install_manifest.txt
 
