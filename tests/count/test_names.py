@@ -56,7 +56,7 @@ def test_rust(tmp_path):
     require("rustc")
     (tmp_path / "demo.rs").write_text(
         "mod inner { #[inline(never)] pub fn work(n: u32) -> u32 { n + 1 } }\n"
-        "fn main() { for i in 0..1000 { std::hint::black_box(inner::work(i)); } }"
+        "fn main() { let mut s = 0; for i in 0..1000 { unsafe { std::ptr::write_volatile(&mut s, inner::work(i)) } } }"
     )
     run("rustc", "-O", "demo.rs", cwd=tmp_path, check=True)
     assert count(tmp_path / "demo").function("demo::inner::work")["returns"] == 1000
