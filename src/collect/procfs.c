@@ -80,6 +80,16 @@ struct task_turns procfs_turns(struct task_id task) {
     return turns;
 }
 
+double procfs_last_run(struct task_id task) {
+    static const char field[] = "\nse.exec_start";
+    double time = 0;
+    for (struct pieces whole = {.file = open_file(task, "sched")}; next_piece(&whole, '\0');) {
+        const char *line = strstr(whole.text, field);
+        time = line != NULL ? strtod(line + strcspn(line, "0123456789"), NULL) : 0;
+    }
+    return time;
+}
+
 static void list_threads(pid_t pid, struct task_id **tasks) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", pid);

@@ -32,6 +32,8 @@ struct code_mapping {
 pid_t procfs_process_of(pid_t tid);
 bool procfs_status(struct task_id task, struct task_status *status);
 struct task_turns procfs_turns(struct task_id task);
+/* When the scheduler last saw it on its CPU, by that CPU's own clock; 0 if the kernel does not say. */
+double procfs_last_run(struct task_id task);
 /* Appends to an stb_ds array the threads of a process, and then those of all its descendants. */
 void procfs_list_tasks(pid_t pid, struct task_id **tasks);
 /* Calls `visit` for each executable mapping. False if they cannot be read. */

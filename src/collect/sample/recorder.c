@@ -32,7 +32,7 @@ struct thread {
 
 struct recorder {
     struct profile *profile;
-    bool calls, instructions;
+    bool calls, instructions, missed_code;
     uint64_t started_ns, stacks, truncated;
     struct process *processes; /* stb_ds maps */
     struct thread *threads;
@@ -201,6 +201,7 @@ static bool add_user_frames(struct recorder *recorder, const struct process *pro
     for (size_t depth = 0; result == UNWIND_CALLER && depth < MAX_DEPTH; depth++) {
         struct site *site = find_site(recorder, process, unwind_address(&unwinder), sample->time);
         if (site == NULL) {
+            recorder->missed_code = true;
             return false;
         }
         if (depth > 0 || sample->in_kernel) {
@@ -227,6 +228,7 @@ static void add_stack(struct recorder *recorder, const struct process *process, 
         arrput(recorder->stack, site_in_kernel(&recorder->sites, sample->kernel_callers[i] - 1));
     }
     recorder->stacks++;
+    recorder->missed_code = false;
     if (sample->user == NULL || !add_user_frames(recorder, process, sample)) {
         arrput(recorder->stack, site_truncated(&recorder->sites));
         recorder->truncated++;
@@ -253,6 +255,10 @@ void recorder_add(struct recorder *recorder, const struct sample *sample) {
     if (recorder->calls) {
         add_stack(recorder, process, sample, leaf);
     }
+}
+
+bool recorder_missed_code(const struct recorder *recorder) {
+    return recorder->missed_code;
 }
 
 void recorder_finish(struct recorder *recorder) {

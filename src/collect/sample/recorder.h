@@ -39,3 +39,5 @@ void recorder_exit(struct recorder *recorder, struct task_id task);
 void recorder_map(struct recorder *recorder, pid_t pid, const struct code_mapping *mapping, uint64_t time);
 bool recorder_has_code_at(struct recorder *recorder, pid_t pid, uint64_t address);
 void recorder_add(struct recorder *recorder, const struct sample *sample);
+/* Whether the stack of the last sample led to an address with no known code. */
+bool recorder_missed_code(const struct recorder *recorder);

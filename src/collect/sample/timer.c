@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -16,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { REFRESH_NS = 100000000, SHORTEST_PERIOD_NS = 100000 /* about what a tick takes */ };
+enum { REFRESH_NS = 100000000, EARLY_REFRESH_NS = 4000000, SHORTEST_PERIOD_NS = 100000 /* about what a tick takes */ };
 
 struct timed_thread {
     pid_t key;
@@ -25,6 +26,7 @@ struct timed_thread {
     uint64_t stack;        /* of its process, to tell an exec by */
     uint64_t refreshed_ns; /* when its name and code were last read */
     bool is_seized;
+    bool missed_code; /* its last stack led to an address in no known mapping */
 };
 
 /* A thread stops only once it has a CPU, so none is waited for: that would cost the ticks of the busiest moments. */
@@ -36,12 +38,22 @@ struct seizure {
     bool shares_cpu;
 };
 
+/* A thread that shows as running at this tick. */
+struct candidate {
+    struct task_id task;
+    int cpu;
+    uint64_t stack;
+    double last_run; /* read only if another has the same CPU */
+};
+
 struct timer {
     struct sample_source source;
     struct sample_target target;
-    uint64_t period_ns, tick, tick_ns, next_ns;
-    struct timed_thread *threads; /* stb_ds map */
-    struct task_id *tasks;        /* stb_ds arrays */
+    uint64_t period_ns, tick, tick_ns;
+    uint64_t due_ns, next_ns; /* of the next tick, and of the next try at it */
+    struct timed_thread *threads;        /* stb_ds map */
+    struct task_id *tasks;               /* stb_ds arrays */
+    struct candidate *candidates;
     struct seizure *seizures;
     uint8_t *stack;
 };
@@ -85,7 +97,7 @@ static void refresh(const struct timer *timer, struct timed_thread *thread, uint
     if (executed) {
         recorder_exec(recorder, thread->pid);
     }
-    if (executed || sample->time - thread->refreshed_ns > REFRESH_NS ||
+    if (executed || sample->time - thread->refreshed_ns > (thread->missed_code ? EARLY_REFRESH_NS : REFRESH_NS) ||
         !recorder_has_code_at(recorder, thread->pid, sample->address)) {
         recorder_adopt(recorder, sample->task, true);
         thread->refreshed_ns = sample->time;
@@ -93,10 +105,15 @@ static void refresh(const struct timer *timer, struct timed_thread *thread, uint
     thread->stack = stack;
 }
 
-static void seize(struct timer *timer, struct timed_thread *thread, const struct task_status *status) {
-    struct task_id task = {thread->pid, thread->key};
-    const struct seizure seizure = {task,          task.tid,           timer->tick_ns,
-                                    status->stack, procfs_turns(task), .shares_cpu = status->cpu == sched_getcpu()};
+static void seize(struct timer *timer, const struct candidate *candidate) {
+    struct timed_thread *thread = hmgetp(timer->threads, candidate->task.tid);
+    struct task_id task = candidate->task;
+    const struct seizure seizure = {task,
+                                    task.tid,
+                                    timer->tick_ns,
+                                    candidate->stack,
+                                    procfs_turns(task),
+                                    .shares_cpu = candidate->cpu == sched_getcpu()};
     if (ptrace(PTRACE_SEIZE, task.tid, NULL, NULL) == 0) {
         ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL);
         arrput(timer->seizures, seizure);
@@ -127,6 +144,7 @@ static bool sample_stopped(struct timer *timer, const struct seizure *seizure, i
     bool released = ptrace(PTRACE_DETACH, seizure->tid, NULL, (void *)signal) == 0;
     if (counts) {
         recorder_add(timer->target.recorder, &sample);
+        thread->missed_code = recorder_missed_code(timer->target.recorder);
     }
     return released;
 }
@@ -164,14 +182,15 @@ static void visit_listed(struct timer *timer, size_t first) {
         struct task_status status;
         if (thread->seen != timer->tick && !thread->is_seized && procfs_status(task, &status) && status.state == 'R' &&
             status.stack != 0) {
-            seize(timer, thread, &status);
+            arrput(timer->candidates, ((struct candidate){task, status.cpu, status.stack}));
         }
         thread->seen = timer->tick;
     }
 }
 
-static void seize_all(struct timer *timer) {
+static void list_candidates(struct timer *timer) {
     timer->tick++;
+    arrclear(timer->candidates);
     arrclear(timer->tasks);
     procfs_list_tasks(timer->target.pid, &timer->tasks);
     visit_listed(timer, 0);
@@ -187,6 +206,36 @@ static void seize_all(struct timer *timer) {
             recorder_exit(timer->target.recorder, (struct task_id){thread.pid, thread.key});
             (void)hmdel(timer->threads, thread.key);
         }
+    }
+}
+
+static int by_cpu(const void *left, const void *right) {
+    return ORDER(((const struct candidate *)left)->cpu, ((const struct candidate *)right)->cpu);
+}
+
+/* Of the threads of one CPU, only the last to have run can have had it. The others wait, mostly in a lock. */
+static void seize_latest(struct timer *timer, struct candidate *rivals, size_t count) {
+    double latest = 0;
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        rivals[i].last_run = procfs_last_run(rivals[i].task);
+        latest = MAX(latest, rivals[i].last_run);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (rivals[i].last_run == latest) {
+            seize(timer, &rivals[i]);
+        }
+    }
+}
+
+static void seize_all(struct timer *timer) {
+    list_candidates(timer);
+    struct candidate *candidates = timer->candidates;
+    arrsort(candidates, by_cpu);
+    for (size_t first = 0, end = 0; first < arrlenu(candidates); first = end) {
+        while (end < arrlenu(candidates) && candidates[end].cpu == candidates[first].cpu) {
+            end++;
+        }
+        seize_latest(timer, &candidates[first], end - first);
     }
 }
 
@@ -207,16 +256,23 @@ static bool settle_all(struct timer *timer) {
     return holds_main;
 }
 
-/* A tick that is missed is dropped, and the program always gets half a period to itself. */
+/* If tally had to wait for a CPU, it got one when some thread blocked or woke another, and would see only such places.
+ * So it tries again shortly, for up to a period. A tick that is missed is dropped, and the program always gets half a
+ * period to itself. */
 static void tick_if_due(struct timer *timer) {
+    enum { LATE_NS = 120000, RETRY_NS = 100000 };
     uint64_t now = tally_clock_ns(CLOCK_MONOTONIC);
-    if (now >= timer->next_ns) {
-        timer->tick_ns = now;
-        seize_all(timer);
-        uint64_t due = timer->next_ns + timer->period_ns;
-        uint64_t earliest = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
-        timer->next_ns = due > earliest ? due : earliest;
+    if (now < timer->next_ns) {
+        return;
     }
+    if (now > timer->next_ns + LATE_NS && now < timer->due_ns + timer->period_ns) {
+        timer->next_ns = now + RETRY_NS;
+        return;
+    }
+    timer->tick_ns = now;
+    seize_all(timer);
+    timer->due_ns = MAX(timer->due_ns + timer->period_ns, tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2);
+    timer->next_ns = timer->due_ns;
 }
 
 static struct timespec until_next_tick(const struct timer *timer) {
@@ -252,6 +308,7 @@ static void finish(struct sample_source *source) {
         usleep(1000);
         settle_all(timer);
     }
+    arrfree(timer->candidates);
     arrfree(timer->seizures);
     hmfree(timer->threads);
     arrfree(timer->tasks);
@@ -298,7 +355,7 @@ struct sample_source *sample_timer_open(const struct sample_target *target, stru
     timer->target = *target;
     timer->period_ns = options->period != 0 ? options->period : 1000000000 / options->frequency;
     timer->period_ns = timer->period_ns > SHORTEST_PERIOD_NS ? timer->period_ns : SHORTEST_PERIOD_NS;
-    timer->next_ns = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
+    timer->next_ns = timer->due_ns = tally_clock_ns(CLOCK_MONOTONIC) + timer->period_ns / 2;
     timer->stack = xcalloc(options->stack_kib, 1 << 10);
     profile_add_event(target->profile, "timer", SOURCE_SAMPLED);
     arrlast(target->profile->events).unit = "samples";
