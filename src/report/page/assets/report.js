@@ -56,6 +56,7 @@ function setUpArticle(article) {
     });
   }
 
+  article.querySelectorAll(".panel table").forEach(fitNames);
   code?.prepend(choices);
   for (const panel of panels) if (panel !== code) setUpTables(panel, codeOf);
   if (panels.length) {

@@ -10,6 +10,12 @@ function numberIn({ textContent }) {
   return parseFloat(textContent.replace(/[^-\d.]/g, "")) * (UNITS[unit] ?? 1);
 }
 
+// The column of names stays in view and covers others, so it is no wider than its names need.
+function fitNames(table) {
+  const longest = [...table.tBodies[0].rows].reduce((most, row) => Math.max(most, row.lastChild.textContent.length), 0);
+  table.style.setProperty("--longest", `calc(${longest + 1}ch + 1.4rem)`);
+}
+
 class SortableTable {
   constructor(table) {
     this.body = table.tBodies[0];
@@ -18,8 +24,6 @@ class SortableTable {
     this.titles = [...table.tHead.rows[0].cells];
     this.more = element("button", { className: "link more", onclick: () => this.show(this.limit * 5) });
     table.after(this.more);
-    const longest = this.given.reduce((most, row) => Math.max(most, row.lastChild.textContent.length), 0);
-    table.style.setProperty("--longest", `calc(${longest + 1}ch + 1.4rem)`); // short names need no wide column
     for (const title of this.titles) {
       const text = title.firstChild;
       if (text) title.prepend(element("button", { onclick: () => this.sort(title) }, text));
