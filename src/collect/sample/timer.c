@@ -50,9 +50,9 @@ struct timer {
     struct sample_source source;
     struct sample_target target;
     uint64_t period_ns, tick, tick_ns;
-    uint64_t due_ns, next_ns; /* of the next tick, and of the next try at it */
-    struct timed_thread *threads;        /* stb_ds map */
-    struct task_id *tasks;               /* stb_ds arrays */
+    uint64_t due_ns, next_ns;     /* of the next tick, and of the next try at it */
+    struct timed_thread *threads; /* stb_ds map */
+    struct task_id *tasks;        /* stb_ds arrays */
     struct candidate *candidates;
     struct seizure *seizures;
     uint8_t *stack;
