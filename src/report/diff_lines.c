@@ -1,5 +1,6 @@
 /* Matches source lines across an edit. A profile has no source text, and an edit renumbers every line below it. So the
- * lines of each function are paired in order, in the way that leaves the least change to explain. */
+ * lines of each function are paired in order, in the way that leaves the least change to explain and moves no line
+ * much further than its neighbours. */
 #include "base/text.h"
 #include "report/diff.h"
 
@@ -7,6 +8,9 @@
 
 /* Past this many pairs of lines in one function, they are paired by their distance from the first. */
 enum { MOST_PAIRS = 1 << 22 };
+
+/* How many lines an edit can well put between two others. */
+enum { USUAL_EDIT = 16 };
 
 /* The rows of one function and file, for each side, by line. */
 struct run {
@@ -63,11 +67,27 @@ static void join_by_offset(const struct run *run) {
     }
 }
 
+static int64_t shift_of(const struct run *run, size_t i, size_t j) {
+    return (int64_t)(run->rows[NEW][j].numbers[NEW] - run->rows[OLD][i].numbers[OLD]);
+}
+
+/* A line most likely stayed, or moved with the function's first line or its last. Code inlined from elsewhere in the
+ * file must not pair with a line of the function itself, however alike their amounts. */
+static uint64_t unlikeliness(const struct run *run, size_t i, size_t j) {
+    const int64_t likely[] = {0, shift_of(run, 0, 0), shift_of(run, run->counts[OLD] - 1, run->counts[NEW] - 1)};
+    uint64_t least = UINT64_MAX;
+    for (size_t k = 0; k < COUNT_OF(likely); k++) {
+        uint64_t distance = llabs(shift_of(run, i, j) - likely[k]);
+        least = distance < least ? distance : least;
+    }
+    return 1 + least / USUAL_EDIT;
+}
+
 /* Pairing two lines explains the smaller of their amounts. Where that is a tie, a line that did not change wins. */
 static uint64_t gain(const struct run *run, size_t i, size_t j) {
     uint64_t a = diff_amount(&run->rows[OLD][i], run->event, OLD);
     uint64_t b = diff_amount(&run->rows[NEW][j], run->event, NEW);
-    return 2 * (a < b ? a : b) + (a == b);
+    return (2 * (a < b ? a : b) + (a == b)) / unlikeliness(run, i, j);
 }
 
 /* The heaviest common subsequence. best[i][j] is the most that can be gained from those two lines on. */

@@ -232,3 +232,16 @@ def test_noise_is_told_from_change(pair, shift, is_real):
 
 def test_an_empty_profile_is_never_a_pass(pair):
     assert "nothing was measured" in refusal("diff", *pair((100,), (0,)), "--fail-above", "1%")
+
+
+@pytest.mark.parametrize("moved", [0, 600])
+def test_an_added_line_is_not_taken_for_one_inlined_from_far_above(tmp_path, moved):
+    def profile(name, amounts, shift):
+        code = [(0x1000 + line, "90", "/src/table.c", line + shift, (amount,)) for line, amount in amounts.items()]
+        return write(tmp_path / name, [Function("get", code=code)])
+
+    old = profile("old", {110: 99, 111: 643, 729: 352, 731: 99}, 0)
+    new = profile("new", {110: 148, 111: 594, 730: 1057, 731: 352, 733: 99}, moved)
+    rows = as_json("diff", old, new, "--by", "line")["lines"]
+    found = [(row["new"]["line"] - moved, row["status"], row["change"]["instructions"]) for row in rows]
+    assert found == [(730, "new", 1057), (110, "changed", 49), (111, "changed", -49)]
