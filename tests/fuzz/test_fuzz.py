@@ -12,8 +12,8 @@ from support import ROOT, build, build_text, require, run
 HERE = Path(__file__).parent
 IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-PATTERNS = """base/*.c profile/profile.c profile/instructions.c symbols/*.c collect/code_images.c collect/shared_file.c
-    collect/exact/*.c"""
+PATTERNS = """base/*.c profile/calls.c profile/profile.c profile/instructions.c symbols/*.c collect/code_images.c
+    collect/shared_file.c collect/exact/*.c"""
 SOURCES = [path for pattern in PATTERNS.split() for path in sorted((ROOT / "src").glob(pattern))]
 UNUSED_PARTS = "-Wl,--allow-shlib-undefined"  # The folder also holds code that no fuzzer reaches.
 
