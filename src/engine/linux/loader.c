@@ -14,9 +14,6 @@
 
 enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10 };
 
-/* The stack may grow this far, if its limit allows. */
-#define STACK_ROOM (LAYOUT_STACK_TOP - LAYOUT_MMAP_TOP)
-
 struct layout {
     uint64_t bias, interpreter_bias, heap;
     uint64_t path, platform, random;
@@ -147,7 +144,7 @@ static void map_stack(const struct elf_file *file, size_t needed) {
     uint64_t limit = page_down(limit_current(RLIMIT_STACK));
     size = size > limit && limit > needed ? limit : size;
     map(LAYOUT_STACK_TOP - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
-    maps_add((struct region){LAYOUT_STACK_TOP - STACK_ROOM, LAYOUT_STACK_TOP, .file = NONE, .protection = protection,
+    maps_add((struct region){LAYOUT_STACK_BOTTOM, LAYOUT_STACK_TOP, .file = NONE, .protection = protection,
                              .flags = REGION_STACK});
 }
 

@@ -61,7 +61,7 @@ static uint64_t place(uint64_t hint, uint64_t size, int protection, int flags) {
         return 0;
     }
     uint64_t start = page_down(hint);
-    bool has_room = start >= LAYOUT_LOOKUP && start < LAYOUT_STACK_TOP && size < LAYOUT_STACK_TOP &&
+    bool has_room = start >= LAYOUT_LOOKUP && start < LAYOUT_MMAP_TOP && size < LAYOUT_MMAP_TOP &&
                     maps_from(start)->start >= start + size;
     return has_room && !(flags & MAP_32BIT) ? start : choose_address(size, protection, flags);
 }

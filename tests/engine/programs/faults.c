@@ -278,6 +278,12 @@ CASE(a_deep_stack_fits) {
     CHECK_EQUAL(recurse(6000), 6000);
 }
 
+/* The kernel puts a mapping in the highest gap that fits, which could be the one that a stack is to grow into. */
+CASE(a_deep_stack_fits_beside_a_vast_mapping) {
+    CHECK(mmap(NULL, (size_t)20 << 40, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
+    CHECK_EQUAL(recurse(6000), 6000);
+}
+
 CASE(stack_overflow_is_caught_on_a_signal_stack) {
     use_signal_stack(0);
     struct fault fault = catch_fault(overflow, 0);
