@@ -19,7 +19,9 @@ enum block_flag {
     BLOCK_UNWINDS = 1 << 8,      /* may leave such a function: its indirect branch goes through the engine */
     BLOCK_JUST_TRACED = 1 << 9,  /* joined a trace since it was last found hot, so its heat may be gone */
     BLOCK_RETIRED = 1 << 10,
-    BLOCK_WAS_HEAD = 1 << 11, /* of a trace that may be gone */
+    BLOCK_WAS_HEAD = 1 << 11,  /* of a trace that may be gone */
+    BLOCK_CALLED = 1 << 12,    /* a host call has led here */
+    BLOCK_CONTINUES = 1 << 13, /* its trace is the rest of another, which runs into it */
     BLOCK_ENTERED_BY_ENGINE = BLOCK_HIDDEN | BLOCK_HOOKED | BLOCK_EMULATED,
 };
 
@@ -28,6 +30,7 @@ struct block_code {
     uint32_t cold;     /* the block alone */
     uint32_t trace;    /* a trace that starts with it */
     uint32_t lookup;   /* the entry for indirect branches */
+    uint32_t called;   /* the entry for host calls */
     uint32_t incoming; /* the first exit linked to it */
     uint32_t users;    /* the first record of a trace that contains it */
 };

@@ -8,6 +8,7 @@
 #include "engine/path.h"
 #include "engine/thread.h"
 #include "engine/util/lock.h"
+#include "engine/x86_64/call.h"
 #include "engine/x86_64/lookup.h"
 #include "engine/x86_64/switch.h"
 
@@ -165,6 +166,15 @@ const uint8_t *cache_entry(uint32_t block) {
     return offset != 0 ? cache.base + offset : NULL;
 }
 
+static void aim(const struct exit *exit, uint32_t block) {
+    struct block *info = block_get(block);
+    if (exit->kind == EXIT_CALL && info->code.called == 0) {
+        info->flags |= BLOCK_CALLED;
+        info->code.called = cache_offset(call_translate_entry(block));
+    }
+    patch_jump(cache.base + exit->site, exit->kind == EXIT_CALL ? cache.base + info->code.called : cache_entry(block));
+}
+
 void cache_link(uint32_t exit, uint32_t block) {
     struct exit *row = cache_exit(exit);
     uint8_t *site = cache.base + row->site;
@@ -172,7 +182,7 @@ void cache_link(uint32_t exit, uint32_t block) {
         block_get(path_row(row->path)->block)->successors[row->taken] = block;
         row->next = block_get(block)->code.incoming;
         block_get(block)->code.incoming = exit;
-        patch_jump(site, cache_entry(block));
+        aim(row, block);
     }
 }
 
@@ -201,13 +211,15 @@ void cache_publish(uint32_t block) {
     }
 }
 
-void cache_install_trace(uint32_t head, const uint8_t *trace, uint8_t *lookup) {
-    struct block_code *code = &block_get(head)->code;
-    code->trace = cache_offset(trace);
-    for (uint32_t exit = code->incoming; exit != 0; exit = cache_exit(exit)->next) {
-        patch_jump(cache.base + cache_exit(exit)->site, trace);
+void cache_install_trace(uint32_t head, struct trace_entries entries) {
+    struct block *info = block_get(head);
+    info->flags = (info->flags & ~BLOCK_CONTINUES) | (entries.continues ? BLOCK_CONTINUES : 0);
+    info->code.trace = cache_offset(entries.plain);
+    info->code.called = entries.called != NULL ? cache_offset(entries.called) : 0;
+    for (uint32_t exit = info->code.incoming; exit != 0; exit = cache_exit(exit)->next) {
+        aim(cache_exit(exit), head);
     }
-    set_lookup(head, lookup);
+    set_lookup(head, entries.lookup);
 }
 
 void cache_note_user(uint32_t block, uint32_t head) {
@@ -218,10 +230,29 @@ void cache_note_user(uint32_t block, uint32_t head) {
     }
 }
 
+/* Returns the head of the piece that runs into a block's trace, or NONE. A thread may still be in a call that the piece
+ * made, for any length of time, and must not come back this way. */
+static uint32_t cut_off(const struct block *info) {
+    if (info->code.trace == 0 || !(info->flags & BLOCK_CONTINUES)) {
+        return NONE;
+    }
+    const struct piece *piece = NULL;
+    cache_find_mark((uintptr_t)cache.base + info->code.trace, &piece);
+    uint32_t before = ((const struct piece *)cache.pieces.rows)[piece->previous].path;
+    if (block_get(path_row(before)->block)->kind == FORM_CALL) {
+        call_close_landing(cache.base + piece->start);
+    }
+    return path_head(before);
+}
+
 static void make_unreachable(uint32_t block) {
-    unlink_incoming(&block_get(block)->code);
-    set_lookup(block, NULL);
-    block_get(block)->code.trace = 0;
+    while (block != NONE) {
+        struct block *info = block_get(block);
+        unlink_incoming(&info->code);
+        set_lookup(block, NULL);
+        block = cut_off(info);
+        info->code.trace = info->code.called = 0;
+    }
 }
 
 void cache_drop_traces(uint32_t block) {
@@ -247,6 +278,12 @@ bool cache_needs_flush(void) {
            stub_capacity - exits.count < STUBS_PER_PIECE;
 }
 
+static void clear_landings(void) {
+    for (struct bank *bank = all_banks; bank != NULL; bank = bank->next) {
+        call_clear_landings(bank);
+    }
+}
+
 /* With no link left, every thread reaches the engine at the end of its piece. */
 static void begin_flush(void) {
     flushing = true;
@@ -255,12 +292,21 @@ static void begin_flush(void) {
         block_get(block)->code = (struct block_code){0};
     }
     lookup_clear();
+    clear_landings();
     /* A thread back from a system call sets SLOT_IN_CACHE and reads the table with no fence in between. Taking rights
      * away from a page interrupts every processor that runs this process, and so serves as that fence. */
     static _Alignas(PAGE) volatile char fence[PAGE];
     fence[0] = 1;
     sys(SYS_mprotect, fence, PAGE, PROT_READ);
     sys(SYS_mprotect, fence, PAGE, PROT_READ | PROT_WRITE);
+}
+
+/* A landing's address must fit the lower half of its row. */
+void cache_pair_calls(void) {
+    if (!cache.pairs_calls && (uintptr_t)cache.base + cache.size <= UINT32_MAX) {
+        cache.pairs_calls = true;
+        begin_flush();
+    }
 }
 
 static bool is_occupied(void) {
@@ -283,6 +329,10 @@ void cache_flush(void) {
     }
     if (flushing) {
         reset();
+        if (cache.pairs_calls) {
+            call_translate_stray_return();
+            clear_landings();
+        }
         flushing = false;
     }
 }

@@ -13,6 +13,7 @@ enum stream { STREAM_COLD, STREAM_HOT, STREAM_COUNT };
 
 enum exit_kind {
     EXIT_LINK,  /* to a block; the path has been counted */
+    EXIT_CALL,  /* the same by a host call, which goes to an entry of its own */
     EXIT_SIDE,  /* out of a trace, for the first time: its counting code is yet to be made */
     EXIT_MISS,  /* the same for an indirect branch that did not go where the trace goes */
     EXIT_HOT,   /* a block has run often enough for a trace */
@@ -47,7 +48,9 @@ enum mark_flag {
     MARK_PAST_REP = 1 << 3,    /* the same for the instruction before, which left rcx of them undone */
     MARK_FLAGS_IN_AX = 1 << 4, /* by lahf and seto al */
     MARK_GS_SWAPPED = 1 << 5,
-    MARK_LOGGED = 1 << 6, /* the piece's whole path is in the log, ahead of time */
+    MARK_LOGGED = 1 << 6,    /* the piece's whole path is in the log, ahead of time */
+    MARK_CALLING = 1 << 7,   /* a call's return address is in rcx, and has yet to replace the host's on the stack */
+    MARK_OWN_STORE = 1 << 8, /* a fault here comes from a store that the program would not have made */
 };
 
 /* How to recover the program's state anywhere from `offset` in a piece up to the next mark. */
@@ -56,8 +59,8 @@ struct mark {
     uint16_t spilled; /* a set of 1 << enum reg */
     uint8_t depth;    /* how many blocks before the last of the piece's path */
     uint8_t instruction;
-    uint8_t place;
-    uint8_t flags;
+    uint16_t place : 4;
+    uint16_t flags : 12;
 };
 
 /* Code made in one go. */
@@ -85,6 +88,7 @@ struct cache {
     size_t size;
     struct cache_stream streams[STREAM_COUNT];
     struct array pieces, marks;
+    bool pairs_calls; /* all calls and returns are the host's, and traces step over calls instead of going into them */
 };
 
 extern struct cache cache;
@@ -126,14 +130,24 @@ void cache_link(uint32_t exit, uint32_t block);
 /* Lets indirect branches find the block without the engine. */
 void cache_publish(uint32_t block);
 
-/* Sends all that goes to `head` to a trace instead. `lookup` is the trace's own entry for indirect branches, or NULL.
- */
-void cache_install_trace(uint32_t head, const uint8_t *trace, uint8_t *lookup);
+/* The ways in to a piece of a trace. */
+struct trace_entries {
+    const uint8_t *plain;
+    uint8_t *lookup;       /* for indirect branches, or NULL */
+    const uint8_t *called; /* for host calls, or NULL */
+    bool continues;        /* the piece before it runs into it */
+};
+
+/* Sends all that goes to `head` to a trace instead. */
+void cache_install_trace(uint32_t head, struct trace_entries entries);
 void cache_note_user(uint32_t block, uint32_t head);
 
 /* Makes the traces that contain a block unreachable; or those and the block's own code. */
 void cache_drop_traces(uint32_t block);
 void cache_drop_block(uint32_t block);
+
+/* Starts a flush, after which calls are paired. Does nothing if they are already, or cannot be. */
+void cache_pair_calls(void);
 
 /* While this is true, nothing may be added or linked. */
 bool cache_needs_flush(void);

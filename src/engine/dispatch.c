@@ -6,6 +6,7 @@
 #include "engine/linux/syscall.h"
 #include "engine/path.h"
 #include "engine/util/lock.h"
+#include "engine/x86_64/call.h"
 #include "engine/x86_64/emulate.h"
 #include "engine/x86_64/log.h"
 #include "engine/x86_64/recover.h"
@@ -127,6 +128,10 @@ static _Noreturn void take_exit(struct thread *thread, uint32_t number) {
         recover(thread, (uintptr_t)site, true, &block);
         block_retire(block);
         run(thread, UNLINKED);
+    case EXIT_CALL:
+        call_complete(thread);
+        thread->registers.r[RCX] = thread->bank->spill[RCX];
+        /* fall through */
     default:
         thread->registers.pc = link_target(exit);
         run(thread, (int32_t)number);

@@ -5,32 +5,34 @@
 #include "engine/observe/log.h"
 #include "engine/path.h"
 #include "engine/util/text.h"
-#include "engine/x86_64/slots.h"
+#include "engine/x86_64/call.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#define AT_SLOT(member, slot) \
+#define IS_AT(member, slot) \
     _Static_assert(offsetof(struct bank, member) == offsetof(struct bank, counters) + (slot), #member)
-AT_SLOT(spill, SLOT_SPILL(0));
-AT_SLOT(target, SLOT_TARGET);
-AT_SLOT(exit, SLOT_EXIT);
-AT_SLOT(in_cache, SLOT_IN_CACHE);
-AT_SLOT(thread, SLOT_THREAD);
-AT_SLOT(resume, SLOT_RESUME);
-AT_SLOT(program_gs, SLOT_PROGRAM_GS);
-AT_SLOT(self, SLOT_SELF);
-AT_SLOT(syscall_block, SLOT_SYSCALL_BLOCK);
-AT_SLOT(log, SLOT_LOG);
-AT_SLOT(region_frame, SLOT_REGION_FRAME);
+IS_AT(landings, SLOT_LANDINGS);
+IS_AT(spill, SLOT_SPILL(0));
+IS_AT(target, SLOT_TARGET);
+IS_AT(exit, SLOT_EXIT);
+IS_AT(in_cache, SLOT_IN_CACHE);
+IS_AT(thread, SLOT_THREAD);
+IS_AT(resume, SLOT_RESUME);
+IS_AT(program_gs, SLOT_PROGRAM_GS);
+IS_AT(self, SLOT_SELF);
+IS_AT(syscall_block, SLOT_SYSCALL_BLOCK);
+IS_AT(log, SLOT_LOG);
+IS_AT(region_frame, SLOT_REGION_FRAME);
 _Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "flags");
 _Static_assert(offsetof(struct thread, signals.pending) == THREAD_PENDING, "pending");
 
 struct thread *all_threads;
+struct bank *all_banks;
 
-static struct bank *all_banks, *free_banks;
+static struct bank *free_banks;
 
 static size_t bank_bytes(void) {
     return PAGE + ledger.bank_capacity * sizeof(uint64_t);
@@ -44,6 +46,7 @@ static struct bank *bank_create(uint32_t region, bool counted) {
     struct bank *bank = (struct bank *)(page + PAGE) - 1;
     *bank = (struct bank){.self = bank->counters, .region = region, .next = all_banks, .claimed = (uint64_t *)page};
     bank->row = counted ? ledger_map_bank(bank->counters, (struct counts_bank){NONE, region}) : NONE;
+    call_clear_landings(bank);
     all_banks = bank;
     return bank;
 }

@@ -7,9 +7,11 @@
 #include "engine/regions.h"
 #include "engine/repeat/repeat.h"
 #include "engine/x86_64/cpu.h"
+#include "engine/x86_64/slots.h"
 
 /* gs points at `counters`. x86_64/slots.h gives the other members as offsets from there. */
 struct bank {
+    const uint8_t *landings[LANDINGS];
     uint64_t spill[REG_COUNT];
     uint64_t target;
     int32_t exit;
@@ -57,8 +59,9 @@ struct thread {
 
 enum { THREAD_STACK = 192 << 10, THREAD_SCRATCH = 8 << 20 };
 
-/* Every struct thread, live or not. */
+/* Every struct thread, live or not, and every bank. */
 extern struct thread *all_threads;
+extern struct bank *all_banks;
 
 /* A live thread with a bank. It has no kernel thread until thread_start runs in one. */
 struct thread *thread_create(bool counted);

@@ -1,6 +1,7 @@
 #include "engine/trace.h"
 
 #include "engine/block.h"
+#include "engine/cache.h"
 #include "engine/guard.h"
 #include "engine/linux/guest.h"
 #include "engine/observe/log.h"
@@ -12,16 +13,17 @@ enum { UNROLLED_INSTRUCTIONS = 64, MAX_UNROLLING = 8, MAX_CALL_DEPTH = 8 };
 /* Shares of a branch's runs; and, in thousandths, how likely a block must be to be worth a place in a trace. */
 enum { CERTAIN = 32, OFTEN = 4, LIKELY_ENOUGH = 125 };
 
-/* Long traces update few counters, but copy the same blocks many times over. That pays until hot code outgrows the
- * processor's caches, at about this many instructions. From then on a trace ends where another begins, and a branch
- * that often goes either way is counted in line, so that both ways lead straight to their blocks. */
-enum { LAVISH_INSTRUCTIONS = 100000 };
+/* Long traces update few counters and spare most calls, but copy the same blocks many times over. That pays until hot
+ * code outgrows the processor's caches and predictors, at about this many instructions. From then on a trace ends where
+ * another begins. Unless an observer is on, the engine also starts afresh with traces in the shape of functions: they
+ * step over calls, and count in line at a branch that often goes either way, so that both ways lead straight on. */
+enum { LAVISH_INSTRUCTIONS = 200000 };
 
 static uint64_t traced_instructions;
 
-/* Tests, with their small cache, get there at once. */
 static bool is_frugal(void) {
-    return traced_instructions > (ledger.settings.cache_kib != 0 ? ledger.settings.cache_kib : LAVISH_INSTRUCTIONS);
+    uint32_t chosen = ledger.settings.lavish_instructions;
+    return traced_instructions >= (chosen != 0 ? chosen : LAVISH_INSTRUCTIONS);
 }
 
 struct walk {
@@ -61,11 +63,15 @@ static unsigned taken_share(const struct walk *walk, uint32_t block, const struc
     return share;
 }
 
+static void cut(struct walk *walk) {
+    walk->trace.cuts |= UINT64_C(1) << (walk->trace.length - 1);
+}
+
 static uint64_t follow_branch(struct walk *walk, uint32_t block, const struct instruction *last) {
     unsigned share = taken_share(walk, block, last);
     bool taken = share > CERTAIN / 2;
-    if (is_frugal() && observers.count == 0 && share >= OFTEN && share <= CERTAIN - OFTEN) {
-        walk->trace.cuts |= UINT64_C(1) << (walk->trace.length - 1);
+    if (cache.pairs_calls && share >= OFTEN && share <= CERTAIN - OFTEN) {
+        cut(walk);
     }
     walk->likelihood = walk->likelihood * (taken ? share : CERTAIN - share) / CERTAIN;
     return taken ? instruction_target(last) : instruction_end(last);
@@ -81,6 +87,10 @@ static uint64_t predict_indirect(const struct instruction *last) {
 }
 
 static uint64_t follow_call(struct walk *walk, const struct instruction *call, uint64_t target) {
+    if (cache.pairs_calls) {
+        cut(walk);
+        return call->form.kind == FORM_CALL ? instruction_end(call) : 0;
+    }
     if (walk->depth == MAX_CALL_DEPTH) {
         return 0;
     }
@@ -197,4 +207,7 @@ void trace_build(const struct thread *thread, uint32_t head) {
     }
     traced_instructions += block_get(head)->flags & BLOCK_WAS_HEAD ? 0 : walk.instructions;
     translate_trace(&walk.trace);
+    if (is_frugal() && observers.count == 0) {
+        cache_pair_calls();
+    }
 }

@@ -8,7 +8,7 @@ enum { MAX_TRACE_BLOCKS = 64, MAX_TRACE_INSTRUCTIONS = 256 };
 struct trace {
     uint32_t blocks[MAX_TRACE_BLOCKS];
     unsigned length;
-    uint64_t cuts;        /* a set of 1 << index: blocks whose branch often goes either way */
+    uint64_t cuts;        /* a set of 1 << index: blocks that end a segment, with its own counter */
     uint64_t likely_next; /* where the last block probably leads, or 0 */
 };
 

@@ -5,7 +5,8 @@ pytest.register_assert_rewrite("engine.cases")
 MODES = {
     "default": {},
     "traces": {"TALLY_TRACE_THRESHOLD": 1},
-    "tiny-cache": {"TALLY_TRACE_THRESHOLD": 8, "TALLY_CACHE_KIB": 256},
+    "tiny-cache": {"TALLY_TRACE_THRESHOLD": 8, "TALLY_CACHE_KIB": 256, "TALLY_LARGE_PROGRAM": 2000},
+    "large": {"TALLY_TRACE_THRESHOLD": 2, "TALLY_LARGE_PROGRAM": 1},
 }
 
 

@@ -261,7 +261,8 @@ static bool read_variable(const char *name, uint32_t *setting, struct error *err
 
 static bool read_test_settings(struct counts_settings *settings, struct error *error) {
     if (!read_variable("TALLY_TRACE_THRESHOLD", &settings->trace_threshold, error) ||
-        !read_variable("TALLY_CACHE_KIB", &settings->cache_kib, error)) {
+        !read_variable("TALLY_CACHE_KIB", &settings->cache_kib, error) ||
+        !read_variable("TALLY_LARGE_PROGRAM", &settings->lavish_instructions, error)) {
         return false;
     }
     uint32_t threshold = settings->trace_threshold;

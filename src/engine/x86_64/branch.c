@@ -1,5 +1,7 @@
 #include "engine/x86_64/branch.h"
 
+#include "engine/block.h"
+#include "engine/x86_64/call.h"
 #include "engine/x86_64/count.h"
 #include "engine/x86_64/lookup.h"
 #include "engine/x86_64/operand.h"
@@ -41,13 +43,26 @@ static void emit_loop(struct builder *builder, const struct instruction *last, u
     emit_link(builder, count, true);
 }
 
-void branch_emit_indirect(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter) {
-    struct code *code = &builder->code;
-    if (counter != NONE) {
-        count_in_register(builder, counter, RCX);
+bool branch_borrows_rcx(const struct form *form) {
+    return form_is_indirect(form) || (form->kind == FORM_CALL && cache.pairs_calls);
+}
+
+static void emit_paired_call(struct builder *builder, const struct instruction *call, unsigned count, bool steps_over) {
+    uint8_t *site = call_emit(builder, call, count);
+    if (!steps_over) {
+        call_emit_landing(builder, instruction_end(call));
+        emit_link(builder, count, false);
     }
+    if (call->form.kind == FORM_INDIRECT_CALL) {
+        call_emit_indirect_callee(builder, site);
+    }
+}
+
+/* Leaves the target in rcx. */
+static void emit_target(struct builder *builder, const struct instruction *last, bool rcx_is_lost) {
+    struct code *code = &builder->code;
     if (last->form.kind != FORM_RETURN) {
-        if (counter != NONE && (instruction_registers(last) & 1 << RCX)) {
+        if (rcx_is_lost && (instruction_registers(last) & 1 << RCX)) {
             emit_load_slot(code, RCX, SLOT_SPILL(RCX));
         }
         operand_emit_target(builder, last);
@@ -57,11 +72,31 @@ void branch_emit_indirect(struct builder *builder, const struct instruction *las
         emit_load(code, RCX, RSP, 0);
         emit_lea(code, RSP, RSP, bytes_popped(last));
     }
-    if (last->form.kind == FORM_INDIRECT_CALL) {
-        emit_push_return_address(code, last);
+}
+
+void branch_emit_borrowing(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter,
+                           bool steps_over) {
+    const struct form *form = &last->form;
+    if (counter != NONE) {
+        count_in_register(builder, counter, RCX);
+    }
+    if (form_is_indirect(form)) {
+        emit_target(builder, last, counter != NONE);
+    }
+    if (cache.pairs_calls && form_is_call(form)) {
+        emit_paired_call(builder, last, count, steps_over);
+        return;
+    }
+    if (form->kind == FORM_INDIRECT_CALL) {
+        emit_push_return_address(&builder->code, last);
     }
     mark_place(builder, AT_RCX, count);
-    lookup_emit_branch(builder);
+    if (cache.pairs_calls && form->kind == FORM_RETURN && form->immediate_size == 0 &&
+        !(block_get(path_row(builder->path)->block)->flags & BLOCK_UNWINDS)) {
+        call_emit_return(builder);
+    } else {
+        lookup_emit_branch(builder);
+    }
 }
 
 void branch_emit_final(struct builder *builder, const struct instruction *last, unsigned count, bool likely_taken) {
@@ -70,6 +105,13 @@ void branch_emit_final(struct builder *builder, const struct instruction *last, 
         return;
     }
     mark_copy(builder, count - 1);
+    if (branch_borrows_rcx(&last->form)) {
+        builder->state.place = AT_INSTRUCTION;
+        builder->state.instruction = count - 1;
+        spill(builder, RCX);
+        branch_emit_borrowing(builder, last, count, NONE, false);
+        return;
+    }
     switch (last->form.kind) {
     case FORM_CALL:
         emit_push_return_address(&builder->code, last);
@@ -85,15 +127,9 @@ void branch_emit_final(struct builder *builder, const struct instruction *last, 
     case FORM_LOOP:
         emit_loop(builder, last, count);
         break;
-    case FORM_XBEGIN:
+    default:
         builder_exit(builder, emit_xbegin(&builder->code), EXIT_LINK, true);
         emit_link(builder, count, false);
-        break;
-    default:
-        builder->state.place = AT_INSTRUCTION;
-        builder->state.instruction = count - 1;
-        spill(builder, RCX);
-        branch_emit_indirect(builder, last, count, NONE);
     }
 }
 
@@ -130,7 +166,7 @@ static void emit_guard(struct builder *builder, const struct instruction *last, 
 /* The words that a plain push, pop, call or return puts on the stack; 0 for anything else. */
 static int words_pushed(const struct form *form) {
     enum { PUSH = 0x50, POP = 0x58 };
-    if (form->kind == FORM_CALL || form->kind == FORM_INDIRECT_CALL) {
+    if (form_is_call(form)) {
         return 1;
     }
     if (form->kind == FORM_RETURN) {

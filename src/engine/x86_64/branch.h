@@ -6,8 +6,13 @@
 /* At the end of a piece. `likely_taken` picks the side of a conditional branch that needs only one jump. */
 void branch_emit_final(struct builder *builder, const struct instruction *last, unsigned count, bool likely_taken);
 
-/* An indirect one, when rcx is spilled already. Counts a run on the way unless `counter` is NONE. */
-void branch_emit_indirect(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter);
+/* Whether the branch's translation spills rcx. */
+bool branch_borrows_rcx(const struct form *form);
+
+/* Such a branch, when rcx is spilled already. Counts a run on the way unless `counter` is NONE. With `steps_over`, it
+ * is a direct call whose landing starts the next piece. */
+void branch_emit_borrowing(struct builder *builder, const struct instruction *last, unsigned count, uint32_t counter,
+                           bool steps_over);
 
 /* Inside a piece that starts with `first`, and goes on with `last[1]`. Whatever would go elsewhere takes an exit. */
 void branch_emit_inner(struct builder *builder, const struct instruction *first, const struct instruction *last,
@@ -17,6 +22,10 @@ void branch_emit_inner(struct builder *builder, const struct instruction *first,
 void branch_emit_fork(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);
 
 void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block);
+
+static inline bool form_is_call(const struct form *form) {
+    return form->kind == FORM_CALL || form->kind == FORM_INDIRECT_CALL;
+}
 
 static inline bool form_is_indirect(const struct form *form) {
     return form->kind >= FORM_INDIRECT_JUMP && form->kind <= FORM_RETURN;

@@ -1,5 +1,7 @@
 #include "engine/x86_64/builder.h"
 
+#include "engine/block.h"
+
 struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignment) {
     uint32_t start = (lane->next + alignment - 1) & -alignment;
     *ARRAY_PUSH(&cache.pieces, struct piece) = (struct piece){start, path, cache.marks.count, lane->last_piece};
@@ -10,6 +12,17 @@ struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignmen
 
 void builder_end(struct builder *builder) {
     cache_end_piece(builder->lane, builder->code.at);
+}
+
+struct builder builder_begin_entry(uint32_t block) {
+    enum stream stream = block_get(block)->code.trace != 0 ? STREAM_HOT : STREAM_COLD;
+    return builder_begin(cache_lane(stream, block_row(block)->address, ENTRY_ROOM), path_extend(NONE, block), 1);
+}
+
+uint8_t *builder_end_entry(struct builder *builder, uint32_t block) {
+    emit_jump(&builder->code, ALWAYS, cache_entry(block));
+    builder_end(builder);
+    return builder->start;
 }
 
 void mark(struct builder *builder) {

@@ -8,6 +8,9 @@
 #include "engine/x86_64/decode.h"
 #include "engine/x86_64/emit.h"
 
+/* More than any entry to a block and a jump take. */
+enum { ENTRY_ROOM = 96 };
+
 struct builder {
     struct code code;
     struct mark state;
@@ -20,6 +23,10 @@ struct builder {
 
 struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignment);
 void builder_end(struct builder *builder);
+
+/* Around a piece that is only a way in to a block's code. The second returns where the piece starts. */
+struct builder builder_begin_entry(uint32_t block);
+uint8_t *builder_end_entry(struct builder *builder, uint32_t block);
 
 void mark(struct builder *builder);
 void mark_place(struct builder *builder, enum place place, unsigned instruction);

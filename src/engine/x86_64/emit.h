@@ -197,6 +197,15 @@ static inline void emit_push_literal(struct code *code, const uint64_t *literal)
     emit_on_literal(code, 0xff, 6, literal);
 }
 
+/* push gs:[offset + rcx * 8] */
+static inline void emit_push_from_slots(struct code *code, int32_t offset) {
+    emit_byte(code, PREFIX_GS);
+    emit_byte(code, 0xff);
+    emit_modrm(code, 0, 6, RSP);
+    emit_modrm(code, 3, RCX, RBP);
+    emit_int32(code, offset);
+}
+
 static inline void emit_pop_rcx(struct code *code) {
     emit_byte(code, 0x58 | RCX);
 }
@@ -254,6 +263,33 @@ static inline uint8_t *emit_jump(struct code *code, enum condition condition, co
     }
     emit_int32(code, (const uint8_t *)target - (code->at + 4));
     return code->at;
+}
+
+/* Its site can be patched like a jump's. */
+static inline uint8_t *emit_call(struct code *code) {
+    emit_patch_padding(code, 1);
+    emit_byte(code, 0xe8);
+    emit_int32(code, 0);
+    return code->at;
+}
+
+static inline void emit_return(struct code *code) {
+    emit_byte(code, 0xc3);
+}
+
+/* A nop whose SIB byte and displacement read as a jump, to give short jumps a way on. Returns the jump's start. */
+static inline uint8_t *emit_hidden_jump(struct code *code, const uint8_t *target) {
+    emit_byte(code, 0x0f);
+    emit_byte(code, 0x1f);
+    emit_modrm(code, 2, 0, RSP);
+    emit_byte(code, 0xe9);
+    emit_int32(code, target - (code->at + 4));
+    return code->at - JUMP_SIZE;
+}
+
+/* Ends that nop before the jump. It takes one byte, so other threads may be running it. */
+static inline void uncover_hidden_jump(uint8_t *nop) {
+    emit_modrm(&(struct code){nop + 2}, 3, 0, RAX);
 }
 
 static inline uint8_t *emit_xbegin(struct code *code) {

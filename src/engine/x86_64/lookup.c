@@ -20,8 +20,12 @@ void lookup_emit_branch(struct builder *builder) {
     mark_place(builder, AT_SLOT, builder->state.instruction);
     if (block_get(path_row(builder->path)->block)->flags & BLOCK_UNWINDS) {
         emit_far_jump(&builder->code, switch_miss);
-        return;
+    } else {
+        lookup_emit_jump(builder);
     }
+}
+
+void lookup_emit_jump(struct builder *builder) {
     emit_movzx_rcx(&builder->code, 2);
     emit_jump_through_table(&builder->code, LAYOUT_LOOKUP);
 }
@@ -30,8 +34,7 @@ void lookup_emit_prefetch(struct builder *builder, uint64_t address) {
     emit_prefetch(&builder->code, (int32_t)(uintptr_t)&buckets[address % BUCKETS]);
 }
 
-static void emit_compare(struct code *code, int slot, bool wide, uint32_t value, const uint8_t *miss) {
-    (wide ? emit_load_slot : emit_load_slot_32)(code, RCX, slot);
+static void emit_compare(struct code *code, bool wide, uint32_t value, const uint8_t *miss) {
     (wide ? emit_lea : emit_lea_32)(code, RCX, RCX, (int32_t)(cpu.amd - value));
     if (cpu.amd) {
         emit_short_jump(code, JUMP_LOOP, miss);
@@ -42,33 +45,36 @@ static void emit_compare(struct code *code, int slot, bool wide, uint32_t value,
     }
 }
 
+void lookup_emit_check(struct builder *builder, uint64_t address, const uint8_t *miss) {
+    bool near = address <= INT32_MAX;
+    emit_compare(&builder->code, near, address, miss);
+    if (!near) {
+        emit_load_slot_32(&builder->code, RCX, SLOT_TARGET + 4);
+        emit_compare(&builder->code, false, address >> 32, miss);
+    }
+    restore(builder, RCX);
+}
+
 uint8_t *lookup_emit_entry(struct builder *builder, uint64_t address) {
     struct code *code = &builder->code;
     builder->state.spilled = 1 << RCX;
     mark_place(builder, AT_SLOT, 0);
     uint8_t *entry = emit_jump(code, ALWAYS, code->at);
-    bool near = address <= INT32_MAX;
-    emit_compare(code, SLOT_TARGET, near, address, entry - JUMP_SIZE);
-    if (!near) {
-        emit_compare(code, SLOT_TARGET + 4, false, address >> 32, entry - JUMP_SIZE);
-    }
-    restore(builder, RCX);
+    emit_load_slot(code, RCX, SLOT_TARGET);
+    lookup_emit_check(builder, address, entry - JUMP_SIZE);
     return entry;
 }
 
 uint8_t *lookup_translate(uint32_t block) {
-    enum stream stream = block_get(block)->code.trace != 0 ? STREAM_HOT : STREAM_COLD;
-    struct builder builder =
-        builder_begin(cache_lane(stream, block_row(block)->address, LOOKUP_ROOM), path_extend(NONE, block), 1);
+    struct builder builder = builder_begin_entry(block);
     uint8_t *entry = lookup_emit_entry(&builder, block_row(block)->address);
-    emit_jump(&builder.code, ALWAYS, cache_entry(block));
-    builder_end(&builder);
+    builder_end_entry(&builder, block);
     return entry;
 }
 
 static uint8_t *end_of_chain(void) {
     if (chain_end == NULL) {
-        struct builder builder = builder_begin(cache_lane(STREAM_COLD, 0, LOOKUP_ROOM), NONE, 1);
+        struct builder builder = builder_begin(cache_lane(STREAM_COLD, 0, ENTRY_ROOM), NONE, 1);
         chain_end = builder.code.at;
         emit_far_jump(&builder.code, switch_miss);
         builder_end(&builder);

@@ -21,10 +21,13 @@
 
 #include "engine/x86_64/builder.h"
 
-/* More than an entry and a jump take. */
-enum { LOOKUP_ROOM = 96 };
-
 void lookup_emit_branch(struct builder *builder);
+
+/* The same once the target is in its slot as well. */
+void lookup_emit_jump(struct builder *builder);
+
+/* An entry's check, from after its first load. `miss` is within reach of a short jump. */
+void lookup_emit_check(struct builder *builder, uint64_t address, const uint8_t *miss);
 
 /* At a call: fetches the bucket that the return will read, which in a large program has long left the data cache. */
 void lookup_emit_prefetch(struct builder *builder, uint64_t address);

@@ -4,6 +4,7 @@
 #include "engine/cache.h"
 #include "engine/observe/log.h"
 #include "engine/path.h"
+#include "engine/x86_64/call.h"
 #include "engine/x86_64/switch.h"
 
 static bool in_syscall_routine(uint64_t address) {
@@ -57,6 +58,9 @@ static uint64_t next_pc(const struct thread *thread, enum place place, uint32_t 
 
 static void restore_registers(struct thread *thread, const struct mark *mark) {
     struct registers *registers = &thread->registers;
+    if (mark->flags & MARK_CALLING) {
+        call_complete(thread);
+    }
     if (mark->flags & MARK_FLAGS_IN_AX) {
         uint8_t al = registers->r[RAX];
         bool overflow = al == 1 || al == 0x80;
@@ -92,7 +96,15 @@ enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uin
     if ((mark->flags & MARK_UNSETTLED) && !faulted) {
         return NEEDS_STEP;
     }
+    enum recovery recovered = mark->flags & MARK_FLAGS_IN_AX ? RECOVERED_IN_CHECK
+                              : mark->flags & MARK_OWN_STORE ? RECOVERED_AT_OWN_STORE
+                                                             : RECOVERED;
     uint32_t path = piece->path;
+    if (path == NONE) { /* the stray return */
+        thread->registers.pc = thread->bank->target;
+        restore_registers(thread, mark);
+        return recovered;
+    }
     for (unsigned i = 0; i < mark->depth; i++) {
         path = path_row(path)->parent;
     }
@@ -113,5 +125,5 @@ enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uin
     }
     path_count(thread->bank->counters, path, done, 1);
     log_add(thread, path, done, mark->flags & MARK_IN_REP);
-    return mark->flags & MARK_FLAGS_IN_AX ? RECOVERED_IN_CHECK : RECOVERED;
+    return recovered;
 }

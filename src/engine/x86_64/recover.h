@@ -6,9 +6,10 @@
 
 enum recovery {
     RECOVERED,
-    RECOVERED_IN_CHECK, /* the same, in a comparison of the program's code bytes */
-    NEEDS_STEP,         /* nothing changed: try again after the next host instruction */
-    NEEDS_ENGINE,       /* nothing changed: the thread is in the engine, or bound to get there */
+    RECOVERED_IN_CHECK,     /* the same, in a comparison of the program's code bytes */
+    RECOVERED_AT_OWN_STORE, /* the same, at a store that the program would not have made */
+    NEEDS_STEP,             /* nothing changed: try again after the next host instruction */
+    NEEDS_ENGINE,           /* nothing changed: the thread is in the engine, or bound to get there */
 };
 
 /* `thread->registers` are the host's at `address`. After a fault there is no stepping on, and none is needed.

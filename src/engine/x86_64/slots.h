@@ -2,10 +2,12 @@
  * for its thread. This file is also read by the assembler. */
 #pragma once
 
-#define SLOT_SPILL(reg) (-256 + 8 * (reg)) /* a program register while a sequence borrows it */
-#define SLOT_TARGET (-128)                 /* where an indirect branch leads, or what follows a system call */
-#define SLOT_EXIT (-120)                   /* why the engine was entered: an exit's number, or an EXIT_ below */
-#define SLOT_IN_CACHE (-116)               /* 0 while the thread holds no address in the code cache */
+#define LANDINGS 256
+#define SLOT_LANDINGS (-256 - 8 * LANDINGS) /* see call.h */
+#define SLOT_SPILL(reg) (-256 + 8 * (reg))  /* a program register while a sequence borrows it */
+#define SLOT_TARGET (-128)                  /* where an indirect branch leads, or what follows a system call */
+#define SLOT_EXIT (-120)                    /* why the engine was entered: an exit's number, or an EXIT_ below */
+#define SLOT_IN_CACHE (-116)                /* 0 while the thread holds no address in the code cache */
 #define SLOT_THREAD (-112)
 #define SLOT_RESUME (-104)
 #define SLOT_PROGRAM_GS (-96)

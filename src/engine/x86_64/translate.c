@@ -4,6 +4,7 @@
 #include "engine/linux/guest.h"
 #include "engine/path.h"
 #include "engine/x86_64/branch.h"
+#include "engine/x86_64/call.h"
 #include "engine/x86_64/check.h"
 #include "engine/x86_64/count.h"
 #include "engine/x86_64/log.h"
@@ -17,7 +18,7 @@ enum counting {
     COUNT_BEFORE_KILLER,
     COUNT_COMPARING_AGAIN,
     COUNT_IN_DEAD_REGISTER,
-    COUNT_IN_INDIRECT_BRANCH,
+    COUNT_IN_BRANCH,
     COUNT_WITH_SPILL,
 };
 
@@ -66,6 +67,7 @@ static size_t room_for(const struct instruction *instructions, unsigned count, u
         size += form->kind == FORM_REP || form_is_indirect(form) ? GROWTH_OF_REP_OR_INDIRECT
                 : form->kind >= FORM_JUMP                        ? GROWTH_OF_BRANCH
                                                                  : 0;
+        size += cache.pairs_calls && form_is_call(form) ? CALL_ROOM : 0;
     }
     return size;
 }
@@ -166,8 +168,8 @@ static struct count_plan plan_count(const struct instruction *instructions, unsi
     if (found != NULL) {
         return (struct count_plan){COUNT_COMPARING_AGAIN, .before = tail, .comparison = found};
     }
-    if (form_is_indirect(&end[-1].form)) {
-        return (struct count_plan){.how = COUNT_IN_INDIRECT_BRANCH};
+    if (branch_borrows_rcx(&end[-1].form)) {
+        return (struct count_plan){.how = COUNT_IN_BRANCH};
     }
     found = find_trait(tail, end, TRAIT_KILLS_WRITTEN);
     if (found != NULL) {
@@ -187,17 +189,18 @@ struct segment {
     const struct instruction *instructions;
     unsigned count;
     struct lane *lane;
-    uint32_t head; /* of the trace */
+    uint32_t head; /* of the trace; only its first segment starts there */
 };
 
 static void emit_segment_end(struct builder *builder, const struct segment *segment, const struct instruction *last,
                              const struct count_plan *plan) {
     unsigned count = block_row(segment->blocks[segment->length - 1])->instructions;
     log_emit_record(builder, last, count);
-    if (plan->how == COUNT_IN_INDIRECT_BRANCH) {
+    if (branch_borrows_rcx(&last->form)) {
         mark_place(builder, AT_INSTRUCTION, count - 1);
         spill(builder, RCX);
-        branch_emit_indirect(builder, last, count, plan->counter);
+        branch_emit_borrowing(builder, last, count, plan->how == COUNT_IN_BRANCH ? plan->counter : NONE,
+                              segment->falls_through);
     } else if (segment->falls_through) {
         branch_emit_fork(builder, last, count, segment->next);
     } else {
@@ -212,7 +215,7 @@ static uint32_t segment_path(const struct segment *segment, uint32_t parent, uin
 
 /* Whether `last`, which ends block number `index`, is a call that the segment does not come back from. */
 static bool returns_through_lookup(const struct segment *segment, unsigned index, const struct instruction *last) {
-    if (last->form.kind != FORM_CALL && last->form.kind != FORM_INDIRECT_CALL) {
+    if (!form_is_call(&last->form) || cache.pairs_calls) {
         return false;
     }
     while (++index < segment->length && block_row(segment->blocks[index])->address != instruction_end(last)) {
@@ -220,8 +223,26 @@ static bool returns_through_lookup(const struct segment *segment, unsigned index
     return index == segment->length;
 }
 
-/* Returns its entry. Sets *lookup to an entry for indirect branches, unless `lookup` is NULL. */
-static const uint8_t *translate_segment(const struct segment *segment, unsigned alignment, uint8_t **lookup) {
+/* What comes before a segment's first instruction. There is room for only one entry that runs into it. */
+static struct trace_entries emit_entries(struct builder *builder, const struct segment *segment) {
+    uint32_t block = segment->blocks[0];
+    unsigned flags = block_get(block)->flags;
+    struct trace_entries entries = {.continues = block != segment->head};
+    if (entries.continues) {
+        if (segment->instructions[-1].form.kind == FORM_CALL) {
+            call_emit_landing(builder, block_row(block)->address);
+        }
+    } else if (flags & BLOCK_CALLED) {
+        entries.called = builder->code.at;
+        call_emit_entry(builder);
+    } else if (flags & BLOCK_INDIRECT) {
+        entries.lookup = lookup_emit_entry(builder, block_row(block)->address);
+    }
+    entries.plain = builder->code.at;
+    return entries;
+}
+
+static struct trace_entries translate_segment(const struct segment *segment, unsigned alignment) {
     uint32_t paths[MAX_TRACE_BLOCKS];
     uint32_t path = NONE;
     for (unsigned i = 0; i < segment->length; i++) {
@@ -232,10 +253,7 @@ static const uint8_t *translate_segment(const struct segment *segment, unsigned 
 
     struct builder builder = builder_begin(segment->lane, path, alignment);
     builder.state.depth = segment->length - 1;
-    if (lookup != NULL) {
-        *lookup = lookup_emit_entry(&builder, block_row(segment->head)->address);
-    }
-    const uint8_t *entry = builder.code.at;
+    struct trace_entries entries = emit_entries(&builder, segment);
     const struct instruction *first = segment->instructions;
     log_begin_path(first, segment->count);
     for (unsigned i = 0; i < segment->length; i++) {
@@ -254,11 +272,11 @@ static const uint8_t *translate_segment(const struct segment *segment, unsigned 
         } else {
             emit_segment_end(&builder, segment, last, &plan);
         }
-        cache_note_user(block, segment->head);
+        cache_note_user(block, segment->blocks[0]);
         first += count;
     }
     builder_end(&builder);
-    return entry;
+    return entries;
 }
 
 void translate_trace(const struct trace *trace) {
@@ -274,29 +292,26 @@ void translate_trace(const struct trace *trace) {
     size_t room =
         unusual ? ANY_SIZE : room_for(instructions, firsts[trace->length], 2 + __builtin_popcountl(trace->cuts));
     struct lane *lane = cache_lane(STREAM_HOT, block_row(head)->address, room);
-    const uint8_t *entry = NULL;
-    uint8_t *lookup = NULL;
+    unsigned alignment = flags & BLOCK_LOOP ? 32 : trace->cuts != 0 ? 1 : 16;
+    struct trace_entries entries[MAX_TRACE_BLOCKS];
     for (unsigned start = 0, end = 1; end <= trace->length; end++) {
         bool last = end == trace->length;
-        if (!last && !(trace->cuts >> (end - 1) & 1)) {
-            continue;
+        if (last || (trace->cuts >> (end - 1) & 1)) {
+            uint64_t next = last ? trace->likely_next : block_row(trace->blocks[end])->address;
+            struct segment segment = {
+                trace->blocks + start,       end - start, next, !last, instructions + firsts[start],
+                firsts[end] - firsts[start], lane,        head};
+            entries[start] = translate_segment(&segment, start == 0 ? alignment : 1);
+            start = end;
         }
-        uint64_t next = last ? trace->likely_next : block_row(trace->blocks[end])->address;
-        struct segment segment = {trace->blocks + start,       end - start, next, !last, instructions + firsts[start],
-                                  firsts[end] - firsts[start], lane,        head};
-        if (start == 0) {
-            entry = translate_segment(&segment,
-                                      flags & BLOCK_LOOP ? 32
-                                      : trace->cuts != 0 ? 1
-                                                         : 16,
-                                      flags & BLOCK_INDIRECT ? &lookup : NULL);
-        } else {
-            translate_segment(&segment, 1, NULL);
-        }
-        start = end;
     }
+    /* Each segment serves as its first block's trace, which spares copies. None may run before all are written. */
     block_get(head)->flags |= BLOCK_WAS_HEAD;
-    cache_install_trace(head, entry, lookup);
+    for (unsigned i = 0; i < trace->length; i++) {
+        if (i == 0 || (trace->cuts >> (i - 1) & 1)) {
+            cache_install_trace(trace->blocks[i], entries[i]);
+        }
+    }
 }
 
 /* Decodes the last two blocks of a path. */
@@ -323,7 +338,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
         builder.state.spilled = 1 << RCX;
         mark_place(&builder, AT_INSTRUCTION, count - 1);
         log_emit_side_exit(&builder, site);
-        branch_emit_indirect(&builder, &instructions[total - 1], count, counter);
+        branch_emit_borrowing(&builder, &instructions[total - 1], count, counter, false);
     } else {
         const struct instruction *comparison = count_find_comparison(instructions, total);
         mark_place(&builder, row.taken ? AT_TARGET : AT_INSTRUCTION, count);

@@ -63,6 +63,52 @@ routine on_stack
     ret
 end on_stack
 
+/* long return_by(long distance): 5 instructions. Returns 0 or 256, as far as its callee moved the return address. */
+routine return_by
+    call 2f
+1:  xor %eax, %eax
+    ret
+2:  add %rdi, (%rsp)
+    ret
+    .org 1b + 256
+    mov $256, %eax
+    ret
+end return_by
+
+/* long stack_after_call(void): 7 instructions. Returns 0 if the two words below the stack are as a call leaves them. */
+routine stack_after_call
+    movq $0, -16(%rsp)
+    call 2f
+1:  lea 1b(%rip), %rax
+    xor -8(%rsp), %rax
+    or -16(%rsp), %rax
+2:  ret
+end stack_after_call
+
+/* void return_from(const void *const *stack), where the stack leads to come_back */
+routine return_from
+    mov %rsp, %rax
+    mov %rdi, %rsp
+    ret
+end return_from
+
+routine come_back
+    mov %rax, %rsp
+    ret
+end come_back
+
+/* long descend(long depth): 6 instructions for each level, and 4 for the last. */
+routine descend
+    sub $1, %rdi
+    jc 1f
+    call descend
+    inc %rax
+    nop
+    ret
+1:  xor %eax, %eax
+    ret
+end descend
+
 /* long with_alignment_checks(long argument, long (*function)(long)), as the JVM does to identify the processor */
 routine with_alignment_checks
     pushf
