@@ -19,9 +19,10 @@ enum block_flag {
     BLOCK_UNWINDS = 1 << 8,      /* may leave such a function: its indirect branch goes through the engine */
     BLOCK_JUST_TRACED = 1 << 9,  /* joined a trace since it was last found hot, so its heat may be gone */
     BLOCK_RETIRED = 1 << 10,
-    BLOCK_WAS_HEAD = 1 << 11,  /* of a trace that may be gone */
-    BLOCK_CALLED = 1 << 12,    /* a host call has led here */
-    BLOCK_CONTINUES = 1 << 13, /* its trace is the rest of another, which runs into it */
+    BLOCK_WAS_HEAD = 1 << 11,   /* of a trace that may be gone */
+    BLOCK_CALLED = 1 << 12,     /* a host call has led here */
+    BLOCK_CONTINUES = 1 << 13,  /* its trace is the rest of another, which runs into it */
+    BLOCK_AFTER_CALL = 1 << 14, /* a landing has led here */
     BLOCK_ENTERED_BY_ENGINE = BLOCK_HIDDEN | BLOCK_HOOKED | BLOCK_EMULATED,
 };
 

@@ -50,6 +50,12 @@ static uint8_t *stub_of(uint32_t exit) {
     return stubs + (size_t)exit * STUB_SIZE;
 }
 
+static void clear_landings(void) {
+    for (struct bank *bank = all_banks; bank != NULL; bank = bank->next) {
+        call_clear_landings(bank);
+    }
+}
+
 /* Stub 0 is the far jump that the other stubs share. */
 static void reset(void) {
     for (int i = 0; i < STREAM_COUNT; i++) {
@@ -60,6 +66,8 @@ static void reset(void) {
     ARRAY_PUSH(&exits, struct exit);
     ARRAY_PUSH(&users, struct user);
     emit_far_jump(&(struct code){stub_of(0)}, switch_enter);
+    call_translate_stray_return();
+    clear_landings();
 }
 
 static void divide(void) {
@@ -179,10 +187,30 @@ void cache_link(uint32_t exit, uint32_t block) {
     struct exit *row = cache_exit(exit);
     uint8_t *site = cache.base + row->site;
     if (jump_target(site) == stub_of(exit)) { /* or another thread came first */
-        block_get(path_row(row->path)->block)->successors[row->taken] = block;
+        struct block *from = block_get(path_row(row->path)->block);
+        from->successors[row->taken] = block;
+        if ((from->kind == FORM_CALL || from->kind == FORM_INDIRECT_CALL) && !row->taken) {
+            block_get(block)->flags |= BLOCK_AFTER_CALL;
+        }
         row->next = block_get(block)->code.incoming;
         block_get(block)->code.incoming = exit;
         aim(row, block);
+    }
+}
+
+uint32_t cache_exit_count(void) {
+    return exits.count;
+}
+
+void cache_link_known(uint32_t first) {
+    for (uint32_t exit = first; exit < exits.count && !cache_needs_flush(); exit++) {
+        const struct exit *row = cache_exit(exit);
+        if (row->site != 0 && row->kind <= EXIT_CALL) {
+            uint32_t block = block_get(path_row(row->path)->block)->successors[row->taken];
+            if (block != NONE && cache_entry(block) != NULL && !(block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
+                cache_link(exit, block);
+            }
+        }
     }
 }
 
@@ -216,6 +244,9 @@ void cache_install_trace(uint32_t head, struct trace_entries entries) {
     info->flags = (info->flags & ~BLOCK_CONTINUES) | (entries.continues ? BLOCK_CONTINUES : 0);
     info->code.trace = cache_offset(entries.plain);
     info->code.called = entries.called != NULL ? cache_offset(entries.called) : 0;
+    if (cache_needs_flush()) { /* there may be no room for an entry */
+        unlink_incoming(&info->code);
+    }
     for (uint32_t exit = info->code.incoming; exit != 0; exit = cache_exit(exit)->next) {
         aim(cache_exit(exit), head);
     }
@@ -278,12 +309,6 @@ bool cache_needs_flush(void) {
            stub_capacity - exits.count < STUBS_PER_PIECE;
 }
 
-static void clear_landings(void) {
-    for (struct bank *bank = all_banks; bank != NULL; bank = bank->next) {
-        call_clear_landings(bank);
-    }
-}
-
 /* With no link left, every thread reaches the engine at the end of its piece. */
 static void begin_flush(void) {
     flushing = true;
@@ -299,14 +324,6 @@ static void begin_flush(void) {
     fence[0] = 1;
     sys(SYS_mprotect, fence, PAGE, PROT_READ);
     sys(SYS_mprotect, fence, PAGE, PROT_READ | PROT_WRITE);
-}
-
-/* A landing's address must fit the lower half of its row. */
-void cache_pair_calls(void) {
-    if (!cache.pairs_calls && (uintptr_t)cache.base + cache.size <= UINT32_MAX) {
-        cache.pairs_calls = true;
-        begin_flush();
-    }
 }
 
 static bool is_occupied(void) {
@@ -329,10 +346,6 @@ void cache_flush(void) {
     }
     if (flushing) {
         reset();
-        if (cache.pairs_calls) {
-            call_translate_stray_return();
-            clear_landings();
-        }
         flushing = false;
     }
 }

@@ -18,16 +18,17 @@ enum exit_kind {
     EXIT_MISS,  /* the same for an indirect branch that did not go where the trace goes */
     EXIT_HOT,   /* a block has run often enough for a trace */
     EXIT_CARRY, /* the same, and the low byte of its counter has overflowed */
+    EXIT_TICK,  /* the low 16 bits of a counter in a trace have overflowed */
     EXIT_STALE, /* a block's bytes have changed */
     EXIT_WATCH, /* a region may begin or end */
 };
 
 /* A jump that leads, until it is linked, to a stub of its own that enters the engine. */
 struct exit {
-    uint32_t site;      /* the offset just past the jump */
-    uint32_t next;      /* linked to the same block */
-    uint32_t path : 28; /* the PATHS table is smaller than that */
-    uint32_t kind : 3;
+    uint32_t site; /* the offset just past the jump */
+    uint32_t next; /* linked to the same block */
+    uint32_t path : PATH_BITS;
+    uint32_t kind : 4;
     uint32_t taken : 1; /* it leads to the target of the path's last instruction, not to what follows it */
 };
 
@@ -88,7 +89,6 @@ struct cache {
     size_t size;
     struct cache_stream streams[STREAM_COUNT];
     struct array pieces, marks;
-    bool pairs_calls; /* all calls and returns are the host's, and traces step over calls instead of going into them */
 };
 
 extern struct cache cache;
@@ -127,6 +127,10 @@ const uint8_t *cache_entry(uint32_t block);
 
 void cache_link(uint32_t exit, uint32_t block);
 
+/* Links the exits from number `first` on to where the same branches have led before, to spare each a trip here. */
+uint32_t cache_exit_count(void);
+void cache_link_known(uint32_t first);
+
 /* Lets indirect branches find the block without the engine. */
 void cache_publish(uint32_t block);
 
@@ -145,9 +149,6 @@ void cache_note_user(uint32_t block, uint32_t head);
 /* Makes the traces that contain a block unreachable; or those and the block's own code. */
 void cache_drop_traces(uint32_t block);
 void cache_drop_block(uint32_t block);
-
-/* Starts a flush, after which calls are paired. Does nothing if they are already, or cannot be. */
-void cache_pair_calls(void);
 
 /* While this is true, nothing may be added or linked. */
 bool cache_needs_flush(void);

@@ -5,6 +5,7 @@
 #include "engine/hooks.h"
 #include "engine/linux/syscall.h"
 #include "engine/path.h"
+#include "engine/regime.h"
 #include "engine/util/lock.h"
 #include "engine/x86_64/call.h"
 #include "engine/x86_64/emulate.h"
@@ -17,11 +18,10 @@
 enum { UNLINKED = 0 };
 
 /* With NULL for `code`, a pending signal is delivered at the program's `pc`. */
-static _Noreturn void resume(struct thread *thread, const uint8_t *code) {
+static void resume(struct thread *thread, const uint8_t *code) {
     thread->bank->resume = code;
     thread->bank->in_cache = code != NULL;
     engine_unlock();
-    switch_resume(thread);
 }
 
 /* The block at the program's `pc`, or NONE if a signal is now pending. */
@@ -41,7 +41,8 @@ static uint32_t fetch(struct thread *thread) {
     return block;
 }
 
-static _Noreturn void run(struct thread *thread, int32_t arrival) {
+/* Returns the code to resume at. */
+static const uint8_t *run(struct thread *thread, int32_t arrival) {
     thread->bank->in_cache = false;
     for (;; arrival = UNLINKED) {
         if (cache_needs_flush()) {
@@ -51,7 +52,7 @@ static _Noreturn void run(struct thread *thread, int32_t arrival) {
         uint32_t block = thread->signals.pending ? NONE : fetch(thread);
         if (block == NONE) {
             if (thread->signals.pending) {
-                resume(thread, NULL);
+                return NULL;
             }
             continue;
         }
@@ -71,14 +72,19 @@ static _Noreturn void run(struct thread *thread, int32_t arrival) {
         } else if (arrival != UNLINKED && !(flags & BLOCK_ENTERED_BY_ENGINE)) {
             cache_link(arrival, block);
         }
-        resume(thread, cache_entry(block));
+        return cache_entry(block);
     }
 }
 
-void dispatch(struct thread *thread) {
+static void go_to_pc(struct thread *thread) {
     thread->bank->in_cache = false;
     engine_lock();
-    run(thread, UNLINKED);
+    resume(thread, run(thread, UNLINKED));
+}
+
+void dispatch(struct thread *thread) {
+    go_to_pc(thread);
+    switch_resume(thread);
 }
 
 static uint64_t link_target(const struct exit *exit) {
@@ -90,51 +96,59 @@ static uint64_t link_target(const struct exit *exit) {
     return instruction_target(&last);
 }
 
-static _Noreturn void take_exit(struct thread *thread, uint32_t number) {
+static const uint8_t *take_exit(struct thread *thread, uint32_t number) {
     const struct exit *exit = cache_exit(number);
     const uint8_t *site = cache.base + exit->site;
     uint32_t block = path_row(exit->path)->block;
     switch (exit->kind) {
     case EXIT_CARRY:
-        thread->bank->counters[path_counter(exit->path)] += 256;
-        /* fall through */
     case EXIT_HOT:
         if (!cache_needs_flush()) {
             trace_build(thread, block);
         }
-        resume(thread, site);
+        return site;
+    case EXIT_TICK:
+        regime_note_tick();
+        return site;
     case EXIT_SIDE:
         if (cache_needs_flush()) {
             thread->bank->counters[path_counter(exit->path)]++;
             log_take_side_exit(thread, exit->path, site);
             thread->registers.pc = link_target(exit);
-            run(thread, UNLINKED);
+            return run(thread, UNLINKED);
         }
-        resume(thread, translate_side_exit(number));
+        return translate_side_exit(number);
     case EXIT_MISS:
         if (cache_needs_flush()) {
             recover(thread, (uintptr_t)site, true, &block);
-            run(thread, UNLINKED);
+            return run(thread, UNLINKED);
         }
-        resume(thread, translate_side_exit(number));
+        return translate_side_exit(number);
     case EXIT_WATCH:
         if (!regions_at_boundary(thread, block)) {
-            resume(thread, site);
+            return site;
         }
         recover(thread, (uintptr_t)site, true, &block);
         regions_cross_boundary(thread, block);
-        run(thread, UNLINKED);
+        return run(thread, UNLINKED);
     case EXIT_STALE:
         recover(thread, (uintptr_t)site, true, &block);
         block_retire(block);
-        run(thread, UNLINKED);
+        return run(thread, UNLINKED);
     case EXIT_CALL:
         call_complete(thread);
         thread->registers.r[RCX] = thread->bank->spill[RCX];
         /* fall through */
     default:
         thread->registers.pc = link_target(exit);
-        run(thread, (int32_t)number);
+        return run(thread, (int32_t)number);
+    }
+}
+
+/* Does not wait for the lock, which a thread that is ending the process never gives up. */
+static void carry(struct bank *bank, const struct exit *exit) {
+    if (exit->kind == EXIT_CARRY || exit->kind == EXIT_TICK) {
+        bank->counters[path_counter(exit->path)] += exit->kind == EXIT_CARRY ? 1 << 8 : 1 << 16;
     }
 }
 
@@ -143,13 +157,17 @@ void dispatch_exit(struct thread *thread) {
     if (exit == EXIT_SYSCALL) {
         thread->bank->in_cache = false;
         syscall_run(thread);
-        dispatch(thread);
+        go_to_pc(thread);
+        return;
     }
-    engine_lock();
     if (exit == EXIT_INDIRECT) {
+        engine_lock();
         thread->registers.pc = thread->bank->target;
         regions_check_unwound(thread);
-        run(thread, EXIT_INDIRECT);
+        resume(thread, run(thread, EXIT_INDIRECT));
+        return;
     }
-    take_exit(thread, exit);
+    carry(thread->bank, cache_exit(exit));
+    engine_lock();
+    resume(thread, take_exit(thread, exit));
 }

@@ -6,5 +6,6 @@
 /* Goes on at the program's `pc`. */
 _Noreturn void dispatch(struct thread *thread);
 
-/* Called by switch_enter, with the reason in SLOT_EXIT. */
-_Noreturn void dispatch_exit(struct thread *thread);
+/* Called by switch_enter, with the reason in SLOT_EXIT. It returns, where jumping to switch_resume would leave the
+ * processor's stack of returns out of step with the program. */
+void dispatch_exit(struct thread *thread);

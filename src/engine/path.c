@@ -11,6 +11,9 @@ static struct map paths_by_parts, special_counters;
 static struct array run_counters;
 
 uint32_t path_create(uint32_t parent, uint32_t block) {
+    if (run_counters.count == MAX_PATHS) {
+        ledger_fail(125, 0, "the program ran more distinct code than the engine can record");
+    }
     *ARRAY_PUSH(&run_counters, uint32_t) = NONE;
     return ledger_append(TABLE_PATHS, &(struct counts_path){parent, block}, 1);
 }

@@ -4,6 +4,8 @@
 
 #include "engine/ledger.h"
 
+enum { PATH_BITS = 27, MAX_PATHS = 1 << PATH_BITS };
+
 /* The path that runs `parent`, which may be NONE, and then `block`. */
 uint32_t path_extend(uint32_t parent, uint32_t block);
 
@@ -17,7 +19,7 @@ static inline const struct counts_path *path_row(uint32_t path) {
 /* The first block of a path. */
 uint32_t path_head(uint32_t path);
 
-/* The counter of whole runs of a path. */
+/* The counter of whole runs of a path. Once it exists, this needs no lock. */
 uint32_t path_counter(uint32_t path);
 
 /* Rows of COUNTERS that are set aside, so that code which runs together counts in the same cache lines. Until used,

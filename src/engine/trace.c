@@ -1,30 +1,16 @@
 #include "engine/trace.h"
 
 #include "engine/block.h"
-#include "engine/cache.h"
 #include "engine/guard.h"
 #include "engine/linux/guest.h"
-#include "engine/observe/log.h"
 #include "engine/path.h"
+#include "engine/regime.h"
 #include "engine/x86_64/translate.h"
 
 enum { UNROLLED_INSTRUCTIONS = 64, MAX_UNROLLING = 8, MAX_CALL_DEPTH = 8 };
 
 /* Shares of a branch's runs; and, in thousandths, how likely a block must be to be worth a place in a trace. */
 enum { CERTAIN = 32, OFTEN = 4, LIKELY_ENOUGH = 125 };
-
-/* Long traces update few counters and spare most calls, but copy the same blocks many times over. That pays until hot
- * code outgrows the processor's caches and predictors, at about this many instructions. From then on a trace ends where
- * another begins. Unless an observer is on, the engine also starts afresh with traces in the shape of functions: they
- * step over calls, and count in line at a branch that often goes either way, so that both ways lead straight on. */
-enum { LAVISH_INSTRUCTIONS = 200000 };
-
-static uint64_t traced_instructions;
-
-static bool is_frugal(void) {
-    uint32_t chosen = ledger.settings.lavish_instructions;
-    return traced_instructions >= (chosen != 0 ? chosen : LAVISH_INSTRUCTIONS);
-}
 
 struct walk {
     struct trace trace;
@@ -70,7 +56,7 @@ static void cut(struct walk *walk) {
 static uint64_t follow_branch(struct walk *walk, uint32_t block, const struct instruction *last) {
     unsigned share = taken_share(walk, block, last);
     bool taken = share > CERTAIN / 2;
-    if (cache.pairs_calls && share >= OFTEN && share <= CERTAIN - OFTEN) {
+    if (regime_pairs_calls() && share >= OFTEN && share <= CERTAIN - OFTEN) {
         cut(walk);
     }
     walk->likelihood = walk->likelihood * (taken ? share : CERTAIN - share) / CERTAIN;
@@ -87,7 +73,7 @@ static uint64_t predict_indirect(const struct instruction *last) {
 }
 
 static uint64_t follow_call(struct walk *walk, const struct instruction *call, uint64_t target) {
-    if (cache.pairs_calls) {
+    if (regime_pairs_calls()) {
         cut(walk);
         return call->form.kind == FORM_CALL ? instruction_end(call) : 0;
     }
@@ -159,7 +145,7 @@ static bool should_include(const struct walk *walk, uint32_t block) {
         return false;
     }
     const struct block *info = block_get(block);
-    if (walk->likelihood < LIKELY_ENOUGH || (info->code.trace != 0 && (is_frugal() || (info->flags & BLOCK_LOOP)))) {
+    if (walk->likelihood < LIKELY_ENOUGH || (info->code.trace != 0 && (regime.frugal || (info->flags & BLOCK_LOOP)))) {
         return false;
     }
     return may_be_in_trace(block, false);
@@ -205,9 +191,7 @@ void trace_build(const struct thread *thread, uint32_t head) {
         block_get(head)->flags |= BLOCK_LOOP;
         unroll(&walk);
     }
-    traced_instructions += block_get(head)->flags & BLOCK_WAS_HEAD ? 0 : walk.instructions;
+    unsigned fresh = block_get(head)->flags & BLOCK_WAS_HEAD ? 0 : walk.instructions;
     translate_trace(&walk.trace);
-    if (is_frugal() && observers.count == 0) {
-        cache_pair_calls();
-    }
+    regime_note_trace(fresh);
 }

@@ -5,6 +5,7 @@
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
 #include "engine/observe/log.h"
+#include "engine/regime.h"
 #include "engine/x86_64/switch.h"
 
 #include <sys/auxv.h>
@@ -62,6 +63,7 @@ int main(int argc, char **argv, char **environment) {
     syscall_init();
     regions_init();
     log_init();
+    regime_init();
     struct thread *thread = thread_create(true);
     repeat_init(thread);
     launch.auxiliary = repeat_auxiliary(thread, (const Elf64_auxv_t *)environment);

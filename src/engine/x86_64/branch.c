@@ -43,8 +43,8 @@ static void emit_loop(struct builder *builder, const struct instruction *last, u
     emit_link(builder, count, true);
 }
 
-bool branch_borrows_rcx(const struct form *form) {
-    return form_is_indirect(form) || (form->kind == FORM_CALL && cache.pairs_calls);
+bool branch_borrows_rcx(const struct form *form, bool pairs_calls) {
+    return form_is_indirect(form) || (form->kind == FORM_CALL && pairs_calls);
 }
 
 static void emit_paired_call(struct builder *builder, const struct instruction *call, unsigned count, bool steps_over) {
@@ -83,7 +83,7 @@ void branch_emit_borrowing(struct builder *builder, const struct instruction *la
     if (form_is_indirect(form)) {
         emit_target(builder, last, counter != NONE);
     }
-    if (cache.pairs_calls && form_is_call(form)) {
+    if (builder->pairs_calls && form_is_call(form)) {
         emit_paired_call(builder, last, count, steps_over);
         return;
     }
@@ -91,7 +91,7 @@ void branch_emit_borrowing(struct builder *builder, const struct instruction *la
         emit_push_return_address(&builder->code, last);
     }
     mark_place(builder, AT_RCX, count);
-    if (cache.pairs_calls && form->kind == FORM_RETURN && form->immediate_size == 0 &&
+    if (builder->pairs_calls && form->kind == FORM_RETURN && form->immediate_size == 0 &&
         !(block_get(path_row(builder->path)->block)->flags & BLOCK_UNWINDS)) {
         call_emit_return(builder);
     } else {
@@ -105,7 +105,7 @@ void branch_emit_final(struct builder *builder, const struct instruction *last, 
         return;
     }
     mark_copy(builder, count - 1);
-    if (branch_borrows_rcx(&last->form)) {
+    if (branch_borrows_rcx(&last->form, builder->pairs_calls)) {
         builder->state.place = AT_INSTRUCTION;
         builder->state.instruction = count - 1;
         spill(builder, RCX);

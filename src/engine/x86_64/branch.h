@@ -7,7 +7,7 @@
 void branch_emit_final(struct builder *builder, const struct instruction *last, unsigned count, bool likely_taken);
 
 /* Whether the branch's translation spills rcx. */
-bool branch_borrows_rcx(const struct form *form);
+bool branch_borrows_rcx(const struct form *form, bool pairs_calls);
 
 /* Such a branch, when rcx is spilled already. Counts a run on the way unless `counter` is NONE. With `steps_over`, it
  * is a direct call whose landing starts the next piece. */

@@ -7,7 +7,8 @@ struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignmen
     *ARRAY_PUSH(&cache.pieces, struct piece) = (struct piece){start, path, cache.marks.count, lane->last_piece};
     *ARRAY_PUSH(&cache.marks, struct mark) = (struct mark){.place = ENTERING_ENGINE};
     lane->last_piece = cache.pieces.count - 1;
-    return (struct builder){.code = {cache.base + start}, .lane = lane, .start = cache.base + start, .path = path};
+    return (struct builder){
+        .code = {cache.base + start}, .lane = lane, .start = cache.base + start, .whole_path = path, .path = path};
 }
 
 void builder_end(struct builder *builder) {

@@ -17,8 +17,10 @@ struct builder {
     struct lane *lane;
     uint8_t *start;
     uint8_t *copy_end; /* where the latest IN_COPY mark still holds, if that is the point being written */
-    uint32_t path;     /* up to the block being written */
-    uint16_t pen;      /* 1 << the register that is lent to the log, or 0. Whoever spills it next takes it over */
+    uint32_t whole_path;
+    uint32_t path; /* up to the block being written */
+    bool pairs_calls;
+    uint16_t pen; /* 1 << the register that is lent to the log, or 0. Whoever spills it next takes it over */
 };
 
 struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignment);

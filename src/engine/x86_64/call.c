@@ -82,13 +82,14 @@ void call_emit_return(struct builder *builder) {
     builder->state.place = AT_SLOT;
     mark_flags(builder, MARK_OWN_STORE, 0);
     emit_movzx_rcx(code, 1);
-    emit_push_from_slots(code, SLOT_LANDINGS);
+    emit_load_rcx_from_slots(code, SLOT_LANDINGS);
+    emit_push_rcx(code);
     mark_flags(builder, MARK_UNSETTLED, MARK_OWN_STORE);
     emit_return(code);
 }
 
 void call_translate_stray_return(void) {
-    struct builder builder = builder_begin(cache_lane(STREAM_HOT, 0, CALL_ROOM), NONE, 1);
+    struct builder builder = builder_begin(cache_lane(STREAM_COLD, 0, ENTRY_ROOM), NONE, 1);
     stray_return = builder.start;
     mark_landing(&builder);
     emit_mend_stack(&builder);
@@ -97,7 +98,7 @@ void call_translate_stray_return(void) {
 }
 
 void call_clear_landings(struct bank *bank) {
-    for (unsigned i = 0; i < LANDINGS && stray_return != NULL; i++) {
+    for (unsigned i = 0; i < LANDINGS; i++) {
         __atomic_store_n(&bank->landings[i], stray_return, __ATOMIC_RELAXED);
     }
 }

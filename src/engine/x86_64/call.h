@@ -1,5 +1,5 @@
 /* Calls and returns as the host's own, so that the processor predicts returns from its stack of them. That pays in a
- * large program, whose returns are too many for it to remember as indirect jumps; see cache.pairs_calls.
+ * large program, whose returns are too many for it to remember as indirect jumps; see regime.h.
  *
  * The program's stack still gets the program's address. The host's goes in the thread's table of landings, by the low
  * byte of the program's. A later call may take the same row, or the program may return elsewhere, so a landing checks.
@@ -11,8 +11,9 @@
  *   landing: nop                 which hides `miss`             pop   rcx
  *            mov  rcx, gs:[TARGET]                              mov   gs:[TARGET], rcx
  *            mov  [rsp - 8], rcx                                movzx ecx, cl
- *            (the check of lookup.h)                            push  gs:[LANDINGS + rcx * 8]
- *            ...                                                ret
+ *            (the check of lookup.h)                            mov   ecx, gs:[LANDINGS + rcx * 8]
+ *            ...                                                push  rcx
+ *                                                               ret
  *
  * `miss` leads to the stray return, a landing for any address that goes on as an indirect jump.
  * Callers hold the engine's lock. */

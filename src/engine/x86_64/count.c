@@ -8,13 +8,19 @@ static int64_t slot_of(uint32_t counter) {
 }
 
 void count_before_killer(struct builder *builder, uint32_t counter, const struct instruction *killer, unsigned index,
-                         bool cold) {
+                         enum count_width width) {
     mark_copy(builder, index);
-    (cold ? emit_inc_slot_byte : emit_inc_slot)(&builder->code, slot_of(counter));
+    static void (*const increments[])(struct code *, int64_t) = {
+        [COUNT_WHOLE] = emit_inc_slot, [COUNT_WORD] = emit_inc_slot_word, [COUNT_BYTE] = emit_inc_slot_byte};
+    increments[width](&builder->code, slot_of(counter));
     builder->state.flags |= MARK_COUNTED | MARK_UNSETTLED;
     mark_place(builder, AT_INSTRUCTION, index);
-    if (cold) {
-        builder_jump_to_exit(builder, IF_ZERO, EXIT_CARRY, false);
+    if (width != COUNT_WHOLE) {
+        uint8_t *site = emit_jump(&builder->code, IF_ZERO, builder->code.at);
+        struct exit exit = {.site = cache_offset(site),
+                            .path = builder->whole_path,
+                            .kind = width == COUNT_BYTE ? EXIT_CARRY : EXIT_TICK};
+        patch_jump(site, cache_add_exit(exit));
     }
     emit_bytes(&builder->code, killer->bytes, form_length(&killer->form));
     builder->state.flags &= ~MARK_UNSETTLED;

@@ -3,6 +3,8 @@
 
 #include "engine/x86_64/builder.h"
 
+enum count_width { COUNT_WHOLE, COUNT_WORD, COUNT_BYTE };
+
 /* Just before an instruction that kills the flags:
  *
  *     inc qword gs:[counter]
@@ -12,9 +14,10 @@
  *     inc byte gs:[counter]
  *     jz  engine
  *
- * Both copy `killer`, the block's instruction number `index`, after themselves. */
+ * The low word serves in the same way for the ticks of regime.h. All copy `killer`, the block's instruction number
+ * `index`, after themselves. */
 void count_before_killer(struct builder *builder, uint32_t counter, const struct instruction *killer, unsigned index,
-                         bool cold);
+                         enum count_width width);
 
 /* After a comparison whose registers are unchanged, `inc` and then the comparison again. */
 void count_and_compare_again(struct builder *builder, uint32_t counter, const struct instruction *comparison);

@@ -12,7 +12,14 @@ struct code {
 enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, ALWAYS = 16 };
 
 enum { JUMP_SIZE = 5, STUB_SIZE = 17 };
-enum { REX = 0x40, REX_W = 0x48, PREFIX_FS = 0x64, PREFIX_GS = 0x65, PREFIX_ADDRESS_32 = 0x67 };
+enum {
+    REX = 0x40,
+    REX_W = 0x48,
+    PREFIX_FS = 0x64,
+    PREFIX_GS = 0x65,
+    PREFIX_OPERAND_16 = 0x66,
+    PREFIX_ADDRESS_32 = 0x67
+};
 
 typedef int32_t __attribute__((aligned(1))) loose_int32;
 
@@ -116,6 +123,11 @@ static inline void emit_inc_slot(struct code *code, int64_t offset) {
     emit_on_slot(code, true, 0xff, 0, offset);
 }
 
+static inline void emit_inc_slot_word(struct code *code, int64_t offset) {
+    emit_byte(code, PREFIX_OPERAND_16);
+    emit_on_slot(code, false, 0xff, 0, offset);
+}
+
 static inline void emit_inc_slot_byte(struct code *code, int64_t offset) {
     emit_on_slot(code, false, 0xfe, 0, offset);
 }
@@ -197,13 +209,17 @@ static inline void emit_push_literal(struct code *code, const uint64_t *literal)
     emit_on_literal(code, 0xff, 6, literal);
 }
 
-/* push gs:[offset + rcx * 8] */
-static inline void emit_push_from_slots(struct code *code, int32_t offset) {
+/* mov ecx, gs:[offset + rcx * 8] */
+static inline void emit_load_rcx_from_slots(struct code *code, int32_t offset) {
     emit_byte(code, PREFIX_GS);
-    emit_byte(code, 0xff);
-    emit_modrm(code, 0, 6, RSP);
+    emit_byte(code, 0x8b);
+    emit_modrm(code, 0, RCX, RSP);
     emit_modrm(code, 3, RCX, RBP);
     emit_int32(code, offset);
+}
+
+static inline void emit_push_rcx(struct code *code) {
+    emit_byte(code, 0x50 | RCX);
 }
 
 static inline void emit_pop_rcx(struct code *code) {
@@ -331,15 +347,6 @@ static inline void emit_far_jump(struct code *code, const void *target) {
     emit_jump_through_literal(code, literal);
     code->at = literal;
     emit_int64(code, (uintptr_t)target);
-}
-
-/* prefetcht0 [address] */
-static inline void emit_prefetch(struct code *code, int32_t address) {
-    emit_byte(code, 0x0f);
-    emit_byte(code, 0x18);
-    emit_modrm(code, 0, 1, RSP);
-    emit_modrm(code, 0, RSP, RBP);
-    emit_int32(code, address);
 }
 
 /* jmp [table + rcx * 8] */

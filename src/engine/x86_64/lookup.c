@@ -30,10 +30,6 @@ void lookup_emit_jump(struct builder *builder) {
     emit_jump_through_table(&builder->code, LAYOUT_LOOKUP);
 }
 
-void lookup_emit_prefetch(struct builder *builder, uint64_t address) {
-    emit_prefetch(&builder->code, (int32_t)(uintptr_t)&buckets[address % BUCKETS]);
-}
-
 static void emit_compare(struct code *code, bool wide, uint32_t value, const uint8_t *miss) {
     (wide ? emit_lea : emit_lea_32)(code, RCX, RCX, (int32_t)(cpu.amd - value));
     if (cpu.amd) {

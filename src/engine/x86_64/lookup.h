@@ -29,9 +29,6 @@ void lookup_emit_jump(struct builder *builder);
 /* An entry's check, from after its first load. `miss` is within reach of a short jump. */
 void lookup_emit_check(struct builder *builder, uint64_t address, const uint8_t *miss);
 
-/* At a call: fetches the bucket that the return will read, which in a large program has long left the data cache. */
-void lookup_emit_prefetch(struct builder *builder, uint64_t address);
-
 /* Returns the entry. Execution falls out of its end when the address is right. */
 uint8_t *lookup_emit_entry(struct builder *builder, uint64_t address);
 

@@ -80,6 +80,7 @@ LABEL(switch_enter)
     popfq
 1:  mov rdi, rsp
     call dispatch_exit
+    mov rdi, rsp
 
 LABEL(switch_resume)
     mov rsp, rdi

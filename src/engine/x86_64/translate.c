@@ -3,6 +3,7 @@
 #include "engine/block.h"
 #include "engine/linux/guest.h"
 #include "engine/path.h"
+#include "engine/regime.h"
 #include "engine/x86_64/branch.h"
 #include "engine/x86_64/call.h"
 #include "engine/x86_64/check.h"
@@ -29,7 +30,7 @@ struct count_plan {
     const struct instruction *comparison;
     enum reg scratch;
     uint32_t counter;
-    bool cold;
+    enum count_width width;
 };
 
 static const struct instruction *find_trait(const struct instruction *from, const struct instruction *end,
@@ -67,7 +68,7 @@ static size_t room_for(const struct instruction *instructions, unsigned count, u
         size += form->kind == FORM_REP || form_is_indirect(form) ? GROWTH_OF_REP_OR_INDIRECT
                 : form->kind >= FORM_JUMP                        ? GROWTH_OF_BRANCH
                                                                  : 0;
-        size += cache.pairs_calls && form_is_call(form) ? CALL_ROOM : 0;
+        size += regime.can_pair_calls && form_is_call(form) ? CALL_ROOM : 0;
     }
     return size;
 }
@@ -79,7 +80,7 @@ static bool has_extra_code(uint32_t block, unsigned flags) {
 /* Counts before the block's instruction number `index`. True if the instruction has been written too. */
 static bool emit_count(struct builder *builder, const struct count_plan *plan, unsigned index) {
     if (plan->how == COUNT_BEFORE_KILLER) {
-        count_before_killer(builder, plan->counter, plan->before, index, plan->cold);
+        count_before_killer(builder, plan->counter, plan->before, index, plan->width);
         return true;
     }
     mark_place(builder, AT_INSTRUCTION, index);
@@ -101,7 +102,8 @@ static bool emit_count(struct builder *builder, const struct count_plan *plan, u
 static void emit_body(struct builder *builder, uint32_t block, const struct instruction *instructions,
                       const struct count_plan *plan) {
     unsigned count = block_row(block)->instructions;
-    bool checked = plan->cold && (block_get(block)->flags & (BLOCK_VOLATILE | BLOCK_HIDDEN)) == BLOCK_VOLATILE;
+    bool checked =
+        plan->width == COUNT_BYTE && (block_get(block)->flags & (BLOCK_VOLATILE | BLOCK_HIDDEN)) == BLOCK_VOLATILE;
     builder->copy_end = NULL;
     if (block_get(block)->flags & (BLOCK_CHOSEN | BLOCK_AFTER_CHOSEN)) {
         check_emit_region(builder, block_get(block)->flags & BLOCK_CHOSEN);
@@ -126,7 +128,7 @@ void translate_block(uint32_t block) {
     unsigned count = block_decode(block, instructions);
     const struct instruction *last = &instructions[count - 1];
     uint32_t path = path_extend(NONE, block);
-    struct count_plan plan = {.counter = path_counter(path), .cold = true};
+    struct count_plan plan = {.counter = path_counter(path), .width = COUNT_BYTE};
     if (ledger.settings.trace_threshold % 256 == 0) {
         plan.before = find_trait(instructions, last + 1, TRAIT_KILLS_FLAGS);
         plan.how = plan.before != NULL ? COUNT_BEFORE_KILLER : COUNT_AT_START;
@@ -134,6 +136,7 @@ void translate_block(uint32_t block) {
     bool syscall = last->form.kind == FORM_SYSCALL;
     size_t room = has_extra_code(block, BLOCK_VOLATILE) ? ANY_SIZE : room_for(instructions, count, 1);
     struct builder builder = builder_begin(cache_lane(STREAM_COLD, last->address, room), path, 1);
+    builder.pairs_calls = regime.can_pair_calls;
     uint8_t *hot = plan.how == COUNT_AT_START && !syscall ? count_emit_hot_exit(&builder) : NULL;
     block_get(block)->code.cold = cache_offset(builder.code.at);
     mark_place(&builder, AT_INSTRUCTION, 0);
@@ -162,13 +165,14 @@ static struct count_plan plan_count(const struct instruction *instructions, unsi
     }
     const struct instruction *found = find_trait(tail, end, TRAIT_KILLS_FLAGS);
     if (found != NULL) {
-        return (struct count_plan){COUNT_BEFORE_KILLER, .before = found};
+        bool ticks = regime_pairs_calls() && end[-1].form.kind == FORM_RETURN;
+        return (struct count_plan){COUNT_BEFORE_KILLER, .before = found, .width = ticks ? COUNT_WORD : COUNT_WHOLE};
     }
     found = count_find_comparison(instructions, tail - instructions);
     if (found != NULL) {
         return (struct count_plan){COUNT_COMPARING_AGAIN, .before = tail, .comparison = found};
     }
-    if (branch_borrows_rcx(&end[-1].form)) {
+    if (branch_borrows_rcx(&end[-1].form, regime_pairs_calls())) {
         return (struct count_plan){.how = COUNT_IN_BRANCH};
     }
     found = find_trait(tail, end, TRAIT_KILLS_WRITTEN);
@@ -196,7 +200,7 @@ static void emit_segment_end(struct builder *builder, const struct segment *segm
                              const struct count_plan *plan) {
     unsigned count = block_row(segment->blocks[segment->length - 1])->instructions;
     log_emit_record(builder, last, count);
-    if (branch_borrows_rcx(&last->form)) {
+    if (branch_borrows_rcx(&last->form, builder->pairs_calls)) {
         mark_place(builder, AT_INSTRUCTION, count - 1);
         spill(builder, RCX);
         branch_emit_borrowing(builder, last, count, plan->how == COUNT_IN_BRANCH ? plan->counter : NONE,
@@ -213,16 +217,6 @@ static uint32_t segment_path(const struct segment *segment, uint32_t parent, uin
     return (block_get(segment->head)->flags & BLOCK_WAS_HEAD ? path_extend : path_create)(parent, block);
 }
 
-/* Whether `last`, which ends block number `index`, is a call that the segment does not come back from. */
-static bool returns_through_lookup(const struct segment *segment, unsigned index, const struct instruction *last) {
-    if (!form_is_call(&last->form) || cache.pairs_calls) {
-        return false;
-    }
-    while (++index < segment->length && block_row(segment->blocks[index])->address != instruction_end(last)) {
-    }
-    return index == segment->length;
-}
-
 /* What comes before a segment's first instruction. There is room for only one entry that runs into it. */
 static struct trace_entries emit_entries(struct builder *builder, const struct segment *segment) {
     uint32_t block = segment->blocks[0];
@@ -232,10 +226,10 @@ static struct trace_entries emit_entries(struct builder *builder, const struct s
         if (segment->instructions[-1].form.kind == FORM_CALL) {
             call_emit_landing(builder, block_row(block)->address);
         }
-    } else if (flags & BLOCK_CALLED) {
+    } else if ((flags & BLOCK_CALLED) && builder->pairs_calls) {
         entries.called = builder->code.at;
         call_emit_entry(builder);
-    } else if (flags & BLOCK_INDIRECT) {
+    } else if (flags & BLOCK_AFTER_CALL ? !builder->pairs_calls : flags & BLOCK_INDIRECT) {
         entries.lookup = lookup_emit_entry(builder, block_row(block)->address);
     }
     entries.plain = builder->code.at;
@@ -252,6 +246,7 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
     plan.counter = path_hot_counter(path, &segment->lane->counters);
 
     struct builder builder = builder_begin(segment->lane, path, alignment);
+    builder.pairs_calls = regime_pairs_calls();
     builder.state.depth = segment->length - 1;
     struct trace_entries entries = emit_entries(&builder, segment);
     const struct instruction *first = segment->instructions;
@@ -263,10 +258,6 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
         builder.state.depth = segment->length - 1 - i;
         emit_body(&builder, block, first, &plan);
         const struct instruction *last = &first[count - 1];
-        if (returns_through_lookup(segment, i, last)) {
-            mark_place(&builder, AT_INSTRUCTION, count - 1);
-            lookup_emit_prefetch(&builder, instruction_end(last));
-        }
         if (i + 1 < segment->length) {
             branch_emit_inner(&builder, segment->instructions, last, count);
         } else {
@@ -293,6 +284,7 @@ void translate_trace(const struct trace *trace) {
         unusual ? ANY_SIZE : room_for(instructions, firsts[trace->length], 2 + __builtin_popcountl(trace->cuts));
     struct lane *lane = cache_lane(STREAM_HOT, block_row(head)->address, room);
     unsigned alignment = flags & BLOCK_LOOP ? 32 : trace->cuts != 0 ? 1 : 16;
+    uint32_t first_exit = cache_exit_count();
     struct trace_entries entries[MAX_TRACE_BLOCKS];
     for (unsigned start = 0, end = 1; end <= trace->length; end++) {
         bool last = end == trace->length;
@@ -312,6 +304,7 @@ void translate_trace(const struct trace *trace) {
             cache_install_trace(trace->blocks[i], entries[i]);
         }
     }
+    cache_link_known(first_exit);
 }
 
 /* Decodes the last two blocks of a path. */
@@ -333,6 +326,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     uint64_t head = block_row(path_head(row.path))->address;
     struct builder builder =
         builder_begin(cache_lane(STREAM_HOT, head, room_for(&instructions[total - 1], 1, 0)), row.path, 1);
+    uint32_t first_exit = cache_exit_count();
     uint32_t counter = path_hot_counter(row.path, &builder.lane->counters);
     if (row.kind == EXIT_MISS) {
         builder.state.spilled = 1 << RCX;
@@ -351,6 +345,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
         builder_jump_to_exit(&builder, ALWAYS, EXIT_LINK, row.taken);
     }
     builder_end(&builder);
+    cache_link_known(first_exit);
     patch_jump(site, builder.start);
     return builder.start;
 }

@@ -44,6 +44,22 @@ CASE(calls_under_way_may_be_many) {
     expect("descend", "instructions", ROUNDS * (6L * DEPTH + 4));
 }
 
+static void ignore(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
+}
+
+/* Enough to carry out of 16 bits many times, and so to change the kind of traces. */
+STRESS_CASE(millions_of_calls_under_a_storm) {
+    enum { ROUNDS = 3000000 };
+    handle(SIGALRM, ignore, 0);
+    set_timer(100, 100);
+    for (long i = 0; i < ROUNDS; i++) {
+        CHECK_EQUAL(descend(i % 2), i % 2);
+    }
+    set_timer(0, 0);
+    expect("descend", "instructions", ROUNDS * 4L + ROUNDS / 2 * 6L);
+}
+
 /* ---- A caller that is rewritten during its call ---- */
 
 /*     push %rax; call 1f; pop %rcx; mov $VALUE, %eax; ret; 1: jmp *%rdi */
