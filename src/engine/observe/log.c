@@ -201,7 +201,7 @@ static struct record *append(struct thread *thread, uint32_t counter, const stru
         empty(thread, room_of(thread), true);
     }
     struct record *record = (struct record *)thread->bank->log;
-    *record = (struct record){counter, size};
+    *record = (struct record){counter, size - sizeof *record};
     thread->bank->log += size / sizeof(uint64_t);
     *last = &route.steps[route.length - 1];
     return record;

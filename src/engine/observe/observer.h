@@ -15,12 +15,12 @@
 
 struct record {
     uint32_t route; /* a row of the COUNTERS table: the path, and how much of its last block ran */
-    uint32_t size;  /* in bytes, with the values */
+    uint32_t size;  /* of the values, in bytes */
     uint64_t values[];
 };
 
 static inline const struct record *record_next(const struct record *record) {
-    return (const struct record *)((const char *)record + record->size);
+    return (const struct record *)((const char *)record->values + record->size);
 }
 
 /* Where a record has a register's value. One that has only moved by a constant is not logged again. */

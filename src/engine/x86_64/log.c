@@ -108,8 +108,8 @@ void log_emit_values(struct builder *builder, const struct instruction *instruct
     path.next = instruction + 1;
 }
 
-static void emit_set_32(struct code *code, enum reg base, int32_t offset, uint32_t value) {
-    emit_on_memory(code, false, 0xc7, 0, base, offset);
+static void emit_set(struct code *code, bool wide, enum reg base, int32_t offset, uint32_t value) {
+    emit_on_memory(code, wide, 0xc7, 0, base, offset);
     emit_int32(code, value);
 }
 
@@ -117,8 +117,11 @@ static void emit_header(struct builder *builder) {
     struct code *code = &builder->code;
     uint32_t size = layout_record_size(&path.layout);
     enum reg pen = take_pen(builder, 0);
-    emit_set_32(code, pen, offsetof(struct record, route), path_counter(builder->path));
-    emit_set_32(code, pen, offsetof(struct record, size), size);
+    uint32_t value_bytes = size - sizeof(struct record);
+    emit_set(code, value_bytes == 0, pen, offsetof(struct record, route), path_counter(builder->path));
+    if (value_bytes != 0) {
+        emit_set(code, false, pen, offsetof(struct record, size), value_bytes);
+    }
     emit_lea(code, pen, pen, (int32_t)size);
     emit_store_slot(code, SLOT_LOG, pen);
     mark_flags(builder, MARK_LOGGED, 0);

@@ -5,8 +5,8 @@
  *     mov [pen + 8], rsp             before each instruction, the values that are wanted there
  *     ...
  *     mov dword [pen], route         before the piece's last branch, and in each side exit
- *     mov dword [pen + 4], size
- *     lea pen, [pen + size]
+ *     mov dword [pen + 4], size      one store does both if there are no values
+ *     lea pen, [pen + 8 + size]
  *     mov gs:[LOG], pen
  *     mov pen, gs:[SPILL]
  *
