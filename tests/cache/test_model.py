@@ -81,14 +81,17 @@ def simulate(machine, body, stride):
     return machine.events
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(32))
 def test_every_figure_equals_the_model(seed):
     choose = random.Random(seed).choice
     i1, d1 = (Cache(choose([1, 2, 3, 8]), choose([1, 2, 8, 12]), choose([16, 32, 64, 128])) for _ in range(2))
     ll = Cache(choose([4, 7, 32]), choose([1, 4, 16]), max(i1.line, d1.line) * choose([1, 2]))
     # Addresses 4 MiB apart share one of the simulator's hints.
     span = choose([300, 1500, 9000])
-    body = [(choose(FORMS), choose(range(span)) + (choose([0, 0, 1, 3]) << 22)) for _ in range(choose([9, 50, 120]))]
+    body = [(choose(FORMS), choose(range(span)) + (choose([0, 0, 1, 3]) << 22)) for _ in range(choose([2, 9, 50, 120]))]
+    for _ in range(3):  # words in a row, as pushes and pops touch them
+        start, step, place = 160 + 4 * choose(range(span // 4)), choose([8, -8]), choose(range(len(body)))
+        body[place:place] = [(FORMS[1], start + step * i) for i in range(choose([3, 5, 9, 20]))]
     stride = choose([0, 1, 24])
     l1_cycles, ll_cycles, memory_cycles = choose([0, 1, 4]), choose([4, 13]), choose([35, 220])
 

@@ -10,17 +10,18 @@
 struct deferred {
     struct site *site;
     const struct record *record;
-    uint64_t address; /* of the miss; LRU_NOWHERE for a further line */
+    uint64_t address; /* of the miss */
+    uint64_t *set;    /* its set in the last level; NULL for a further line */
 };
 
 enum { MAX_DEFERRED = 64 };
 
 /* The state of each thread. Its struct lru follows. */
 struct replay {
-    _Alignas(64) struct batch *batch;
+    _Alignas(64) struct segments segments; /* first, for the probes */
+    struct batch *batch;
     const struct record *record; /* the one being counted */
-    struct segments segments;
-    bool reports; /* whether another observer wants the findings */
+    bool reports;                /* whether another observer wants the findings */
     unsigned deferred_count;
     struct deferred deferred[MAX_DEFERRED];
 };
@@ -85,10 +86,10 @@ static void count_outcome(const struct replay *replay, struct site *site, struct
 static __attribute__((noinline)) void count_deferred(struct replay *replay) {
     for (const struct deferred *next = replay->deferred; next < replay->deferred + replay->deferred_count; next++) {
         replay->record = next->record;
-        if (next->address == LRU_NOWHERE) {
+        if (next->set == NULL) {
             count_outcome(replay, next->site, (struct outcome){.lines = 2}, true);
         } else {
-            bool hit = lru_use_last_level(lru_of(replay), next->address);
+            bool hit = lru_use_last_level(lru_of(replay), next->set, next->address);
             count(replay, next->site, SITE_L1_MISSES, 1);
             count(replay, next->site, SITE_LL_MISSES, !hit);
         }
@@ -98,7 +99,7 @@ static __attribute__((noinline)) void count_deferred(struct replay *replay) {
 
 static inline void defer(struct replay *replay, struct deferred deferred) {
     __builtin_prefetch(deferred.site);
-    __builtin_prefetch(lru_last_level_set(lru_of(replay), deferred.address));
+    __builtin_prefetch(deferred.set);
     replay->deferred[replay->deferred_count++] = deferred;
     if (replay->deferred_count == MAX_DEFERRED) {
         count_deferred(replay);
@@ -107,9 +108,9 @@ static inline void defer(struct replay *replay, struct deferred deferred) {
 
 static void touch_line(struct lru *lru, uint64_t address, struct outcome *outcome) {
     outcome->lines++;
-    if (!lru_use_first_level(lru, address)) {
+    if (!lru_use_first_level(lru, CACHE_D1, address, lru->levels[CACHE_D1].is_usual)) {
         outcome->l1_misses++;
-        outcome->ll_misses += !lru_use_last_level(lru, address);
+        outcome->ll_misses += !lru_use_last_level(lru, lru_last_level_set(lru, address), address);
     }
 }
 
@@ -218,42 +219,73 @@ static __attribute__((noinline)) void replay_irregular(struct replay *replay, co
 
 /* ---- The log ---- */
 
-/* Kept apart so that the usual miss needs few registers. */
-static __attribute__((noinline)) void replay_two_lines(struct replay *replay, const struct record *record,
-                                                       struct site *site, uint64_t address) {
-    defer(replay, (struct deferred){site, record, LRU_NOWHERE});
-    for (int i = 0; i < 2; i++, address = (address | (data_line_bytes() - 1)) + 1) {
-        if (!lru_use_first_level(lru_of(replay), address)) {
-            defer(replay, (struct deferred){site, record, address});
-        }
+static inline __attribute__((always_inline)) void use_line(struct replay *replay, const struct record *record,
+                                                           struct site *site, uint64_t address,
+                                                           enum counts_cache_level level, bool is_usual) {
+    if (!lru_use_first_level(lru_of(replay), level, address, is_usual)) {
+        defer(replay, (struct deferred){site, record, address, lru_last_level_set(lru_of(replay), address)});
     }
 }
 
-uint64_t cachesim_miss(struct replay *replay, const struct record *record, struct probe_detail *detail,
-                       uint64_t address, uint64_t clock, unsigned last_offset) {
-    struct lru *lru = lru_of(replay);
-    lru->clock = clock;
-    if (address == LRU_NOWHERE) {
-        replay_irregular(replay, record, detail->irregular);
-    } else if (!(address & LRU_FETCH) && (address & (data_line_bytes() - 1)) > last_offset) {
-        replay_two_lines(replay, record, &detail->site, address);
-    } else if (!lru_use_first_level(lru, address)) {
-        defer(replay, (struct deferred){&detail->site, record, address});
+/* Any regular access. Kept apart so that the usual miss needs few registers. */
+static __attribute__((noinline)) void use_data(struct replay *replay, const struct record *record,
+                                               struct probe_detail *detail, uint64_t address) {
+    bool is_usual = lru_of(replay)->levels[CACHE_D1].is_usual;
+    if ((address & (data_line_bytes() - 1)) > detail->last_offset) {
+        defer(replay, (struct deferred){.site = &detail->site, .record = record});
+        use_line(replay, record, &detail->site, address, CACHE_D1, is_usual);
+        address = (address | (data_line_bytes() - 1)) + 1;
     }
-    return lru->clock;
+    use_line(replay, record, &detail->site, address, CACHE_D1, is_usual);
 }
+
+static void miss_data(struct replay *replay, const struct record *record, struct probe_detail *detail,
+                      uint64_t address) {
+    if (lru_of(replay)->levels[CACHE_D1].is_usual && (address & (data_line_bytes() - 1)) <= detail->last_offset) {
+        use_line(replay, record, &detail->site, address, CACHE_D1, true);
+    } else {
+        use_data(replay, record, detail, address);
+    }
+}
+
+static void miss_run(struct replay *replay, const struct record *record, struct probe_detail *last, uint64_t address) {
+    for (int64_t back = last->skipped; back >= 0; back--) {
+        use_data(replay, record, last - back, address - back * last->stride);
+    }
+}
+
+static __attribute__((noinline)) void fetch_unusually(struct replay *replay, const struct record *record,
+                                                      struct probe_detail *detail, uint64_t address) {
+    use_line(replay, record, &detail->site, address, CACHE_I1, false);
+}
+
+static void miss_fetch(struct replay *replay, const struct record *record, struct probe_detail *detail,
+                       uint64_t address) {
+    if (lru_of(replay)->levels[CACHE_I1].is_usual) {
+        use_line(replay, record, &detail->site, address, CACHE_I1, true);
+    } else {
+        fetch_unusually(replay, record, detail, address);
+    }
+}
+
+static void miss_irregular(struct replay *replay, const struct record *record, struct probe_detail *detail,
+                           uint64_t address) {
+    (void)address;
+    replay_irregular(replay, record, detail->irregular);
+}
+
+probe_miss *const cachesim_misses[PROBE_KINDS] = {
+    [PROBE_DATA] = miss_data, [PROBE_RUN] = miss_run, [PROBE_FETCH] = miss_fetch, [PROBE_IRREGULAR] = miss_irregular};
 
 static void read_batch(void *state, struct batch *batch) {
     struct replay *replay = state;
     struct lru *lru = lru_of(replay);
     replay->batch = batch;
     replay->reports = observer_is_followed(&cachesim_observer);
-    struct probes_stop stop = {batch->first, lru->clock};
-    while (stop.record != batch->end) {
-        observer_summary(&cachesim_observer, batch, stop.record->route);
-        stop = probes_run(stop.record, batch->end, cachesim_observer.summaries, lru->lines, stop.clock, replay);
+    for (const struct record *record = batch->first; record != batch->end;) {
+        observer_summary(&cachesim_observer, batch, record->route);
+        record = probes_run(record, batch->end, cachesim_observer.summaries, lru->lines, &lru->clock, replay);
     }
-    lru->clock = stop.clock;
     count_deferred(replay);
 }
 

@@ -32,10 +32,15 @@ struct irregular {
     bool completed;
 };
 
-/* What a probe needs when it does not hit. An irregular instruction has one probe, of LRU_NOWHERE. */
+/* What a probe needs when it does not hit. */
 struct probe_detail {
-    struct site site;
-    struct irregular *irregular;
+    union {
+        struct site site;
+        struct irregular *irregular;
+    };
+    uint16_t last_offset; /* as in its probe */
+    int8_t stride;        /* of a run, in its last access's detail. The details of the others come just before */
+    uint8_t skipped;      /* how many those are */
 };
 
 void cachesim_wants(const struct instruction *instruction, struct wants *wants);

@@ -1,17 +1,18 @@
 #include "engine/observe/lru.h"
 
-static const struct lru_line empty_line = {.address = UINT64_C(1) << 63, .used = 1};
+static const struct lru_line empty_line = {.address = UINT64_C(1) << 63};
 
 size_t lru_size(const struct counts_cache caches[CACHE_LEVELS]) {
     return sizeof(struct lru) + (size_t)caches[CACHE_LL].sets * caches[CACHE_LL].ways * sizeof(uint64_t);
 }
 
 void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]) {
-    lru->clock = empty_line.used;
     uint32_t lines = LRU_SPARE_LINES;
     for (int i = 0; i < CACHE_LEVELS; i++) {
         const struct counts_cache *cache = &caches[i];
-        lru->levels[i] = (struct lru_level){cache->sets, cache->ways, __builtin_ctz(cache->line_bytes), lines};
+        bool is_usual = cache->ways == LRU_USUAL_WAYS && (cache->sets & (cache->sets - 1)) == 0;
+        lru->levels[i] =
+            (struct lru_level){cache->sets, cache->ways, __builtin_ctz(cache->line_bytes), lines, is_usual};
         lines += i != CACHE_LL ? cache->sets * cache->ways : 0;
     }
     for (uint32_t i = 0; i < lines; i++) {
@@ -19,23 +20,18 @@ void lru_open(struct lru *lru, const struct counts_cache caches[CACHE_LEVELS]) {
     }
 }
 
-static uint64_t last_level_tag(const struct lru *lru, uint64_t address) {
-    return ((address & ~LRU_FETCH) >> lru->levels[CACHE_LL].shift) + 1;
-}
-
-bool lru_use_last_level(struct lru *lru, uint64_t address) {
-    uint64_t *way = lru_last_level_set(lru, address);
-    uint64_t tag = last_level_tag(lru, address);
-    uint64_t moving = tag;
-    for (const uint64_t *end = way + lru->levels[CACHE_LL].ways; way < end; way++) {
-        uint64_t older = *way;
-        *way = moving;
-        if (older == tag) {
-            return true;
+struct lru_line *lru_choose_way(struct lru *lru, const struct lru_level *level, uint64_t line_address) {
+    size_t number = lru_set_number(line_address >> level->shift, level->sets);
+    struct lru_line *set = &lru->lines[level->first + number * level->ways];
+    uint64_t least = UINT64_MAX;
+    for (uint32_t way = 0; way < level->ways; way++) {
+        if (set[way].address == line_address) {
+            return &set[way];
         }
-        moving = older;
+        uint64_t rank = set[way].used * (COUNTS_MAX_WAYS / LRU_TICK) + way;
+        least = rank < least ? rank : least;
     }
-    return false;
+    return &set[least % COUNTS_MAX_WAYS];
 }
 
 static void evict_first_level(struct lru *lru, const struct lru_level *level, uint64_t address) {
@@ -47,14 +43,14 @@ static void evict_first_level(struct lru *lru, const struct lru_level *level, ui
 }
 
 void lru_evict(struct lru *lru, uint64_t address) {
-    evict_first_level(lru, &lru->levels[CACHE_I1], address | LRU_FETCH);
+    evict_first_level(lru, &lru->levels[CACHE_I1], address);
     evict_first_level(lru, &lru->levels[CACHE_D1], address);
     uint64_t *set = lru_last_level_set(lru, address);
     uint32_t kept = 0;
     for (uint32_t way = 0; way < lru->levels[CACHE_LL].ways; way++) {
         uint64_t tag = set[way];
         set[way] = 0;
-        if (tag != last_level_tag(lru, address)) {
+        if (tag != (address >> lru->levels[CACHE_LL].shift) + 1) {
             set[kept++] = tag;
         }
     }

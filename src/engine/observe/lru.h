@@ -10,13 +10,11 @@
 
 #include <stddef.h>
 
-/* Added to the address of an instruction, so that both first levels can share the hints. */
-#define LRU_FETCH (UINT64_C(1) << 62)
-/* No line is ever near this address. */
-#define LRU_NOWHERE (UINT64_C(1) << 61)
-
 /* The first few lines are in no cache. They fill one of the host's, to keep the sets aligned. */
-enum { LRU_SPARE_LINES = 4, LRU_HINT_SHIFT = 6 };
+enum { LRU_SPARE_LINES = 4, LRU_HINT_SHIFT = 6, LRU_HINT_BITS = 16 };
+
+/* The clock leaves room in its low bits for a way's number. */
+enum { LRU_USUAL_WAYS = 8, LRU_TICK = LRU_USUAL_WAYS };
 
 struct lru_line {
     uint64_t address;
@@ -27,12 +25,13 @@ struct lru_level {
     uint32_t sets, ways;
     uint32_t shift; /* from an address to its line's number */
     uint32_t first; /* of its lines */
+    bool is_usual;  /* it has the usual ways, and its sets are a power of two */
 };
 
 struct lru {
     uint64_t clock;
     struct lru_level levels[CACHE_LEVELS];
-    uint16_t hints[1 << 16]; /* in words from the first line; a wrong one only costs time */
+    uint16_t hints[CACHE_LL][1 << LRU_HINT_BITS]; /* in words from the first line; a wrong one only costs time */
     _Alignas(64) struct lru_line lines[LRU_SPARE_LINES + 2 * COUNTS_MAX_L1_LINES];
     _Alignas(64) uint64_t last_level[]; /* line numbers plus one, the most recent of each set first */
 };
@@ -47,48 +46,68 @@ static inline uint16_t lru_hint(uint64_t address) {
     return address >> LRU_HINT_SHIFT;
 }
 
-static inline size_t lru_start_of_set(const struct lru_level *level, uint64_t address) {
-    uint64_t line = (address & ~LRU_FETCH) >> level->shift;
-    uint64_t mask = level->sets - 1;
-    return (__builtin_expect((level->sets & mask) == 0, true) ? line & mask : line % level->sets) * level->ways;
+static inline size_t lru_set_number(uint64_t line, uint32_t sets) {
+    return __builtin_expect((sets & (sets - 1)) == 0, true) ? line & (sets - 1) : line % sets;
 }
 
 static inline uint64_t *lru_last_level_set(struct lru *lru, uint64_t address) {
-    return &lru->last_level[lru_start_of_set(&lru->levels[CACHE_LL], address)];
+    const struct lru_level *level = &lru->levels[CACHE_LL];
+    return &lru->last_level[lru_set_number(address >> level->shift, level->sets) * level->ways];
 }
 
-/* The way that holds the line, or else the one to replace. It is written so as to compile without branches. */
-static inline struct lru_line *lru_choose_among(struct lru_line *set, uint64_t ways, uint64_t line_address) {
-    uint64_t least[2] = {UINT64_MAX, UINT64_MAX};
+/* The way that holds the line, or else the one to replace. */
+struct lru_line *lru_choose_way(struct lru *lru, const struct lru_level *level, uint64_t line_address);
+
+static inline uint64_t lru_older(const struct lru_line *set, unsigned way) {
+    uint64_t one = set[way].used | way, other = set[way + 1].used | (way + 1);
+    return one < other ? one : other;
+}
+
+/* The same where `is_usual`. A line that a hint has not found is seldom there, and the rest has no branches. */
+static inline struct lru_line *lru_choose_usual_way(struct lru *lru, const struct lru_level *level, uint64_t line,
+                                                    uint64_t line_address) {
+    struct lru_line *set = &lru->lines[level->first + (line & (level->sets - 1)) * LRU_USUAL_WAYS];
 #pragma GCC unroll 8
-    for (uint64_t way = 0; way < ways; way++) {
-        uint64_t used = set[way].used;
-        uint64_t rank = (set[way].address == line_address ? 0 : used) * COUNTS_MAX_WAYS + way;
-        least[way % 2] = rank < least[way % 2] ? rank : least[way % 2];
+    for (unsigned way = 0; way < LRU_USUAL_WAYS; way++) {
+        if (__builtin_expect(set[way].address == line_address, false)) {
+            return &set[way];
+        }
     }
-    return &set[(least[0] < least[1] ? least[0] : least[1]) % COUNTS_MAX_WAYS];
-}
-
-static inline struct lru_line *lru_choose_way(struct lru *lru, const struct lru_level *level, uint64_t line_address) {
-    enum { USUAL_WAYS = 8 };
-    struct lru_line *set = &lru->lines[level->first + lru_start_of_set(level, line_address)];
-    return level->ways == USUAL_WAYS ? lru_choose_among(set, USUAL_WAYS, line_address)
-                                     : lru_choose_among(set, level->ways, line_address);
+    uint64_t a = lru_older(set, 0), b = lru_older(set, 2), c = lru_older(set, 4), d = lru_older(set, 6);
+    a = a < b ? a : b;
+    c = c < d ? c : d;
+    return &set[(a < c ? a : c) % LRU_USUAL_WAYS];
 }
 
 /* Each of these uses the line that holds one byte, and returns whether it was there. The last level is for the first
  * level's misses, in their order; as it never changes the first, it may lag behind. */
-static inline __attribute__((always_inline)) bool lru_use_first_level(struct lru *lru, uint64_t address) {
-    const struct lru_level *level = &lru->levels[address & LRU_FETCH ? CACHE_I1 : CACHE_D1];
-    uint64_t line_address = address >> level->shift << level->shift;
-    struct lru_line *line = lru_choose_way(lru, level, line_address);
+static inline __attribute__((always_inline)) bool lru_use_first_level(struct lru *lru, enum counts_cache_level which,
+                                                                      uint64_t address, bool is_usual) {
+    const struct lru_level *level = &lru->levels[which];
+    uint64_t number = address >> level->shift;
+    uint64_t line_address = number << level->shift;
+    struct lru_line *line =
+        is_usual ? lru_choose_usual_way(lru, level, number, line_address) : lru_choose_way(lru, level, line_address);
     bool hit = line->address == line_address;
-    lru->hints[lru_hint(address)] = (uint64_t *)line - (uint64_t *)lru->lines;
-    *line = (struct lru_line){line_address, ++lru->clock};
+    lru->hints[which][lru_hint(address)] = (uint64_t *)line - (uint64_t *)lru->lines;
+    line->address = line_address;
+    line->used = lru->clock += LRU_TICK;
     return hit;
 }
 
-bool lru_use_last_level(struct lru *lru, uint64_t address);
+static inline bool lru_use_last_level(struct lru *lru, uint64_t *set, uint64_t address) {
+    uint64_t tag = (address >> lru->levels[CACHE_LL].shift) + 1;
+    uint64_t moving = tag;
+    for (const uint64_t *end = set + lru->levels[CACHE_LL].ways; set < end; set++) {
+        uint64_t older = *set;
+        *set = moving;
+        if (older == tag) {
+            return true;
+        }
+        moving = older;
+    }
+    return false;
+}
 
 /* Takes the line that holds one byte out of every level. */
 void lru_evict(struct lru *lru, uint64_t address);

@@ -78,6 +78,7 @@ void cpu_init(void) {
     __cpuid(1, a, b, c, d);
     cpu.xsave = c & bit_OSXSAVE;
     __cpuid_count(7, 0, a, b, c, d);
+    cpu.bit_fields = has_leaf_7 && (b & bit_BMI);
     cpu.protection_keys = has_leaf_7 && (c & bit_OSPKE);
     cpu.base_instructions = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
     engine_fs = cpu_get_fs();

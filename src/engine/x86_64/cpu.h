@@ -29,6 +29,7 @@ struct registers {
 struct cpu {
     bool amd;
     bool base_instructions; /* rdfsbase and its kin work */
+    bool bit_fields;        /* BMI1 */
     bool xsave;
     bool protection_keys;
 };

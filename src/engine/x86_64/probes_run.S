@@ -7,10 +7,11 @@
 #define END r13
 #define REPLAY r14
 #define SUMMARIES r15
+#define HINT_BITS edi
 
 .macro date hits:vararg
     .irp hit, \hits
-    inc CLOCK
+    add CLOCK, 8
     mov [LINES + \hit * 8 + 8], CLOCK
     .endr
 .endm
@@ -29,52 +30,82 @@ probes_run:
     .irp saved, RECORD, LINES, CLOCK, END, REPLAY, SUMMARIES
     push \saved
     .endr
+    push r8
     mov RECORD, rdi
     mov END, rsi
     mov SUMMARIES, rdx
     mov LINES, rcx
-    mov CLOCK, r8
+    mov CLOCK, [r8]
     mov REPLAY, r9
+    mov HINT_BITS, 0x1006
     forget_hits
     mov eax, [RECORD]
     call [SUMMARIES + rax * 8]
     date r8, r9, r10, r11
+    pop rax
+    mov [rax], CLOCK
     mov rax, RECORD
-    mov rdx, CLOCK
     .irp saved, SUMMARIES, REPLAY, END, CLOCK, LINES, RECORD
     pop \saved
     .endr
     ret
     .size probes_run, . - probes_run
 
-/* A probe has failed in `hit`. rdx is its detail, and rcx its last offset. */
-.macro miss hit, earlier:vararg
-miss_in_\hit:
-    add rax, [LINES + \hit * 8]
-    date \earlier
+/* Calls that row of cachesim_misses, with the detail in rdx and the address in rcx. It keeps the clock in memory,
+ * at the address that probes_run pushed two calls ago. */
+.macro call_miss kind, pushed=0
+    mov rax, [rsp + 16 + \pushed]
+    mov [rax], CLOCK
+    mov CLOCK, rax
     mov rdi, REPLAY
     mov rsi, RECORD
-    mov r9, rcx
+    call [rip + cachesim_misses + 8 * \kind]
+    mov CLOCK, [CLOCK]
+    mov HINT_BITS, 0x1006
+.endm
+
+/* A probe of data has failed in `hit`. */
+.macro miss kind, hit, earlier:vararg
+miss_\kind\()_in_\hit:
+    add rax, [LINES + \hit * 8]
     mov rcx, rax
-    mov r8, CLOCK
-    push rax /* aligns the stack */
-    call cachesim_miss
-    pop rcx
-    mov CLOCK, rax
+    date \earlier
+    call_miss \kind
     forget_hits
     ret
 .endm
 
-    miss r8, r9, r10, r11
-    miss r9, r10, r11, r8
-    miss r10, r11, r8, r9
-    miss r11, r8, r9, r10
+    .irp kind, 0, 1
+    miss \kind, r8, r9, r10, r11
+    miss \kind, r9, r10, r11, r8
+    miss \kind, r10, r11, r8, r9
+    miss \kind, r11, r8, r9, r10
+    .endr
+
+miss_of_fetch:
+    .irp hit, r8, r9, r10, r11
+    push \hit
+    .endr
+    call_miss 2, 32
+    .irp hit, r11, r10, r9, r8
+    pop \hit
+    .endr
+    ret
+
+miss_of_irregular:
+    date r8, r9, r10, r11
+    call_miss 3
+    forget_hits
+    ret
 
     .section .data.rel.ro, "aw"
     .globl probes_misses, probes_ending, probes_ending_end
     .balign 8
 probes_misses:
-    .quad miss_in_r8, miss_in_r9, miss_in_r10, miss_in_r11
+    .irp kind, 0, 1
+    .quad miss_\kind\()_in_r8, miss_\kind\()_in_r9, miss_\kind\()_in_r10, miss_\kind\()_in_r11
+    .endr
+    .quad miss_of_fetch, miss_of_irregular
 
 /* Copied to the end of each route, so that each has a branch of its own to predict. RECORD is the next one. */
 probes_ending:
