@@ -10,6 +10,7 @@
 #include "engine/util/lock.h"
 #include "engine/x86_64/call.h"
 #include "engine/x86_64/lookup.h"
+#include "engine/x86_64/stub.h"
 #include "engine/x86_64/switch.h"
 
 #include <sys/mman.h>
@@ -21,11 +22,9 @@ enum {
     LARGEST_PIECE = 48 << 10,
     RESERVE = LARGEST_PIECE * 3 / 2 + 3 * PAGE,
     STUBS_PER_PIECE = 512,
+    AREA_BITS = 15,            /* how much of the program shares a lane; each lane wastes half a page */
     SMALL_PROGRAM = 512 << 10, /* code that the TLB covers wherever it lies is best packed without gaps */
 };
-
-/* How much of the program shares a lane. Each lane wastes half a page, and cold code has less to gain. */
-static const unsigned area_bits[STREAM_COUNT] = {[STREAM_COLD] = 15, [STREAM_HOT] = 13};
 
 struct user {
     uint32_t head;
@@ -42,12 +41,14 @@ static struct array lanes;
 /* For each page, the last piece that has a byte in it. */
 static uint32_t *last_pieces;
 
-static uint8_t *stubs;
-static uint32_t stub_capacity;
+/* The last part of the cache has the far jump that all stubs share, then stubs going up, and literals coming down. */
+static uint8_t *enter, *stubs;
+static uint64_t *literals;
+
 static bool flushing;
 
 static uint8_t *stub_of(uint32_t exit) {
-    return stubs + (size_t)exit * STUB_SIZE;
+    return stubs + stub_offset(exit);
 }
 
 static void clear_landings(void) {
@@ -56,16 +57,15 @@ static void clear_landings(void) {
     }
 }
 
-/* Stub 0 is the far jump that the other stubs share. */
 static void reset(void) {
     for (int i = 0; i < STREAM_COUNT; i++) {
         cache.streams[i].unused = cache.streams[i].start;
         map_clear(&cache.streams[i].lane_by_area);
     }
     cache.pieces.count = cache.marks.count = lanes.count = exits.count = users.count = 0;
-    ARRAY_PUSH(&exits, struct exit);
+    literals = (uint64_t *)(cache.base + cache.size);
+    cache_add_exit((struct exit){0});
     ARRAY_PUSH(&users, struct user);
-    emit_far_jump(&(struct code){stub_of(0)}, switch_enter);
     call_translate_stray_return();
     clear_landings();
 }
@@ -75,12 +75,12 @@ static void divide(void) {
     cache.streams[STREAM_COLD] = (struct cache_stream){.start = PAGE, .end = page_down(3 * part)}; /* 0 is no code */
     cache.streams[STREAM_HOT] = (struct cache_stream){.start = page_down(3 * part), .end = page_down(6 * part)};
     last_pieces = allocate_pages(cache.size / PAGE * sizeof *last_pieces);
-    stubs = cache.base + 6 * part;
-    stub_capacity = 2 * part / STUB_SIZE;
+    struct code code = {enter = cache.base + 6 * part};
+    emit_far_jump(&code, switch_enter);
+    stubs = code.at;
     /* A short run would spend longer clearing huge pages than it gains from them. */
     if (part >= HUGE_PAGE) {
         sys(SYS_madvise, cache.base + HUGE_PAGE, 6 * part - HUGE_PAGE, MADV_HUGEPAGE);
-        sys(SYS_madvise, stubs + HUGE_PAGE, 2 * part - HUGE_PAGE, MADV_HUGEPAGE);
     }
 }
 
@@ -98,7 +98,7 @@ void cache_init(uint64_t avoid_start, uint64_t avoid_end) {
 }
 
 bool cache_holds_piece(uint64_t address) {
-    return address >= (uint64_t)cache.base && address < (uint64_t)stubs;
+    return address >= (uint64_t)cache.base && address < (uint64_t)enter;
 }
 
 static struct lane *lane_of(struct cache_stream *stream, uint64_t area) {
@@ -113,7 +113,7 @@ static struct lane *lane_of(struct cache_stream *stream, uint64_t area) {
 struct lane *cache_lane(enum stream stream, uint64_t address, size_t size) {
     struct cache_stream *chosen = &cache.streams[stream];
     bool bounded = size != ANY_SIZE;
-    uint64_t area = chosen->unused - chosen->start < SMALL_PROGRAM ? 0 : address >> area_bits[stream];
+    uint64_t area = chosen->unused - chosen->start < SMALL_PROGRAM ? 0 : address >> AREA_BITS;
     struct lane *lane = lane_of(chosen, bounded ? 1 + area : 0);
     size = bounded ? size : LARGEST_PIECE;
     if (lane->end - lane->next < size) {
@@ -157,15 +157,15 @@ struct exit *cache_exit(uint32_t exit) {
 uint8_t *cache_add_exit(struct exit exit) {
     uint32_t number = exits.count;
     *ARRAY_PUSH(&exits, struct exit) = exit;
-    emit_stub(&(struct code){stub_of(number)}, number, stub_of(0));
+    if (number % STUBS_PER_GROUP == 0) {
+        stub_emit_group(stubs, number, enter);
+    }
     return stub_of(number);
 }
 
 const uint64_t *cache_literal(uint64_t value) {
-    uint64_t *word = (uint64_t *)(((uintptr_t)stub_of(exits.count) + 7) & -8);
-    *ARRAY_PUSH(&exits, struct exit) = (struct exit){0};
-    *word = value;
-    return word;
+    *--literals = value;
+    return literals;
 }
 
 const uint8_t *cache_entry(uint32_t block) {
@@ -205,7 +205,7 @@ uint32_t cache_exit_count(void) {
 void cache_link_known(uint32_t first) {
     for (uint32_t exit = first; exit < exits.count && !cache_needs_flush(); exit++) {
         const struct exit *row = cache_exit(exit);
-        if (row->site != 0 && row->kind <= EXIT_CALL) {
+        if (row->kind <= EXIT_CALL) {
             uint32_t block = block_get(path_row(row->path)->block)->successors[row->taken];
             if (block != NONE && cache_entry(block) != NULL && !(block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
                 cache_link(exit, block);
@@ -306,7 +306,7 @@ bool cache_needs_flush(void) {
     const struct cache_stream *cold = &cache.streams[STREAM_COLD];
     const struct cache_stream *hot = &cache.streams[STREAM_HOT];
     return flushing || cold->end - cold->unused < RESERVE || hot->end - hot->unused < RESERVE ||
-           stub_capacity - exits.count < STUBS_PER_PIECE;
+           stub_of(exits.count + STUBS_PER_PIECE) > (uint8_t *)literals;
 }
 
 /* With no link left, every thread reaches the engine at the end of its piece. */

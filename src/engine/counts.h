@@ -98,14 +98,13 @@ static inline unsigned counts_instruction_events(uint8_t shape, enum counts_endi
 }
 
 /* Blocks may overlap, and may run past the end of a function. Changed code gets new blocks at the old addresses. */
-struct counts_block {
+struct __attribute__((packed, aligned(4))) counts_block {
     uint64_t address;
     uint32_t mapping;
     uint32_t code; /* in the CODE table: `size` bytes of machine code, then one shape for each instruction */
     uint16_t size;
     uint8_t instructions;
     uint8_t ending;
-    uint32_t unused;
 };
 
 struct counts_path {

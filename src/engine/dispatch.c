@@ -167,6 +167,7 @@ void dispatch_exit(struct thread *thread) {
         resume(thread, run(thread, EXIT_INDIRECT));
         return;
     }
+    exit += thread->bank->exit_in_group;
     carry(thread->bank, cache_exit(exit));
     engine_lock();
     resume(thread, take_exit(thread, exit));

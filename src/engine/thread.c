@@ -25,6 +25,7 @@ IS_AT(program_gs, SLOT_PROGRAM_GS);
 IS_AT(self, SLOT_SELF);
 IS_AT(syscall_block, SLOT_SYSCALL_BLOCK);
 IS_AT(log, SLOT_LOG);
+IS_AT(exit_in_group, SLOT_EXIT_IN_GROUP);
 IS_AT(region_frame, SLOT_REGION_FRAME);
 _Static_assert(offsetof(struct thread, registers.flags) == THREAD_FLAGS, "flags");
 _Static_assert(offsetof(struct thread, signals.pending) == THREAD_PENDING, "pending");

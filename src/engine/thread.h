@@ -24,11 +24,12 @@ struct bank {
     uint32_t region;
     uint64_t *log;
     uint64_t region_frame;
+    uint8_t exit_in_group;
     struct bank *next;       /* of all banks */
     struct bank *next_spare; /* of the same thread, or of the free ones */
     uint64_t *claimed;       /* events that earlier owners made */
     uint32_t row;            /* in the BANKS table; NONE if its counts go nowhere */
-    uint8_t padding[28];
+    uint8_t padding[20];
     uint64_t counters[];
 };
 

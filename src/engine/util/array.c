@@ -7,7 +7,7 @@
 
 #include <sys/mman.h>
 
-enum { FIRST_SIZE = 16 * PAGE, HUGE_PAGE = 2 << 20 };
+enum { FIRST_SIZE = 16 * PAGE, LARGEST_STEP = 64 * PAGE, HUGE_PAGE = 2 << 20 };
 #define ROOM (UINT64_C(1) << 32)
 
 static _Noreturn void out_of_memory(long result) {
@@ -25,7 +25,7 @@ void array_grow(struct array *array, size_t bytes) {
     }
     size_t size = array->mapped != 0 ? array->mapped : FIRST_SIZE;
     while (size < bytes) {
-        size += size < HUGE_PAGE ? size : HUGE_PAGE;
+        size += size < LARGEST_STEP ? size : LARGEST_STEP;
     }
     limit_charge((int64_t)(size - array->mapped));
     long result = 0;
@@ -39,8 +39,8 @@ void array_grow(struct array *array, size_t bytes) {
     if (result != (long)array->rows) {
         out_of_memory(result);
     }
-    if (size > HUGE_PAGE && array->mapped <= HUGE_PAGE) {
-        sys(SYS_madvise, array->rows, size, MADV_HUGEPAGE);
+    if (array->mapped >= FIRST_SIZE) { /* far cheaper than a fault for each page */
+        sys(SYS_madvise, (char *)array->rows + array->mapped, size - array->mapped, MADV_POPULATE_WRITE);
     }
     array->mapped = size;
 }

@@ -11,7 +11,7 @@ struct code {
 /* The low four bits of a conditional jump's opcode. Flipping the lowest gives the opposite. */
 enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, ALWAYS = 16 };
 
-enum { JUMP_SIZE = 5, STUB_SIZE = 17 };
+enum { JUMP_SIZE = 5 };
 enum {
     REX = 0x40,
     REX_W = 0x48,
@@ -102,6 +102,11 @@ static inline void emit_load_slot_32(struct code *code, enum reg reg, int64_t of
 
 static inline void emit_store_slot(struct code *code, int64_t offset, enum reg reg) {
     emit_on_slot(code, true, 0x89, reg, offset);
+}
+
+static inline void emit_set_slot_byte(struct code *code, int64_t offset, uint8_t value) {
+    emit_on_slot(code, false, 0xc6, 0, offset);
+    emit_byte(code, value);
 }
 
 static inline void emit_set_slot_32(struct code *code, int64_t offset, uint32_t value) {
@@ -281,6 +286,12 @@ static inline uint8_t *emit_jump(struct code *code, enum condition condition, co
     return code->at;
 }
 
+/* One that is never patched, and so always JUMP_SIZE long. */
+static inline void emit_fixed_jump(struct code *code, const void *target) {
+    emit_byte(code, 0xe9);
+    emit_int32(code, (const uint8_t *)target - (code->at + 4));
+}
+
 /* Its site can be patched like a jump's. */
 static inline uint8_t *emit_call(struct code *code) {
     emit_patch_padding(code, 1);
@@ -298,8 +309,7 @@ static inline uint8_t *emit_hidden_jump(struct code *code, const uint8_t *target
     emit_byte(code, 0x0f);
     emit_byte(code, 0x1f);
     emit_modrm(code, 2, 0, RSP);
-    emit_byte(code, 0xe9);
-    emit_int32(code, target - (code->at + 4));
+    emit_fixed_jump(code, target);
     return code->at - JUMP_SIZE;
 }
 
@@ -355,11 +365,4 @@ static inline void emit_jump_through_table(struct code *code, int32_t table) {
     emit_modrm(code, 0, 4, RSP);
     emit_modrm(code, 3, RCX, RBP);
     emit_int32(code, table);
-}
-
-/* mov dword gs:[SLOT_EXIT], exit; jmp enter */
-static inline void emit_stub(struct code *code, uint32_t exit, const uint8_t *enter) {
-    emit_set_slot_32(code, SLOT_EXIT, exit);
-    emit_byte(code, 0xe9);
-    emit_int32(code, enter - (code->at + 4));
 }
