@@ -1,7 +1,7 @@
 #include "engine/block.h"
 
-#include "engine/cache.h"
 #include "engine/hooks.h"
+#include "engine/link.h"
 #include "engine/linux/guest.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/sys.h"
@@ -223,7 +223,7 @@ void block_retire(uint32_t block) {
         return;
     }
     block_get(block)->flags |= BLOCK_RETIRED;
-    cache_drop_block(block);
+    link_drop_block(block);
     uint32_t *link = map_place(&first_in_page, page_down(row->address));
     while (*link != block) {
         link = &block_get(*link)->next_in_page;

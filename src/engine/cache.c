@@ -1,6 +1,6 @@
 #include "engine/cache.h"
 
-#include "engine/block.h"
+#include "engine/link.h"
 #include "engine/linux/layout.h"
 #include "engine/linux/limit.h"
 #include "engine/linux/maps.h"
@@ -26,15 +26,10 @@ enum {
     SMALL_PROGRAM = 512 << 10, /* code that the TLB covers wherever it lies is best packed without gaps */
 };
 
-struct user {
-    uint32_t head;
-    uint32_t next;
-};
-
 struct cache cache;
 
-/* Row 0 of each is never used, so that 0 ends a list. */
-static struct array exits, users;
+/* Row 0 is never used, so that 0 ends a list. */
+static struct array exits;
 
 static struct array lanes;
 
@@ -47,7 +42,7 @@ static uint64_t *literals;
 
 static bool flushing;
 
-static uint8_t *stub_of(uint32_t exit) {
+uint8_t *cache_stub(uint32_t exit) {
     return stubs + stub_offset(exit);
 }
 
@@ -62,10 +57,9 @@ static void reset(void) {
         cache.streams[i].unused = cache.streams[i].start;
         map_clear(&cache.streams[i].lane_by_area);
     }
-    cache.pieces.count = cache.marks.count = lanes.count = exits.count = users.count = 0;
+    cache.pieces.count = cache.marks.count = lanes.count = exits.count = 0;
     literals = (uint64_t *)(cache.base + cache.size);
     cache_add_exit((struct exit){0});
-    ARRAY_PUSH(&users, struct user);
     call_translate_stray_return();
     clear_landings();
 }
@@ -150,6 +144,10 @@ const struct mark *cache_find_mark(uint64_t address, const struct piece **piece)
     return &marks[mark];
 }
 
+uint32_t cache_exit_count(void) {
+    return exits.count;
+}
+
 struct exit *cache_exit(uint32_t exit) {
     return (struct exit *)exits.rows + exit;
 }
@@ -160,7 +158,7 @@ uint8_t *cache_add_exit(struct exit exit) {
     if (number % STUBS_PER_GROUP == 0) {
         stub_emit_group(stubs, number, enter);
     }
-    return stub_of(number);
+    return cache_stub(number);
 }
 
 const uint64_t *cache_literal(uint64_t value) {
@@ -168,154 +166,17 @@ const uint64_t *cache_literal(uint64_t value) {
     return literals;
 }
 
-const uint8_t *cache_entry(uint32_t block) {
-    const struct block_code *code = &block_get(block)->code;
-    uint32_t offset = code->trace != 0 ? code->trace : code->cold;
-    return offset != 0 ? cache.base + offset : NULL;
-}
-
-static void aim(const struct exit *exit, uint32_t block) {
-    struct block *info = block_get(block);
-    if (exit->kind == EXIT_CALL && info->code.called == 0) {
-        info->flags |= BLOCK_CALLED;
-        info->code.called = cache_offset(call_translate_entry(block));
-    }
-    patch_jump(cache.base + exit->site, exit->kind == EXIT_CALL ? cache.base + info->code.called : cache_entry(block));
-}
-
-void cache_link(uint32_t exit, uint32_t block) {
-    struct exit *row = cache_exit(exit);
-    uint8_t *site = cache.base + row->site;
-    if (jump_target(site) == stub_of(exit)) { /* or another thread came first */
-        struct block *from = block_get(path_row(row->path)->block);
-        from->successors[row->taken] = block;
-        if ((from->kind == FORM_CALL || from->kind == FORM_INDIRECT_CALL) && !row->taken) {
-            block_get(block)->flags |= BLOCK_AFTER_CALL;
-        }
-        row->next = block_get(block)->code.incoming;
-        block_get(block)->code.incoming = exit;
-        aim(row, block);
-    }
-}
-
-uint32_t cache_exit_count(void) {
-    return exits.count;
-}
-
-void cache_link_known(uint32_t first) {
-    for (uint32_t exit = first; exit < exits.count && !cache_needs_flush(); exit++) {
-        const struct exit *row = cache_exit(exit);
-        if (row->kind <= EXIT_CALL) {
-            uint32_t block = block_get(path_row(row->path)->block)->successors[row->taken];
-            if (block != NONE && cache_entry(block) != NULL && !(block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
-                cache_link(exit, block);
-            }
-        }
-    }
-}
-
-static void unlink_incoming(struct block_code *code) {
-    for (uint32_t exit = code->incoming; exit != 0; exit = cache_exit(exit)->next) {
-        patch_jump(cache.base + cache_exit(exit)->site, stub_of(exit));
-    }
-    code->incoming = 0;
-}
-
-static void set_lookup(uint32_t block, uint8_t *entry) {
-    struct block_code *code = &block_get(block)->code;
-    if (entry != NULL) {
-        lookup_insert(block_row(block)->address, entry);
-    }
-    if (code->lookup != 0) {
-        lookup_remove(block_row(block)->address, cache.base + code->lookup);
-    }
-    code->lookup = entry != NULL ? cache_offset(entry) : 0;
-}
-
-void cache_publish(uint32_t block) {
-    block_get(block)->flags |= BLOCK_INDIRECT;
-    if (block_get(block)->code.lookup == 0) {
-        set_lookup(block, lookup_translate(block));
-    }
-}
-
-void cache_install_trace(uint32_t head, struct trace_entries entries) {
-    struct block *info = block_get(head);
-    info->flags = (info->flags & ~BLOCK_CONTINUES) | (entries.continues ? BLOCK_CONTINUES : 0);
-    info->code.trace = cache_offset(entries.plain);
-    info->code.called = entries.called != NULL ? cache_offset(entries.called) : 0;
-    if (cache_needs_flush()) { /* there may be no room for an entry */
-        unlink_incoming(&info->code);
-    }
-    for (uint32_t exit = info->code.incoming; exit != 0; exit = cache_exit(exit)->next) {
-        aim(cache_exit(exit), head);
-    }
-    set_lookup(head, entries.lookup);
-}
-
-void cache_note_user(uint32_t block, uint32_t head) {
-    uint32_t *first = &block_get(block)->code.users;
-    if (((struct user *)users.rows)[*first].head != head || *first == 0) {
-        *ARRAY_PUSH(&users, struct user) = (struct user){head, *first};
-        *first = users.count - 1;
-    }
-}
-
-/* Returns the head of the piece that runs into a block's trace, or NONE. A thread may still be in a call that the piece
- * made, for any length of time, and must not come back this way. */
-static uint32_t cut_off(const struct block *info) {
-    if (info->code.trace == 0 || !(info->flags & BLOCK_CONTINUES)) {
-        return NONE;
-    }
-    const struct piece *piece = NULL;
-    cache_find_mark((uintptr_t)cache.base + info->code.trace, &piece);
-    uint32_t before = ((const struct piece *)cache.pieces.rows)[piece->previous].path;
-    if (block_get(path_row(before)->block)->kind == FORM_CALL) {
-        call_close_landing(cache.base + piece->start);
-    }
-    return path_head(before);
-}
-
-static void make_unreachable(uint32_t block) {
-    while (block != NONE) {
-        struct block *info = block_get(block);
-        unlink_incoming(&info->code);
-        set_lookup(block, NULL);
-        block = cut_off(info);
-        info->code.trace = info->code.called = 0;
-    }
-}
-
-void cache_drop_traces(uint32_t block) {
-    const struct user *rows = users.rows;
-    for (uint32_t user = block_get(block)->code.users; user != 0; user = rows[user].next) {
-        if (block_get(rows[user].head)->code.trace != 0) {
-            make_unreachable(rows[user].head);
-        }
-    }
-    block_get(block)->code.users = 0;
-}
-
-void cache_drop_block(uint32_t block) {
-    cache_drop_traces(block);
-    make_unreachable(block);
-    block_get(block)->code.cold = 0;
-}
-
 bool cache_needs_flush(void) {
     const struct cache_stream *cold = &cache.streams[STREAM_COLD];
     const struct cache_stream *hot = &cache.streams[STREAM_HOT];
     return flushing || cold->end - cold->unused < RESERVE || hot->end - hot->unused < RESERVE ||
-           stub_of(exits.count + STUBS_PER_PIECE) > (uint8_t *)literals;
+           cache_stub(exits.count + STUBS_PER_PIECE) > (uint8_t *)literals;
 }
 
 /* With no link left, every thread reaches the engine at the end of its piece. */
 static void begin_flush(void) {
     flushing = true;
-    for (uint32_t block = 0; block < blocks.count; block++) {
-        unlink_incoming(&block_get(block)->code);
-        block_get(block)->code = (struct block_code){0};
-    }
+    link_drop_all();
     lookup_clear();
     clear_landings();
     /* A thread back from a system call sets SLOT_IN_CACHE and reads the table with no fence in between. Taking rights

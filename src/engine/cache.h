@@ -1,4 +1,4 @@
-/* The code cache: its memory, the exits that link blocks, and the records that map its addresses back to the program.
+/* The code cache: its memory, its exits, and the records that map its addresses back to the program.
  * Memory is reused only by a flush, so a thread may safely finish code that has been dropped.
  * Callers hold the engine's lock. */
 #pragma once
@@ -118,37 +118,11 @@ const struct mark *cache_find_mark(uint64_t address, const struct piece **piece)
 /* Makes an exit, and returns its stub. */
 uint8_t *cache_add_exit(struct exit exit);
 struct exit *cache_exit(uint32_t exit);
+uint8_t *cache_stub(uint32_t exit);
+uint32_t cache_exit_count(void);
 
 /* A word that translated code can reach, holding `value`. */
 const uint64_t *cache_literal(uint64_t value);
-
-/* The best code for a block, or NULL. */
-const uint8_t *cache_entry(uint32_t block);
-
-void cache_link(uint32_t exit, uint32_t block);
-
-/* Links the exits from number `first` on to where the same branches have led before, to spare each a trip here. */
-uint32_t cache_exit_count(void);
-void cache_link_known(uint32_t first);
-
-/* Lets indirect branches find the block without the engine. */
-void cache_publish(uint32_t block);
-
-/* The ways in to a piece of a trace. */
-struct trace_entries {
-    const uint8_t *plain;
-    uint8_t *lookup;       /* for indirect branches, or NULL */
-    const uint8_t *called; /* for host calls, or NULL */
-    bool continues;        /* the piece before it runs into it */
-};
-
-/* Sends all that goes to `head` to a trace instead. */
-void cache_install_trace(uint32_t head, struct trace_entries entries);
-void cache_note_user(uint32_t block, uint32_t head);
-
-/* Makes the traces that contain a block unreachable; or those and the block's own code. */
-void cache_drop_traces(uint32_t block);
-void cache_drop_block(uint32_t block);
 
 /* While this is true, nothing may be added or linked. */
 bool cache_needs_flush(void);

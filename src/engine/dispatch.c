@@ -1,8 +1,8 @@
 #include "engine/dispatch.h"
 
 #include "engine/block.h"
-#include "engine/cache.h"
 #include "engine/hooks.h"
+#include "engine/link.h"
 #include "engine/linux/syscall.h"
 #include "engine/path.h"
 #include "engine/regime.h"
@@ -64,15 +64,15 @@ static const uint8_t *run(struct thread *thread, int32_t arrival) {
             emulate(thread, block);
             continue;
         }
-        if (cache_entry(block) == NULL) {
+        if (link_entry(block) == NULL) {
             translate_block(block);
         }
         if (arrival == EXIT_INDIRECT && !(flags & BLOCK_ENTERED_BY_ENGINE)) {
-            cache_publish(block);
+            link_publish(block);
         } else if (arrival != UNLINKED && !(flags & BLOCK_ENTERED_BY_ENGINE)) {
-            cache_link(arrival, block);
+            link_exit(arrival, block);
         }
-        return cache_entry(block);
+        return link_entry(block);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "engine/guard.h"
 
 #include "engine/block.h"
-#include "engine/cache.h"
+#include "engine/link.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/outputs.h"
 #include "engine/linux/sys.h"
@@ -114,7 +114,7 @@ static void lift(struct guard *guard) {
     struct page *page = page_at(guard->code);
     page->guarded = false;
     back_off(page);
-    block_visit_range(guard->code, guard->code + PAGE, cache_drop_traces);
+    block_visit_range(guard->code, guard->code + PAGE, link_drop_traces);
     if (guard->view != 0) {
         sys(SYS_mprotect, guard->view, PAGE, guard->protection);
     }

@@ -1,7 +1,7 @@
 #include "engine/regime.h"
 
 #include "engine/block.h"
-#include "engine/cache.h"
+#include "engine/link.h"
 #include "engine/observe/log.h"
 
 /* Tracing this many instructions takes as long as a tick's calls would save if they were inlined. */
@@ -24,7 +24,7 @@ static void begin(bool frugal) {
     regime.frugal = frugal;
     traced_instructions = ticks = 0;
     for (uint32_t block = 0; block < blocks.count && regime.can_pair_calls; block++) {
-        cache_drop_traces(block);
+        link_drop_traces(block);
         block_get(block)->flags &= ~(BLOCK_WAS_HEAD | BLOCK_JUST_TRACED | BLOCK_LOOP);
     }
 }

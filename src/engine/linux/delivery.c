@@ -1,7 +1,7 @@
 /* The engine's signal handler, and the way from it to the program's handler and back. See signals.h. */
 #include "engine/block.h"
-#include "engine/cache.h"
 #include "engine/guard.h"
+#include "engine/link.h"
 #include "engine/linux/guest.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/sys.h"
@@ -181,7 +181,7 @@ static bool absorb_fault(const siginfo_t *info, const struct signal_context *con
                          uint32_t block) {
     if (recovery == RECOVERED_IN_CHECK) {
         block_get(block)->flags |= BLOCK_HIDDEN;
-        cache_drop_block(block);
+        link_drop_block(block);
         return true;
     }
     bool forbidden_write =

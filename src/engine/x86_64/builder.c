@@ -1,6 +1,7 @@
 #include "engine/x86_64/builder.h"
 
 #include "engine/block.h"
+#include "engine/link.h"
 
 struct builder builder_begin(struct lane *lane, uint32_t path, unsigned alignment) {
     uint32_t start = (lane->next + alignment - 1) & -alignment;
@@ -21,7 +22,7 @@ struct builder builder_begin_entry(uint32_t block) {
 }
 
 uint8_t *builder_end_entry(struct builder *builder, uint32_t block) {
-    emit_jump(&builder->code, ALWAYS, cache_entry(block));
+    emit_jump(&builder->code, ALWAYS, link_entry(block));
     builder_end(builder);
     return builder->start;
 }

@@ -1,0 +1,154 @@
+#include "engine/link.h"
+
+#include "engine/block.h"
+#include "engine/x86_64/call.h"
+#include "engine/x86_64/lookup.h"
+
+struct user {
+    uint32_t head;
+    uint32_t next;
+};
+
+static struct array users;
+
+/* They are numbered from 1, so that 0 ends a list. */
+static const struct user *user_at(uint32_t user) {
+    return (const struct user *)users.rows + user - 1;
+}
+
+const uint8_t *link_entry(uint32_t block) {
+    const struct block_code *code = &block_get(block)->code;
+    uint32_t offset = code->trace != 0 ? code->trace : code->cold;
+    return offset != 0 ? cache.base + offset : NULL;
+}
+
+static void aim(const struct exit *exit, uint32_t block) {
+    struct block *info = block_get(block);
+    if (exit->kind == EXIT_CALL && info->code.called == 0) {
+        info->flags |= BLOCK_CALLED;
+        info->code.called = cache_offset(call_translate_entry(block));
+    }
+    patch_jump(cache.base + exit->site, exit->kind == EXIT_CALL ? cache.base + info->code.called : link_entry(block));
+}
+
+void link_exit(uint32_t exit, uint32_t block) {
+    struct exit *row = cache_exit(exit);
+    uint8_t *site = cache.base + row->site;
+    if (jump_target(site) == cache_stub(exit)) { /* or another thread came first */
+        struct block *from = block_get(path_row(row->path)->block);
+        from->successors[row->taken] = block;
+        if ((from->kind == FORM_CALL || from->kind == FORM_INDIRECT_CALL) && !row->taken) {
+            block_get(block)->flags |= BLOCK_AFTER_CALL;
+        }
+        row->next = block_get(block)->code.incoming;
+        block_get(block)->code.incoming = exit;
+        aim(row, block);
+    }
+}
+
+void link_known_exits(uint32_t first) {
+    for (uint32_t exit = first; exit < cache_exit_count() && !cache_needs_flush(); exit++) {
+        const struct exit *row = cache_exit(exit);
+        if (row->kind <= EXIT_CALL) {
+            uint32_t block = block_get(path_row(row->path)->block)->successors[row->taken];
+            if (block != NONE && link_entry(block) != NULL && !(block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
+                link_exit(exit, block);
+            }
+        }
+    }
+}
+
+static void unlink_incoming(struct block_code *code) {
+    for (uint32_t exit = code->incoming; exit != 0; exit = cache_exit(exit)->next) {
+        patch_jump(cache.base + cache_exit(exit)->site, cache_stub(exit));
+    }
+    code->incoming = 0;
+}
+
+static void set_lookup(uint32_t block, uint8_t *entry) {
+    struct block_code *code = &block_get(block)->code;
+    if (entry != NULL) {
+        lookup_insert(block_row(block)->address, entry);
+    }
+    if (code->lookup != 0) {
+        lookup_remove(block_row(block)->address, cache.base + code->lookup);
+    }
+    code->lookup = entry != NULL ? cache_offset(entry) : 0;
+}
+
+void link_publish(uint32_t block) {
+    block_get(block)->flags |= BLOCK_INDIRECT;
+    if (block_get(block)->code.lookup == 0) {
+        set_lookup(block, lookup_translate(block));
+    }
+}
+
+void link_install_trace(uint32_t head, struct trace_entries entries) {
+    struct block *info = block_get(head);
+    info->flags = (info->flags & ~BLOCK_CONTINUES) | (entries.continues ? BLOCK_CONTINUES : 0);
+    info->code.trace = cache_offset(entries.plain);
+    info->code.called = entries.called != NULL ? cache_offset(entries.called) : 0;
+    if (cache_needs_flush()) { /* there may be no room for an entry */
+        unlink_incoming(&info->code);
+    }
+    for (uint32_t exit = info->code.incoming; exit != 0; exit = cache_exit(exit)->next) {
+        aim(cache_exit(exit), head);
+    }
+    set_lookup(head, entries.lookup);
+}
+
+void link_note_user(uint32_t block, uint32_t head) {
+    uint32_t *first = &block_get(block)->code.users;
+    if (*first == 0 || user_at(*first)->head != head) {
+        *ARRAY_PUSH(&users, struct user) = (struct user){head, *first};
+        *first = users.count;
+    }
+}
+
+/* Returns the head of the piece that runs into a block's trace, or NONE. A thread may still be in a call that the piece
+ * made, for any length of time, and must not come back this way. */
+static uint32_t cut_off(const struct block *info) {
+    if (info->code.trace == 0 || !(info->flags & BLOCK_CONTINUES)) {
+        return NONE;
+    }
+    const struct piece *piece = NULL;
+    cache_find_mark((uintptr_t)cache.base + info->code.trace, &piece);
+    uint32_t before = ((const struct piece *)cache.pieces.rows)[piece->previous].path;
+    if (block_get(path_row(before)->block)->kind == FORM_CALL) {
+        call_close_landing(cache.base + piece->start);
+    }
+    return path_head(before);
+}
+
+static void make_unreachable(uint32_t block) {
+    while (block != NONE) {
+        struct block *info = block_get(block);
+        unlink_incoming(&info->code);
+        set_lookup(block, NULL);
+        block = cut_off(info);
+        info->code.trace = info->code.called = 0;
+    }
+}
+
+void link_drop_traces(uint32_t block) {
+    for (uint32_t user = block_get(block)->code.users; user != 0; user = user_at(user)->next) {
+        if (block_get(user_at(user)->head)->code.trace != 0) {
+            make_unreachable(user_at(user)->head);
+        }
+    }
+    block_get(block)->code.users = 0;
+}
+
+void link_drop_block(uint32_t block) {
+    link_drop_traces(block);
+    make_unreachable(block);
+    block_get(block)->code.cold = 0;
+}
+
+void link_drop_all(void) {
+    for (uint32_t block = 0; block < blocks.count; block++) {
+        unlink_incoming(&block_get(block)->code);
+        block_get(block)->code = (struct block_code){0};
+    }
+    users.count = 0;
+}
