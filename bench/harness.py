@@ -43,6 +43,30 @@ def best_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str
     ]
 
 
+def side_by_side_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str] | None = None) -> list[float]:
+    """Mean CPU seconds of each command, or NaN if it fails, while all run again and again on one core.
+
+    Whatever slows the machine then slows all alike, so on a shared host these ratios are far steadier than those of
+    wall times. They leave out waiting, and any gain from a second core.
+    """
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_RDWR, 0) for descriptor in range(3)]
+
+    def start(command: Command) -> int:
+        return os.posix_spawnp(pinned[0], [*pinned, *command], {**os.environ, **(env or {})}, file_actions=quiet)
+
+    times: list[list[float]] = [[] for _ in commands]
+    running = {start(command): number for number, command in enumerate(commands)}
+    while any(len(column) < runs for column in times):
+        pid, status, usage = os.wait4(-1, 0)
+        number = running.pop(pid)
+        times[number].append(usage.ru_utime + usage.ru_stime if status == 0 else math.nan)
+        running[start(commands[number])] = number
+    for pid in running:  # these end with less company than the others had
+        os.waitpid(pid, 0)
+    return [sum(column) / len(column) for column in times]
+
+
 class Targets:
     """Prints each figure beside its target, and remembers whether any was missed."""
 
