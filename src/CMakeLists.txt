@@ -18,7 +18,5 @@ endfunction()
 
 # Each folder depends only on folders before it.
 foreach(folder base lib engine profile symbols vm collect report cli)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

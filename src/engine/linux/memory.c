@@ -296,51 +296,21 @@ static long unlock_all(struct syscall *call) {
     return perform(call);
 }
 
-static long locked(syscall_hook *hook, struct syscall *call) {
+static syscall_hook *const changes[] = {
+    [SYS_mmap] = memory_map, [SYS_munmap] = unmap,      [SYS_mprotect] = protect,      [SYS_pkey_mprotect] = protect,
+    [SYS_mremap] = remap,    [SYS_madvise] = advise,    [SYS_brk] = move_heap_end,     [SYS_shmat] = attach,
+    [SYS_shmdt] = detach,    [SYS_mlockall] = lock_all, [SYS_munlockall] = unlock_all,
+};
+
+long hook_change_memory(struct syscall *call) {
     engine_lock();
-    long result = hook(call);
+    long result = changes[call->number](call);
     engine_unlock();
     return result;
-}
-
-long hook_mmap(struct syscall *call) {
-    return locked(memory_map, call);
-}
-
-long hook_munmap(struct syscall *call) {
-    return locked(unmap, call);
-}
-
-long hook_mprotect(struct syscall *call) {
-    return locked(protect, call);
-}
-
-long hook_mremap(struct syscall *call) {
-    return locked(remap, call);
 }
 
 long hook_madvise(struct syscall *call) {
     int advice = (int)call->arguments[2];
     bool discards = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE;
-    return discards ? locked(advise, call) : syscall_forward(call);
-}
-
-long hook_brk(struct syscall *call) {
-    return locked(move_heap_end, call);
-}
-
-long hook_shmat(struct syscall *call) {
-    return locked(attach, call);
-}
-
-long hook_shmdt(struct syscall *call) {
-    return locked(detach, call);
-}
-
-long hook_mlockall(struct syscall *call) {
-    return locked(lock_all, call);
-}
-
-long hook_munlockall(struct syscall *call) {
-    return locked(unlock_all, call);
+    return discards ? hook_change_memory(call) : syscall_forward(call);
 }

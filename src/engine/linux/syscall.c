@@ -37,7 +37,7 @@ static long hook_arch_prctl(struct syscall *call) {
         return sys(SYS_arch_prctl, ARCH_SET_GS, bank->counters); /* which clears the selector */
     case ARCH_GET_GS:
         return guest_write(call->arguments[1], &bank->program_gs, sizeof bank->program_gs) ? 0 : -EFAULT;
-    case ENABLE_SHADOW_STACK: /* translated calls and returns do not pair up */
+    case ENABLE_SHADOW_STACK: /* translated code changes return addresses */
         return -EOPNOTSUPP;
     default:
         return syscall_forward(call);
@@ -58,17 +58,17 @@ static long hook_prctl(struct syscall *call) {
 }
 
 static syscall_hook *hooks[SYSCALL_LIMIT] = {
-    [SYS_mmap] = hook_mmap,
-    [SYS_munmap] = hook_munmap,
-    [SYS_mprotect] = hook_mprotect,
-    [SYS_pkey_mprotect] = hook_mprotect,
-    [SYS_mremap] = hook_mremap,
+    [SYS_mmap] = hook_change_memory,
+    [SYS_munmap] = hook_change_memory,
+    [SYS_mprotect] = hook_change_memory,
+    [SYS_pkey_mprotect] = hook_change_memory,
+    [SYS_mremap] = hook_change_memory,
     [SYS_madvise] = hook_madvise,
-    [SYS_brk] = hook_brk,
-    [SYS_shmat] = hook_shmat,
-    [SYS_shmdt] = hook_shmdt,
-    [SYS_mlockall] = hook_mlockall,
-    [SYS_munlockall] = hook_munlockall,
+    [SYS_brk] = hook_change_memory,
+    [SYS_shmat] = hook_change_memory,
+    [SYS_shmdt] = hook_change_memory,
+    [SYS_mlockall] = hook_change_memory,
+    [SYS_munlockall] = hook_change_memory,
     [SYS_getrlimit] = hook_limit,
     [SYS_setrlimit] = hook_limit,
     [SYS_prlimit64] = hook_limit,

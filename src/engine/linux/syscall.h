@@ -35,8 +35,7 @@ void syscall_run(struct thread *thread);
 void syscall_return(struct thread *thread, long result);
 
 /* memory.c */
-syscall_hook hook_mmap, hook_munmap, hook_mprotect, hook_mremap, hook_madvise, hook_brk, hook_shmat, hook_shmdt;
-syscall_hook hook_mlockall, hook_munlockall;
+syscall_hook hook_change_memory, hook_madvise;
 void memory_set_heap(uint64_t start);
 long memory_map(struct syscall *call);
 
