@@ -173,7 +173,7 @@ bool cache_needs_flush(void) {
            cache_stub(exits.count + STUBS_PER_PIECE) > (uint8_t *)literals;
 }
 
-/* With no link left, every thread reaches the engine at the end of its piece. */
+/* With no link left, every thread reaches the engine at the end of its block or trace. */
 static void begin_flush(void) {
     flushing = true;
     link_drop_all();

@@ -49,7 +49,7 @@ void link_exit(uint32_t exit, uint32_t block) {
 void link_known_exits(uint32_t first) {
     for (uint32_t exit = first; exit < cache_exit_count() && !cache_needs_flush(); exit++) {
         const struct exit *row = cache_exit(exit);
-        if (row->kind <= EXIT_CALL) {
+        if (row->kind == EXIT_LINK || row->kind == EXIT_CALL) {
             uint32_t block = block_get(path_row(row->path)->block)->successors[row->taken];
             if (block != NONE && link_entry(block) != NULL && !(block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
                 link_exit(exit, block);
@@ -106,7 +106,8 @@ void link_note_user(uint32_t block, uint32_t head) {
 }
 
 /* Returns the head of the piece that runs into a block's trace, or NONE. A thread may still be in a call that the piece
- * made, for any length of time, and must not come back this way. */
+ * made, for any length of time, and must not come back this way.
+ * A trace's segments are consecutive pieces, and all but the first start with blocks that had no trace. */
 static uint32_t cut_off(const struct block *info) {
     if (info->code.trace == 0 || !(info->flags & BLOCK_CONTINUES)) {
         return NONE;

@@ -6,7 +6,8 @@
  * often goes either way, so that both ways lead straight on.
  *
  * A program is lavish until it has traced too much. As it may only have been starting up, it gets another try once
- * its calls have cost about as much as tracing everything again would. Callers hold the engine's lock. */
+ * its calls have cost about as much as tracing everything again would; but only if calls are paired.
+ * Callers hold the engine's lock. */
 #pragma once
 
 #include <stdbool.h>

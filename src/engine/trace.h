@@ -1,4 +1,4 @@
-/* Choosing traces: from a hot block along the likelier side of each branch, into calls and back out of them. */
+/* Choosing traces: from a hot block along the likelier side of each branch; regime.h has the kinds. */
 #pragma once
 
 #include "engine/thread.h"

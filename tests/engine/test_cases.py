@@ -13,6 +13,10 @@ KILLING = {
 }
 
 
+def test_the_stack_is_highest_in_a_repeatable_run_too():
+    check_case(program_of("returns"), "a_checked_longjmp_leaves_a_coroutine", options=["--repeatable"])
+
+
 @pytest.mark.parametrize(("topic", "name"), [case for topic in TOPICS for case in cases_of(topic)])
 def test_case(topic, name, mode, tmp_path):
     counted = check_case(program_of(topic), name, env=mode, cwd=tmp_path)

@@ -12,15 +12,12 @@
 #define LAYOUT_IMAGES_BOTTOM 0x20000000 /* images go downward from the cache, and stop here */
 #define LAYOUT_CACHE_TOP 0x7fe00000
 
-/* The kernel puts nothing from here to 0x555555554000, where the range of the engine's own image begins. Among its
- * mappings, a stack could find its place or its room to grow taken. */
 #define LAYOUT_HEAP 0x550000000000   /* of a position-independent program; others have it after their data */
 #define LAYOUT_ARRAYS 0x551000000000 /* the engine's own arrays, 4 GiB apart so that each can grow in place */
-#define LAYOUT_STACK_BOTTOM 0x555000000000
-#define LAYOUT_STACK_TOP 0x555500000000
 
 #define LAYOUT_PAGES 0x566000000000 /* the engine's other memory, away from holes that the program means to refill */
 #define LAYOUT_PAGES_END 0x568000000000
 
 #define LAYOUT_MMAP_BOTTOM 0x680000000000
-#define LAYOUT_MMAP_TOP 0x7ef000000000 /* in repeatable runs; others leave the choice to the kernel */
+#define LAYOUT_MMAP_TOP 0x7ef000000000  /* in repeatable runs; others leave the choice to the kernel */
+#define LAYOUT_STACK_TOP 0x7eff00000000 /* likewise */

@@ -134,8 +134,38 @@ static uint64_t push(uint64_t *sp, const void *bytes, size_t size) {
     return *sp;
 }
 
+static bool is_free(uint64_t start, uint64_t size) {
+    long found = sys(SYS_mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
+    if (!sys_failed(found)) {
+        sys(SYS_munmap, found, size);
+    }
+    return found != -EEXIST;
+}
+
+/* The stack must lie above all mappings, or they could take its room to grow, and a fortified longjmp to it from a
+ * coroutine would abort. The kernel keeps such room below the engine's first stack, which has no further use. A
+ * repeatable run places the mappings itself, so it can have a fixed address unless ASLR has put the engine there. */
+static uint64_t choose_stack_top(void) {
+    enum { LEFT_TO_ENGINE = 2 << 20, USUAL_STACK = 16 << 20 };
+    if (repeatable() && is_free(LAYOUT_STACK_TOP - USUAL_STACK, USUAL_STACK)) {
+        return LAYOUT_STACK_TOP;
+    }
+    if (repeatable()) {
+        ledger_note(NOTE_WARNING, true,
+                    ledger_add_string("the stack's usual place was taken, so this run may differ; run it again"));
+    }
+    return (page_down((uintptr_t)__builtin_frame_address(0)) & -(uint64_t)LEFT_TO_ENGINE) - LEFT_TO_ENGINE;
+}
+
+/* The kernel leaves at least 128 MiB. */
+static uint64_t stack_room(uint64_t top) {
+    const uint64_t least = 120 << 20, most = LAYOUT_STACK_TOP - LAYOUT_MMAP_TOP;
+    uint64_t limit = page_down(limit_current(RLIMIT_STACK));
+    return top == LAYOUT_STACK_TOP || limit > most ? most : limit < least ? least : limit;
+}
+
 /* It grows on demand up to RLIMIT_STACK, as the kernel's own does. */
-static void map_stack(const struct elf_file *file, size_t needed) {
+static void map_stack(const struct elf_file *file, uint64_t top, size_t needed) {
     int protection = PROT_READ | PROT_WRITE;
     for (unsigned i = 0; i < file->header.e_phnum; i++) {
         protection |= file->segments[i].p_type == PT_GNU_STACK && (file->segments[i].p_flags & PF_X) ? PROT_EXEC : 0;
@@ -143,9 +173,9 @@ static void map_stack(const struct elf_file *file, size_t needed) {
     uint64_t size = page_up(needed) + FIRST_STACK;
     uint64_t limit = page_down(limit_current(RLIMIT_STACK));
     size = size > limit && limit > needed ? limit : size;
-    map(LAYOUT_STACK_TOP - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
-    maps_add((struct region){LAYOUT_STACK_BOTTOM, LAYOUT_STACK_TOP, .file = NONE, .protection = protection,
-                             .flags = REGION_STACK});
+    map(top - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
+    maps_add(
+        (struct region){top - stack_room(top), top, .file = NONE, .protection = protection, .flags = REGION_STACK});
 }
 
 static uint64_t build_stack(const struct launch *launch, struct layout *layout) {
@@ -162,10 +192,12 @@ static uint64_t build_stack(const struct launch *launch, struct layout *layout) 
     size_t path_size = strlen(launch->path) + 1;
     size_t path_room = repeatable() ? PAGE : path_size;
     size_t alignment = repeatable() ? STRINGS_ROOM : 16;
-    map_stack(file, table_size + launch->arguments.size + launch->environment.size + path_room + alignment + PAGE);
+    uint64_t top = choose_stack_top();
+    memory_set_stack(top);
+    map_stack(file, top, table_size + launch->arguments.size + launch->environment.size + path_room + alignment + PAGE);
 
     struct prctl_mm_map *map = &layout->map;
-    uint64_t sp = LAYOUT_STACK_TOP - sizeof(uint64_t) - path_room + path_size;
+    uint64_t sp = top - sizeof(uint64_t) - path_room + path_size;
     map->env_end = layout->path = push(&sp, launch->path, path_size);
     map->arg_end = map->env_start = push(&sp, launch->environment.bytes, launch->environment.size);
     map->arg_start = push(&sp, launch->arguments.bytes, launch->arguments.size);

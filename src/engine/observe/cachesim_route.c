@@ -1,4 +1,4 @@
-/* From a route's instructions to its probes: one for each line fetched, and one for each access. */
+/* From a route's instructions to its probes: one for each fetch and access that could change the caches. */
 #include "engine/ledger.h"
 #include "engine/observe/cachesim.h"
 
@@ -154,6 +154,7 @@ static void add_irregular(struct draft *draft, const struct step *step, const st
         };
     }
     draft->run = 0;
+    draft->fetched_line = accesses->kind == ACCESS_FLUSH ? UINT64_MAX : draft->fetched_line;
     add_probe(draft, (struct probe){.kind = PROBE_IRREGULAR}, (struct probe_detail){.irregular = irregular});
 }
 

@@ -104,5 +104,10 @@ void call_clear_landings(struct bank *bank) {
 }
 
 void call_complete(const struct thread *thread) {
-    guest_write_locked(thread->registers.r[RSP], &thread->registers.r[RCX], WORD);
+    const uint64_t *r = thread->registers.r;
+    if (!guest_write_locked(r[RSP], &r[RCX], WORD)) { /* a signal's handler lacks the rights that the call had */
+        uint32_t rights = cpu_swap_key_rights(0);
+        guest_write_locked(r[RSP], &r[RCX], WORD);
+        cpu_swap_key_rights(rights);
+    }
 }

@@ -9,7 +9,8 @@
 
 /* As in probes_run.S. */
 enum { RECORD = RBX, LINES = RBP, CLOCK = R12, REPLAY = R14, HINT_BITS = RDI, FIRST_HIT = R8, HITS = 4 };
-_Static_assert(LRU_TICK == 8 && (LRU_HINT_BITS << 8 | LRU_HINT_SHIFT) == 0x1006 && PROBE_FETCH == 2, "probes_run.S");
+_Static_assert(LRU_TICK == 8 && (LRU_HINT_BITS << 8 | LRU_HINT_SHIFT) == 0x1006 && PROBE_RUN == 1 && PROBE_FETCH == 2,
+               "probes_run.S");
 
 /* Where stubs go: for a data probe in each register, the same for a run, and then for the other kinds. */
 enum { MISS_OF_FETCH = 2 * HITS, MISS_OF_IRREGULAR, MISSES };

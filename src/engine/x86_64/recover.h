@@ -13,7 +13,7 @@ enum recovery {
 };
 
 /* `thread->registers` are the host's at `address`. After a fault there is no stepping on, and none is needed.
- * Sets *block_found to the block that the thread was in.
+ * Sets *block_found to the block that the thread was in, if any.
  * The caller holds the engine's lock. */
 enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uint32_t *block_found);
 

@@ -7,7 +7,8 @@
 /* Cold code: the block alone, with a counter that also tells when it is hot. */
 void translate_block(uint32_t block);
 
-/* Hot code: a path through several blocks with one counter at its end. Each way out is counted where it leaves. */
+/* Hot code: a path through several blocks with one counter for each segment. Each way out is counted where it leaves.
+ */
 void translate_trace(const struct trace *trace);
 
 /* Makes the counting code of an EXIT_SIDE or EXIT_MISS, sends the exit there, and returns it. */

@@ -55,6 +55,7 @@ static struct trace_entries emit_entries(struct builder *builder, const struct s
         entries.called = builder->code.at;
         call_emit_entry(builder);
     } else if (flags & BLOCK_AFTER_CALL ? !builder->pairs_calls : flags & BLOCK_INDIRECT) {
+        /* Returns come this way only where they are not paired. */
         entries.lookup = lookup_emit_entry(builder, block_row(block)->address);
     }
     entries.plain = builder->code.at;

@@ -2,8 +2,12 @@
 #include "cases.h"
 
 #include <semaphore.h>
+#include <setjmp.h>
 #include <string.h>
 
+// NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*)
+_Noreturn void __longjmp_chk(jmp_buf buffer, int value);
+void on_stack(long argument, void (*function)(long), void *stack);
 long return_by(long distance);
 long stack_after_call(void);
 void return_from(const void *const *stack);
@@ -42,6 +46,23 @@ CASE(calls_under_way_may_be_many) {
         CHECK_EQUAL(descend(DEPTH), DEPTH);
     }
     expect("descend", "instructions", ROUNDS * (6L * DEPTH + 4));
+}
+
+static jmp_buf first_stack;
+
+static void jump_back(long value) {
+    __longjmp_chk(first_stack, (int)value);
+}
+
+/* As _FORTIFY_SOURCE has it, a jump may not lead to a lower address. */
+CASE(a_checked_longjmp_leaves_a_coroutine) {
+    enum { PAGES = 16 };
+    uint8_t *stack = map_pages(PAGES, RW);
+    if (setjmp(first_stack) == 0) {
+        on_stack(1, jump_back, stack + (size_t)PAGES * PAGE);
+        CHECK(false);
+    }
+    work(10);
 }
 
 static void ignore(int number, siginfo_t *info, void *context) {
