@@ -37,7 +37,7 @@ void link_exit(uint32_t exit, uint32_t block) {
     if (jump_target(site) == cache_stub(exit)) { /* or another thread came first */
         struct block *from = block_get(path_row(row->path)->block);
         from->successors[row->taken] = block;
-        if ((from->kind == FORM_CALL || from->kind == FORM_INDIRECT_CALL) && !row->taken) {
+        if (form_kind_is_call(from->kind) && !row->taken) {
             block_get(block)->flags |= BLOCK_AFTER_CALL;
         }
         row->next = block_get(block)->code.incoming;

@@ -1,4 +1,4 @@
-/* Where things go. The engine chooses, so that addresses repeat from run to run.
+/* Where things go. In a repeatable run the engine chooses the stack's and all mappings' addresses too.
  *
  * Images and the code cache lie together below 2 GiB, where an address fits an immediate and every rip-relative
  * operand stays in reach. Code elsewhere runs through slightly longer sequences. All ranges are ones that the

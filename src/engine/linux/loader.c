@@ -154,7 +154,7 @@ static uint64_t choose_stack_top(void) {
         ledger_note(NOTE_WARNING, true,
                     ledger_add_string("the stack's usual place was taken, so this run may differ; run it again"));
     }
-    return (page_down((uintptr_t)__builtin_frame_address(0)) & -(uint64_t)LEFT_TO_ENGINE) - LEFT_TO_ENGINE;
+    return ((uintptr_t)__builtin_frame_address(0) & -(uint64_t)LEFT_TO_ENGINE) - LEFT_TO_ENGINE;
 }
 
 /* The kernel leaves at least 128 MiB. */

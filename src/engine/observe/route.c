@@ -46,7 +46,7 @@ static int64_t constant_move(const struct instruction *instruction, enum reg reg
     enum { PUSH = 0x50, POP = 0x58, ANY_REGISTER = 0xf8, WITH_IMMEDIATE = 0x81, ANY_IMMEDIATE = 0xfd };
     enum { ADD_TO_REGISTER = 0xc0, SUBTRACT_FROM_REGISTER = 0xe8, WIDE = 8, WORD = sizeof(uint64_t) };
     const struct form *form = &instruction->form;
-    if (form->kind == FORM_CALL || form->kind == FORM_INDIRECT_CALL || is_bare(instruction, PUSH, ANY_REGISTER)) {
+    if (form_kind_is_call(form->kind) || is_bare(instruction, PUSH, ANY_REGISTER)) {
         return -WORD;
     }
     if (form->kind == FORM_RETURN) {

@@ -41,7 +41,7 @@ size_t body_room(const struct instruction *instructions, unsigned count, unsigne
         size += form->kind == FORM_REP || form_is_indirect(form) ? GROWTH_OF_REP_OR_INDIRECT
                 : form->kind >= FORM_JUMP                        ? GROWTH_OF_BRANCH
                                                                  : 0;
-        size += regime.can_pair_calls && form_is_call(form) ? CALL_ROOM : 0;
+        size += regime.can_pair_calls && form_kind_is_call(form->kind) ? CALL_ROOM : 0;
     }
     return size;
 }

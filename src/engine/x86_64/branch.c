@@ -83,7 +83,7 @@ void branch_emit_borrowing(struct builder *builder, const struct instruction *la
     if (form_is_indirect(form)) {
         emit_target(builder, last, counter != NONE);
     }
-    if (builder->pairs_calls && form_is_call(form)) {
+    if (builder->pairs_calls && form_kind_is_call(form->kind)) {
         emit_paired_call(builder, last, count, steps_over);
         return;
     }
@@ -166,7 +166,7 @@ static void emit_guard(struct builder *builder, const struct instruction *last, 
 /* The words that a plain push, pop, call or return puts on the stack; 0 for anything else. */
 static int words_pushed(const struct form *form) {
     enum { PUSH = 0x50, POP = 0x58 };
-    if (form_is_call(form)) {
+    if (form_kind_is_call(form->kind)) {
         return 1;
     }
     if (form->kind == FORM_RETURN) {
@@ -209,7 +209,7 @@ void branch_emit_inner(struct builder *builder, const struct instruction *first,
     if (kind == FORM_CONDITIONAL) {
         bool leaves_taken = next == instruction_end(last);
         builder_jump_to_exit(builder, condition_for(last, leaves_taken), EXIT_SIDE, leaves_taken);
-    } else if (kind == FORM_CALL || kind == FORM_INDIRECT_CALL) {
+    } else if (form_kind_is_call(kind)) {
         emit_push_return_address(&builder->code, last);
     } else if (kind == FORM_RETURN) {
         emit_lea(&builder->code, RSP, RSP, bytes_popped(last));

@@ -23,10 +23,6 @@ void branch_emit_fork(struct builder *builder, const struct instruction *last, u
 
 void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block);
 
-static inline bool form_is_call(const struct form *form) {
-    return form->kind == FORM_CALL || form->kind == FORM_INDIRECT_CALL;
-}
-
 static inline bool form_is_indirect(const struct form *form) {
     return form->kind >= FORM_INDIRECT_JUMP && form->kind <= FORM_RETURN;
 }
