@@ -1,12 +1,11 @@
 """The progress line, on a real terminal."""
 
-import contextlib
-import os
 import re
 
 import pytest
 
-from support import TALLY, build_text, start, tally
+from support import TALLY, build_text, tally
+from support.terminal import shown_on_terminal
 
 BUSY = r"""
 #include <stdio.h>
@@ -25,16 +24,7 @@ LINE = re.compile(r"tally: ([\d.]+) ([kMG]) instructions, [\d.]+ [kMG]/s")
 
 
 def on_terminal(*arguments, term="xterm"):
-    ours, theirs = os.openpty()
-    shown = b""
-    with start(TALLY, "count", *arguments, stdout=theirs, stderr=theirs, env={"TERM": term, "NO_COLOR": 1}) as process:
-        os.close(theirs)
-        with contextlib.suppress(OSError):  # A terminal ends with EIO.
-            while more := os.read(ours, 4096):
-                shown += more
-        assert process.wait(20) == 0
-    os.close(ours)
-    return shown.decode()
+    return shown_on_terminal(TALLY, "count", *arguments, env={"TERM": term, "NO_COLOR": 1})
 
 
 def test_it_rises_to_the_total_and_is_erased():

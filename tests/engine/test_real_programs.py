@@ -6,8 +6,8 @@ The full-size workloads are compared with their bare runs by `make bench`.
 import pytest
 
 from engine.cases import check_sums
-from engine.terminal import interactive_shell
 from support import ROOT, TALLY, build_text, count, require, run
+from support.terminal import interactive_shell
 
 WORKLOADS = ROOT / "bench" / "workloads"
 

@@ -1,20 +1,16 @@
 """`tally report` and `tally annotate`, on profiles whose every figure is known."""
 
 import csv
-import fcntl
 import io
 import json
-import os
-import pty
 import re
-import struct
-import termios
 import unicodedata
 
 import pytest
 
 from profiles.handmade import Function, as_json, column, edit, refusal, sample, text_of, write
-from support import TALLY, start, tally
+from support import TALLY, tally
+from support.terminal import shown_on_terminal
 
 AWKWARD = [
     "operator|(A const&, B`x`)",
@@ -40,18 +36,7 @@ def awkward(tmp_path):
 
 
 def on_terminal(*arguments, width, env=None):
-    leader, follower = pty.openpty()
-    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("4H", 24, width, 0, 0))
-    with start(TALLY, *arguments, stdout=follower, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})}) as process:
-        os.close(follower)
-        output = b""
-        try:
-            while chunk := os.read(leader, 4096):
-                output += chunk
-        except OSError:  # how a terminal ends
-            os.close(leader)
-        assert process.wait() == 0
-    return output.decode()
+    return shown_on_terminal(TALLY, *arguments, width=width, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})})
 
 
 def test_every_list_sums_to_the_totals_largest_first(profile):

@@ -4,9 +4,27 @@ import contextlib
 import os
 import re
 import select
+import termios
 import time
 
-from support import start
+from support.commands import start
+
+
+def shown_on_terminal(*command, width=80, **options):
+    """All that a successful command writes to a terminal of that width. Takes the options of `start`."""
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, width))
+    with open(ours, "rb", buffering=0) as screen, start(*command, stdout=theirs, stderr=theirs, **options) as process:
+        os.close(theirs)
+        shown = b""
+        # EIO says that the writer has gone. Linux looks for that after it has looked for text, so the first EIO can
+        # overtake the last lines. The second cannot.
+        for _ in range(2):
+            with contextlib.suppress(OSError):
+                while more := screen.read(4096):
+                    shown += more
+        assert process.wait(20) == 0, shown
+    return shown.decode()
 
 
 class Dialogue:
