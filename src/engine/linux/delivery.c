@@ -42,7 +42,9 @@ static void raise_fault(struct thread *thread, struct signal_event event) {
 
 void signals_raise_fetch_fault(struct thread *thread, uint64_t address) {
     const struct region *region = maps_find(address);
-    bool mapped = region != NULL && !(region->flags & REGION_ENGINE);
+    /* Reading makes the stack grow that far if it can, as fetching would have. */
+    bool mapped = region != NULL && !(region->flags & REGION_ENGINE) &&
+                  (!(region->flags & REGION_GROWS) || guest_read(&(char){0}, address, 1) || maps_is_mapped(address));
     bool present = mapped && region->protection != PROT_NONE;
     struct signal_event event = {
         .trap = TRAP_PAGE, .error = FAULT_USER | FAULT_FETCH | present, .fault_address = address};

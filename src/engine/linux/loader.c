@@ -174,8 +174,8 @@ static void map_stack(const struct elf_file *file, uint64_t top, size_t needed) 
     uint64_t limit = page_down(limit_current(RLIMIT_STACK));
     size = size > limit && limit > needed ? limit : size;
     map(top - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
-    maps_add(
-        (struct region){top - stack_room(top), top, .file = NONE, .protection = protection, .flags = REGION_STACK});
+    maps_add((struct region){top - stack_room(top), top, .file = NONE, .protection = protection,
+                             .flags = REGION_STACK | REGION_GROWS});
 }
 
 static uint64_t build_stack(const struct launch *launch, struct layout *layout) {
@@ -193,7 +193,6 @@ static uint64_t build_stack(const struct launch *launch, struct layout *layout) 
     size_t path_room = repeatable() ? PAGE : path_size;
     size_t alignment = repeatable() ? STRINGS_ROOM : 16;
     uint64_t top = choose_stack_top();
-    memory_set_stack(top);
     map_stack(file, top, table_size + launch->arguments.size + launch->environment.size + path_room + alignment + PAGE);
 
     struct prctl_mm_map *map = &layout->map;

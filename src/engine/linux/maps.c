@@ -41,6 +41,10 @@ struct region *maps_find(uint64_t address) {
     return region->start <= address && address < region->end ? region : NULL;
 }
 
+bool maps_is_mapped(uint64_t address) {
+    return sys(SYS_msync, page_down(address), PAGE, MS_ASYNC) == 0;
+}
+
 struct region *maps_executable(uint64_t address) {
     struct region *region = maps_find(address);
     return region != NULL && (region->protection & PROT_EXEC) ? region : NULL;

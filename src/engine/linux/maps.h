@@ -13,6 +13,7 @@ enum region_flag {
     REGION_VDSO = 1 << 2,
     REGION_STACK = 1 << 3,
     REGION_HAS_CODE = 1 << 4, /* blocks may have been read from it */
+    REGION_GROWS = 1 << 5,    /* the first stack, with the room that it has not yet grown into */
 };
 
 struct region {
@@ -39,6 +40,9 @@ extern struct array regions;
 struct region *maps_from(uint64_t address);
 struct region *maps_find(uint64_t address);
 struct region *maps_executable(uint64_t address);
+
+/* Whether the kernel has a mapping there, as it may not in a REGION_GROWS. */
+bool maps_is_mapped(uint64_t address);
 
 struct mapped_file *maps_file(uint32_t file);
 uint32_t maps_file_for_descriptor(int fd);

@@ -15,7 +15,7 @@
 
 enum { ANY_ACCESS = PROT_READ | PROT_WRITE | PROT_EXEC };
 
-static uint64_t heap_start, heap_end, stack_top;
+static uint64_t heap_start, heap_end;
 
 /* What mlockall has asked for. A forked child does not inherit it. */
 static struct {
@@ -261,14 +261,9 @@ static long detach(struct syscall *call) {
     return result;
 }
 
-void memory_set_stack(uint64_t top) {
-    stack_top = top;
-}
-
-/* The region of the first stack includes its room to grow. */
 static uint64_t first_mapped_page(const struct region *region) {
-    uint64_t start = region->end == stack_top ? region->end : region->start;
-    while (start > region->start && sys(SYS_msync, start - PAGE, PAGE, MS_ASYNC) == 0) {
+    uint64_t start = region->flags & REGION_GROWS ? region->end : region->start;
+    while (start > region->start && maps_is_mapped(start - PAGE)) {
         start -= PAGE;
     }
     return start;

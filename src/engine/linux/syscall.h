@@ -37,7 +37,6 @@ void syscall_return(struct thread *thread, long result);
 /* memory.c */
 syscall_hook hook_change_memory, hook_madvise;
 void memory_set_heap(uint64_t start);
-void memory_set_stack(uint64_t top);
 long memory_map(struct syscall *call);
 
 /* signals.c and delivery.c */

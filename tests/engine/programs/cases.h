@@ -54,6 +54,9 @@ void expect_spins(long calls, long rounds);
 /* Spins, and expects it. */
 void work(long rounds);
 
+/* Calls the function with its stack pointer at `stack`. */
+void on_stack(long argument, void (*function)(long), void *stack);
+
 /* A system call whose function holds 9 instructions. Returns -errno. */
 long raw_call(long number, long first, long second, long third, long fourth, long fifth);
 extern const char raw_call_syscall[];

@@ -16,8 +16,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-void on_stack(long argument, void (*function)(long), void *stack);
-
 static uint8_t *code;  /* where the adder runs */
 static uint8_t *alias; /* where it is written, if elsewhere */
 static int file;

@@ -8,7 +8,6 @@
 
 long touch(long *address);
 void copy(void *to, const void *from, long unused, long size);
-void on_stack(long argument, void (*function)(long), void *stack);
 long with_alignment_checks(long argument, const void *function);
 extern const char touch_access[];
 
@@ -171,7 +170,7 @@ CASE(xbegin_aborts_or_is_unknown) {
 
 CASE(jumps_to_nowhere) {
     uint8_t *jump = at_the_edge(CODE("\xff\xe7")); /* jmp *%rdi */
-    static const long targets[] = {0, 1, 0x10000, 0x7fff0000ffff, -PAGE, -1};
+    static const long targets[] = {0, 1, 0x10000, 0x7fffffffffff, -PAGE, -1};
     for (size_t i = 0; i < LENGTH(targets); i++) {
         struct fault fault = catch_fault(jump, targets[i]);
         CHECK(fault.signal == SIGSEGV && fault.code == SEGV_MAPERR);
@@ -179,6 +178,15 @@ CASE(jumps_to_nowhere) {
         CHECK_EQUAL(fault.registers[REG_RIP], targets[i]);
     }
     expect("JIT", "instructions", LENGTH(targets));
+}
+
+CASE(jumps_below_the_stack) {
+    enum { LIMIT = 4 << 20 };
+    CHECK(setrlimit(RLIMIT_STACK, &(struct rlimit){LIMIT, LIMIT}) == 0);
+    const uint8_t *here = __builtin_frame_address(0);
+    struct fault beyond = catch_fault(here - 2 * LIMIT, 0), within = catch_fault(here - LIMIT / 2, 0);
+    CHECK(beyond.signal == SIGSEGV && beyond.code == SEGV_MAPERR);
+    CHECK(within.signal == SIGSEGV && within.code == SEGV_ACCERR);
 }
 
 CASE(a_jump_to_a_noncanonical_address) {

@@ -7,7 +7,6 @@
 
 // NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*)
 _Noreturn void __longjmp_chk(jmp_buf buffer, int value);
-void on_stack(long argument, void (*function)(long), void *stack);
 long return_by(long distance);
 long stack_after_call(void);
 void return_from(const void *const *stack);

@@ -22,7 +22,6 @@ struct known_state {
 extern const struct known_state known_states_table[];
 extern const char known_states_end[];
 void known_states(volatile int *stop);
-void on_stack(long argument, void (*function)(long), void *stack);
 void without_stack(long rounds);
 void jump_to_self(void);
 void jump_to_self_indirectly(void);

@@ -95,11 +95,16 @@ CASE(threads_inherit_the_rounding_mode) {
     join(start_thread(check_rounding, NULL));
 }
 
-CASE(protection_keys_survive) {
+static int new_key(void) {
     int key = pkey_alloc(0, 0);
     if (key < 0) {
         skip("there are no protection keys here");
     }
+    return key;
+}
+
+CASE(protection_keys_survive) {
+    int key = new_key();
     handle(SIGUSR1, use_vectors, 0);
     uint8_t *code = map_pages(1, RWX);
     CHECK(pkey_mprotect(code, PAGE, RWX, key) == 0);
@@ -112,4 +117,17 @@ CASE(protection_keys_survive) {
         exercise_engine();
         CHECK_EQUAL(pkey_get(key), rights[i]);
     }
+}
+
+/* A handler starts without the key, and so cannot reach the stack of a call that it interrupts. */
+STRESS_CASE(calls_on_a_stack_with_a_key_are_interrupted) {
+    enum { PAGES = 16, ROUNDS = 10000000 };
+    uint8_t *stack = map_pages(PAGES, RW);
+    CHECK(pkey_mprotect(stack, PAGES * PAGE, RW, new_key()) == 0);
+    use_signal_stack(0);
+    handle(SIGALRM, use_vectors, SA_ONSTACK);
+    set_timer(200, 200);
+    on_stack(ROUNDS, spin, stack + PAGES * PAGE);
+    set_timer(0, 0);
+    expect_spins(1, ROUNDS);
 }
