@@ -93,7 +93,7 @@ struct batch {
     struct thread *thread;
     struct bank *bank;
     const struct record *first, *end;
-    const struct finding *findings; /* in the order of the log, up to one whose `record` is NULL */
+    const struct finding *findings; /* in the log's order, up to one with no `record`; an observer may advance it */
     bool locked;                    /* the engine's lock is held already */
 };
 

@@ -5,10 +5,11 @@
 #include "engine/path.h"
 #include "engine/trace.h"
 
+struct effect *first_effects;
+
 static const uint8_t flags_of[ENDING_COUNT] = {
-    [ENDING_CALL] = PIECE_CALLS,
-    [ENDING_INDIRECT_CALL] = PIECE_CALLS | PIECE_DISPATCHES,
-    [ENDING_INDIRECT_JUMP] = PIECE_DISPATCHES,
+    [ENDING_CALL] = PIECE_CALLS | PIECE_PUSHES,
+    [ENDING_INDIRECT_CALL] = PIECE_CALLS | PIECE_PUSHES,
     [ENDING_RETURN] = PIECE_RETURNS,
 };
 
@@ -38,7 +39,8 @@ static unsigned list_blocks(const struct route *route, struct piece list[MAX_TRA
         }
         struct piece *piece = &list[count - 1];
         piece->instructions += step->completed;
-        piece->ends = flags_of[step->ending];
+        bool dispatches = step->ending == ENDING_INDIRECT_CALL || step->ending == ENDING_INDIRECT_JUMP;
+        piece->ends = flags_of[step->ending] | (dispatches ? 0 : PIECE_GOES_ON);
         piece->end_step = i + 1;
     }
     return count;
@@ -54,7 +56,7 @@ static void drop_paired_calls(struct piece *list, unsigned count) {
         } else if (list[i].ends & PIECE_RETURNS) {
             bool is_paired = depth > 0 && list[open_calls[depth - 1]].return_address == list[i + 1].address;
             if (is_paired) {
-                list[open_calls[depth - 1]].ends = list[i].ends = 0;
+                list[open_calls[depth - 1]].ends = list[i].ends = PIECE_GOES_ON;
             }
             depth = is_paired ? depth - 1 : 0;
         }
@@ -65,8 +67,11 @@ static unsigned join_blocks(struct piece *list, unsigned count) {
     unsigned joined = 0;
     for (unsigned i = 0; i < count; i++) {
         struct piece piece = list[i];
-        if (joined > 0 && piece.hook == NONE && !(list[joined - 1].ends & (PIECE_CALLS | PIECE_RETURNS))) {
+        uint32_t earlier = joined > 0 ? list[joined - 1].ends : PIECE_RETURNS;
+        if (piece.hook == NONE && !(earlier & PIECE_RETURNS) && !(earlier & piece.ends & PIECE_PUSHES)) {
             const struct piece *start = &list[--joined];
+            piece.return_address = earlier & PIECE_PUSHES ? start->return_address : piece.return_address;
+            piece.ends |= earlier & PIECE_PUSHES;
             piece.address = start->address;
             piece.hook = start->hook;
             piece.blocks += start->blocks;
@@ -94,8 +99,20 @@ static const struct repeat *list_repeats(const struct step *first, const struct 
     return repeats;
 }
 
+static struct effect effect_of(const struct piece *piece) {
+    if (piece->hook == NONE) {
+        return (struct effect){STATE_HANDLER, piece->ends};
+    }
+    return (struct effect){piece->hook & HANDLER_FUSED ? 0 : PIECE_GOES_ON,
+                           (piece->hook & HANDLER_NUMBER) << STATE_HANDLER_SHIFT | piece->ends};
+}
+
+void pieces_init(void) {
+    first_effects = allocate_pages(ledger.bank_capacity * sizeof *first_effects);
+}
+
 const void *pieces_cut(const struct route *route) {
-    static uint32_t last_number;
+    static uint32_t later_pieces;
     struct piece list[MAX_TRACE_BLOCKS];
     unsigned count = list_blocks(route, list);
     drop_paired_calls(list, count);
@@ -104,16 +121,12 @@ const void *pieces_cut(const struct route *route) {
     for (unsigned i = 0; i < count; i++) {
         struct piece *piece = &pieces[i];
         *piece = list[i];
-        piece->key = (uint64_t)++last_number << 32;
-        piece->slot = piece_slot(last_number);
-        piece->ends |= PIECE_ALWAYS | (i + 1 < count ? PIECE_CONTINUES : 0);
+        piece->id = i == 0 ? route->counter : ID_OF_LATER_PIECE | later_pieces++;
         piece->repeats = list_repeats(route->steps + (i ? list[i - 1].end_step : 0), route->steps + piece->end_step);
-        piece->ends |= piece->repeats != NULL ? PIECE_UNUSUAL : 0;
-        if (piece->hook != NONE) {
-            piece->executes_after = piece->hook & HANDLER_FUSED ? PIECE_ALWAYS : PIECE_DISPATCHES;
-            piece->handler = piece->hook & HANDLER_NUMBER;
-            piece->ends |= piece->hook & HANDLER_RETURNS ? PIECE_UNUSUAL : 0;
-        }
+        bool is_unusual = piece->repeats != NULL || (piece->hook != NONE && piece->hook & HANDLER_RETURNS);
+        piece->ends |= (i + 1 < count ? PIECE_CONTINUES : 0) | (is_unusual ? PIECE_UNUSUAL : 0);
+        piece->effect = effect_of(piece);
     }
+    first_effects[route->counter] = pieces->effect;
     return pieces;
 }

@@ -1,38 +1,49 @@
-/* Routes, cut wherever the handler in charge can change: before a handler, and after a call or return that has no
- * partner within the piece. Most routes are one piece. */
+/* Routes, cut wherever the handler in charge can change: before a handler, and after a return that has no partner
+ * within the piece. A second call with no partner also starts a piece. Most routes are one piece. */
 #pragma once
 
 #include "engine/observe/observer.h"
 
-/* Spreads numbers over the slots of a hash table. */
-static inline uint32_t piece_slot(uint32_t number) {
-    return number * UINT32_C(0x9e3779b1) >> 16;
-}
+/* A route's first piece has the route's number as its id. These tell other ids from those. */
+enum { ID_OF_LATER_PIECE = 1 << 30, ID_OF_COUNTER = 1 << 29 };
 
+/* The reader's state is one word: the number of the handler in charge, above these facts about the last piece. */
 enum piece_flag {
-    PIECE_DISPATCHES = 1 << 0, /* a handler that comes next is executed */
-    PIECE_CALLS = 1 << 1,
+    PIECE_GOES_ON = 1 << 0, /* it does not dispatch, so a handler that comes next is only shared, unless fused */
+    PIECE_CALLS = 1 << 1,   /* with its last instruction */
     PIECE_RETURNS = 1 << 2,
-    PIECE_CONTINUES = 1 << 3, /* the route has another piece, next in memory */
-    PIECE_ALWAYS = 1 << 4,    /* set for every piece */
-    PIECE_UNUSUAL = 1 << 5,   /* it has `repeats`, or a HANDLER_RETURNS */
+    PIECE_PUSHES = 1 << 3,    /* it has a call that does not return within it */
+    PIECE_CONTINUES = 1 << 4, /* the route has another piece, next in memory */
+    PIECE_UNUSUAL = 1 << 5,   /* it has `repeats` or a HANDLER_RETURNS */
+    PIECE_CHORES = PIECE_PUSHES | PIECE_CONTINUES | PIECE_UNUSUAL,
+};
+
+enum { NO_HANDLER = HANDLER_NUMBER, STATE_HANDLER_SHIFT = 6, STATE_HANDLER = HANDLER_NUMBER << STATE_HANDLER_SHIFT };
+
+/* The state after a piece is `state & kept | added`, unless PIECE_GOES_ON gets through `kept`: that is a handler which
+ * is only shared, and the one in charge stays so. */
+struct effect {
+    uint32_t kept, added;
 };
 
 struct piece {
-    uint64_t key; /* its number, from 1 up, in the upper half */
-    uint32_t slot;
-    uint32_t handler;             /* the number of the one at `address`, if any */
-    uint32_t executes_after;      /* it executes that handler if the piece before has one of these PIECE_* */
-    uint32_t ends;                /* its own PIECE_* */
     uint64_t address;             /* of its first instruction */
-    uint64_t return_address;      /* just past its last block */
+    uint64_t return_address;      /* that it pushes */
     const struct repeat *repeats; /* its `rep` instructions, up to one whose counter is NONE; or NULL */
-    uint32_t hook;                /* the value of the HOOK_HANDLER, or NONE */
-    uint32_t path;                /* these three are as in a counts_step */
+    struct effect effect;
+    uint32_t id;
+    uint32_t hook; /* the value of the HOOK_HANDLER at `address`, or NONE */
+    uint32_t ends; /* its own PIECE_* */
+    uint32_t path; /* these three are as in a counts_step */
     uint16_t blocks;
     uint8_t instructions;
     uint16_t end_step; /* of the route */
 };
+
+/* Those of the first pieces once more, by route. Most routes need no more, and it is one load nearer. */
+extern struct effect *first_effects;
+
+void pieces_init(void);
 
 /* Returns the first piece. Callers hold the engine's lock. */
 const void *pieces_cut(const struct route *route);

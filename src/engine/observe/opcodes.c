@@ -6,46 +6,30 @@
  * the frames that a longjmp or an exception left behind. */
 #include "engine/hooks.h"
 #include "engine/ledger.h"
-#include "engine/observe/opcode_pieces.h"
+#include "engine/observe/log.h"
+#include "engine/observe/opcode_steps.h"
 #include "engine/sum.h"
-#include "engine/util/map.h"
-
-#include <string.h>
 
 enum {
     FRAMES = 1 << 12,     /* deeper calls overwrite the oldest */
     SIGNAL_FRAME = 1,     /* in place of a return address */
     FURTHEST_FRAME = 256, /* that a return looks for */
-    RECENT_BITS = 13,
-    STEPS_AT_ONCE = 64, /* so that threads share no cache lines */
-    NO_HANDLER = HANDLER_NUMBER,
-    KEY_EXECUTES = 1 << 30,
-    KEY_AMOUNT = 1 << 29,
 };
 
 struct frame {
     uint64_t return_address;
-    uint32_t handler;
-    uint32_t ended; /* before a signal */
+    uint32_t state; /* to go on with */
 };
 
 struct position {
     uint64_t top; /* how many frames there are */
-    uint32_t handler;
-    uint32_t ended; /* the PIECE_* of the last piece */
+    uint32_t state;
 };
 
-/* A later thread goes on adding to the same rows. */
 struct opcode_state {
-    struct recent {
-        uint64_t key;
-        uint64_t *amount;
-    } recent[1 << RECENT_BITS];
+    struct steps steps;
     struct frame frames[FRAMES];
     struct position position;
-    uint32_t next_step, last_step; /* its unused rows */
-    uint32_t pid;                  /* of the process whose table those are in */
-    struct map steps;              /* by a piece or counter, the handler in charge before it, and KEY_* */
 };
 
 /* Outside the chosen functions, if there are any, handlers are followed but not counted. */
@@ -53,69 +37,19 @@ static bool is_reported(const struct batch *batch) {
     return !ledger.settings.only_in_functions || counts_bank_flags(batch->bank->region) & BANK_IN_FUNCTION;
 }
 
-static uint32_t number_of(uint32_t handler) {
-    return (handler & HANDLER_NUMBER) == NO_HANDLER ? COUNTS_NONE : handler & HANDLER_NUMBER;
-}
-
-static uint64_t *find_amount(struct opcode_state *state, const struct batch *batch, uint64_t key,
-                             struct counts_step step) {
-    uint32_t *row = map_place(&state->steps, key);
-    if (*row == NONE) {
-        if (state->next_step == state->last_step) {
-            static const struct counts_step unused[STEPS_AT_ONCE];
-            batch_lock(batch);
-            state->next_step = ledger_append(TABLE_STEPS, unused, STEPS_AT_ONCE);
-            batch_unlock(batch);
-            state->last_step = state->next_step + STEPS_AT_ONCE;
-        }
-        *row = state->next_step++;
-        LEDGER_ROWS(STEPS, step)[*row] = step;
-    }
-    return &LEDGER_ROWS(STEPS, step)[*row].amount;
-}
-
-static __attribute__((noinline)) uint64_t *find_runs(struct opcode_state *state, const struct batch *batch,
-                                                     uint64_t key, const struct piece *piece) {
-    bool executes = key & KEY_EXECUTES;
-    uint32_t before = number_of(key), entered = number_of(piece->hook);
-    enum counts_step_entry entry = entered != COUNTS_NONE && entered != before ? STEP_SHARES : STEP_CONTINUES;
-    return find_amount(state, batch, key,
-                       (struct counts_step){.path = piece->path,
-                                            .handler = executes ? entered : before,
-                                            .other = executes ? before : entered,
-                                            .blocks = piece->blocks,
-                                            .instructions = piece->instructions,
-                                            .entry = executes ? STEP_EXECUTES : entry});
-}
-
-/* One piece's slots for different handlers lie together. */
-static inline struct recent *recent_for(struct opcode_state *state, uint32_t slot, uint32_t handler) {
-    return &state->recent[(slot + handler) % (1 << RECENT_BITS)];
-}
-
-static void add_amount(struct opcode_state *state, const struct batch *batch, uint32_t counter, uint32_t handler,
-                       uint64_t amount) {
-    uint64_t key = (uint64_t)counter << 32 | KEY_AMOUNT | handler;
-    struct recent *recent = recent_for(state, piece_slot(counter), handler);
-    if (recent->key != key) {
-        struct counts_step step = {.handler = number_of(handler), .other = counter, .entry = STEP_AMOUNT};
-        *recent = (struct recent){key, find_amount(state, batch, key, step)};
-    }
-    *recent->amount += is_reported(batch) ? amount : 0;
-}
-
-/* Returns the first finding that is past the piece. */
-static __attribute__((noinline)) const struct finding *
-add_amounts(struct opcode_state *state, const struct batch *batch, const struct record *record,
-            const struct piece *piece, uint32_t handler, const struct finding *finding) {
+/* Gives the handler in charge the piece's `rep` iterations and findings, and moves the batch past those findings. */
+static __attribute__((noinline)) void add_amounts(struct steps *steps, struct batch *batch, const struct record *record,
+                                                  const struct piece *piece, uint32_t state) {
+    bool is_counted = is_reported(batch);
     for (const struct repeat *repeat = piece->repeats; repeat != NULL && repeat->counter != NONE; repeat++) {
-        add_amount(state, batch, repeat->counter, handler, record_iterations(record, repeat));
+        *steps_share(steps, batch, repeat->counter, state) += is_counted ? record_iterations(record, repeat) : 0;
     }
+    const struct finding *finding = batch->findings;
     for (; finding->record == record && (finding->step < piece->end_step || !(piece->ends & PIECE_CONTINUES));
          finding++) {
-        add_amount(state, batch, finding->counter, handler, finding->amount);
+        *steps_share(steps, batch, finding->counter, state) += is_counted ? finding->amount : 0;
     }
-    return finding;
+    batch->findings = finding;
 }
 
 static inline void push_frame(struct opcode_state *state, struct position *at, struct frame frame) {
@@ -144,93 +78,106 @@ static inline const struct frame *pop_frames(struct opcode_state *state, struct 
     return &state->frames[at->top-- % FRAMES];
 }
 
-/* Counts a piece. */
-static inline void enter(struct opcode_state *state, struct batch *batch, struct position *at,
-                         const struct piece *piece, bool is_counted) {
-    if (at->ended & PIECE_RETURNS) {
-        const struct frame *frame = pop_frames(state, at, piece->address);
-        at->handler = frame != NULL ? frame->handler : at->handler;
-    }
-    struct recent *recent = recent_for(state, piece->slot, at->handler);
-    uint64_t key = piece->key | at->handler;
-    if (at->ended & piece->executes_after) {
-        key |= KEY_EXECUTES;
-        at->handler = piece->handler;
-    }
-    if (__builtin_expect(recent->key != key, false)) {
-        *recent = (struct recent){key, find_runs(state, batch, key, piece)};
-    }
-    *recent->amount += is_counted;
+/* The same handler, with nothing left to do about the last piece. */
+static inline uint32_t settled(uint32_t state) {
+    return (state & STATE_HANDLER) | PIECE_GOES_ON;
 }
 
-/* Compiled twice, so that the usual case has no tests for the others, and keeps all that it needs in registers. */
+/* A piece that is looked up only if need be, which for the first of a route is seldom. */
+struct lazy_piece {
+    uint32_t id;
+    const struct effect *effect; /* valid once any thread has looked it up */
+    const struct piece *known;
+};
+
+static inline const struct piece *look_up(struct batch *batch, struct lazy_piece piece) {
+    return piece.known != NULL ? piece.known : observer_summary(&opcodes_observer, batch, piece.id);
+}
+
+/* Counts a piece. The state that it leaves still has the piece's chores. */
+static inline __attribute__((always_inline)) void enter(struct opcode_state *state, struct batch *batch,
+                                                        struct position *at, struct lazy_piece piece, bool is_counted) {
+    if (__builtin_expect(at->state & PIECE_RETURNS, false)) {
+        const struct frame *frame = pop_frames(state, at, look_up(batch, piece)->address);
+        at->state = frame != NULL ? frame->state : settled(at->state);
+    }
+    const struct recent_step *recent = steps_recent(&state->steps, piece.id, at->state);
+    if (__builtin_expect(!steps_match(recent, piece.id, at->state), false)) {
+        steps_recall(&state->steps, batch, look_up(batch, piece), at->state);
+    }
+    *recent->amount += is_counted;
+    uint32_t kept = at->state & piece.effect->kept;
+    if (__builtin_expect(kept & PIECE_GOES_ON, false)) {
+        at->state = (at->state & STATE_HANDLER) | look_up(batch, piece)->ends;
+    } else {
+        at->state = kept | piece.effect->added;
+    }
+}
+
+/* The rest of a record whose first piece has been entered from the state `before`. */
+static inline __attribute__((always_inline)) void do_chores(struct opcode_state *state, struct batch *batch,
+                                                            struct position *at, const struct record *record,
+                                                            uint32_t before, bool is_alone, bool is_counted) {
+    for (const struct piece *piece = opcodes_observer.summaries[record->route];; piece++) {
+        uint32_t chores = at->state;
+        at->state &= ~PIECE_CHORES;
+        if (__builtin_expect(chores & PIECE_UNUSUAL, false) || (!is_alone && batch->findings->record == record)) {
+            add_amounts(&state->steps, batch, record, piece, at->state);
+            if (piece->hook != NONE && piece->hook & HANDLER_RETURNS && before & PIECE_CALLS) {
+                state->frames[at->top % FRAMES].state = settled(at->state);
+            }
+        }
+        if (chores & PIECE_PUSHES) {
+            push_frame(state, at, (struct frame){piece->return_address, settled(at->state)});
+        }
+        if (!(chores & PIECE_CONTINUES)) {
+            return;
+        }
+        before = at->state;
+        enter(state, batch, at, (struct lazy_piece){piece[1].id, &piece[1].effect, &piece[1]}, is_counted);
+    }
+}
+
+/* Compiled twice. With no other observer there are no findings, and a record has values only for a `rep`. */
 static inline __attribute__((always_inline)) void read_records(struct opcode_state *state, struct batch *batch,
-                                                               bool has_findings, bool is_counted) {
+                                                               bool is_alone, bool is_counted) {
     struct position at = state->position;
-    const struct finding *finding = has_findings ? batch->findings : &(struct finding){0};
-    for (const struct record *record = batch->first, *end = batch->end; record != end; record = record_next(record)) {
-        for (const struct piece *piece = observer_summary(&opcodes_observer, batch, record->route);; piece++) {
-            enter(state, batch, &at, piece, is_counted);
-            if (!has_findings &&
-                __builtin_expect(!(piece->ends & (PIECE_UNUSUAL | PIECE_CALLS | PIECE_CONTINUES)), true)) {
-                at.ended = piece->ends;
-                break;
-            }
-            if (piece->ends & PIECE_UNUSUAL || (has_findings && finding->record == record)) {
-                const struct finding *next = add_amounts(state, batch, record, piece, at.handler, finding);
-                finding = has_findings ? next : finding;
-                if (piece->hook != NONE && piece->hook & HANDLER_RETURNS && at.ended & PIECE_CALLS) {
-                    state->frames[at.top % FRAMES].handler = at.handler;
-                }
-            }
-            at.ended = piece->ends;
-            if (at.ended & PIECE_CALLS) {
-                push_frame(state, &at, (struct frame){.return_address = piece->return_address, .handler = at.handler});
-            }
-            if (!(at.ended & PIECE_CONTINUES)) {
-                break;
-            }
+    const struct effect *effects = first_effects;
+    for (const struct record *record = batch->first, *end = batch->end; record != end;) {
+        uint32_t before = at.state;
+        enter(state, batch, &at, (struct lazy_piece){record->route, &effects[record->route]}, is_counted);
+        if (__builtin_expect(at.state & PIECE_CHORES, false) || (!is_alone && batch->findings->record == record)) {
+            do_chores(state, batch, &at, record, before, is_alone, is_counted);
+            record = record_next(record);
+        } else {
+            record = is_alone ? record + 1 : record_next(record); /* each record would wait for the size before it */
         }
     }
     state->position = at;
 }
 
 static void read_batch(void *state, struct batch *batch) {
-    if (batch->findings->record == NULL && is_reported(batch)) {
-        read_records(state, batch, false, true);
+    if (observers.count == 1 && is_reported(batch)) {
+        read_records(state, batch, true, true);
     } else {
-        read_records(state, batch, true, is_reported(batch));
+        read_records(state, batch, false, is_reported(batch));
     }
-}
-
-static void forget_steps(struct opcode_state *state) {
-    if (state->steps.slots != NULL) {
-        free_pages(state->steps.slots, state->steps.capacity * sizeof *state->steps.slots);
-        memset(state->recent, 0, sizeof state->recent);
-    }
-    state->steps = (struct map){0};
-    state->next_step = state->last_step = 0;
-    state->pid = ledger.pid;
 }
 
 /* A signal may come between a dispatch and its handler. */
 static void notice(void *opaque, struct thread *thread, enum happening happening) {
     (void)thread;
     struct opcode_state *state = opaque;
-    /* A forked child's table starts empty, and it may reuse the state of any of its parent's threads. */
-    if (state->pid != (uint32_t)ledger.pid) {
-        forget_steps(state);
-    }
+    steps_check_process(&state->steps);
     struct position *at = &state->position;
     const struct frame *frame = happening == HANDLER_RETURNED ? pop_frames(state, at, SIGNAL_FRAME) : NULL;
     if (happening == THREAD_STARTED) {
-        *at = (struct position){.handler = NO_HANDLER, .ended = PIECE_ALWAYS};
+        *at = (struct position){.state = settled(NO_HANDLER << STATE_HANDLER_SHIFT)};
     } else if (happening == HANDLER_ENTERED) {
-        push_frame(state, at, (struct frame){SIGNAL_FRAME, at->handler, at->ended});
-        at->ended = PIECE_ALWAYS;
+        push_frame(state, at, (struct frame){SIGNAL_FRAME, at->state});
+        at->state = settled(at->state);
     } else if (frame != NULL) {
-        at->handler = frame->handler;
-        at->ended = frame->ended;
+        at->state = frame->state;
     } else if (happening == PROCESS_ENDING) {
         sum_record();
     }
@@ -238,6 +185,7 @@ static void notice(void *opaque, struct thread *thread, enum happening happening
 
 static bool start(void) {
     if (ledger.settings.opcodes) {
+        pieces_init();
         hooks_want(1 << HOOK_HANDLER | 1 << HOOK_SUM_ROWS | 1 << HOOK_SUM_COUNT);
     }
     return ledger.settings.opcodes;

@@ -1,6 +1,7 @@
 #include "engine/x86_64/branch.h"
 
 #include "engine/block.h"
+#include "engine/observe/log.h"
 #include "engine/x86_64/call.h"
 #include "engine/x86_64/count.h"
 #include "engine/x86_64/lookup.h"
@@ -81,7 +82,7 @@ void branch_emit_borrowing(struct builder *builder, const struct instruction *la
         count_in_register(builder, counter, RCX);
     }
     if (form_is_indirect(form)) {
-        emit_target(builder, last, counter != NONE);
+        emit_target(builder, last, counter != NONE || observers.count != 0);
     }
     if (builder->pairs_calls && form_kind_is_call(form->kind)) {
         emit_paired_call(builder, last, count, steps_over);

@@ -22,7 +22,3 @@ void branch_emit_inner(struct builder *builder, const struct instruction *first,
 void branch_emit_fork(struct builder *builder, const struct instruction *last, unsigned count, uint64_t next);
 
 void branch_emit_syscall(struct builder *builder, const struct instruction *last, uint32_t block);
-
-static inline bool form_is_indirect(const struct form *form) {
-    return form->kind >= FORM_INDIRECT_JUMP && form->kind <= FORM_RETURN;
-}

@@ -82,6 +82,10 @@ enum decode_result { DECODE_OK, DECODE_SHORT, DECODE_UNKNOWN };
 /* The caller holds the engine's lock. */
 enum decode_result decode(const uint8_t *bytes, size_t available, struct form *form);
 
+static inline bool form_is_indirect(const struct form *form) {
+    return form->kind >= FORM_INDIRECT_JUMP && form->kind <= FORM_RETURN;
+}
+
 static inline bool form_kind_is_call(enum form_kind kind) {
     return kind == FORM_CALL || kind == FORM_INDIRECT_CALL;
 }

@@ -26,6 +26,12 @@ void log_release(struct builder *builder, unsigned registers) {
     }
 }
 
+static void borrow_pen(struct builder *builder, enum reg pen) {
+    spill(builder, pen);
+    emit_load_slot(&builder->code, pen, SLOT_LOG);
+    builder->pen = 1U << pen;
+}
+
 /* Returns a register outside `unfit` that points at the record. */
 static enum reg take_pen(struct builder *builder, unsigned unfit) {
     if (builder->pen == 0) {
@@ -38,10 +44,7 @@ static enum reg take_pen(struct builder *builder, unsigned unfit) {
             fit = left;
         }
         enum reg pen = free_register(~fit);
-        pen = fit & 1U << pen ? pen : (enum reg)__builtin_ctz(fit);
-        spill(builder, pen);
-        emit_load_slot(&builder->code, pen, SLOT_LOG);
-        builder->pen = 1U << pen;
+        borrow_pen(builder, fit & 1U << pen ? pen : (enum reg)__builtin_ctz(fit));
     }
     return __builtin_ctz(builder->pen);
 }
@@ -125,7 +128,7 @@ static void emit_header(struct builder *builder) {
     emit_lea(code, pen, pen, (int32_t)size);
     emit_store_slot(code, SLOT_LOG, pen);
     mark_flags(builder, MARK_LOGGED, 0);
-    log_release(builder, builder->pen);
+    log_release(builder, ~(1U << RCX));
 }
 
 void log_emit_record(struct builder *builder, const struct instruction *last, unsigned count) {
@@ -133,6 +136,9 @@ void log_emit_record(struct builder *builder, const struct instruction *last, un
         mark_place(builder, AT_INSTRUCTION, last->form.kind < FORM_JUMP ? count : count - 1);
         path.next = last;
         emit_registers(builder, path.owed);
+        if (builder->pen == 0 && form_is_indirect(&last->form)) {
+            borrow_pen(builder, RCX);
+        }
         emit_header(builder);
     }
 }

@@ -24,7 +24,8 @@ void log_begin_path(const struct instruction *instructions, unsigned count);
 /* Comes before whatever is written for the block's instruction number `index`, be it a branch. */
 void log_emit_values(struct builder *builder, const struct instruction *instruction, unsigned index);
 
-/* After the body of the piece's last block, which has `count` instructions. */
+/* After the body of the piece's last block, which has `count` instructions. An indirect branch borrows rcx anyway, so
+ * before one that may be the pen, and is not given back. */
 void log_emit_record(struct builder *builder, const struct instruction *last, unsigned count);
 
 /* At the start of the code for the side exit at `site`, once the builder's state gives the place. */
