@@ -73,7 +73,8 @@ bool procfs_status(struct task_id task, struct task_status *status) {
 struct task_turns procfs_turns(struct task_id task) {
     struct task_turns turns = {0};
     for (struct pieces whole = {.file = open_file(task, "schedstat")}; next_piece(&whole, '\0');) {
-        char *rest = whole.text + strcspn(whole.text, " ");
+        char *rest = NULL;
+        turns.ran_ns = strtoull(whole.text, &rest, 10);
         turns.waited_ns = strtoull(rest, &rest, 10);
         turns.count = strtoull(rest, NULL, 10);
     }

@@ -20,7 +20,7 @@ struct task_status {
 
 /* How often a thread has been given a CPU, and how long it had waited for those. Zeros if the kernel does not say. */
 struct task_turns {
-    uint64_t count, waited_ns;
+    uint64_t count, ran_ns, waited_ns;
 };
 
 struct code_mapping {

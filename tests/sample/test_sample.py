@@ -191,6 +191,18 @@ def test_lost_samples_are_counted():
     assert not result.report["complete"] and f"{lost} samples" in result.report["warnings"][0]
 
 
+def test_the_timer_makes_up_for_the_ticks_that_it_misses(tmp_path):
+    """600 ms at 200 Hz are 120 samples, although tally is stopped for most of the time."""
+    needs("timer sampling")
+    with start(TALLY, "sample", "--timer", "-F", 200, "--json", tmp_path / "json", split(), "flat", 600) as sampler:
+        wait_until(Path(f"/proc/{sampler.pid}/task/{sampler.pid}/children").read_text)
+        while sampler.poll() is None:
+            for number, pause in (signal.SIGSTOP, 0.025), (signal.SIGCONT, 0.005):
+                sampler.send_signal(number)
+                time.sleep(pause)
+    assert json.loads((tmp_path / "json").read_text())["totals"]["timer"] == pytest.approx(120, rel=0.3)
+
+
 def test_another_user_with_little_locked_memory():
     needs("sampling")
     with as_nobody(split()) as (folder, nobody), start("sleep", 60) as roots:

@@ -25,6 +25,7 @@ struct timed_thread {
     uint64_t seen;         /* the tick at which it was last listed */
     uint64_t stack;        /* of its process, to tell an exec by */
     uint64_t refreshed_ns; /* when its name and code were last read */
+    uint64_t paid_ns;      /* how much of its CPU time its samples stand for */
     bool is_seized;
     bool missed_code; /* its last stack led to an address in no known mapping */
 };
@@ -67,12 +68,25 @@ static bool has_ended(struct task_id task) {
 
 /* A thread that is only waiting for a CPU also shows as running, mostly where it wakes or is woken. One that had a CPU
  * stops within the same turn; or, if tally itself took that CPU, it has waited only since the tick. */
-static bool was_on_cpu(const struct seizure *seizure) {
+static bool was_on_cpu(const struct seizure *seizure, struct task_turns now) {
     enum { SWITCH_NS = 30000 };
     uint64_t since_tick = tally_clock_ns(CLOCK_MONOTONIC) - seizure->tick_ns;
-    struct task_turns now = procfs_turns(seizure->task);
     return now.count == seizure->turns.count ||
            (seizure->shares_cpu && now.waited_ns - seizure->turns.waited_ns < since_tick + SWITCH_NS);
+}
+
+/* Ticks are missed while every CPU is busy, so a look stands for the CPU time since the last. After a long gap it says
+ * little about that time, and the rest is dropped. A kernel without schedstat gives 0. */
+static unsigned samples_due(const struct timer *timer, struct timed_thread *thread, uint64_t ran_ns) {
+    enum { MOST = 16 };
+    if (ran_ns == 0) {
+        return 1;
+    }
+    uint64_t rounded = ran_ns + timer->period_ns / 2;
+    thread->paid_ns = MIN(thread->paid_ns, rounded); /* an exec can put another thread under this id */
+    uint64_t due = (rounded - thread->paid_ns) / timer->period_ns;
+    thread->paid_ns += due * timer->period_ns;
+    return MIN(due, MOST);
 }
 
 static void read_registers(const struct user_regs_struct *from, struct user_state *user) {
@@ -130,7 +144,9 @@ static bool sample_stopped(struct timer *timer, const struct seizure *seizure, i
     struct sample sample = {.task = seizure->task, .time = seizure->tick_ns};
     struct user_regs_struct registers;
     struct user_state user;
-    bool counts = thread != NULL && ptrace(PTRACE_GETREGS, seizure->tid, NULL, &registers) == 0 && was_on_cpu(seizure);
+    struct task_turns turns = procfs_turns(seizure->task);
+    bool counts =
+        thread != NULL && ptrace(PTRACE_GETREGS, seizure->tid, NULL, &registers) == 0 && was_on_cpu(seizure, turns);
     if (counts) {
         read_registers(&registers, &user);
         sample.address = registers.rip;
@@ -142,7 +158,7 @@ static bool sample_stopped(struct timer *timer, const struct seizure *seizure, i
     }
     intptr_t signal = stop >> 16 == 0 ? WSTOPSIG(stop) : 0;
     bool released = ptrace(PTRACE_DETACH, seizure->tid, NULL, (void *)signal) == 0;
-    if (counts) {
+    for (unsigned due = counts ? samples_due(timer, thread, turns.ran_ns) : 0; due > 0; due--) {
         recorder_add(timer->target.recorder, &sample);
         thread->missed_code = recorder_missed_code(timer->target.recorder);
     }
@@ -176,7 +192,8 @@ static void visit_listed(struct timer *timer, size_t first) {
     for (size_t i = first; i < arrlenu(timer->tasks); i++) {
         struct task_id task = timer->tasks[i];
         if (hmgeti(timer->threads, task.tid) < 0) {
-            hmputs(timer->threads, ((struct timed_thread){.key = task.tid, .pid = task.pid}));
+            uint64_t before = timer->tick == 1 ? procfs_turns(task).ran_ns : 0;
+            hmputs(timer->threads, ((struct timed_thread){.key = task.tid, .pid = task.pid, .paid_ns = before}));
         }
         struct timed_thread *thread = hmgetp(timer->threads, task.tid);
         struct task_status status;
