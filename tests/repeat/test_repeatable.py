@@ -138,6 +138,36 @@ def test_emulated_instructions_count_once():
     assert count(program, options=REPEATABLE, check=True).totals["instructions"] == step_count(program) == 1304
 
 
+def test_work_moves_the_clock_by_its_instructions():
+    """The second thread takes over the counters of the first, and the loop gets hot after the clock was first read."""
+    text = r"""
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <time.h>
+        static long milliseconds(void) {
+            struct timespec time;
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+            return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+        }
+        static void *work(void *rounds) {
+            __asm__ volatile("mov $1000, %%ecx; 1: .rept 50; nop; .endr; dec %%ecx; jnz 1b" ::: "rcx");
+            milliseconds();
+            __asm__ volatile("1: nop; nop; dec %0; jnz 1b" : "+r"(rounds));
+            printf("%ld ", milliseconds());
+            return NULL;
+        }
+        int main(void) {
+            for (long i = 0; i < 3; i++) {
+                pthread_t thread;
+                pthread_create(&thread, NULL, work, (void *)(i == 0 ? 3L << 26 : 1));
+                pthread_join(thread, NULL);
+            }
+        }
+    """
+    program = build_text("works.c", text, "-O1", "-pthread")
+    assert count(program, options=REPEATABLE).stdout == f"{3 * 67} 0 0 "
+
+
 def test_the_environment_is_small_and_env_adds_to_it():
     options = ["--env", "PASSED", "--env", "SET=a b=c", "--env", "TZ=Asia/Tokyo", "--env", "NOT_SET_ANYWHERE"]
     counted = count("/usr/bin/env", options=options, env={"PASSED": "1", "DROPPED": "2", "PYTHONPATH": "/x"})

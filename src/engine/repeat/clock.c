@@ -26,26 +26,27 @@ enum {
 /* A negative id holds the complement of a pid or a descriptor, above three bits that say which. */
 enum { ID_SHIFT = 3, ID_KIND = 7, ID_OF_DESCRIPTOR = 3, ID_OF_THREAD = 4 };
 
-/* For each counter, the instructions that a count of one stands for. thread_events is too slow to call so often. */
-static struct array weights;
+/* For each path, the instructions before its last block. thread_events is too slow to call so often. This cannot be
+ * kept by counter, because a counter that waits in a pool changes its meaning. */
+static struct array lead_ins;
 
-static uint32_t weight_of(const struct counts_counter *counter) {
-    uint32_t weight = counter->instructions;
-    for (uint32_t path = path_row(counter->path)->parent; path != NONE; path = path_row(path)->parent) {
-        weight += block_row(path_row(path)->block)->instructions;
-    }
-    return counter->kind == COUNTS_RUNS ? weight : 0;
+static uint32_t lead_in(uint32_t path) {
+    return ((const uint32_t *)lead_ins.rows)[path];
 }
 
 static uint64_t instructions_of(const struct thread *thread) {
-    while (weights.count < ledger.tables[TABLE_COUNTERS].count) {
-        uint32_t weight = weight_of(&LEDGER_ROWS(COUNTERS, counter)[weights.count]);
-        *ARRAY_PUSH(&weights, uint32_t) = weight;
+    while (lead_ins.count < ledger.tables[TABLE_PATHS].count) {
+        uint32_t parent = path_row(lead_ins.count)->parent;
+        uint32_t length = parent != NONE ? lead_in(parent) + block_row(path_row(parent)->block)->instructions : 0;
+        *ARRAY_PUSH(&lead_ins, uint32_t) = length;
     }
+    const struct counts_counter *rows = LEDGER_ROWS(COUNTERS, counter);
     uint64_t sum = 0;
     for (const struct bank *bank = thread->banks; bank != NULL; bank = bank->next_spare) {
-        for (uint32_t i = 0; i < weights.count; i++) {
-            sum += bank->counters[i] * ((const uint32_t *)weights.rows)[i];
+        for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
+            if (bank->counters[i] != 0 && rows[i].kind == COUNTS_RUNS) {
+                sum += bank->counters[i] * (lead_in(rows[i].path) + rows[i].instructions);
+            }
         }
         sum -= bank->claimed[EVENT_INSTRUCTIONS];
     }
