@@ -145,15 +145,31 @@ CASE(timers_go_off) {
     }
 }
 
-/* The signals come from a process that takes no notice of time, so nothing else moves the clock. */
-CASE(a_wait_that_is_woken_again_and_again_reaches_its_deadline) {
+/* Lets real time pass without moving the other clock. */
+static void idle(long time) {
+    for (long end = real_now() + time; real_now() < end;) {
+    }
+}
+
+/* Sends SIGUSR1 at most once in a millisecond. */
+static int start_pestering(void) {
     handle(SIGUSR1, receive, 0);
     int parent = getpid();
     int child = fork();
     while (child == 0 && kill(parent, SIGUSR1) == 0) {
-        for (long tick = real_now(); real_now() == tick;) {
-        }
+        idle(MS);
     }
+    return child;
+}
+
+static void stop_pestering(int child) {
+    kill(child, SIGKILL);
+    while (wait(NULL) != child) {
+    }
+}
+
+CASE(a_wait_that_is_woken_again_and_again_reaches_its_deadline) {
+    int child = start_pestering();
     start();
     const struct timespec *end = deadline(CLOCK_MONOTONIC, DELAY);
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, end, NULL) == EINTR) {
@@ -164,9 +180,67 @@ CASE(a_wait_that_is_woken_again_and_again_reaches_its_deadline) {
         poll(NULL, 0, (int)(left / MS) + 1);
     }
     check_delay(__LINE__);
-    kill(child, SIGKILL);
-    while (wait(NULL) != child) {
+    start();
+    for (struct timespec left = delay; nanosleep(&left, &left) != 0;) {
     }
+    check_delay(__LINE__);
+    stop_pestering(child);
+}
+
+CASE(the_parts_of_a_sleep_add_up) {
+    handle(SIGUSR1, receive, 0);
+    int child = fork();
+    if (child == 0) {
+        idle(DELAY / 2);
+        _exit(kill(getppid(), SIGUSR1));
+    }
+    start();
+    for (struct timespec left = delay; nanosleep(&left, &left) != 0;) {
+    }
+    check_delay(__LINE__);
+    stop_pestering(child);
+}
+
+CASE(short_waits_in_between_do_not_hold_off_a_deadline) {
+    int child = start_pestering();
+    struct pollfd ready = {open("/dev/null", O_RDONLY), POLLIN, 0};
+    int rounds = 0;
+    start();
+    for (long left; (left = started + DELAY - now(CLOCK_MONOTONIC)) > 0;) {
+        ppoll(NULL, 0, &(struct timespec){0, left}, NULL);
+        ppoll(&ready, 1, &(struct timespec){0, MS / 10}, NULL);
+        CHECK(++rounds < 1000);
+    }
+    stop_pestering(child);
+}
+
+CASE(a_wait_is_not_charged_for_earlier_ones) {
+    int child = start_pestering();
+    for (long end = real_now() + 8L * DELAY; real_now() < end;) {
+        start();
+        poll(NULL, 0, 3 * DELAY_MS);
+        long shown = now(CLOCK_MONOTONIC) - started;
+        CHECK(shown < 3L * DELAY || real_now() - really_started >= DELAY);
+    }
+    stop_pestering(child);
+}
+
+static void *sleep_and_signal(void *thread) {
+    nanosleep(&delay, NULL);
+    pthread_kill(*(pthread_t *)thread, SIGUSR1);
+    return NULL;
+}
+
+CASE(a_wait_that_is_taken_up_again_does_not_end_early) {
+    handle(SIGUSR1, receive, 0);
+    pthread_t self = pthread_self();
+    start();
+    const struct timespec *end = deadline(CLOCK_MONOTONIC, 2L * DELAY);
+    pthread_t other = start_thread(sleep_and_signal, &self);
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, end, NULL) == EINTR) {
+    }
+    CHECK(real_now() - really_started >= 2 * DELAY - 15 * MS);
+    join(other);
 }
 
 CASE(waiting_by_working_ends) {

@@ -98,6 +98,15 @@ uint64_t clock_read(struct thread *thread) {
     return now;
 }
 
+uint64_t clock_peek(struct thread *thread) {
+    engine_lock();
+    timers_check();
+    engine_unlock();
+    uint64_t now = thread->repeat.process->now;
+    uint64_t slept_until = run->slept_until;
+    return now > slept_until ? now : slept_until;
+}
+
 uint64_t repeat_time_stamp(struct thread *thread) {
     return (START_UPTIME + read_locked(thread)) * TICKS_PER_NS;
 }

@@ -18,6 +18,9 @@
 /* Reads the process's clock. The caller does not hold the engine's lock. */
 uint64_t clock_read(struct thread *thread);
 
+/* The same, but the look takes no time. */
+uint64_t clock_peek(struct thread *thread);
+
 /* Moves a clock forward to `time`, unless it is past that. */
 void clock_reach(uint64_t *clock, uint64_t time);
 

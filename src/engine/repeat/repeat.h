@@ -10,6 +10,8 @@
 struct task;
 struct thread;
 
+enum { TIMEOUT_SIZES = 16 };
+
 struct repeat_thread {
     struct task *task, *process;
     struct task *child; /* of the clone in progress */
@@ -17,8 +19,8 @@ struct repeat_thread {
     uint64_t quanta;     /* of instructions, that the clock has been told of */
     uint64_t recount_at; /* the real time stamp before which the next one cannot be complete */
     /* waits.c */
-    uint64_t timeout, deadline; /* of the last wait */
-    uint64_t waited;            /* real time spent in such waits since one last ran out */
+    uint64_t deadline, real_deadline; /* of the last absolute wait */
+    uint64_t waited[TIMEOUT_SIZES];   /* real time spent in waits that ended early, since one of that size ran out */
 };
 
 static inline bool repeatable(void) {

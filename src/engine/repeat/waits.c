@@ -15,7 +15,7 @@ struct wait {
     unsigned argument; /* numbered from 1; 0 if the call does not wait */
     long ran_out;      /* the result that says so */
     enum form form;
-    bool counts_down; /* the kernel writes back what is left */
+    unsigned left; /* the argument that gets the time left: the timeout itself, or another one after a signal */
     bool absolute;
     clockid_t clock; /* of an absolute one */
 };
@@ -40,9 +40,10 @@ static struct wait describe(const struct syscall *call) {
     const uint64_t *a = call->arguments;
     switch (call->number) {
     case SYS_nanosleep:
-        return (struct wait){.argument = 1};
+        return (struct wait){1, .left = 2};
     case SYS_clock_nanosleep:
-        return (struct wait){3, .absolute = a[1] & TIMER_ABSTIME, .clock = (clockid_t)a[0]};
+        return a[1] & TIMER_ABSTIME ? (struct wait){3, .absolute = true, .clock = (clockid_t)a[0]}
+                                    : (struct wait){3, .left = 4};
     case SYS_poll:
         return (struct wait){3, .form = MILLISECONDS};
     case SYS_epoll_wait:
@@ -51,11 +52,11 @@ static struct wait describe(const struct syscall *call) {
     case SYS_epoll_pwait2:
         return (struct wait){.argument = 4};
     case SYS_ppoll:
-        return (struct wait){3, .counts_down = true};
+        return (struct wait){3, .left = 3};
     case SYS_select:
-        return (struct wait){5, .form = TIMEVAL, .counts_down = true};
+        return (struct wait){5, .form = TIMEVAL, .left = 5};
     case SYS_pselect6:
-        return (struct wait){5, .counts_down = true};
+        return (struct wait){5, .left = 5};
     case SYS_io_getevents:
         return (struct wait){.argument = 5};
     case SYS_rt_sigtimedwait:
@@ -90,43 +91,54 @@ static bool read_timeout(const struct wait *wait, uint64_t argument, uint64_t *t
     return time_from_timespec(given, time);
 }
 
-/* A loop that events keep waking must still reach its deadline, so such waits count once they add up to the timeout. */
-static bool add_up(struct repeat_thread *own, uint64_t started) {
-    own->waited += clock_read_real(CLOCK_MONOTONIC) - started;
-    if (own->waited < own->timeout || own->timeout == 0) {
-        return false;
+/* How far the clock moves for a wait that ended early. A loop that events keep waking must still reach its deadline, so
+ * such waits count once they have added up to the timeout. Each then counts only for itself: the earlier ones may have
+ * been for other deadlines, and catching up on them would make this one seem to have run out. */
+static uint64_t add_up(uint64_t *waited, uint64_t spent, uint64_t timeout) {
+    *waited += spent;
+    if (*waited < timeout || timeout == 0) {
+        return 0;
     }
     note_variation(VARIATION_TIMERS);
-    return true;
+    return spent < timeout ? spent : timeout;
+}
+
+/* A wait that is taken up again keeps its real deadline. */
+static uint64_t real_deadline(struct repeat_thread *own, uint64_t deadline, uint64_t real) {
+    if (deadline != own->deadline || real < own->real_deadline) {
+        own->real_deadline = real;
+    }
+    own->deadline = deadline;
+    return own->real_deadline;
 }
 
 static long wait_for(struct syscall *call, const struct wait *wait, uint64_t time) {
     struct repeat_thread *own = &call->thread->repeat;
     uint64_t *argument = &call->arguments[wait->argument - 1];
-    uint64_t given = *argument;
+    uint64_t left_at = wait->left != 0 ? call->arguments[wait->left - 1] : 0;
     uint64_t now = clock_read(call->thread);
     uint64_t timeout = wait->absolute ? clock_until(call->thread, wait->clock, time) : time;
-    bool resumes = wait->absolute && time == own->deadline;
-    own->waited = resumes || timeout > own->timeout / 2 ? own->waited : 0;
-    own->timeout = timeout;
-    own->deadline = wait->absolute ? time : 0;
+    uint64_t *waited = &own->waited[__builtin_clzll(timeout | 1) * TIMEOUT_SIZES / 64];
 
     struct timespec real;
     if (wait->absolute) {
-        uint64_t served = !resumes ? 0 : own->waited < timeout ? own->waited : timeout;
-        real = time_to_timespec(clock_read_real(wait->clock) + timeout - served);
+        real = time_to_timespec(real_deadline(own, time, clock_read_real(wait->clock) + timeout));
         *argument = (uintptr_t)&real;
     }
     uint64_t started = clock_read_real(CLOCK_MONOTONIC);
     long result = repeat_pass(call);
-    if (result == wait->ran_out || add_up(own, started)) {
+    if (result == wait->ran_out) {
         clock_expire(now + timeout);
-        own->waited = timeout = 0;
+        *waited = 0;
+    } else {
+        uint64_t passed = add_up(waited, clock_read_real(CLOCK_MONOTONIC) - started, timeout);
+        clock_expire(passed != 0 ? now + passed : 0);
     }
-    if (wait->counts_down) {
-        struct timespec left = time_to_timespec(timeout);
+    if (left_at != 0 && (wait->left == wait->argument || result == -EINTR)) {
+        uint64_t passed = clock_peek(call->thread) - now;
+        struct timespec left = time_to_timespec(passed < timeout ? timeout - passed : 0);
         left.tv_nsec /= wait->form == TIMEVAL ? 1000 : 1;
-        guest_write(given, &left, sizeof left);
+        guest_write(left_at, &left, sizeof left);
     }
     return result;
 }
