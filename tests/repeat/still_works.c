@@ -358,6 +358,20 @@ CASE(proc_knows_the_ids) {
     CHECK((size_t)((char *)&size - bottom) < size);
 }
 
+CASE(paths_keep_to_their_buffers) {
+    char text[PAGE] = "....";
+    CHECK_EQUAL(symlink("/abc", "link") == 0 || errno == EEXIST, true);
+    CHECK_EQUAL(readlink("link", text, 2), 2);
+    CHECK_EQUAL(strcmp(text, "/a.."), 0);
+    CHECK_FAILS(syscall(SYS_readlink, "link", text, 0), EINVAL);
+    CHECK_FAILS(syscall(SYS_readlink, "link", 8, 8), EFAULT);
+    CHECK_FAILS(syscall(SYS_readlink, 8, text, 8), EFAULT);
+    long size = syscall(SYS_getcwd, text, sizeof text);
+    CHECK_EQUAL(size, strlen(text) + 1);
+    CHECK_EQUAL(syscall(SYS_getcwd, text, size), size);
+    CHECK_FAILS(syscall(SYS_getcwd, text, size - 1), ERANGE);
+}
+
 CASE(sockets_and_owners_take_the_ids) {
     int pair[2];
     CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);

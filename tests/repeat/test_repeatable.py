@@ -219,6 +219,20 @@ def test_each_run_has_an_empty_home_that_is_removed(tmp_path):
     assert "set TMPDIR" in result.stderr
 
 
+def test_the_home_folder_has_one_name(tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    script = """
+        mkdir ~/a; cd ~/a; /bin/pwd -P
+        ln -s ~/a/b c; readlink c
+        cp /bin/readlink .; ./readlink /proc/self/exe
+        ln -s /bin/sh sh; printf '#!%s\\necho $0' ~/a/sh >script; chmod +x script; ~/a/script
+    """
+    counted = count("sh", "-ec", script, options=REPEATABLE, env={"TMPDIR": tmp_path / "link"})
+    assert counted.stdout.split() == [f"/tally-home/a{name}" for name in ("", "/b", "/readlink", "/script")]
+    assert counted.report["complete"]
+
+
 @pytest.mark.parametrize("options", [[], ["-d"]])
 def test_a_name_left_by_an_earlier_run_is_reported(options, tmp_path):
     first, second = (count("mktemp", *options, tmp_path / "XXXXXX", options=REPEATABLE).report for _ in range(2))

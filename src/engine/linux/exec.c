@@ -62,6 +62,7 @@ static bool read_path(struct exec *exec) {
     }
     if (!at || (int)a[0] == AT_FDCWD || given.bytes[0] == '/') {
         text_set(&exec->name, given.bytes);
+        repeat_hide_home(&exec->name);
         text_set(&exec->path, files_resolve(given.bytes));
     } else if (given.length != 0 || (a[4] & AT_EMPTY_PATH)) {
         text_set(&exec->name, "/dev/fd/");

@@ -1,6 +1,7 @@
 #include "engine/linux/program.h"
 
 #include "engine/linux/sys.h"
+#include "engine/repeat/repeat.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -186,6 +187,7 @@ bool program_open(struct program *program, const char *path, const char *name) {
             return refuse(program, ENOEXEC, "its #! line names no interpreter");
         }
         text_set(&program->culprit, path);
+        path = repeat_real_home(&program->culprit);
         program_close(program);
     }
     return false;

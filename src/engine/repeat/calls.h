@@ -32,14 +32,14 @@ syscall_hook repeat_timed_wait;
 syscall_hook repeat_alarm, repeat_setitimer, repeat_timer_create, repeat_timer_settime;
 
 /* machine.c */
-syscall_hook repeat_getaffinity, repeat_setaffinity, repeat_getcpu, repeat_sysinfo, repeat_getcwd;
+syscall_hook repeat_getaffinity, repeat_setaffinity, repeat_getcpu, repeat_sysinfo;
 
 /* reads.c */
 syscall_hook repeat_getrandom, repeat_read, repeat_signalfd;
 void reads_note_descriptor(int fd);
 
 /* paths.c */
-syscall_hook repeat_open, repeat_mkdir, repeat_readlink, repeat_getdents;
+syscall_hook repeat_open, repeat_mkdir, repeat_readlink, repeat_getcwd, repeat_getdents;
 
 /* Rewrites a path as the kernel must see it. False if the file is one that the program is not to find. */
 bool path_translate(struct text *path);

@@ -66,12 +66,6 @@ long repeat_sysinfo(struct syscall *call) {
     return repeat_answer(0, call->arguments[0], &info, sizeof info);
 }
 
-/* The true answer is the only one that works. */
-long repeat_getcwd(struct syscall *call) {
-    note_variation(VARIATION_FOLDER);
-    return repeat_pass(call);
-}
-
 /* ---- Files ---- */
 
 static void put(int out, const char *string) {

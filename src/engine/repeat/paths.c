@@ -37,14 +37,34 @@ static void translate_jit_file(struct text *path) {
     }
 }
 
-static void translate_home(struct text *path) {
+const char *repeat_real_home(struct text *path) {
     const char *end = path->bytes + strlen(COUNTS_REPEAT_HOME);
-    if (starts_with(path->bytes, COUNTS_REPEAT_HOME) && (*end == '/' || *end == '\0')) {
+    if (repeatable() && starts_with(path->bytes, COUNTS_REPEAT_HOME) && (*end == '/' || *end == '\0')) {
         struct text rest;
         text_set(&rest, end);
         text_set(path, ledger.settings.repeat.home);
         text_add(path, rest.bytes);
     }
+    return path->bytes;
+}
+
+/* The kernel resolves links in TMPDIR, so only the folder's own random name is sure to be there. */
+bool repeat_hide_home(struct text *path) {
+    if (!repeatable() || path->bytes[0] != '/') {
+        return false;
+    }
+    const char *name = last_component(ledger.settings.repeat.home) - 1;
+    size_t length = strlen(name);
+    for (const char *at = path->bytes; *at != '\0'; at++) {
+        if (starts_with(at, name) && (at[length] == '/' || at[length] == '\0')) {
+            struct text rest;
+            text_set(&rest, at + length);
+            text_set(path, COUNTS_REPEAT_HOME);
+            text_add(path, rest.bytes);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool path_translate(struct text *path) {
@@ -55,7 +75,7 @@ bool path_translate(struct text *path) {
             translate_id(path, end + strlen("/task/"));
         }
     } else {
-        translate_home(path);
+        repeat_real_home(path);
         translate_jit_file(path);
     }
     return !is_hidden(path->bytes);
@@ -138,20 +158,49 @@ long repeat_getdents(struct syscall *call) {
     return size < 0 ? size : written;
 }
 
+/* `argument` points at the call's buffer and size, which `text` replaces. */
+static long pass_into(struct syscall *call, uint64_t *argument, struct text *text) {
+    argument[0] = (uintptr_t)text->bytes;
+    argument[1] = sizeof text->bytes - (call->number != SYS_getcwd);
+    long size = repeat_pass(call);
+    text->length = size > 0 ? size - (call->number == SYS_getcwd) : 0;
+    text->bytes[text->length] = '\0';
+    return size;
+}
+
 long repeat_readlink(struct syscall *call) {
-    const uint64_t *argument = &call->arguments[call->number != SYS_readlink];
+    uint64_t *argument = &call->arguments[call->number != SYS_readlink];
+    const char *path = (const char *)argument[0];
+    uint64_t buffer = argument[1];
+    int capacity = (int)argument[2];
     struct text text;
-    bool readable = (int)argument[2] > 0 && guest_read_text(&text, argument[0]);
-    bool of_thread = readable && strcmp("/proc/thread-self", text.bytes) == 0;
-    if (!of_thread && !(readable && strcmp("/proc/self", text.bytes) == 0)) {
-        return repeat_pass(call);
+    long result = capacity > 0 ? pass_into(call, argument + 1, &text) : -EINVAL;
+    if (result < 0) {
+        return result;
     }
-    text_set(&text, "");
-    text_add_number(&text, id_from_real((int32_t)call->thread->pid));
+    bool of_thread = strcmp("/proc/thread-self", path) == 0;
+    if (of_thread || strcmp("/proc/self", path) == 0) {
+        text_set(&text, "");
+        text_add_number(&text, id_from_real((int32_t)call->thread->pid));
+    }
     if (of_thread) {
         text_add(&text, "/task/");
         text_add_number(&text, id_from_real((int32_t)call->thread->tid));
     }
-    size_t size = text.length < (uint32_t)argument[2] ? text.length : (uint32_t)argument[2];
-    return repeat_answer((long)size, argument[1], text.bytes, size);
+    repeat_hide_home(&text);
+    size_t size = text.length < (size_t)capacity ? text.length : (size_t)capacity;
+    return repeat_answer((long)size, buffer, text.bytes, size);
+}
+
+/* Outside the home folder, the true answer is the only one that works. */
+long repeat_getcwd(struct syscall *call) {
+    uint64_t buffer = call->arguments[0];
+    uint64_t capacity = call->arguments[1];
+    struct text path;
+    long result = pass_into(call, call->arguments, &path);
+    if (!repeat_hide_home(&path)) {
+        note_variation(VARIATION_FOLDER);
+    }
+    size_t size = path.length + 1;
+    return result < 0 ? result : size > capacity ? -ERANGE : repeat_answer((long)size, buffer, path.bytes, size);
 }

@@ -8,6 +8,7 @@
 #include <signal.h>
 
 struct task;
+struct text;
 struct thread;
 
 enum { TIMEOUT_SIZES = 16 };
@@ -38,6 +39,11 @@ const Elf64_auxv_t *repeat_auxiliary(struct thread *thread, const Elf64_auxv_t *
 
 /* Gives the sender of a signal the id that the program knows it by. */
 void repeat_rename_sender(siginfo_t *info);
+
+/* Turn a path in the home folder into the one that the kernel knows, and back. The first returns path->bytes, and the
+ * second whether it was such a path. */
+const char *repeat_real_home(struct text *path);
+bool repeat_hide_home(struct text *path);
 
 /* The next word of the thread's random stream. */
 uint64_t repeat_random(struct thread *thread);
