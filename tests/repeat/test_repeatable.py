@@ -240,6 +240,21 @@ def test_a_name_left_by_an_earlier_run_is_reported(options, tmp_path):
     assert "earlier run" in second["varies"][0]
 
 
+@pytest.mark.parametrize(
+    ("call", "varies"),
+    [
+        ("setitimer(ITIMER_REAL, &(struct itimerval){0}, 0)", False),
+        ("setitimer(ITIMER_REAL, &(struct itimerval){0}, &left)", True),
+        ("getitimer(ITIMER_REAL, &left)", True),
+        ("alarm(0)", True),
+    ],
+)
+def test_asking_a_timer_for_its_time_left_is_reported(call, varies):
+    text = f"#include <sys/time.h>\n#include <unistd.h>\nstruct itimerval left; int main() {{ alarm(999); {call}; }}"
+    report = count(build_text("asks.c", text), options=REPEATABLE, check=True).report
+    assert any("timers" in line for line in report["varies"]) == varies
+
+
 def test_two_runs_do_not_share_a_perf_map():
     script = "echo >/tmp/perf-$$.map; read real rest </proc/self/stat; echo $$ $real"
     shown, real = count("sh", "-c", script, options=REPEATABLE).stdout.split()

@@ -29,7 +29,7 @@ syscall_hook repeat_clock_gettime, repeat_clock_getres, repeat_gettimeofday, rep
 syscall_hook repeat_timed_wait;
 
 /* timers.c */
-syscall_hook repeat_alarm, repeat_setitimer, repeat_timer_create, repeat_timer_settime;
+syscall_hook repeat_alarm, repeat_setitimer, repeat_timer_create, repeat_timer_settime, repeat_get_timer;
 
 /* machine.c */
 syscall_hook repeat_getaffinity, repeat_setaffinity, repeat_getcpu, repeat_sysinfo;

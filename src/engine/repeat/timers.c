@@ -56,12 +56,29 @@ void timers_check(void) {
     }
 }
 
+/* The time that a timer has left is real. `address` may hold an itimerval or an itimerspec, which are laid out alike.
+ */
+static long pass_and_note_time_left(struct syscall *call, uint64_t address) {
+    long result = repeat_pass(call);
+    struct itimerspec old;
+    bool told = result == 0 && repeat_fetch(&old, address, sizeof old);
+    if (result > 0 || (told && (old.it_value.tv_sec | old.it_value.tv_nsec) != 0)) {
+        note_variation(VARIATION_TIMERS);
+    }
+    return result;
+}
+
+long repeat_get_timer(struct syscall *call) {
+    return pass_and_note_time_left(call, call->arguments[1]);
+}
+
 /* Makes a call that sets a timer to go off in `delay`, or with 0 stops it. The real deadline is taken first, so that
  * it has passed by the time that the kernel's has. */
 static long set(struct syscall *call, struct timer timer, uint64_t delay) {
     timer.deadline = clock_read(call->thread) + delay;
     timer.real_deadline = timer.real_deadline != 0 ? timer.real_deadline : clock_read_real(CLOCK_MONOTONIC) + delay;
-    long result = repeat_pass(call);
+    uint64_t old_setting = call->number == SYS_alarm ? 0 : call->arguments[call->number == SYS_setitimer ? 2 : 3];
+    long result = pass_and_note_time_left(call, old_setting);
     if (result < 0) {
         return result;
     }
