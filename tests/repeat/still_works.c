@@ -266,6 +266,24 @@ CASE(time_passes_for_those_who_wait_for_a_sleeper) {
     CHECK_TAKES_DELAY(system("sleep 0.04"), 0);
 }
 
+/* SBCL asks for its fixed spaces in this way. */
+CASE(a_hint_is_taken_where_there_is_room) {
+    static const struct {
+        uintptr_t hint;
+        int flags;
+        bool is_taken;
+    } rows[] = {{0x50000000, MAP_32BIT, true},
+                {0x50000000, MAP_32BIT, false},
+                {0x30000000, 0, true},
+                {0x100000000, MAP_32BIT, false},
+                {0x100000000, 0, true}};
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        void *found = mmap((void *)rows[i].hint, PAGE, RWX, MAP_PRIVATE | MAP_ANONYMOUS | rows[i].flags, -1, 0);
+        CHECK(found != MAP_FAILED);
+        CHECK_EQUAL((uintptr_t)found == rows[i].hint, rows[i].is_taken);
+    }
+}
+
 CASE(a_process_can_signal_itself) {
     handle(SIGUSR1, receive, 0);
     CHECK_EQUAL(gettid(), getpid());

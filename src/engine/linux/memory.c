@@ -61,9 +61,10 @@ static uint64_t place(uint64_t hint, uint64_t size, int protection, int flags) {
         return 0;
     }
     uint64_t start = page_down(hint);
-    bool has_room = start >= LAYOUT_LOOKUP && start < LAYOUT_MMAP_TOP && size < LAYOUT_MMAP_TOP &&
-                    maps_from(start)->start >= start + size;
-    return has_room && !(flags & MAP_32BIT) ? start : choose_address(size, protection, flags);
+    uint64_t top = flags & MAP_32BIT ? UINT64_C(1) << 31 : LAYOUT_MMAP_TOP;
+    bool has_room =
+        start >= LAYOUT_LOOKUP && start < top && size <= top - start && maps_from(start)->start >= start + size;
+    return has_room ? start : choose_address(size, protection, flags);
 }
 
 /* A mere hint would not do: the kernel passes over one that leaves no room to align a large file for huge pages. */
