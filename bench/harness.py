@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -33,14 +34,25 @@ def timed(command: Command, env: Mapping[str, str] | None = None) -> tuple[float
     return time.perf_counter() - start, (run.returncode, run.stdout)
 
 
-def best_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str] | None = None) -> list[float]:
-    """The best of interleaved runs of each command; NaN for one that fails, or whose output is not the first one's."""
+def interleaved_times(
+    commands: Sequence[Command], runs: int, env: Mapping[str, str] | None = None
+) -> list[list[float]]:
+    """Each command's times, as they take turns; all NaN for one that fails, or whose output is not the first one's."""
     results = [[timed(command, env) for command in commands] for _ in range(runs)]
     expected = (0, results[0][0][1][1])
     return [
-        min(seconds for seconds, _ in column) if all(outcome == expected for _, outcome in column) else math.nan
+        [seconds for seconds, _ in column] if all(outcome == expected for _, outcome in column) else [math.nan] * runs
         for column in zip(*results, strict=True)
     ]
+
+
+def best_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str] | None = None) -> list[float]:
+    return [min(times) for times in interleaved_times(commands, runs, env)]
+
+
+def median_ratio(times: Sequence[float], baselines: Sequence[float]) -> float:
+    """Of runs that were neighbours in time. With many short runs, the machine's drift cancels."""
+    return statistics.median(seconds / baseline for seconds, baseline in zip(times, baselines, strict=True))
 
 
 def side_by_side_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str] | None = None) -> list[float]:

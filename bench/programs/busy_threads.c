@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { VALUES = 2000, ROUNDS = 4000, MOST_THREADS = 64 };
+enum { VALUES = 2000, ROUNDS = 1500, MOST_THREADS = 64 };
 
 static int compare(const void *left, const void *right) {
     return *(const int *)left - *(const int *)right;
