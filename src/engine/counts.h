@@ -128,7 +128,8 @@ static inline enum counts_event counts_amount_event(enum counts_counter_kind kin
     return kind - COUNTS_REP_ITERATIONS + EVENT_REP_ITERATIONS;
 }
 
-/* Row N of the COUNTERS table gives the meaning of word N of every bank. */
+/* Row N of the COUNTERS table gives the meaning of word N of every bank. A row that is all zero stands for nothing, and
+ * may get a meaning later. */
 struct counts_counter {
     uint32_t path;
     uint16_t instructions; /* how much of the path's own block ran; less than all where a signal cut it short */
@@ -358,16 +359,17 @@ struct counts_request {
 
 /* ---- The file ---- */
 
+/* No row refers to a later table. */
 #define COUNTS_TABLES(X)                       \
     X(TEXT, char)                              \
     X(CODE, uint8_t)                           \
+    X(MAPPINGS, struct counts_mapping)         \
     X(BLOCKS, struct counts_block)             \
     X(PATHS, struct counts_path)               \
     X(COUNTERS, struct counts_counter)         \
-    X(MAPPINGS, struct counts_mapping)         \
     X(THREADS, struct counts_thread)           \
-    X(BANKS, struct counts_bank)               \
     X(REGIONS, struct counts_region)           \
+    X(BANKS, struct counts_bank)               \
     X(CONTEXTS, struct counts_context)         \
     X(CONTEXT_SUMS, struct counts_context_sum) \
     X(SHARES, struct counts_share)             \

@@ -51,12 +51,12 @@ uint32_t path_counter(uint32_t path) {
 }
 
 /* Pools come from pages that hold no cold counters. */
-static struct counter_pool new_pool(struct counts_counter filler) {
+static struct counter_pool new_pool(void) {
     static struct counter_pool page;
     while (page.end - page.next < POOL_OF_COUNTERS) {
         page.next = ledger.tables[TABLE_COUNTERS].count;
         do {
-            page.end = 1 + counter_in(&(uint32_t){NONE}, filler);
+            page.end = 1 + counter_in(&(uint32_t){NONE}, (struct counts_counter){0});
         } while (page.end % PAGE_OF_COUNTERS != 0);
     }
     page.end -= POOL_OF_COUNTERS;
@@ -67,7 +67,7 @@ uint32_t path_hot_counter(uint32_t path, struct counter_pool *pool) {
     uint32_t *place = (uint32_t *)run_counters.rows + path;
     if (*place == NONE) {
         struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
-        *pool = pool->next != pool->end ? *pool : new_pool(row);
+        *pool = pool->next != pool->end ? *pool : new_pool();
         *place = pool->next++;
         LEDGER_ROWS(COUNTERS, counter)[*place] = row;
     }
@@ -79,7 +79,7 @@ void path_forked(void) {
     struct counts_counter *rows = LEDGER_ROWS(COUNTERS, counter);
     for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
         if (rows[i].path >= ledger.tables[TABLE_PATHS].count) {
-            rows[i] = rows[0];
+            rows[i] = (struct counts_counter){0};
         }
     }
 }

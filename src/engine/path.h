@@ -23,7 +23,7 @@ uint32_t path_head(uint32_t path);
 uint32_t path_counter(uint32_t path);
 
 /* Rows of COUNTERS that are set aside, so that code which runs together counts in the same cache lines. Until used,
- * they repeat an earlier row. All zero is an empty pool. */
+ * they stand for nothing. All zero is an empty pool. */
 struct counter_pool {
     uint32_t next, end;
 };

@@ -134,6 +134,42 @@ def test_a_daemon_outlives_its_parent():
         assert counted.report["warnings"]
 
 
+def test_a_daemon_is_counted_while_it_runs():
+    """It makes new code hot, starts threads and spins while tally reads its counts, and ends when tally does."""
+    text = r"""
+        #include <pthread.h>
+        #include <signal.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        enum { SIZE = 1 << 22 };
+        static const char loop[16] = "\xb9\0\4\0\0\xf6\xc1\1\x74\1\x90\xff\xc9\x75\xf6\xc3";
+        static char *code;
+        static void *run(void *first) {
+            for (int i = 0; i < 64; i++) ((void (*)(void))first + i * sizeof loop)();
+            return NULL;
+        }
+        int main(void) {
+            int started[2], tally = getppid();
+            code = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            for (int i = 0; i < SIZE; i += sizeof loop) memcpy(code + i, loop, sizeof loop);
+            mprotect(code, SIZE, PROT_READ | PROT_EXEC);
+            if (pipe(started) == 0 && fork() != 0) return close(started[1]) + read(started[0], &tally, 1);
+            for (int i = 0; kill(tally, 0) == 0; i = (i + 64 * sizeof loop) % SIZE) {
+                pthread_t thread;
+                pthread_create(&thread, NULL, run, code + i);
+                pthread_join(thread, NULL);
+                close_range(0, ~0U, 0);
+            }
+        }
+    """
+    report = count(build_text("daemon.c", text, "-O1", "-pthread", "-D_GNU_SOURCE")).report
+    [warning] = report["warnings"]
+    assert "outlived" in warning
+    assert len(report["processes"]) == 2
+    assert sum(row["instructions"] for row in report["threads"]) == report["totals"]["instructions"]
+
+
 def check_runs_bare(child, expected):
     counted = count("sh", "-c", f"{child}; echo $?")
     assert counted.outcome == (0, expected)

@@ -102,7 +102,7 @@ static void note_fate(struct run *run, const struct counts_file *file, bool is_f
 static void fold(struct run *run, const struct live_file *live, bool is_final) {
     struct counts_file file;
     struct error error;
-    /* A running process may add rows between the reads of two tables' lengths. */
+    /* A running process may be caught as it fills in its header. */
     if (counts_open(&file, live->fd, &error) || (!is_final && counts_open(&file, live->fd, &error))) {
         const struct exact_extension *extension = &run->options->extension;
         if (file.header.state != COUNTS_ABANDONED) {

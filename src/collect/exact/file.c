@@ -172,12 +172,23 @@ static bool damaged(struct error *error) {
     return fail(error, "they are damaged, perhaps by a stray write of the program's");
 }
 
+static bool update_length(struct counts_file *file, enum counts_table table) {
+    uint32_t *rows = &file->header.rows[table];
+    return pread(file->fd, rows, sizeof *rows, (char *)rows - (char *)&file->header) == sizeof *rows &&
+           tables_exist(file);
+}
+
+/* A running process adds rows, and points old ones at them. So a table is measured only after all that refer to it have
+ * been copied. */
 static bool load(struct counts_file *file, struct error *error) {
     bool sealed = shared_file_is_sealed(file->fd);
     if (!counts_read_header(file->fd, &file->header) || !tables_exist(file)) {
         return damaged(error);
     }
-    for (int table = 0; table < TABLE_COUNT; table++) {
+    for (int table = TABLE_COUNT; table-- > 0;) {
+        if (!sealed && !update_length(file, table)) {
+            return damaged(error);
+        }
         if (!load_table(file, table, sealed)) {
             return fail(error, "they cannot be read: %m; check `ulimit -v`");
         }

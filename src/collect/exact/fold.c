@@ -15,6 +15,7 @@ struct folding {
     const struct counts_file *file;
     struct places places;
     struct events total;
+    struct events *banks; /* the cost of each that is reported or in a region */
     const char *source_file; /* the last one seen, and its row */
     uint32_t source_row;
 };
@@ -103,19 +104,29 @@ static void add_counter(struct folding *folding, const struct counts_counter *co
     }
 }
 
+/* Reads each counter once, since its thread may still be running. The first reported bank is not weighed, which spares
+ * a program with one thread the weighing of its paths. */
 static void sum_banks(struct folding *folding, uint64_t *path_runs) {
     const struct counts_file *file = folding->file;
+    struct path_events *paths = NULL;
+    bool any_reported = false;
     struct counts_chunk chunk;
     for (chunk.bank = 0; chunk.bank < file->header.rows[TABLE_BANKS]; chunk.bank++) {
         bool reported = folder_reports(folding->folder, &file->BANKS[chunk.bank]);
-        for (chunk.first = chunk.count = 0; reported && counts_next_chunk(file, &chunk);) {
-            for (uint32_t i = 0; i < chunk.count; i++) {
+        bool weighed = reported ? any_reported : file->BANKS[chunk.bank].region != COUNTS_NONE;
+        any_reported |= reported;
+        for (chunk.first = chunk.count = 0; (reported || weighed) && counts_next_chunk(file, &chunk);) {
+            if (weighed) {
+                weigh_chunk(&folding->banks[chunk.bank], file, &paths, &chunk);
+            }
+            for (uint32_t i = 0; reported && i < chunk.count; i++) {
                 if (chunk.amounts[i] != 0) {
                     add_counter(folding, &file->COUNTERS[chunk.first + i], chunk.amounts[i], path_runs);
                 }
             }
         }
     }
+    free(paths);
 }
 
 void *large_table(size_t count, size_t size) {
@@ -160,13 +171,14 @@ void folder_open(struct folder *folder, struct profile *profile, bool instructio
 }
 
 void folder_add(struct folder *folder, const struct counts_file *file, struct file_origin origin) {
-    struct folding folding = {.folder = folder, .file = file};
+    struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
+    struct folding folding = {.folder = folder, .file = file, .banks = banks};
     places_open(&folding.places, file, &folder->images, origin.arrived_ns);
     fold_functions(&folding);
     calls_fold(folder, &folding.places);
     places_close(&folding.places);
     code_images_trim(&folder->images);
-    struct events *banks = bank_costs(folder, file, &folding.total);
+    complete_bank_costs(folder, file, banks, &folding.total);
     fold_threads(folder, file, origin.sequence, banks);
     fold_regions(folder, file, banks);
     free(banks);

@@ -96,8 +96,14 @@ static inline void add_runs(uint64_t *cost, struct block_events events, uint64_t
 /* Like xcalloc, on huge pages if it is large: faulting small ones in would take longer than the fold itself. */
 void *large_table(size_t count, size_t size);
 
-/* threads.c: the cost of each bank that is reported or in a region, given `total`, that of all reported ones. */
-struct events *bank_costs(const struct folder *folder, const struct counts_file *file, const struct events *total);
+/* threads.c */
+struct path_events;
+/* Adds a chunk's events. `*paths` is NULL at first, and the caller frees it. */
+void weigh_chunk(struct events *sum, const struct counts_file *file, struct path_events **paths,
+                 const struct counts_chunk *chunk);
+/* Gives the first reported bank what the other reported ones leave of `total`. */
+void complete_bank_costs(const struct folder *folder, const struct counts_file *file, struct events *banks,
+                         const struct events *total);
 void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence, const struct events *banks);
 void fold_threads_free(struct folder *folder);
 

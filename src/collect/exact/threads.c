@@ -47,27 +47,27 @@ static void add_counter(struct events *sum, const struct counts_file *file, cons
     }
 }
 
-static struct events bank_events(const struct counts_file *file, const struct path_events *paths, uint32_t bank) {
-    struct events sum = {0};
-    struct counts_chunk chunk;
-    for (chunk.bank = bank, chunk.first = chunk.count = 0; counts_next_chunk(file, &chunk);) {
-        for (uint32_t i = 0; i < chunk.count; i++) {
-            if (chunk.amounts[i] != 0) {
-                add_counter(&sum, file, paths, &file->COUNTERS[chunk.first + i], chunk.amounts[i]);
-            }
+void weigh_chunk(struct events *sum, const struct counts_file *file, struct path_events **paths,
+                 const struct counts_chunk *chunk) {
+    *paths = *paths != NULL ? *paths : weigh_paths(file);
+    for (uint32_t i = 0; i < chunk->count; i++) {
+        if (chunk->amounts[i] != 0) {
+            add_counter(sum, file, *paths, &file->COUNTERS[chunk->first + i], chunk->amounts[i]);
         }
     }
-    return sum;
 }
 
 uint64_t counts_instructions(const struct counts_file *file) {
-    struct path_events *paths = weigh_paths(file);
-    uint64_t sum = 0;
-    for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
-        sum += bank_events(file, paths, bank).of[EVENT_INSTRUCTIONS];
+    struct path_events *paths = NULL;
+    struct events sum = {0};
+    struct counts_chunk chunk;
+    for (chunk.bank = 0; chunk.bank < file->header.rows[TABLE_BANKS]; chunk.bank++) {
+        for (chunk.first = chunk.count = 0; counts_next_chunk(file, &chunk);) {
+            weigh_chunk(&sum, file, &paths, &chunk);
+        }
     }
     free(paths);
-    return sum;
+    return sum.of[EVENT_INSTRUCTIONS];
 }
 
 void counts_command(const struct counts_file *file, char *line, size_t size) {
@@ -87,25 +87,18 @@ static void transfer(struct events *from, struct events *to, const uint64_t *amo
     }
 }
 
-/* The first reported bank gets what the others leave, so a program with one thread needs no second pass. */
-struct events *bank_costs(const struct folder *folder, const struct counts_file *file, const struct events *total) {
-    struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
+void complete_bank_costs(const struct folder *folder, const struct counts_file *file, struct events *banks,
+                         const struct events *total) {
     struct events *first = NULL;
-    struct events unreported = {0};
-    struct path_events *paths = NULL;
     for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
         bool reported = folder_reports(folder, &file->BANKS[bank]);
         if (reported && first == NULL) {
             first = &banks[bank];
             *first = *total;
-        } else if (reported || file->BANKS[bank].region != COUNTS_NONE) {
-            paths = paths != NULL ? paths : weigh_paths(file);
-            struct events events = bank_events(file, paths, bank);
-            transfer(reported ? first : &unreported, &banks[bank], events.of);
+        } else if (reported) {
+            transfer(first, &(struct events){0}, banks[bank].of);
         }
     }
-    free(paths);
-    return banks;
 }
 
 static struct events *thread_costs(const struct folder *folder, const struct counts_file *file,
