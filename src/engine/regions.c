@@ -4,6 +4,7 @@
 #include "engine/hooks.h"
 #include "engine/linux/guest.h"
 #include "engine/linux/maps.h"
+#include "engine/observe/log.h"
 #include "engine/thread.h"
 #include "engine/util/map.h"
 
@@ -122,8 +123,11 @@ static uint64_t read_own_counts(const struct thread *thread, uint64_t address, u
 
 /* ---- Valgrind's requests ---- */
 
-/* Takes in what has run since the last request. */
-static void catch_up(void) {
+/* Takes in what has run since the last request. Its cache misses are not counted until the logs are read. */
+static void catch_up(const struct thread *thread) {
+    if (ledger.settings.caches[CACHE_D1].sets != 0) {
+        log_drain_process(thread);
+    }
     struct sums now;
     thread_process_events(now.all, BANK_COLLECTING, now.collected);
     for (int i = 0; i < EVENT_COUNT_WITH_CACHES && !callgrind.stopped; i++) {
@@ -141,20 +145,20 @@ static void add_to_sum(const char *name, const uint64_t *events, const uint64_t 
     }
 }
 
-static void dump(const char *name) {
-    catch_up();
+static void dump(const struct thread *thread, const char *name) {
+    catch_up(thread);
     if (name != NULL) {
         add_to_sum(name, callgrind.toggled ? callgrind.since_zero.collected : callgrind.since_zero.all, NULL);
     }
     callgrind.since_zero = (struct sums){0};
 }
 
-static void set_instrumenting(bool on) {
+static void set_instrumenting(const struct thread *thread, bool on) {
+    catch_up(thread);
     bool first = !callgrind.started && !callgrind.stopped;
     if (!first && callgrind.stopped != on) {
         return;
     }
-    catch_up();
     if (on) {
         callgrind.at_start = callgrind.last;
         callgrind.since_zero = first ? (struct sums){0} : callgrind.since_zero;
@@ -199,24 +203,24 @@ void regions_request(struct thread *thread, uint64_t address) {
         *result = deserves_yes(block_find(address)) ? 1 : *result;
         break;
     case CALLGRIND_DUMP:
-        dump("valgrind:dump");
+        dump(thread, "valgrind:dump");
         break;
     case CALLGRIND_DUMP_NAMED:
-        dump(read_name(name, words[1]));
+        dump(thread, read_name(name, words[1]));
         break;
     case CALLGRIND_ZERO:
-        dump(NULL);
+        dump(thread, NULL);
         break;
     case CALLGRIND_TOGGLE:
         toggle_collecting(thread);
         break;
     case CALLGRIND_START:
     case CACHEGRIND_START:
-        set_instrumenting(true);
+        set_instrumenting(thread, true);
         break;
     case CALLGRIND_STOP:
     case CACHEGRIND_STOP:
-        set_instrumenting(false);
+        set_instrumenting(thread, false);
         break;
     default:
         break;

@@ -179,6 +179,25 @@ def test_callgrind_harnesses(name, tmp_path):
         assert abs(regions(counted, "instructions")[dump][1] - instructions) <= 40
 
 
+@pytest.mark.parametrize("work", ["touch", "have_touched"])
+def test_a_dump_has_the_cache_misses_of_its_own_code(work):
+    functions = """
+        static _Alignas(64) volatile char lines[1100][64];
+        static volatile int touched, wanted;
+        static NOT_INLINED void touch(int end) { while (touched < end) lines[touched][0] = 1, touched++; }
+        static void *worker(void *unused) { for (;;) if (wanted > touched) touch(wanted); else usleep(100); }
+        static void have_touched(int end) { for (wanted = end; touched < end;) usleep(100); }"""
+    body = f"""
+        pthread_t thread;
+        pthread_create(&thread, NULL, worker, NULL);
+        have_touched(1); tally_request(0x43540001, 0, 0);
+        {work}(1000); tally_request(0x43540003, (unsigned long)"a", 0);
+        {work}(1100); tally_request(0x43540003, (unsigned long)"b", 0)"""
+    misses = regions(count(program(body, functions), options=["--cache"]), "ll_write_misses")
+    # Stacks and flags take a few lines more.
+    assert misses == {"a": (1, pytest.approx(1000, abs=10)), "b": (1, pytest.approx(100, abs=10))}
+
+
 def test_cachegrind_s_start_and_stop():
     body = "idle(9); tally_request(0x43470000, 0, 0); spin(10); tally_request(0x43470001, 0, 0); idle(9)"
     assert regions(count(program(body))) == {"valgrind:instrumented": (1, 10)}

@@ -244,9 +244,8 @@ void log_add_emulated(struct thread *thread, uint32_t path) {
     }
 }
 
-/* Only exec and tgkill have the log read before they are sure to happen. If one must then make way for a signal, it is
- * seen twice.
- */
+/* A record can be read before its path is sure to count: at an exec or a tgkill, or by another thread. If it must then
+ * make way for a signal, it is seen twice. */
 void log_take_back(struct thread *thread, uint32_t path) {
     struct log *log = thread->log;
     if (observers.count != 0 && (char *)thread->bank->log != log->start) {
@@ -307,10 +306,7 @@ static bool claim_logs(const struct thread *thread) {
     return idle;
 }
 
-void log_end_process(struct thread *thread, bool for_good) {
-    if (observers.count == 0) {
-        return;
-    }
+static void read_all_logs(const struct thread *thread, bool for_good) {
     while (!claim_logs(thread)) {
         let_others_run();
     }
@@ -323,6 +319,14 @@ void log_end_process(struct thread *thread, bool for_good) {
             other->log->claimed = false;
         }
     }
+}
+
+void log_drain_process(const struct thread *thread) {
+    read_all_logs(thread, false);
+}
+
+void log_end_process(struct thread *thread, bool for_good) {
+    read_all_logs(thread, for_good);
     if (thread->pid == ledger.pid) {
         log_announce(thread, PROCESS_ENDING);
     }

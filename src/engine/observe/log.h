@@ -42,8 +42,11 @@ void log_before_sigreturn(struct thread *thread);
 /* In the child. The log was drained before the fork. */
 void log_forked(struct thread *thread);
 
-/* Has the logs of all the process's threads read. The lock may be let go meanwhile. With `for_good`, the caller keeps
- * it to the end, and the other threads stop at their next record, so that none runs on unobserved. */
+/* Has the logs of all the process's threads read. The lock may be let go meanwhile. */
+void log_drain_process(const struct thread *thread);
+
+/* The same, and then tells the observers. With `for_good`, the caller keeps the lock to the end, and the other threads
+ * stop at their next record, so that none runs on unobserved. */
 void log_end_process(struct thread *thread, bool for_good);
 
 /* Whether a write to `address` faulted because of the thread's log. If so, makes room, and the record being written
