@@ -248,12 +248,16 @@ unsigned regions_block_flags(uint64_t address, bool switches_stack) {
            (switches_stack ? BLOCK_UNWINDS : 0);
 }
 
-/* On another stack, such as a signal handler's or a coroutine's, the thread is still inside. */
+/* On another stack, such as a signal handler's or a coroutine's, the thread is still inside. But nothing comes back to
+ * a frame on the signal stack once the thread is off it. */
 static bool has_left(const struct thread *thread) {
     uint64_t frame = thread->bank->region_frame;
     uint64_t sp = thread->registers.r[RSP];
-    return sp > frame && maps_find(sp) == maps_find(frame) &&
-           signals_on_stack(&thread->signals.stack, sp) == signals_on_stack(&thread->signals.stack, frame);
+    bool entered_in_handler = signals_on_stack(&thread->signals.stack, frame);
+    if (entered_in_handler != signals_on_stack(&thread->signals.stack, sp)) {
+        return entered_in_handler;
+    }
+    return sp > frame && maps_find(sp) == maps_find(frame);
 }
 
 static bool enters(const struct thread *thread, uint32_t block) {

@@ -76,6 +76,11 @@ NOT_INLINED void in_siglongjmp() {
     idle(ROUNDS);
 }
 
+NOT_INLINED void in_escaping_handler(int) {
+    spin(ROUNDS);
+    siglongjmp(escape, 1);
+}
+
 static ucontext_t coroutine, caller;
 
 NOT_INLINED void in_coroutine() {
@@ -156,6 +161,12 @@ static void catch_siglongjmp() {
     }
 }
 
+static void catch_handler() {
+    if (sigsetjmp(escape, 1) == 0) {
+        raise(SIGUSR1);
+    }
+}
+
 static const struct {
     const char *name;
     void (*run)();
@@ -170,6 +181,7 @@ static const struct {
     {"handler", [] { handle(in_handler, false), repeat(TIMES, [] { raise(SIGUSR1); }); }},
     {"handler_stack", [] { handle(in_handler, true), repeat(TIMES, [] { raise(SIGUSR1); }); }},
     {"siglongjmp", [] { handle(spin_and_escape, true), repeat(TIMES, catch_siglongjmp); }},
+    {"handler_escapes", [] { handle(in_escaping_handler, true), repeat(TIMES, catch_handler); }},
     {"coroutine", run_coroutine},
     {"threads", run_threads},
     {"fork", [] { repeat(1, [] { waitpid(in_fork(), nullptr, 0); }); }},

@@ -87,6 +87,7 @@ def test_tail_calls_in_and_out(mode):
         "handler": 300,
         "handler_stack": 300,
         "siglongjmp": 300,
+        "handler_escapes": 300,
         "coroutine": 300,
         "threads": 300,
         "fork": 1,
