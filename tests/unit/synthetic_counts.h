@@ -69,7 +69,7 @@ static inline uint32_t synthetic_block(struct synthetic *file, uint32_t mapping,
                         (*kind == 'p' ? SHAPE_PREFETCH : 0);
         synthetic_rows(file, TABLE_CODE, &shape, 1, 1);
     }
-    return SYNTHETIC_ROW(file, BLOCKS, counts_block, address, mapping, code, count, count, ending, 0);
+    return SYNTHETIC_ROW(file, BLOCKS, counts_block, address, mapping, code, count, count, ending);
 }
 
 static inline void synthetic_count(struct synthetic *file, uint32_t bank, struct counts_counter counter,
