@@ -7,14 +7,15 @@
 
 enum { RUST_HASH_DIGITS = 16, LEAST_CRATE_DIGITS = 8 };
 
-/* GCC's and LLVM's names for the copies and pieces of a function. */
-static const char *const suffixes[] = {"isra",     "constprop",  "part",   "cold",  "llvm",
-                                       "lto_priv", "localalias", "__uniq", "clone", "specialized",
-                                       "__part",   "argprom",    "argelim"};
+/* GCC's and LLVM's names for the copies and pieces of a function. Those that end in a point always have a number after
+ * it, which tells them from names such as Go's "runtime.clone". */
+static const char *const suffixes[] = {"isra.",     "constprop.", "part.",   "cold",   "llvm.",
+                                       "lto_priv.", "localalias", "__uniq.", "clone.", "specialized.",
+                                       "__part.",   "argprom",    "argelim"};
 
 static bool is_suffix(const char *word, size_t size) {
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        if (strlen(suffixes[i]) == size && strncmp(suffixes[i], word, size) == 0) {
+        if (strcspn(suffixes[i], ".") == size && strncmp(suffixes[i], word, strlen(suffixes[i])) == 0) {
             return true;
         }
     }

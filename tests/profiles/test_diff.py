@@ -60,7 +60,10 @@ def test_names_match_across_builds(pair, old, new, name):
     assert changes(as_json("diff", *pair([Function(old, (10,))], [Function(new, (11,))]))["functions"]) == [(name, 1)]
 
 
-@pytest.mark.parametrize(("old", "new"), [("main.func1", "main.func2"), ("f(int)", "f(long)"), ("io.part.Read", "io")])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("main.func1", "main.func2"), ("f(int)", "f(long)"), ("io.part.Read", "io"), ("runtime.clone", "runtime.part")],
+)
 def test_different_functions_stay_apart(pair, old, new):
     assert len(as_json("diff", *pair([Function(old, (10,))], [Function(new, (11,))]))["functions"]) == 2
 
