@@ -168,7 +168,7 @@ static bool run_all(struct compare *compare, struct error *error) {
 /* Measurements are averaged. Exact counts are not, so that the functions still sum to the totals. */
 static struct profile *combine_runs(const struct compare *compare, struct profile **runs) {
     if (!compare->use_stat) {
-        return profile_from_runs(runs, arrlenu(runs));
+        return profile_from_runs(runs, arrlenu(runs), &compare->comparing.outputs.selection);
     }
     for (size_t i = 1; i < arrlenu(runs); i++) {
         stat_add_run(runs[0], runs[i]);

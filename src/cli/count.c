@@ -9,7 +9,7 @@ static const struct option_row count_options[] = {
 };
 
 static struct profile *count_runs(char *const *command, const struct exact_options *options, uint64_t wanted,
-                                  struct error *error) {
+                                  const struct selection *selection, struct error *error) {
     off_t input = rerun_mark_input();
     struct profile **runs = NULL;
     struct profile *last = NULL;
@@ -20,7 +20,7 @@ static struct profile *count_runs(char *const *command, const struct exact_optio
         }
         rerun_rewind_input(last, input);
     }
-    struct profile *median = runs != NULL ? profile_from_runs(runs, arrlenu(runs)) : NULL;
+    struct profile *median = runs != NULL ? profile_from_runs(runs, arrlenu(runs), selection) : NULL;
     arrfree(runs);
     if (last == NULL) {
         profile_free(median);
@@ -39,7 +39,7 @@ static bool run_count(struct invocation *invocation, struct error *error) {
     if (options_parse(invocation, groups, 1, error) && outputs_prepare(&outputs, invocation, error)) {
         options.instructions = outputs_need_instructions(&outputs);
         options.progress = !outputs.quiet;
-        profile = count_runs(invocation->arguments, &options, runs, error);
+        profile = count_runs(invocation->arguments, &options, runs, &outputs.selection, error);
     }
     bool ok = outputs_finish(&outputs, invocation, profile, error);
     outputs_free(&outputs);

@@ -242,32 +242,42 @@ void merger_free(struct merger *merger) {
     shfree(merger->rows);
 }
 
-static struct profile *median_run(struct profile **runs, size_t count) {
+struct filtered_run {
+    uint64_t totals[PROFILE_MAX_ROW_EVENTS];
+};
+
+static size_t median_run(const struct filtered_run *runs, size_t count) {
     for (size_t i = 0;; i++) {
         size_t rank = 0;
         for (size_t other = 0; other < count; other++) {
-            int order = ORDER(runs[other]->events[0].total, runs[i]->events[0].total);
+            int order = ORDER(runs[other].totals[0], runs[i].totals[0]);
             rank += order < 0 || (order == 0 && other < i);
         }
         if (rank == (count - 1) / 2) {
-            return runs[i];
+            return i;
         }
     }
 }
 
-struct profile *profile_from_runs(struct profile **runs, size_t count) {
-    struct profile *kept = median_run(runs, count);
-    for (size_t run = 0; count > 1 && run < count; run++) {
-        for (size_t i = 0; i < arrlenu(kept->events); i++) {
-            uint32_t event = profile_find_event(runs[run], kept->events[i].name);
-            if (event != PROFILE_NONE && runs[run]->events[event].unmeasured == NULL) {
-                arrput(kept->events[i].runs, runs[run]->events[event].total);
-            }
+struct profile *profile_from_runs(struct profile **runs, size_t count, const struct selection *selection) {
+    if (count == 1) {
+        return runs[0];
+    }
+    struct filtered_run *filtered = xcalloc(count, sizeof *filtered);
+    for (size_t run = 0; run < count; run++) {
+        selection_sum(selection, runs[run], filtered[run].totals);
+    }
+    struct profile *kept = runs[median_run(filtered, count)];
+    for (size_t run = 0; run < count; run++) {
+        for (size_t i = 0; i < kept->row_events; i++) {
+            arrput(kept->events[i].runs, runs[run]->events[i].total);
+            arrput(kept->events[i].filtered_runs, filtered[run].totals[i]);
         }
         if (runs[run] != kept) {
             add_outcome(kept, runs[run]);
             profile_free(runs[run]);
         }
     }
+    free(filtered);
     return kept;
 }

@@ -59,6 +59,7 @@ void profile_free(struct profile *profile) {
     }
     for (size_t i = 0; i < arrlenu(profile->events); i++) {
         arrfree(profile->events[i].runs);
+        arrfree(profile->events[i].filtered_runs);
     }
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         arrfree(profile->functions[i].instructions.bytes);

@@ -41,11 +41,12 @@ struct profile_event {
     const char *unit;       /* "ns", "bytes" or "samples"; NULL for a plain count */
     const char *unmeasured; /* why there is no figure, and what to do; NULL if there is one */
     uint64_t total;
-    uint64_t filtered_out; /* what filters took from the total; never saved */
-    uint64_t *runs;        /* stb_ds array: the total of each run, when there were several */
-    double counted_share;  /* of the time, where a multiplexed counter was scaled; else 1 */
-    uint64_t period;       /* for a sampled event, how many of it one sample stands for; else 0 */
-    bool is_peak;          /* a maximum, such as peak memory, which does not add up */
+    uint64_t filtered_out;   /* what filters took from the total; never saved */
+    uint64_t *runs;          /* stb_ds array: the total of each run, when there were several */
+    uint64_t *filtered_runs; /* what `runs` becomes when the filters are applied; never saved */
+    double counted_share;    /* of the time, where a multiplexed counter was scaled; else 1 */
+    uint64_t period;         /* for a sampled event, how many of it one sample stands for; else 0 */
+    bool is_peak;            /* a maximum, such as peak memory, which does not add up */
 };
 
 enum profile_image_kind { IMAGE_FILE, IMAGE_EXECUTABLE, IMAGE_JIT, IMAGE_KERNEL, IMAGE_KIND_COUNT };

@@ -52,6 +52,14 @@ static bool is_selected(const struct profile *profile, const struct selection *s
            !any_matches(selection->exclude_functions, function->name);
 }
 
+void selection_sum(const struct selection *selection, const struct profile *profile, uint64_t *sum) {
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        if (is_selected(profile, selection, &profile->functions[i])) {
+            profile_add_cost(profile, sum, profile->functions[i].cost);
+        }
+    }
+}
+
 static bool fail_empty(const struct profile *profile, struct error *error) {
     char *names = NULL;
     for (size_t i = 0; i < arrlenu(profile->images) && i <= IMAGES_IN_MESSAGE; i++) {
@@ -67,8 +75,10 @@ static void drop_unsplit(struct profile *profile) {
     arrfree(profile->threads);
     arrfree(profile->processes);
     profile_clear_groups(profile);
-    for (size_t event = 0; event < arrlenu(profile->events); event++) {
-        arrfree(profile->events[event].runs);
+    for (struct profile_event *event = profile->events; event < profile->events + profile->row_events; event++) {
+        arrfree(event->runs);
+        event->runs = event->filtered_runs;
+        event->filtered_runs = NULL;
     }
     profile_remark(profile, REMARK_NOTE, "Filtered: the totals are those of the selected functions.");
     if (profile->regions != NULL || profile->opcodes != NULL || arrlenu(profile->events) > profile->row_events) {

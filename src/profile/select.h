@@ -19,6 +19,9 @@ void selection_free(struct selection *selection);
 /* Fails unless `group` has the form of an item of `groups`. */
 bool selection_check_group(const char *group, struct error *error);
 
+/* Adds the cost of the functions that the filters keep. */
+void selection_sum(const struct selection *selection, const struct profile *profile, uint64_t *sum);
+
 /* Gives what is left out a cost of zero, drops the lists that cannot be split by function, and sums the groups. Fails,
  * and changes nothing, if nothing would be left. */
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error);

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from profiles.handmade import as_json, changes, refusal, text_of
-from support import FREESTANDING, ROOT, build_text, require, run, tally
+from support import FREESTANDING, ROOT, build_text, count, require, run, tally
 
 TURNS = 1000
 PROGRAM = """\
@@ -90,6 +90,27 @@ def test_runs_show_the_spread():
     assert re.search(
         r"\+2 .* 204 +206 +0 +0 +real +instructions", text_of("compare", loop(100), loop(101), "--runs", "2")
     )
+
+
+def test_the_median_and_spread_of_runs_are_of_what_is_selected(tmp_path):
+    text = """
+        #include "regions/spin.h"
+        #include <fcntl.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            int log = open(words[1], O_WRONLY | O_CREAT | O_APPEND, 0600);
+            int run = lseek(log, 0, SEEK_END);
+            spin((int[]){300, 100, 200}[run]);
+            idle((int[]){1, 50000, 90000}[run]);
+            return write(log, "", 1) != 1;
+        }"""
+    program = build_text("varying.c", text, f"-I{ROOT / 'tests'}")
+    options = ["--runs", "3", "--only-function", "spin"]
+    (diff,) = as_json("compare", *options, f"{program} {tmp_path}/a", f"{program} {tmp_path}/b")["comparisons"]
+    counted = count(program, tmp_path / "c", options=options).report
+    for report in (diff["old"], diff["new"], counted):
+        assert (report["totals"]["instructions"], report["events"][0]["runs"]) == (402, [602, 202, 402])
+    assert diff["beyond_noise"]["instructions"] is False
 
 
 def test_commands_are_split_as_a_shell_would_and_their_output_is_kept_out():
