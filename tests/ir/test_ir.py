@@ -190,3 +190,23 @@ def test_a_child_that_outlives_the_program_gets_a_short_grace(ir):
     waited, left = ir(module, 50_000), ir(module, 30_000_000)
     assert waited.report["complete"] and waited.function("late")["ir_instructions"] == 1
     assert not left.report["complete"] and "outlived" in left.report["warnings"][0]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_signal_handler_may_run_the_code_that_it_interrupts(ir, level):
+    """The trap flag brings a signal after every machine instruction."""
+    source = r"""
+        #include <signal.h>
+        #include <stdio.h>
+        volatile int signals, sink;
+        __attribute__((noinline)) void both(void) { sink = 1; }
+        void handle(int number) { both(); signals++; }
+        int main(void) {
+            signal(SIGTRAP, handle);
+            __asm__ volatile("pushf; orl $0x100, (%rsp); popf");
+            both();
+            __asm__ volatile("pushf; andl $~0x100, (%rsp); popf");
+            printf("%d", signals);
+        }"""
+    counted = ir(bitcode(source, level))
+    assert counted.function("both")["stores"] == 1 + int(counted.stdout) > 5

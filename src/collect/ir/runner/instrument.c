@@ -83,10 +83,12 @@ static const struct {
     [LLVMLandingPad] = {"landingpad", 0},
 };
 
-/* Promises that counting breaks. Code generation could drop or merge calls on the strength of them. */
+/* Promises that counting breaks: code generation could drop or merge calls on the strength of them. And "optnone",
+ * which keeps a counter's load and store apart, so that what a signal handler adds between them is lost. */
 static const char *const broken_attributes[] = {
     "readnone", "readonly",     "writeonly",           "argmemonly",
     "memory",   "speculatable", "inaccessiblememonly", "inaccessiblemem_or_argmemonly",
+    "optnone",
 };
 
 /* The calling conventions ghccc, tailcc and swifttailcc, in which every call marked `tail` must be one. */
