@@ -210,3 +210,13 @@ def test_a_signal_handler_may_run_the_code_that_it_interrupts(ir, level):
         }"""
     counted = ir(bitcode(source, level))
     assert counted.function("both")["stores"] == 1 + int(counted.stdout) > 5
+
+
+def test_builtin_setjmp_returns_each_time(ir):
+    source = """
+        void *back[5];
+        volatile int turns;
+        void leave(void) { __builtin_longjmp(back, 1); }
+        int main(void) { __builtin_setjmp(back); if (++turns < 100) leave(); }"""
+    opcodes = {row["name"]: row["executions"] for row in ir(bitcode(source)).report["opcodes"]}
+    assert opcodes["icmp"] == 100 and "unreachable" not in opcodes

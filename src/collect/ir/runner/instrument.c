@@ -118,8 +118,13 @@ static uint32_t intern(struct instrumenter *instrumenter, char *text) {
     return offset;
 }
 
+/* Intrinsics return exactly once, but for those of __builtin_setjmp and __builtin_longjmp. */
 static bool is_real_call(LLVMValueRef instruction) {
-    return (LLVMIsACallInst(instruction) || LLVMIsAInvokeInst(instruction)) && !LLVMIsAIntrinsicInst(instruction);
+    if (LLVMIsAIntrinsicInst(instruction)) {
+        size_t size = 0;
+        return strstr(LLVMGetValueName2(LLVMGetCalledValue(instruction), &size), "llvm.eh.sjlj.") != NULL;
+    }
+    return LLVMIsACallInst(instruction) || LLVMIsAInvokeInst(instruction);
 }
 
 static char *source_path(LLVMValueRef instruction) {
