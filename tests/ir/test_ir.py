@@ -220,3 +220,13 @@ def test_builtin_setjmp_returns_each_time(ir):
         int main(void) { __builtin_setjmp(back); if (++turns < 100) leave(); }"""
     opcodes = {row["name"]: row["executions"] for row in ir(bitcode(source)).report["opcodes"]}
     assert opcodes["icmp"] == 100 and "unreachable" not in opcodes
+
+
+def test_an_ifunc_is_refused():
+    source = """
+        static int chosen(void) { return 1; }
+        static void *choose(void) { return chosen; }
+        int indirect(void) __attribute__((ifunc("choose")));
+        int main(void) { return indirect(); }"""
+    result = tally("ir", bitcode(source))
+    assert result.status == 125 and "'indirect', an ifunc" in result.stderr

@@ -38,6 +38,14 @@ static bool check(LLVMModuleRef module, const char *path, struct error *error) {
         return fail(error, "%s defines no `main`, so there is nothing to run; join it to the rest with llvm-link",
                     path);
     }
+    /* The JIT would run the resolver in place of the function. */
+    for (LLVMValueRef next = LLVMGetFirstGlobalIFunc(module); next != NULL; next = LLVMGetNextGlobalIFunc(next)) {
+        size_t size = 0;
+        if (LLVMGetFirstUse(next) != NULL) {
+            return fail(error, "%s uses '%s', an ifunc, which LLVM's JIT cannot run; call one version of it directly",
+                        path, LLVMGetValueName2(next, &size));
+        }
+    }
     LLVMSetLinkage(main, LLVMExternalLinkage);
     return check_target(module, path, error);
 }
