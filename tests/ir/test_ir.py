@@ -230,3 +230,12 @@ def test_an_ifunc_is_refused():
         int main(void) { return indirect(); }"""
     result = tally("ir", bitcode(source))
     assert result.status == 125 and "'indirect', an ifunc" in result.stderr
+
+
+def test_thread_local_variables_of_libraries(ir):
+    """std::call_once, and so every future, passes its function through two of libstdc++'s."""
+    source = """
+        #include <future>
+        thread_local int own = 3;
+        int main() { own = 10; return std::async(std::launch::async, [] { return own + 1; }).get() + own; }"""
+    assert ir(bitcode(source, name="module.cpp")).status == 14

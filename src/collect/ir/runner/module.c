@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <dlfcn.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Support.h>
@@ -82,13 +83,42 @@ LLVMModuleRef module_read(const char *path, struct error *error) {
     return check(module, path, error) ? module : NULL;
 }
 
+/* The JIT emulates thread-local storage: it finds X by __emutls_get_address(&__emutls_v.X). Libraries have no such
+ * records, so theirs are made here, and told from the module's own by an alignment of 0. */
+struct emulated_variable {
+    size_t size, alignment;
+    char name[];
+};
+
+static void *(*find_own_variable)(struct emulated_variable *);
+
+static void *find_variable(struct emulated_variable *variable) {
+    return variable->alignment == 0 ? dlsym(RTLD_DEFAULT, variable->name) : find_own_variable(variable);
+}
+
+static void import_thread_local(const char *name) {
+    static struct emulated_variable **imported;
+    arrput(imported, xcalloc(1, sizeof **imported + strlen(name) + 1));
+    memcpy(arrlast(imported)->name, name, strlen(name) + 1);
+    char *symbol = xformat("__emutls_v.%s", name);
+    LLVMAddSymbol(symbol, arrlast(imported));
+    free(symbol);
+    find_own_variable = dlsym(RTLD_DEFAULT, "__emutls_get_address");
+    LLVMAddSymbol("__emutls_get_address", find_variable);
+}
+
 static bool resolve(LLVMValueRef global, const char *path, struct error *error) {
     size_t size = 0;
     const char *name = LLVMGetValueName2(global, &size);
     /* A leading \1 marks the name of an `asm` label. */
     name += size > 0 && name[0] == '\1';
-    if (!LLVMIsDeclaration(global) || LLVMGetFirstUse(global) == NULL || strncmp(name, "llvm.", strlen("llvm.")) == 0 ||
-        LLVMSearchForAddressOfSymbol(name) != NULL) {
+    if (!LLVMIsDeclaration(global) || LLVMGetFirstUse(global) == NULL || strncmp(name, "llvm.", strlen("llvm.")) == 0) {
+        return true;
+    }
+    if (LLVMSearchForAddressOfSymbol(name) != NULL) {
+        if (LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global)) {
+            import_thread_local(name);
+        }
         return true;
     }
     if (LLVMGetLinkage(global) == LLVMExternalWeakLinkage) {
