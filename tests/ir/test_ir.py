@@ -239,3 +239,10 @@ def test_thread_local_variables_of_libraries(ir):
         thread_local int own = 3;
         int main() { own = 10; return std::async(std::launch::async, [] { return own + 1; }).get() + own; }"""
     assert ir(bitcode(source, name="module.cpp")).status == 14
+
+
+def test_a_loaded_library_comes_before_those_that_llvm_needs(ir):
+    """zlib has a crc32 too. The C library still comes first, or one allocator would free the other's memory."""
+    module = bitcode("int crc32(void), getpid(void); int main(void) { return crc32() + (getpid() == 0); }")
+    text = "int crc32(void) { return 42; } int getpid(void) { return 0; }"
+    assert ir(module, options=["--load", build_text("helper.c", text, "-shared", "-fPIC")]).status == 42

@@ -5,7 +5,6 @@
 #include "collect/ir/runner/banks.h"
 #include "collect/ir/runner/module.h"
 
-#include <dlfcn.h>
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/ExecutionEngine.h>
 #include <llvm-c/Support.h>
@@ -68,9 +67,8 @@ static void run_destructors(void) {
 /* Returns the arguments after the `--`. */
 static char **load_libraries(char **arguments) {
     for (; strcmp(*arguments, "--") != 0; arguments++) {
-        if (dlopen(*arguments, RTLD_NOW | RTLD_GLOBAL) == NULL) {
-            struct error error;
-            fail(&error, "--load: %s", dlerror());
+        struct error error;
+        if (!module_load_library(*arguments, &error)) {
             give_up(&error);
         }
     }

@@ -83,6 +83,24 @@ LLVMModuleRef module_read(const char *path, struct error *error) {
     return check(module, path, error) ? module : NULL;
 }
 
+static void **libraries; /* stb_ds array */
+
+bool module_load_library(const char *name, struct error *error) {
+    arrput(libraries, dlopen(name, RTLD_NOW | RTLD_GLOBAL));
+    return arrlast(libraries) != NULL || fail(error, "--load: %s", dlerror());
+}
+
+/* The C, maths and C++ libraries come first, then the loaded ones, and only then LLVM's own, such as zlib. */
+static void prefer_loaded(const char *name) {
+    void *standard = dlopen("libstdc++.so.6", RTLD_NOW | RTLD_NOLOAD);
+    void *address = dlsym(standard, name);
+    for (size_t i = 0; address == NULL && i < arrlenu(libraries); i++) {
+        if ((address = dlsym(libraries[i], name)) != NULL) {
+            LLVMAddSymbol(name, address);
+        }
+    }
+}
+
 /* The JIT emulates thread-local storage: it finds X by __emutls_get_address(&__emutls_v.X). Libraries have no such
  * records, so theirs are made here, and told from the module's own by an alignment of 0. */
 struct emulated_variable {
@@ -115,6 +133,7 @@ static bool resolve(LLVMValueRef global, const char *path, struct error *error) 
     if (!LLVMIsDeclaration(global) || LLVMGetFirstUse(global) == NULL || strncmp(name, "llvm.", strlen("llvm.")) == 0) {
         return true;
     }
+    prefer_loaded(name);
     if (LLVMSearchForAddressOfSymbol(name) != NULL) {
         if (LLVMIsAGlobalVariable(global) && LLVMIsThreadLocal(global)) {
             import_thread_local(name);

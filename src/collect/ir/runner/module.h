@@ -8,5 +8,8 @@
 /* Bitcode or text. */
 LLVMModuleRef module_read(const char *path, struct error *error);
 
+/* A shared library for module_link() to take symbols from. */
+bool module_load_library(const char *name, struct error *error);
+
 /* Does what a linker would: finds every symbol that the module uses, and puts its constructors in order. */
 bool module_link(LLVMModuleRef module, const char *path, struct error *error);
