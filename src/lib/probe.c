@@ -31,6 +31,7 @@ static struct {
 static struct table no_table;
 static TALLY_THREAD_LOCAL struct table *own_table = &no_table;
 static pthread_key_t table_key;
+static _Atomic bool has_table_key;
 TALLY_THREAD_LOCAL const volatile uint32_t *tally_probe_cpu;
 
 /* ---- The arena ---- */
@@ -86,6 +87,19 @@ static void release_table(void *owned) {
     unlock_state();
 }
 
+static void release_at_thread_end(struct table *table) {
+    if (has_table_key) {
+        pthread_setspecific(table_key, table);
+    }
+}
+
+/* A plugin that has libtally.a in it may be unloaded, and release_table() with it, before its threads end. */
+__attribute__((destructor)) static void delete_table_key(void) {
+    if (atomic_exchange(&has_table_key, false)) {
+        pthread_key_delete(table_key);
+    }
+}
+
 /* A child must not write into its parent's cells. */
 static void start_child(void) {
     for (struct table *table = state.tables, *next; table != NULL; table = next) {
@@ -94,7 +108,7 @@ static void start_child(void) {
     }
     state.tables = state.spares = NULL;
     own_table = &no_table;
-    pthread_setspecific(table_key, NULL);
+    release_at_thread_end(NULL);
     struct stat file;
     if (state.fd >= 0 && fstat(state.fd, &file) == 0 && file.st_ino == state.inode &&
         (size_t)file.st_size == state.view.size) {
@@ -109,8 +123,8 @@ static void start_child(void) {
 }
 
 static void start_probes(void) {
-    if (pthread_key_create(&table_key, release_table) == 0 &&
-        pthread_atfork(lock_state, unlock_state, start_child) == 0) {
+    has_table_key = pthread_key_create(&table_key, release_table) == 0;
+    if (has_table_key && pthread_atfork(lock_state, unlock_state, start_child) == 0) {
         lock_state();
         create_arena(NULL, wanted_size());
         unlock_state();
@@ -255,7 +269,7 @@ static struct tally_cell *take_cell(uint32_t index) {
     }
     unlock_state();
     if (first && own_table != &no_table) {
-        pthread_setspecific(table_key, own_table);
+        release_at_thread_end(own_table);
     }
     errno = saved_errno;
     return cell;

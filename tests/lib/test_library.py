@@ -135,3 +135,18 @@ def test_probes_work_under_a_file_size_limit():
 def test_example(name, expected):
     result = run(on_library(ROOT / "examples" / f"{name}.c"), input="x" * 20000, check=True)
     assert re.search(expected, result.stdout + result.stderr)
+
+
+def test_a_thread_outlives_a_plugin_that_has_the_static_library_in_it():
+    plugin = """#include <tally/probe.h>
+    TALLY_PROBE(probe, "work");
+    void work(void) { TALLY_PROBE_SCOPE(&probe); }"""
+    host = """#include <dlfcn.h>
+    #include <pthread.h>
+    int main(int count, char **words) {
+        void *plugin = dlopen(words[1], RTLD_NOW);
+        ((void (*)(void))dlsym(plugin, "work"))();
+        dlclose(plugin);
+        pthread_exit(NULL);
+    }"""
+    assert run(build_text("host.c", host), build_text("plugin.c", plugin, "-shared", "-fPIC", library_archive())).status == 0
