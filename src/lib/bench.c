@@ -48,6 +48,7 @@ __attribute__((noinline)) static uint64_t repeat(const struct subject *subject, 
 /* Returns how many calls fill a sample. */
 static uint64_t warm_up(const struct subject *subject, uint32_t milliseconds) {
     uint64_t iterations = 1;
+    repeat(subject, 1); /* a first call may set things up, and so says nothing of the others */
     for (double spent = 0; spent < milliseconds * 1e6;) {
         double ns = tally_ticks_to_ns(repeat(subject, iterations));
         spent += ns + 1;

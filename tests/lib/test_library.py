@@ -150,3 +150,14 @@ def test_a_thread_outlives_a_plugin_that_has_the_static_library_in_it():
         pthread_exit(NULL);
     }"""
     assert run(build_text("host.c", host), build_text("plugin.c", plugin, "-shared", "-fPIC", library_archive())).status == 0
+
+
+def test_a_slow_first_call_does_not_end_the_warm_up():
+    text = """#include <tally/bench.h>
+    #include <unistd.h>
+    static void lazy(void *ready) { if (!*(int *)ready) usleep(110000), *(int *)ready = 1; }
+    int main(void) {
+        tally_bench_options options = {.size = sizeof options, .samples = 1, .warmup_ms = 100};
+        return tally_bench_run(lazy, &(int){0}, &options, NULL)->iterations == 1;
+    }"""
+    assert run(build_text("lazy.c", text, library_archive())).status == 0
