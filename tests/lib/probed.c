@@ -1,5 +1,5 @@
 /* Obeys one letter a line, and answers each with its pid: s for 1000 spans in a thread that then ends, f to go on in a
- * forked child, and c to close the descriptors that it did not open. */
+ * forked child, c to close the descriptors that it did not open, and t to go on in a new thread and end this one. */
 #include <tally/probe.h>
 
 #include <pthread.h>
@@ -16,18 +16,32 @@ static void *make_spans(void *unused) {
     return unused;
 }
 
-int main(void) {
+static void *obey(void *former) {
+    if (former != NULL) {
+        pthread_join(*(pthread_t *)former, NULL);
+    }
     char line[8];
     while (fgets(line, sizeof line, stdin) != NULL) {
         pthread_t thread;
         if (line[0] == 's' && pthread_create(&thread, NULL, make_spans, NULL) == 0) {
             pthread_join(thread, NULL);
         } else if (line[0] == 'f' && fork() != 0) {
-            return wait(NULL) < 0;
+            _exit(wait(NULL) < 0);
+        } else if (line[0] == 't') {
+            static pthread_t self;
+            self = pthread_self();
+            pthread_create(&thread, NULL, obey, &self);
+            dprintf(STDOUT_FILENO, "%d\n", getpid());
+            pthread_exit(NULL);
         } else if (line[0] == 'c') {
             closefrom(3);
         }
         dprintf(STDOUT_FILENO, "%d\n", getpid());
     }
+    return NULL;
+}
+
+int main(void) {
+    obey(NULL);
     return 0;
 }

@@ -98,3 +98,8 @@ def test_csv_has_the_figures_of_the_json(program):
     row, used = next(row for row in rows if row["probe"].startswith("used")), probes(pid)["used"]
     for key in "count", "migrated", "total_ns", "p99_ns", "bytes_per_second":
         assert float(row[key]) == pytest.approx(used[key], rel=0.01)
+
+
+def test_the_first_thread_may_have_ended(program):
+    tell(program, "t")
+    assert spans(tell(program, "s")) == 1000
