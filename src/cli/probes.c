@@ -96,11 +96,11 @@ static bool run_probes(struct invocation *invocation, struct error *error) {
     uint64_t pause_ns = options.interval > 0 ? (uint64_t)(options.interval * 1e9) : 1000000000;
     options.children = find_probed_children(pid);
     bool ok = probes_attach(&probes, pid, error) && show(&probes, &options, &outputs, error);
-    /* Attaching anew follows an exec. When it fails the program has ended, and its last figures are still mapped. */
+    /* Attaching anew follows an exec. When it fails, the figures from before are still mapped. */
     for (bool running = options.watch; ok && running;) {
         struct error ended;
         nanosleep(&(struct timespec){pause_ns / 1000000000, pause_ns % 1000000000}, NULL);
-        running = probes_attach(&probes, pid, &ended);
+        running = probes_attach(&probes, pid, &ended) || probes_is_running(&probes);
         ok = show(&probes, &options, &outputs, error);
     }
     probes_free(&probes);

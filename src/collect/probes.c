@@ -87,6 +87,16 @@ bool probes_attach(struct probes *probes, pid_t pid, struct error *error) {
     return true;
 }
 
+bool probes_is_running(const struct probes *probes) {
+    struct task_id *tasks = NULL;
+    procfs_list_tasks(probes->pid, &tasks);
+    struct task_status first;
+    bool running = procfs_status((struct task_id){probes->pid, probes->pid}, &first) &&
+                   (first.state != 'Z' || (arrlenu(tasks) > 1 && tasks[1].pid == probes->pid));
+    arrfree(tasks);
+    return running;
+}
+
 static int by_total(const void *left, const void *right) {
     const tally_probe_stats *a = left, *b = right;
     return a->total_ns != b->total_ns ? ORDER(b->total_ns, a->total_ns) : strcmp(a->name, b->name);

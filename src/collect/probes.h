@@ -16,6 +16,7 @@ struct probes {
 
 /* Maps the process's probes, in place of any mapped before. Those stay, even after it has ended, if this fails. */
 bool probes_attach(struct probes *probes, pid_t pid, struct error *error);
+bool probes_is_running(const struct probes *probes);
 /* Replaces `rows`, with the most time first. */
 void probes_read(struct probes *probes);
 void probes_reset(const struct probes *probes);

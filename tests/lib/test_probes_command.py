@@ -103,3 +103,14 @@ def test_csv_has_the_figures_of_the_json(program):
 def test_the_first_thread_may_have_ended(program):
     tell(program, "t")
     assert spans(tell(program, "s")) == 1000
+
+
+def test_watching_goes_on_while_the_program_does(program):
+    with start(TALLY, "probes", "--interval", "0.01", "--format", "csv", tell(program, "s"), bufsize=0) as watcher:
+        assert watcher.stdout.readline()
+        tell(program, "c")
+        os.read(watcher.stdout.fileno(), 1 << 20)
+        assert all(watcher.stdout.readline() for _ in range(20))
+        program.stdin.close()
+        watcher.communicate(timeout=30)
+        assert watcher.returncode == 0
