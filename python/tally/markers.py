@@ -1,10 +1,23 @@
 """Named parts of a program: regions for `tally count`, and probes for `tally probes`."""
 
-from collections.abc import Iterator
-from contextlib import ContextDecorator, contextmanager
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from contextlib import ContextDecorator
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from tally import _native
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _warn_if_lazy(function: Callable[..., Any]) -> None:
+    kinds = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+    if any(is_kind(function) for is_kind in kinds):
+        advice = "returns before its body runs, so the body is not measured; use `with` inside it or around its use"
+        warnings.warn(f"{function!r} {advice}", RuntimeWarning, stacklevel=3)
 
 
 class region(ContextDecorator):
@@ -18,6 +31,35 @@ class region(ContextDecorator):
 
     def __exit__(self, *exception: object) -> None:
         _native.end()
+
+    def __call__(self, function: Function) -> Function:
+        _warn_if_lazy(function)
+        return super().__call__(function)
+
+
+class _Span:
+    def __init__(self, probe: "Probe", size: int) -> None:
+        self._probe, self._size = probe, size
+
+    def __enter__(self) -> None:
+        self._mark = self._probe.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self._probe.stop(self._mark, self._size)
+
+    def __call__(self, function: Function) -> Function:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with _Span(self._probe, self._size):
+                return function(*arguments, **keywords)
+
+        async def wait(*arguments: Any, **keywords: Any) -> Any:
+            with _Span(self._probe, self._size):
+                return await function(*arguments, **keywords)
+
+        if inspect.iscoroutinefunction(function):
+            return cast(Function, functools.wraps(function)(wait))
+        _warn_if_lazy(function)
+        return cast(Function, functools.wraps(function)(call))
 
 
 class Probe:
@@ -34,14 +76,9 @@ class Probe:
         """Records the span since the mark, and `size` bytes towards its throughput."""
         _native.probe_stop(self._index, mark, size)
 
-    @contextmanager
-    def span(self, size: int = 0) -> Iterator[None]:
+    def span(self, size: int = 0) -> _Span:
         """The same, as a context manager or decorator."""
-        mark = self.start()
-        try:
-            yield
-        finally:
-            self.stop(mark, size)
+        return _Span(self, size)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Run by test_python.py, with the package's wheel installed."""
 
+import asyncio
+import inspect
 import mmap
 import os
 import sqlite3
@@ -68,3 +70,47 @@ def test_files_that_are_no_profiles(tmp_path):
     with pytest.raises(FileNotFoundError):
         tally.load(tmp_path / "missing")
     assert sorted(os.listdir(tmp_path)) == ["empty", "json", "newer"]
+
+
+def test_a_span_covers_a_coroutine_to_its_end():
+    @tally.Probe("awaited").span()
+    async def nap(result):
+        await asyncio.sleep(0.03)
+        return result
+
+    async def both():
+        return await asyncio.gather(nap(1), nap(result=2))
+
+    assert asyncio.run(both()) == [1, 2]
+    stats = tally.read_probes()["awaited"]
+    assert stats.count + stats.migrated == 2 and stats.total_ns + stats.migrated_ns > 2 * 29e6
+    assert inspect.iscoroutinefunction(nap)
+
+
+def test_a_decorated_function_may_recurse():
+    @tally.region("down")
+    @tally.Probe("down").span(size=5)
+    def down(depth):
+        return depth and 1 + down(depth - 1)
+
+    assert (down(9), down.__name__) == (9, "down")
+    stats = tally.read_probes()["down"]
+    assert (stats.count + stats.migrated, stats.bytes) == (10, 5 * stats.count)
+
+
+def test_a_decorator_that_would_miss_the_body_warns():
+    def generator():
+        yield
+
+    async def coroutine():
+        pass
+
+    async def stream():
+        yield
+
+    region, span = tally.region("lazy"), tally.Probe("lazy").span()
+    for marker, functions in [(region, [generator, coroutine, stream]), (span, [generator, stream])]:
+        for function in functions:
+            with pytest.warns(RuntimeWarning, match=function.__name__) as caught:
+                marker(function)
+            assert caught[0].filename == __file__
