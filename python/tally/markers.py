@@ -24,6 +24,8 @@ class region(ContextDecorator):
     """A context manager or decorator that makes a row of `tally count`'s regions. Bare, it does nothing."""
 
     def __init__(self, name: str) -> None:
+        if callable(name):
+            raise TypeError('a region needs a name: write @tally.region("name")')
         self.name = name
 
     def __enter__(self) -> None:
@@ -78,6 +80,8 @@ class Probe:
 
     def span(self, size: int = 0) -> _Span:
         """The same, as a context manager or decorator."""
+        if callable(size):
+            raise TypeError("span must be called: write @probe.span()")
         return _Span(self, size)
 
 

@@ -114,3 +114,9 @@ def test_a_decorator_that_would_miss_the_body_warns():
             with pytest.warns(RuntimeWarning, match=function.__name__) as caught:
                 marker(function)
             assert caught[0].filename == __file__
+
+
+def test_a_decorator_without_its_parentheses_is_an_error():
+    for decorator in tally.region, tally.Probe("bare").span:
+        with pytest.raises(TypeError, match="write @"):
+            decorator(lambda text: text)
