@@ -85,13 +85,21 @@ static bool find_kind(struct tally_event *event, size_t length) {
 static size_t take_suffix(struct tally_event *event) {
     const char *colon = strrchr(event->name, ':');
     for (size_t i = 0; colon != NULL && i < TALLY_COUNT_OF(suffixes); i++) {
-        if (strcmp(colon, suffixes[i].suffix) == 0) {
+        if (is_named(colon, strlen(colon), suffixes[i].suffix)) {
             event->modes = suffixes[i].modes;
             event->modes_given = true;
             return (size_t)(colon - event->name);
         }
     }
     return strlen(event->name);
+}
+
+const char *tally_event_plain_name(const char *name, unsigned *modes) {
+    struct tally_event event = {.kind = TALLY_KIND_RAW, .modes = TALLY_MODE_USER};
+    strncpy(event.name, name, sizeof event.name - 1);
+    find_kind(&event, take_suffix(&event));
+    *modes = event.modes;
+    return event.kind != TALLY_KIND_RAW ? kinds[event.kind].name : name;
 }
 
 /* Refuses the suffixes that the kernel would accept and then answer with a wrong number. */

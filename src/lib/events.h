@@ -96,6 +96,9 @@ typedef bool tally_event_resolver(struct tally_event *event);
 bool tally_events_parse(struct tally_events *events, const char *list, tally_event_resolver *resolver,
                         tally_error *error);
 
+/* The listed name of the event that `name` spells, or else `name`. `modes` are its suffix's, or user mode. */
+const char *tally_event_plain_name(const char *name, unsigned *modes);
+
 enum tally_event_class tally_event_class(const struct tally_event *event);
 
 /* What an event counted between two raw values, scaled up for the time that it had no counter. */

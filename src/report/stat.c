@@ -1,6 +1,7 @@
 #include "report/stat.h"
 
 #include "base/text.h"
+#include "lib/events.h"
 #include "lib/probe_print.h"
 #include "profile/statistics.h"
 #include "report/views.h"
@@ -29,13 +30,13 @@ static const struct ratio {
 /* Hardware events count user mode by default, so ":u" says nothing. */
 static const char *suffix_of(const struct profile_event *event) {
     const char *suffix = event->name + strcspn(event->name, ":");
-    return strcmp(suffix, ":u") == 0 ? "" : suffix;
+    return strcasecmp(suffix, ":u") == 0 ? "" : suffix;
 }
 
 static bool is_measured(const struct profile_event *event, const char *name) {
-    size_t length = strlen(name);
-    return event->unmeasured == NULL && event->source != SOURCE_SAMPLED && strcspn(event->name, ":") == length &&
-           strncasecmp(event->name, name, length) == 0;
+    unsigned modes;
+    return event->unmeasured == NULL && event->source != SOURCE_SAMPLED &&
+           strcmp(tally_event_plain_name(event->name, &modes), name) == 0;
 }
 
 static const struct ratio *find_ratio(const struct profile *profile, const struct profile_event *over, double *value) {
@@ -43,7 +44,7 @@ static const struct ratio *find_ratio(const struct profile *profile, const struc
         for (size_t i = 0; is_measured(over, ratio->over) && i < arrlenu(profile->events); i++) {
             const struct profile_event *under = &profile->events[i];
             if (is_measured(under, ratio->under) && under->source == over->source && under->total != 0 &&
-                strcmp(suffix_of(over), suffix_of(under)) == 0) {
+                strcasecmp(suffix_of(over), suffix_of(under)) == 0) {
                 *value = (double)over->total / (double)under->total;
                 return ratio;
             }
@@ -56,6 +57,12 @@ void report_json_ratios(struct json *json, const struct profile *profile) {
     for (size_t i = 0; i < arrlenu(profile->events); i++) {
         double value;
         const struct ratio *ratio = find_ratio(profile, &profile->events[i], &value);
+        for (size_t earlier = 0; ratio != NULL && earlier < i; earlier++) {
+            double other;
+            bool is_same = find_ratio(profile, &profile->events[earlier], &other) == ratio &&
+                           strcmp(suffix_of(&profile->events[earlier]), suffix_of(&profile->events[i])) == 0;
+            ratio = is_same ? NULL : ratio;
+        }
         if (ratio != NULL) {
             char *key = xformat("%s%s", ratio->key, suffix_of(&profile->events[i]));
             json_real(json, key, value);

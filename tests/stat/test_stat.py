@@ -1,9 +1,12 @@
 """`tally stat` on this machine. Its hardware events are in test_emulated.py."""
 
+import contextlib
 import csv
 import errno
 import io
+import json
 import re
+import sqlite3
 import statistics
 from pathlib import Path
 
@@ -115,3 +118,19 @@ def test_list():
 def test_compare_tells_a_difference_from_noise():
     result = tally("compare", "--stat", "--runs", 8, "--fail-above", "20%", "sleep 0.01", "sleep 0.1")
     assert result.status == 1 and "wall-time" in result.stdout
+
+
+def test_exact_counts_an_event_however_it_is_spelt():
+    totals = measure("stat", "--exact", "-e", "Conditional-Branches,loads:u,stores:U,loads:k", "true").totals
+    spelt = [totals[name] for name in ("Conditional-Branches", "loads:u", "stores:U", "loads:k")]
+    assert spelt == [totals["conditional_branches"], totals["loads"], totals["stores"], None]
+
+
+def test_a_ratio_is_given_once_however_its_events_are_spelt(tmp_path):
+    saved = tmp_path / "saved"
+    report = tally("stat", "-o", saved, "--json", "-", "-e", "Task-Clock,cycles,instructions", "true").stdout
+    assert report.count('"cpus_used"') == 1
+    with contextlib.closing(sqlite3.connect(saved)) as database, database:
+        for row in [("cpu_cycles:K", 100, "cycles"), ("Instructions:k", 250, "instructions")]:
+            database.execute("UPDATE events SET name = ?, total = ?, unmeasured = NULL WHERE name = ?", row)
+    assert json.loads(tally("report", "--json", "-", saved).stdout)["instructions_per_cycle:k"] == 2.5

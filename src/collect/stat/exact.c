@@ -19,6 +19,18 @@ static struct profile_event *make_room(struct profile *profile, const char *name
     return &arrlast(profile->events);
 }
 
+/* Those that -e named otherwise, such as "loads:u". */
+static void fill_other_spellings(struct profile *profile, const struct profile_event *exact) {
+    for (struct profile_event *event = profile->events; event < profile->events + arrlenu(profile->events); event++) {
+        unsigned modes;
+        if (event->source == SOURCE_EXACT && strcmp(tally_event_plain_name(event->name, &modes), exact->name) == 0 &&
+            modes == TALLY_MODE_USER) {
+            event->total = exact->total;
+            event->unmeasured = NULL;
+        }
+    }
+}
+
 bool stat_add_exact(struct profile *profile, char *const *command, const int streams[3], struct error *error) {
     struct exact_options options = {0};
     memcpy(options.streams, streams, sizeof options.streams);
@@ -28,6 +40,7 @@ bool stat_add_exact(struct profile *profile, char *const *command, const int str
     }
     for (size_t i = 0; i < EVENT_COUNT; i++) {
         make_room(profile, exact->events[i].name)->total = exact->events[i].total;
+        fill_other_spellings(profile, &exact->events[i]);
     }
     profile_remark(profile, REMARK_NOTE, "The exact counts are from one more run, under the translator.");
     for (size_t i = 0; !exact->complete && i < arrlenu(exact->remarks[REMARK_WARNING]); i++) {
