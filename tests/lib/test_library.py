@@ -149,7 +149,10 @@ def test_a_thread_outlives_a_plugin_that_has_the_static_library_in_it():
         dlclose(plugin);
         pthread_exit(NULL);
     }"""
-    assert run(build_text("host.c", host), build_text("plugin.c", plugin, "-shared", "-fPIC", library_archive())).status == 0
+    assert (
+        run(build_text("host.c", host), build_text("plugin.c", plugin, "-shared", "-fPIC", library_archive())).status
+        == 0
+    )
 
 
 def test_a_slow_first_call_does_not_end_the_warm_up():
