@@ -71,6 +71,31 @@ def test_each_context_has_its_own_calls_and_events(mode):
     assert [rows[f"main {side}"]["indirect_branches"] for side in ("left", "right")] == [0, 2000]
 
 
+def test_a_store_that_touches_nothing_takes_no_writes_from_other_contexts():
+    text = """
+    function main
+        mov $100, %ebx
+    1:  call empty
+        call full
+        dec %ebx
+        jnz 1b
+        ret
+    function empty
+        xor %ecx, %ecx
+        jmp fill
+    function full
+        mov $640, %ecx
+        jmp fill
+    function fill
+        lea buffer + 63, %rdi
+        and $-64, %rdi
+        rep stosb
+        ret
+    """
+    rows = dict(graph_of(text, options=("--cache",)).stacks("main"))
+    assert [rows[f"main {side} fill"]["data_writes"] for side in ("empty", "full")] == [0, 100 * 10]
+
+
 def test_tail_calls_cold_parts_and_running_into_the_next_function(mode):
     text = """
     function main

@@ -89,6 +89,7 @@ struct walk {
     struct places *places;
     const struct counts_file *file;
     uint32_t *rows;      /* in the profile, for each context; PROFILE_NONE for one with no cost in or below it */
+    uint32_t *sums;      /* for each context, one more than its row of CONTEXT_SUMS; or 0 */
     uint32_t *functions; /* for each block, one more than the function of its first instruction; 0 until needed */
 };
 
@@ -115,6 +116,7 @@ static void mark_unused(const struct walk *walk) {
         if (memcmp(sum->events, &(struct events){0}, sizeof sum->events) != 0) {
             walk->rows[sum->context] = 0;
         }
+        walk->sums[sum->context] = i + 1;
     }
     for (uint32_t i = file->header.rows[TABLE_CONTEXTS]; i-- > 0;) {
         const struct counts_context *context = &file->CONTEXTS[i];
@@ -175,18 +177,13 @@ static void add_context(const struct walk *walk, uint32_t index) {
     walk->rows[index] = continues ? parent : profile_context(profile, parent, function);
     struct events events = {0};
     uint64_t entries = counts_unpack_lanes(events.of, context->lanes);
+    if (walk->sums[index] != 0) { /* not charged by itself, since its extra reads and writes may be negative */
+        const struct counts_context_sum *sum = &walk->file->CONTEXT_SUMS[walk->sums[index] - 1];
+        add_events(&events, sum->events);
+        entries += sum->entries;
+    }
     extend_claims(walk->folder);
     charge(walk->folder, walk->rows[index], continues ? 0 : entries, &events);
-}
-
-static void add_sum(const struct walk *walk, const struct counts_context_sum *sum) {
-    uint32_t row = walk->rows[sum->context];
-    uint32_t parent = walk->file->CONTEXTS[sum->context].parent;
-    if (row != PROFILE_NONE) {
-        struct events events;
-        memcpy(events.of, sum->events, sizeof events.of);
-        charge(walk->folder, row, parent != COUNTS_NONE && walk->rows[parent] == row ? 0 : sum->entries, &events);
-    }
 }
 
 void calls_fold(struct folder *folder, struct places *places) {
@@ -195,18 +192,17 @@ void calls_fold(struct folder *folder, struct places *places) {
     if (!folder->calls || !contexts_are_sound(file)) {
         return;
     }
-    struct walk walk = {folder, places, file, large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
-                        large_table(rows[TABLE_BLOCKS], sizeof *walk.functions)};
+    struct walk walk = {folder, places, file, .rows = large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
+                        .sums = large_table(rows[TABLE_CONTEXTS], sizeof *walk.sums),
+                        .functions = large_table(rows[TABLE_BLOCKS], sizeof *walk.functions)};
     mark_unused(&walk);
     for (uint32_t i = 0; i < rows[TABLE_CONTEXTS]; i++) {
         if (walk.rows[i] != PROFILE_NONE) {
             add_context(&walk, i);
         }
     }
-    for (uint32_t i = 0; i < rows[TABLE_CONTEXT_SUMS]; i++) {
-        add_sum(&walk, &file->CONTEXT_SUMS[i]);
-    }
     free(walk.rows);
+    free(walk.sums);
     free(walk.functions);
     if (file->header.contexts_merged) {
         profile_set_fact(folder->profile, FACT_CONTEXTS, "merged");
