@@ -57,6 +57,11 @@ static const uint8_t *run(struct thread *thread, int32_t arrival) {
             continue;
         }
         unsigned flags = block_get(block)->flags;
+        if ((flags & BLOCK_EMULATED) && (flags & (BLOCK_CHOSEN | BLOCK_AFTER_CHOSEN)) &&
+            regions_at_boundary(thread, block)) { /* it has no translation to test for that */
+            regions_cross_boundary(thread, block);
+            continue;
+        }
         if (flags & BLOCK_HOOKED) {
             hooks_run(thread, block);
         }

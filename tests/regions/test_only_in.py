@@ -74,6 +74,28 @@ def test_tail_calls_in_and_out(mode):
     check_sums(counted.report)
 
 
+@pytest.mark.parametrize("instruction", ["rdtsc", "cpuid", "syscall"])
+def test_an_edge_at_an_instruction_that_the_engine_carries_out(instruction, mode):
+    text = f"""
+    .globl _start
+    _start:
+        mov $300, %ebp
+    1:  mov $39, %eax
+        call chosen
+        {instruction}
+        dec %ebp
+        jnz 1b
+        mov $60, %eax; xor %edi, %edi; syscall
+    .type chosen, @function
+    chosen:
+        {instruction}
+        mov $39, %eax
+        ret
+    """
+    counted = count(build_text("edge.s", text, *FREESTANDING), options=[*only_in("chosen"), "--repeatable"], env=mode)
+    assert [(row["entries"], row["instructions"]) for row in counted.report["regions"]] == [(300, 300 * 3)]
+
+
 @pytest.mark.parametrize(
     ("case", "entries"),
     {
