@@ -124,12 +124,11 @@ static uint32_t install(struct draft *draft) {
     uint64_t address = draft->row.address;
     uint32_t block = find_retired(draft);
     block = block != NONE ? block : record(draft);
-    uint32_t *first = map_place(&first_in_page, page_down(address));
     draft->block.flags |= hooks_block_flags(&draft->row) | (draft->block.kind == FORM_EMULATED ? BLOCK_EMULATED : 0);
-    bool indirect = draft->block.kind == FORM_INDIRECT_JUMP || draft->block.kind == FORM_RETURN;
-    draft->block.flags |= regions_block_flags(address, indirect && (draft->traits & TRAIT_LOADS_RSP));
+    draft->block.flags |= regions_block_flags(block, draft->traits & TRAIT_LOADS_RSP);
     draft->block.flags |= block_get(block)->flags & BLOCK_WAS_HEAD;
     draft->block.path = block_get(block)->path;
+    uint32_t *first = map_place(&first_in_page, page_down(address));
     draft->block.next_in_page = *first;
     *block_get(block) = draft->block;
     *first = block;

@@ -15,7 +15,7 @@ enum block_flag {
     BLOCK_INDIRECT = 1 << 4,     /* an indirect branch has led here */
     BLOCK_LOOP = 1 << 5,         /* its trace leads back to it */
     BLOCK_CHOSEN = 1 << 6,       /* starts a function that is a region */
-    BLOCK_AFTER_CHOSEN = 1 << 7, /* such a function returns here */
+    BLOCK_AFTER_CHOSEN = 1 << 7, /* such a function may have been left on coming here */
     BLOCK_UNWINDS = 1 << 8,      /* may leave such a function: its indirect branch goes through the engine */
     BLOCK_JUST_TRACED = 1 << 9,  /* joined a trace since it was last found hot, so its heat may be gone */
     BLOCK_RETIRED = 1 << 10,

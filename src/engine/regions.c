@@ -6,6 +6,7 @@
 #include "engine/linux/maps.h"
 #include "engine/observe/log.h"
 #include "engine/thread.h"
+#include "engine/util/lock.h"
 #include "engine/util/map.h"
 
 #include <string.h>
@@ -39,7 +40,7 @@ static struct {
     bool started, stopped, toggled;
 } callgrind;
 
-static struct map rows_by_name, return_addresses;
+static struct map rows_by_name, watched_addresses;
 static uint32_t function_row = NONE;
 
 static struct counts_region *region_at(uint32_t row) {
@@ -229,8 +230,8 @@ void regions_request(struct thread *thread, uint64_t address) {
 
 /* ---- Chosen functions ----
  *
- * A thread leaves one when rsp rises above where it was on entry. That needs testing in two kinds of place only: at
- * addresses that such a function was to return to, and after a branch that has loaded rsp, as longjmp and unwinders do.
+ * A thread leaves one when rsp rises above where it was on entry. That needs testing in few places: at addresses that
+ * such a function was to return to, after a block that has loaded rsp, as longjmp and unwinders do, and after sigreturn.
  */
 
 void regions_init(void) {
@@ -240,12 +241,35 @@ void regions_init(void) {
     }
 }
 
-unsigned regions_block_flags(uint64_t address, bool switches_stack) {
+static void watch(uint64_t address) {
+    if (map_get(&watched_addresses, address) == NONE) {
+        *map_place(&watched_addresses, address) = true;
+        if (block_find(address) != NONE) {
+            block_retire(block_find(address));
+        }
+    }
+}
+
+/* Returns the flag that a block needs if it cannot be known where it leads. */
+static unsigned watch_successors(uint32_t block) {
+    struct instruction last = block_last_instruction(block);
+    enum counts_ending ending = block_row(block)->ending;
+    if (ending == ENDING_INDIRECT_JUMP || ending == ENDING_RETURN) {
+        return BLOCK_UNWINDS;
+    }
+    if (ending == ENDING_JUMP || ending == ENDING_CONDITIONAL) {
+        watch(instruction_target(&last));
+    }
+    watch(instruction_end(&last));
+    return 0;
+}
+
+unsigned regions_block_flags(uint32_t block, bool loads_rsp) {
     if (function_row == NONE) {
         return 0;
     }
-    return (map_get(&return_addresses, address) != NONE ? BLOCK_AFTER_CHOSEN : 0) |
-           (switches_stack ? BLOCK_UNWINDS : 0);
+    unsigned flags = loads_rsp ? watch_successors(block) : 0;
+    return flags | (map_get(&watched_addresses, block_row(block)->address) != NONE ? BLOCK_AFTER_CHOSEN : 0);
 }
 
 /* On another stack, such as a signal handler's or a coroutine's, the thread is still inside. But nothing comes back to
@@ -275,6 +299,14 @@ void regions_check_unwound(struct thread *thread) {
     }
 }
 
+void regions_after_sigreturn(struct thread *thread) {
+    if (thread->bank->region_frame != OUTSIDE_FUNCTION) {
+        engine_lock();
+        regions_check_unwound(thread);
+        engine_unlock();
+    }
+}
+
 void regions_cross_boundary(struct thread *thread, uint32_t block) {
     regions_check_unwound(thread);
     if (!enters(thread, block)) {
@@ -284,11 +316,8 @@ void regions_cross_boundary(struct thread *thread, uint32_t block) {
     toggle(thread, BANK_IN_FUNCTION);
     region_at(function_row)->entries++;
     uint64_t address = 0;
-    if (guest_read(&address, thread->registers.r[RSP], sizeof address) && map_get(&return_addresses, address) == NONE) {
-        *map_place(&return_addresses, address) = true;
-        if (block_find(address) != NONE) {
-            block_retire(block_find(address));
-        }
+    if (guest_read(&address, thread->registers.r[RSP], sizeof address)) {
+        watch(address);
     }
 }
 

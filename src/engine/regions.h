@@ -23,8 +23,9 @@ void regions_init(void);
 /* Carries out the client request at `address`, whose words rax points at. */
 void regions_request(struct thread *thread, uint64_t address);
 
-/* The flags that a new block needs for its part in finding the end of a chosen function. */
-unsigned regions_block_flags(uint64_t address, bool switches_stack);
+/* The flags that a new block needs for its part in finding the end of a chosen function. May retire the blocks that it
+ * leads to. */
+unsigned regions_block_flags(uint32_t block, bool loads_rsp);
 
 /* Whether a thread that has come to `block` is entering or leaving a chosen function; and acting on that. */
 bool regions_at_boundary(const struct thread *thread, uint32_t block);
@@ -32,5 +33,8 @@ void regions_cross_boundary(struct thread *thread, uint32_t block);
 
 /* An indirect branch may have unwound the stack past a chosen function. */
 void regions_check_unwound(struct thread *thread);
+
+/* So may a signal's handler, by changing the saved registers. The caller does not hold the lock. */
+void regions_after_sigreturn(struct thread *thread);
 
 void regions_forked(void);

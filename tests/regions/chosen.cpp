@@ -83,6 +83,11 @@ NOT_INLINED void in_escaping_handler(int) {
 
 static ucontext_t coroutine, caller;
 
+NOT_INLINED void in_trap() {
+    spin(ROUNDS);
+    __builtin_trap();
+}
+
 NOT_INLINED void in_coroutine() {
     swapcontext(&caller, &coroutine);
 }
@@ -167,6 +172,23 @@ static void catch_handler() {
     }
 }
 
+/* The handler returns to another frame, as those of WebAssembly runtimes do. */
+static void recover_from_trap() {
+    struct sigaction action = {};
+    action.sa_sigaction = [](int, siginfo_t *, void *context) {
+        memcpy(static_cast<ucontext_t *>(context)->uc_mcontext.gregs, caller.uc_mcontext.gregs,
+               (REG_RIP + 1) * sizeof(greg_t));
+    };
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGILL, &action, nullptr);
+    volatile bool trapped = false;
+    getcontext(&caller);
+    if (!trapped) {
+        trapped = true;
+        in_trap();
+    }
+}
+
 static const struct {
     const char *name;
     void (*run)();
@@ -182,6 +204,7 @@ static const struct {
     {"handler_stack", [] { handle(in_handler, true), repeat(TIMES, [] { raise(SIGUSR1); }); }},
     {"siglongjmp", [] { handle(spin_and_escape, true), repeat(TIMES, catch_siglongjmp); }},
     {"handler_escapes", [] { handle(in_escaping_handler, true), repeat(TIMES, catch_handler); }},
+    {"redirected", [] { repeat(TIMES, recover_from_trap); }},
     {"coroutine", run_coroutine},
     {"threads", run_threads},
     {"fork", [] { repeat(1, [] { waitpid(in_fork(), nullptr, 0); }); }},

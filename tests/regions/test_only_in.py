@@ -96,6 +96,31 @@ def test_an_edge_at_an_instruction_that_the_engine_carries_out(instruction, mode
     assert [(row["entries"], row["instructions"]) for row in counted.report["regions"]] == [(300, 300 * 3)]
 
 
+@pytest.mark.parametrize("way", ["jmp *%rdx", "jmp back", "jrcxz 1f; 1: jmp *%rdx", ".fill 99, 1, 0x90; jmp back"])
+def test_any_branch_may_follow_the_unwinding(way, mode):
+    """Where glibc is built for shadow stacks, setcontext tests for one after loading rsp."""
+    text = f"""
+    .globl _start
+    _start:
+        mov $300, %ebp
+        mov %rsp, %rbx
+        lea back, %rdx
+    1:  call chosen
+        ud2
+    back:
+        dec %ebp
+        jnz 1b
+        mov $60, %eax; xor %edi, %edi; syscall
+    .type chosen, @function
+    chosen:
+        mov %rbx, %rsp
+        {way}
+    """
+    counted = count(build_text("unwinds.s", text, *FREESTANDING), options=only_in("chosen"), env=mode)
+    assert [row["entries"] for row in counted.report["regions"]] == [300]
+    assert [row["name"] for row in counted.report["functions"]] == ["chosen"]
+
+
 @pytest.mark.parametrize(
     ("case", "entries"),
     {
@@ -110,6 +135,7 @@ def test_an_edge_at_an_instruction_that_the_engine_carries_out(instruction, mode
         "handler_stack": 300,
         "siglongjmp": 300,
         "handler_escapes": 300,
+        "redirected": 300,
         "coroutine": 300,
         "threads": 300,
         "fork": 1,

@@ -313,6 +313,7 @@ long hook_sigreturn(struct syscall *call) {
     }
     thread->signals.blocked = context.mask & RESERVED_SIGNALS;
     signals_set_stack(thread, &context.stack);
+    regions_after_sigreturn(thread);
     context_aim_at_dispatch(&context, thread, context.mask & ~RESERVED_SIGNALS);
     sys_sigreturn(&context);
 }
