@@ -107,8 +107,15 @@ ODD_VM = """
     __attribute__((noipa)) void after_all(void) { for (int i = 0; i < 5000; i++) sink++; }
     void interpret(const char *pc, long turns);
     __attribute__((noipa)) void protect(void) { if (!setjmp(back)) interpret("4", 0); after_catch(); }
+    __attribute__((noipa)) void retry(void) {
+        volatile int tries = 0;
+        setjmp(back);
+        if (++tries == 2000) raise(SIGALRM); else interpret("4", 0);
+    }
+    __attribute__((noipa)) void descend(int depth) { if (depth > 0) descend(depth - 1); sink++; }
     __attribute__((noipa)) void interpret(const char *pc, long turns) {
-        static void *table[] = {&&op_loop, &&op_first, &&op_second, &&op_try, &&op_throw, &&op_fork, &&op_clear};
+        static void *table[] = {&&op_loop, &&op_first, &&op_second, &&op_try, &&op_throw, &&op_fork, &&op_clear,
+                                &&op_retry, &&op_descend};
         const char *start = pc;
         #define NEXT goto *table[*pc++ - '0']
         NEXT;
@@ -117,6 +124,8 @@ ODD_VM = """
         op_second: sink ^= 5; NEXT;
         op_try: protect(); NEXT;
         op_throw: longjmp(back, 1);
+        op_retry: retry(); NEXT;
+        op_descend: descend(30000); NEXT;
         op_fork: if (fork()) wait(NULL); NEXT;
         op_clear: { void *to = big; long size = sizeof big;
             __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(0) : "memory"); } NEXT;
@@ -148,6 +157,12 @@ def test_after_a_longjmp_the_catcher_is_in_charge(opcodes):
     assert profile.executions == {"try": 10_000, "throw": 10_000, "loop": 10_000}
     assert rows["loop"]["inclusive"]["instructions"] == rows["loop"]["instructions"]
     assert rows["try"]["inclusive"]["instructions"] % 10_000 == 0
+
+
+@pytest.mark.parametrize("code", ["70", "80"], ids=["many longjmps", "deep recursion"])
+def test_the_end_of_the_interpreter_is_seen_after(opcodes, code):
+    last = opcodes(odd_vm(), code, 1, options=OWN).rows("opcodes")["loop"]
+    assert last["inclusive"]["instructions"] == last["instructions"]
 
 
 def test_a_forked_child_counts_only_its_own(opcodes):

@@ -11,9 +11,9 @@
 #include "engine/sum.h"
 
 enum {
-    FRAMES = 1 << 12,     /* deeper calls overwrite the oldest */
-    SIGNAL_FRAME = 1,     /* in place of a return address */
-    FURTHEST_FRAME = 256, /* that a return looks for */
+    FRAMES = 1 << 16,  /* deeper calls overwrite the oldest */
+    SIGNAL_FRAME = 1,  /* in place of a return address */
+    NEAR_FRAMES = 256, /* that every return looks through */
 };
 
 struct frame {
@@ -28,8 +28,9 @@ struct position {
 
 struct opcode_state {
     struct steps steps;
-    struct frame frames[FRAMES];
     struct position position;
+    uint64_t searched; /* the top when a return, other than a signal handler's, last found no frame */
+    struct frame frames[FRAMES];
 };
 
 /* Outside the chosen functions, if there are any, handlers are followed but not counted. */
@@ -56,13 +57,17 @@ static inline void push_frame(struct opcode_state *state, struct position *at, s
     state->frames[++at->top % FRAMES] = frame;
 }
 
-static __attribute__((noinline)) uint64_t search_frames(const struct opcode_state *state, uint64_t top,
-                                                        uint64_t address) {
-    for (uint64_t frame = top; frame > 0 && top - frame < FURTHEST_FRAME; frame--) {
+/* A function that catches again and again leaves any number of frames above its own. Far ones are searched in vain only
+ * once, since switching coroutines piles them up too. */
+static __attribute__((noinline)) uint64_t search_frames(struct opcode_state *state, uint64_t top, uint64_t address) {
+    bool ends_handler = state->frames[top % FRAMES].return_address == SIGNAL_FRAME;
+    uint64_t searched = ends_handler ? top : state->searched;
+    for (uint64_t frame = top; frame > 0 && top - frame < (frame > searched ? FRAMES : NEAR_FRAMES); frame--) {
         if (state->frames[frame % FRAMES].return_address == address) {
             return frame;
         }
     }
+    state->searched = ends_handler ? state->searched : top;
     return 0;
 }
 
@@ -173,6 +178,7 @@ static void notice(void *opaque, struct thread *thread, enum happening happening
     const struct frame *frame = happening == HANDLER_RETURNED ? pop_frames(state, at, SIGNAL_FRAME) : NULL;
     if (happening == THREAD_STARTED) {
         *at = (struct position){.state = settled(NO_HANDLER << STATE_HANDLER_SHIFT)};
+        state->searched = 0;
     } else if (happening == HANDLER_ENTERED) {
         push_frame(state, at, (struct frame){SIGNAL_FRAME, at->state});
         at->state = settled(at->state);
