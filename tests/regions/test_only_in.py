@@ -47,7 +47,11 @@ NOT_INLINED void unused() {}
 }
 extern "C" void copied() __asm__("copied.isra.0");
 NOT_INLINED void copied() { spin(16); }
-int main() { space::overloaded(1); space::overloaded('c'); space::generic(1); space::tagged(); copied(); idle(1); }
+extern "C" void cloned() __asm__("_ZN5space10overloadedEc.constprop.0");
+NOT_INLINED void cloned() { spin(32); }
+int main() {
+    space::overloaded(1); space::overloaded('c'); space::generic(1); space::tagged(); copied(); cloned(); idle(1);
+}
 """
 
 
@@ -159,15 +163,16 @@ def test_each_thread_has_its_own_share():
 @pytest.mark.parametrize(
     ("patterns", "rounds"),
     [
-        (["space::overloaded"], 1 + 2),
-        (["space::overloaded(char)"], 2),
+        (["space::overloaded"], 1 + 2 + 32),
+        (["space::overloaded(char)"], 2 + 32),
+        (["_ZN5space10overloadedEc"], 2 + 32),
         (["_ZN5space10overloadedEi"], 1),
-        (["*::overloaded"], 1 + 2),
+        (["*::overloaded"], 1 + 2 + 32),
         (["space::generic"], 4),
         (["int space::generic<int>(int)"], 4),
         (["space::tagged"], 8),
         (["copied"], 16),
-        (["copied", "*space::*"], 31),
+        (["copied", "*space::*"], 63),
     ],
     ids=str,
 )
@@ -179,7 +184,7 @@ def test_a_nameless_function(tmp_path):
     run("strip", "-o", tmp_path / "stripped", names_program(), check=True)
     address = int(re.search(r"(\w+) t spin", run("nm", names_program()).stdout)[1], 16)
     counted = count(tmp_path / "stripped", options=only_in(f"stripped+{address:#x}"))
-    assert counted.totals["instructions"] == 2 * 31 + 2 * 5
+    assert counted.totals["instructions"] == 2 * 63 + 2 * 6
 
 
 def test_a_function_of_a_library_in_each_child():

@@ -42,15 +42,11 @@ static bool is_entry(const struct symbol *symbol) {
     return symbol->is_code && symbol->type != STT_OBJECT && strstr(symbol->name, ".cold") == NULL;
 }
 
-/* What a pattern may leave out of a name: parameters, template arguments with their return type, an ABI tag, and the
- * suffixes of a compiler's copies. */
+/* What a pattern may leave out of a name: parameters, template arguments with their return type, an ABI tag. */
 static char **spellings_of(const char *pattern) {
     static const struct {
         const char *before, *after;
-    } omissions[] = {
-        {"", ""},        {"", "(*"},           {"* ", "<*>(*"}, {"", "[[]abi:*"},    {"", ".isra.*"},
-        {"", ".part.*"}, {"", ".constprop.*"}, {"", ".llvm.*"}, {"", ".lto_priv.*"},
-    };
+    } omissions[] = {{"", ""}, {"", "(*"}, {"* ", "<*>(*"}, {"", "[[]abi:*"}};
     char **spellings = NULL;
     for (size_t i = 0; i < COUNT_OF(omissions); i++) {
         arrput(spellings, xformat("%s%s%s", omissions[i].before, pattern, omissions[i].after));
@@ -58,13 +54,23 @@ static char **spellings_of(const char *pattern) {
     return spellings;
 }
 
+/* A compiler's copy of a function goes with it. */
 static bool symbol_matches(char **spellings, const char *symbol) {
+    static const char *const copies[] = {".isra.", ".part.", ".constprop.", ".llvm.", ".lto_priv."};
     char *name = symbol_demangle(symbol);
     bool matches = pattern_matches(spellings[0], symbol);
     for (size_t i = 0; !matches && i < arrlenu(spellings); i++) {
         matches = pattern_matches(spellings[i], name);
     }
     free(name);
+    for (size_t i = 0; !matches && i < COUNT_OF(copies); i++) {
+        const char *suffix = strstr(symbol, copies[i]);
+        if (suffix != NULL) {
+            char *original = xformat("%.*s", (int)(suffix - symbol), symbol);
+            matches = symbol_matches(spellings, original);
+            free(original);
+        }
+    }
     return matches;
 }
 
