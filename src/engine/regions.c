@@ -231,8 +231,8 @@ void regions_request(struct thread *thread, uint64_t address) {
 /* ---- Chosen functions ----
  *
  * A thread leaves one when rsp rises above where it was on entry. That needs testing in few places: at addresses that
- * such a function was to return to, after a block that has loaded rsp, as longjmp and unwinders do, and after sigreturn.
- */
+ * such a function was to return to, after a block that has loaded rsp, as longjmp and unwinders do, and after a
+ * sigreturn. */
 
 void regions_init(void) {
     if (ledger.settings.only_in_functions) {

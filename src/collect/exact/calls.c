@@ -192,7 +192,10 @@ void calls_fold(struct folder *folder, struct places *places) {
     if (!folder->calls || !contexts_are_sound(file)) {
         return;
     }
-    struct walk walk = {folder, places, file, .rows = large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
+    struct walk walk = {.folder = folder,
+                        .places = places,
+                        .file = file,
+                        .rows = large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
                         .sums = large_table(rows[TABLE_CONTEXTS], sizeof *walk.sums),
                         .functions = large_table(rows[TABLE_BLOCKS], sizeof *walk.functions)};
     mark_unused(&walk);
