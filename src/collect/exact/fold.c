@@ -15,7 +15,7 @@ struct folding {
     const struct counts_file *file;
     struct places places;
     struct events total;
-    struct events *banks; /* the cost of each that is reported or in a region */
+    struct events *banks;    /* the cost of each that is reported or in a region */
     const char *source_file; /* the last one seen, and its row */
     uint32_t source_row;
 };
