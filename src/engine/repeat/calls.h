@@ -23,7 +23,7 @@ syscall_hook repeat_clone, repeat_leave, repeat_wait4, repeat_waitid, repeat_fcn
 
 /* clock.c */
 syscall_hook repeat_clock_gettime, repeat_clock_getres, repeat_gettimeofday, repeat_time, repeat_times,
-    repeat_getrusage;
+    repeat_getrusage, repeat_set_clock, repeat_adjust_clock;
 
 /* waits.c */
 syscall_hook repeat_timed_wait;

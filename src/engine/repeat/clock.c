@@ -9,6 +9,7 @@
 
 #include <sys/resource.h>
 #include <sys/times.h>
+#include <sys/timex.h>
 
 #define LONGEST (4000000000 * SECOND)
 
@@ -187,6 +188,18 @@ long repeat_gettimeofday(struct syscall *call) {
 long repeat_time(struct syscall *call) {
     long now = (long)(read_as(call->thread, CLOCK_REALTIME) / SECOND);
     return call->arguments[0] != 0 ? repeat_answer(now, call->arguments[0], &now, sizeof now) : now;
+}
+
+/* The new time would come from the simulated one, and be set for the whole machine. */
+long repeat_set_clock(struct syscall *call) {
+    (void)call;
+    return -EPERM;
+}
+
+long repeat_adjust_clock(struct syscall *call) {
+    unsigned modes = 0;
+    repeat_fetch(&modes, call->arguments[call->number == SYS_clock_adjtime], sizeof modes);
+    return modes == 0 || modes == ADJ_OFFSET_SS_READ ? repeat_pass(call) : -EPERM;
 }
 
 long repeat_times(struct syscall *call) {
