@@ -418,6 +418,7 @@ enum counts_variation {
     VARIATION_FOLDER,
     VARIATION_NAME_TAKEN,
     VARIATION_ESTRANGED, /* a process could not use the shared memory */
+    VARIATION_INPUT,
     VARIATION_COUNT
 };
 

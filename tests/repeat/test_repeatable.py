@@ -255,6 +255,24 @@ def test_asking_a_timer_for_its_time_left_is_reported(call, varies):
     assert any("timers" in line for line in report["varies"]) == varies
 
 
+@pytest.mark.parametrize("path", ["-", "/dev/stdin"])
+def test_input_that_comes_in_pieces_is_reported(path):
+    """A pipe in packet mode gives each read one write, however late the reader is."""
+
+    def varies(*pieces):
+        reading, writing = os.pipe2(os.O_DIRECT)
+        for piece in pieces:
+            os.write(writing, piece)
+        os.close(writing)
+        with open(reading, "rb") as pipe:
+            counted = count("sed", "", path, options=REPEATABLE, stdin=pipe)
+        assert counted.outcome == (0, "ab")
+        return counted.report["varies"]
+
+    assert varies(b"ab") == []
+    assert ["standard input" in line for line in varies(b"a", b"b")] == [True]
+
+
 def test_two_runs_do_not_share_a_perf_map():
     script = "echo >/tmp/perf-$$.map; read real rest </proc/self/stat; echo $$ $real"
     shown, real = count("sh", "-c", script, options=REPEATABLE).stdout.split()

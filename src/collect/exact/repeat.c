@@ -32,6 +32,7 @@ static const char *const variation_texts[VARIATION_COUNT] = {
     [VARIATION_FOLDER] = "the path of the working directory, which the program asked for",
     [VARIATION_NAME_TAKEN] = "a file name that was taken, perhaps by an earlier run that drew the same one",
     [VARIATION_ESTRANGED] = "ids and random bytes in a process that changed its user or namespace",
+    [VARIATION_INPUT] = "how much of standard input each read finds; give a file instead of a pipe",
 };
 
 /* ---- The environment ---- */

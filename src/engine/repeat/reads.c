@@ -43,19 +43,16 @@ static bool is_signalfd(int fd) {
 }
 
 /* Asking each time follows a descriptor through dup, fork, exec and sockets. */
-static replacer *replacer_for(int fd) {
-    struct stat status;
-    if (sys(SYS_fstat, fd, &status) != 0) {
-        return NULL;
-    }
-    if (S_ISCHR(status.st_mode) && (status.st_rdev == DEVICE_RANDOM || status.st_rdev == DEVICE_URANDOM)) {
+static replacer *replacer_for(int fd, const struct stat *status) {
+    if (S_ISCHR(status->st_mode) && (status->st_rdev == DEVICE_RANDOM || status->st_rdev == DEVICE_URANDOM)) {
         return write_random;
     }
-    return (status.st_mode & S_IFMT) == 0 && is_signalfd(fd) ? rename_senders : NULL;
+    return (status->st_mode & S_IFMT) == 0 && is_signalfd(fd) ? rename_senders : NULL;
 }
 
 void reads_note_descriptor(int fd) {
-    if (!run->watch_reads && replacer_for(fd) != NULL) {
+    struct stat status;
+    if (!run->watch_reads && sys(SYS_fstat, fd, &status) == 0 && replacer_for(fd, &status) != NULL) {
         run->watch_reads = true;
     }
 }
@@ -71,9 +68,25 @@ long repeat_getrandom(struct syscall *call) {
     return size;
 }
 
+/* Full reads and a last short one are the same in every run. Data after a short one was late. */
+static void watch_input(const struct syscall *call, uint64_t size) {
+    if (run->input_ran_dry) {
+        note_variation(VARIATION_INPUT);
+    }
+    run->input_ran_dry = call->number != SYS_read || size < call->arguments[2];
+}
+
 long repeat_read(struct syscall *call) {
     long size = repeat_pass(call);
-    replacer *replace = size > 0 && run->watch_reads ? replacer_for((int)call->arguments[0]) : NULL;
+    int fd = (int)call->arguments[0];
+    struct stat status;
+    if (size <= 0 || !run->watch_reads || sys(SYS_fstat, fd, &status) != 0) {
+        return size;
+    }
+    if (status.st_dev == run->input_device && status.st_ino == run->input_inode) {
+        watch_input(call, size);
+    }
+    replacer *replace = replacer_for(fd, &status);
     if (replace == NULL) {
         return size;
     }

@@ -114,6 +114,15 @@ static void name_ancestors(struct task *first) {
     }
 }
 
+static void note_input(void) {
+    struct stat status;
+    if (sys(SYS_fstat, 0, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))) {
+        run->input_device = status.st_dev;
+        run->input_inode = status.st_ino;
+        run->watch_reads = true;
+    }
+}
+
 void task_init(struct thread *thread) {
     attach();
     struct task *task = task_find(ledger.pid);
@@ -124,6 +133,7 @@ void task_init(struct thread *thread) {
         task = task_create(stream_word(ledger.settings.repeat.seed, 0));
         task_set_real_id(task, (int32_t)ledger.pid);
         name_ancestors(task);
+        note_input();
     }
     thread->repeat = (struct repeat_thread){.task = task, .process = task};
 }

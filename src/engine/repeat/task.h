@@ -27,7 +27,10 @@ struct run {
     uint8_t token[16];
     uint64_t pid_namespace;
     uint64_t slept_until; /* the latest deadline that has passed in any process */
-    bool watch_reads;     /* some process has opened a descriptor whose data must be replaced */
+    bool watch_reads;     /* some process has opened a descriptor whose data must be replaced or watched */
+    /* The run's standard input, if it is a pipe or a socket: */
+    uint64_t input_device, input_inode;
+    bool input_ran_dry; /* a read got less than it asked for */
     struct task tasks[TASK_LIMIT];
     uint16_t place_by_real_id[REAL_ID_LIMIT]; /* 0 for none */
 };
