@@ -82,9 +82,11 @@ void cache_init(uint64_t avoid_start, uint64_t avoid_end) {
     size_t wanted = ledger.settings.cache_kib != 0 ? page_up((uint64_t)ledger.settings.cache_kib << 10) : USUAL_SIZE;
     wanted = wanted < LEAST_SIZE ? LEAST_SIZE : wanted > USUAL_SIZE ? USUAL_SIZE : wanted;
     cache.size = limit_share_of_address_space(wanted, 8);
-    uint64_t address = LAYOUT_CACHE_TOP - cache.size;
+    /* Images lie below the cache, and must not move with its size. */
+    size_t room = ledger.settings.repeat.enabled ? limit_share_of_address_space(USUAL_SIZE, 8) : cache.size;
+    uint64_t address = LAYOUT_CACHE_TOP - room;
     address = avoid_start < LAYOUT_CACHE_TOP && avoid_end > address ? 0 : address;
-    cache.base = maps_reserve(address, cache.size, PROT_READ | PROT_WRITE | PROT_EXEC);
+    cache.base = maps_reserve(address, room, PROT_READ | PROT_WRITE | PROT_EXEC);
     maps_reserve(LAYOUT_LOOKUP, LAYOUT_TABLES_END - LAYOUT_LOOKUP, PROT_READ | PROT_WRITE);
     divide();
     reset();

@@ -67,6 +67,10 @@ def test_every_source_repeats_in_threads_and_children_too(cpu):
     assert outputs == outputs[:1] * len(outputs)
 
 
+def test_the_size_of_the_code_cache_moves_nothing():
+    assert seen(env={"TALLY_CACHE_KIB": 512}) == seen()
+
+
 def test_the_length_of_a_path_moves_nothing(tmp_path):
     results, in_libc = [], []
     for length in (1, 10, 200):
