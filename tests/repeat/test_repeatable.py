@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support import FREESTANDING, ROOT, build, build_text, count, require, run, step_count, tally
+from support import BUILD, FREESTANDING, ROOT, build, build_text, count, require, run, step_count, tally
+from support.library import as_nobody
 
 REPEATABLE = ["--repeatable"]
 FIXED_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -221,6 +222,16 @@ def test_each_run_has_an_empty_home_that_is_removed(tmp_path):
     result = tally("count", "--repeatable", "/bin/true", env={"TMPDIR": tmp_path / "missing"})
     assert result.status == 125
     assert "set TMPDIR" in result.stderr
+
+
+def test_read_only_folders_in_the_home_are_removed():
+    """Go's module cache has such folders. They are no obstacle to root."""
+    script = "mkdir -p ~/a/b/c kept; touch ~/a/b/c/f; ln -s $PWD/kept ~; chmod 0 ~/a/b/c ~/a/b; chmod 555 kept ~/a ~"
+    with as_nobody(BUILD / "tally-engine") as (folder, nobody):
+        command = (folder / "tally", "count", "--repeatable", "--", "sh", "-ec", script)
+        run(*command, env={"TMPDIR": folder}, check=True, **nobody)
+        assert list(folder.glob("tally-home-*")) == []
+        assert (folder / "kept").stat().st_mode & 0o777 == 0o555
 
 
 def test_the_home_folder_has_one_name(tmp_path):

@@ -153,6 +153,16 @@ static bool make_home(struct repeat *repeat, struct counts_repeat *settings, str
     return true;
 }
 
+/* A folder that may not be written cannot be emptied, and one that may not be read is not walked. */
+static int unlock_folder(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)place;
+    bool locked = (kind == FTW_D || kind == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU;
+    if (locked && chmod(path, S_IRWXU) == 0 && kind == FTW_DNR) {
+        nftw(path, unlock_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
+    }
+    return 0;
+}
+
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
     (void)status, (void)kind, (void)place;
     remove(path);
@@ -189,6 +199,7 @@ void repeat_close(struct repeat *repeat) {
         shmdt(repeat->memory);
     }
     if (repeat->home != NULL) {
+        nftw(repeat->home, unlock_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
         nftw(repeat->home, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
         free(repeat->home);
     }
