@@ -299,6 +299,13 @@ CASE(a_process_can_signal_itself) {
     }
 }
 
+CASE(no_thread_has_a_negative_id) {
+    cpu_set_t set;
+    CHECK_EQUAL(sched_getaffinity(0, sizeof set, &set), 0);
+    CHECK_FAILS(sched_setaffinity(-1, sizeof set, &set), ESRCH);
+    CHECK_FAILS(sched_getaffinity(-1, sizeof set, &set), ESRCH);
+}
+
 CASE(parent_and_child_agree_on_their_ids) {
     int parent = getpid();
     change_mask(SIG_BLOCK, SIGUSR1);

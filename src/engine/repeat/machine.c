@@ -25,7 +25,7 @@ static uint64_t core_mask(void) {
 
 /* 0 if there is such a thread. */
 static long check_thread(uint64_t id) {
-    long result = sys(SYS_sched_getscheduler, id);
+    long result = (int32_t)id < 0 ? -ESRCH : sys(SYS_sched_getscheduler, id);
     return result < 0 ? result : 0;
 }
 
