@@ -72,6 +72,19 @@ def test_the_size_of_the_code_cache_moves_nothing():
     assert seen(env={"TALLY_CACHE_KIB": 512}) == seen()
 
 
+def test_maps_leave_the_engine_out_when_it_lands_below_the_stack():
+    """ASLR puts it there in one run of a hundred. Without ASLR, the limit on the stack says where it goes."""
+
+    def script(kib):
+        return "sh", "-ec", f"ulimit -s {kib}; exec setarch -R cut -d ' ' -f 1 /proc/self/maps"
+
+    usual, below = script(8192), script((2**47 - 0x7EF8_0000_0000) >> 10)
+    if run(*below).status != 0:
+        pytest.skip("this system does not allow such a stack, or turning ASLR off")
+    first, second = (count(*command, options=REPEATABLE, check=True).stdout for command in (usual, below))
+    assert first == second
+
+
 def test_the_length_of_a_path_moves_nothing(tmp_path):
     results, in_libc = [], []
     for length in (1, 10, 200):

@@ -9,6 +9,7 @@
 #include "engine/x86_64/identity.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/sysinfo.h>
 
 #define MEMORY (UINT64_C(8) << 30)
@@ -132,9 +133,12 @@ static void write_uuid(const struct stand_in_files *files) {
     put(files->out, uuid);
 }
 
+/* ASLR may have put the engine in the stack's room to grow. Only the stack reaches the top of that with no hole. */
 static bool is_programs(const char *line) {
-    const struct region *region = maps_find(parse_number(&line, 16));
-    return region != NULL && !(region->flags & REGION_ENGINE);
+    uint64_t start = parse_number(&line, 16);
+    const struct region *region = maps_find(start);
+    return region != NULL && !(region->flags & REGION_ENGINE) &&
+           (!(region->flags & REGION_GROWS) || sys(SYS_msync, start, region->end - start, MS_ASYNC) == 0);
 }
 
 /* Leaves out the engine, which lies at random addresses. glibc parses this file to find the first thread's stack. */
