@@ -90,6 +90,15 @@ bool frame_at(struct image *image, uint64_t address, struct span *span);
 /* plt.c: false unless `address` is in a stub with a known target. */
 bool plt_at(struct image *image, const struct section *section, uint64_t address, struct function *function);
 
+/* line_table.c: a unit's rows are an stb_ds array. Each reaches to the next, and line 0 is none. */
+struct line_row {
+    uint64_t address;
+    uint32_t file, line;
+};
+struct line_row *line_table_read(const struct image *image, Dwarf_Die *unit);
+/* NULL if the address has no line. */
+const struct line_row *line_table_find(const struct line_row *rows, uint64_t address);
+
 /* lines.c */
 void line_index_free(struct line_index *lines);
 

@@ -5,12 +5,20 @@
 #include <dwarf.h>
 #include <string.h>
 
+struct unit {
+    Dwarf_Die die;
+    bool is_read;
+    Dwarf_Files *files;
+    struct line_row *rows;
+};
+
 struct unit_range {
     struct span span;
-    Dwarf_Die unit;
+    size_t unit;
 };
 
 struct line_index {
+    struct unit *units;
     struct unit_range *ranges;
     struct {
         char *key;
@@ -76,11 +84,13 @@ static struct line_index *index_units(struct image *image) {
     struct line_index *lines = xcalloc(1, sizeof *lines);
     sh_new_arena(lines->paths);
     Dwarf_CU *unit = NULL;
-    struct unit_range range;
-    while (dwarf_get_units(image_dwarf(image), unit, &unit, NULL, NULL, &range.unit, NULL) == 0) {
+    Dwarf_Die die;
+    while (dwarf_get_units(image_dwarf(image), unit, &unit, NULL, NULL, &die, NULL) == 0) {
+        struct unit_range range = {.unit = arrlenu(lines->units)};
+        arrput(lines->units, (struct unit){.die = die});
         Dwarf_Addr base = 0;
         ptrdiff_t next = 0;
-        while ((next = dwarf_ranges(&range.unit, next, &base, &range.span.start, &range.span.end)) > 0) {
+        while ((next = dwarf_ranges(&die, next, &base, &range.span.start, &range.span.end)) > 0) {
             /* The linker leaves the ranges of code that it discarded at address 0. */
             if (range.span.start >= image->base && range.span.end > range.span.start) {
                 arrput(lines->ranges, range);
@@ -123,18 +133,29 @@ bool image_line_at(struct image *image, uint64_t address, struct source_line *li
     }
     struct unit_range *ranges = image->lines->ranges;
     struct unit_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
-    Dwarf_Line *row = range ? dwarf_getsrc_die(&range->unit, address) : NULL;
-    const char *file = dwarf_linesrc(row, NULL, NULL);
-    int number = 0;
-    if (file == NULL || dwarf_lineno(row, &number) != 0 || number <= 0) {
+    if (range == NULL) {
         return false;
     }
-    *line = (struct source_line){full_path(image->lines, &range->unit, file), number};
+    struct unit *unit = &image->lines->units[range->unit];
+    if (!unit->is_read) {
+        unit->is_read = true;
+        unit->rows = dwarf_getsrcfiles(&unit->die, &unit->files, NULL) == 0 ? line_table_read(image, &unit->die) : NULL;
+    }
+    const struct line_row *row = line_table_find(unit->rows, address);
+    const char *file = row ? dwarf_filesrc(unit->files, row->file, NULL, NULL) : NULL;
+    if (file == NULL) {
+        return false;
+    }
+    *line = (struct source_line){full_path(image->lines, &unit->die, file), row->line};
     return true;
 }
 
 void line_index_free(struct line_index *lines) {
     if (lines != NULL) {
+        for (size_t i = 0; i < arrlenu(lines->units); i++) {
+            arrfree(lines->units[i].rows);
+        }
+        arrfree(lines->units);
         arrfree(lines->ranges);
         shfree(lines->paths);
         hmfree(lines->files);

@@ -216,3 +216,14 @@ def test_a_damaged_image_is_refused_or_read_without_a_crash(tmp_path):
         (tmp_path / "damaged").write_bytes(damaged)
         result = run(LOOKUP, tmp_path / "damaged", input=addresses)
         assert result.status == 0 or re.search("not an ELF file|is truncated", result.stderr)
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_the_lines_of_discarded_code_are_given_to_no_other(linker):
+    """They are left at address 0, and are long enough to reach over `main`."""
+    require(f"ld.{linker}")
+    source = "volatile int v;\nvoid unused(void) {\n" + "v++;\n" * 1000 + "}\nint main(void) { return v * v * v * v; }"
+    program = build_text("unused.c", source, "-g", "-ffunction-sections", "-Wl,--gc-sections", f"-fuse-ld={linker}")
+    addresses = re.findall(r"^ +(\w+):\t", run("objdump", "--disassemble=main", program).stdout, re.MULTILINE)
+    lines = run(LOOKUP, program, "lines", input="\n".join(addresses) + "\n").stdout.splitlines()
+    assert {Path(line).name for line in lines} == {"unused.c:1004"}
