@@ -9,6 +9,7 @@ enum { MOST_OPEN = 256 };
 
 struct code_image {
     char *path;
+    struct counts_mapping mapping; /* the file as it was first seen */
     struct image *symbols;
     char *problem; /* why `symbols` is missing or must not be used */
     uint32_t row;  /* PROFILE_NONE until some of its code has run */
@@ -63,28 +64,41 @@ static bool read_symbols(struct code_image *image, const struct counts_mapping *
     return image->symbols != NULL;
 }
 
+static void note_problem(struct code_image *image, const struct error *error) {
+    image->problem = image->problem != NULL ? image->problem : xstrdup(error->message);
+}
+
+static void check_path(struct code_image *image, const char *path) {
+    struct error error;
+    struct stat status;
+    if (stat(path, &status) == 0 && is_same_file(&image->mapping, &status) && !is_unchanged(&image->mapping, &status)) {
+        changed(path, &error);
+        note_problem(image, &error);
+    }
+}
+
+const char *code_image_check(struct code_image *image) {
+    check_path(image, image->path);
+    return image->problem;
+}
+
 struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
                                       const char *path, int fd) {
     struct file_identity identity = {mapping->device, mapping->inode, mapping->size, mapping->modified_ns};
     struct code_image *image = hmget(images->files, identity);
     struct error error;
-    struct stat status;
-    bool usable = true;
     if (image == NULL) {
         image = code_image_new(path);
+        image->mapping = *mapping;
         hmput(images->files, identity, image);
     }
     image->last_use = ++images->uses;
-    if (image->symbols == NULL && image->problem == NULL) {
-        usable = read_symbols(image, mapping, fd, &error);
-        if (usable) {
-            arrput(images->open, image);
-        }
-    } else if (stat(path, &status) == 0 && is_same_file(mapping, &status) && !is_unchanged(mapping, &status)) {
-        usable = changed(path, &error);
-    }
-    if (!usable && image->problem == NULL) {
-        image->problem = xstrdup(error.message);
+    if (image->symbols != NULL || image->problem != NULL) {
+        check_path(image, path);
+    } else if (read_symbols(image, mapping, fd, &error)) {
+        arrput(images->open, image);
+    } else {
+        note_problem(image, &error);
     }
     return image;
 }

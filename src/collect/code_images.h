@@ -25,6 +25,8 @@ struct code_images {
 struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
                                       const char *path, int fd);
 struct code_image *code_image_of_vdso(struct code_images *images, const void *bytes, size_t size);
+/* Notices if the file has been overwritten since. Returns why its symbols cannot be used, or NULL. */
+const char *code_image_check(struct code_image *image);
 /* NULL if the file could not be read. */
 struct image *code_image_symbols(const struct code_image *image);
 /* Closes the images that were used longest ago, if there are many: each holds memory, and the disk space of a deleted

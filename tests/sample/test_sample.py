@@ -130,6 +130,14 @@ def test_lines_and_a_saved_profile(tmp_path):
     assert grouped["groups"][0]["name"] == "Most"
 
 
+def test_a_program_that_is_overwritten_later_does_not_get_the_new_one_s_code(source, tmp_path):
+    script = f"cp {split()} app; ./app flat 200; cp {split('-O0')} app"
+    result = measure("sample", *source, "-o", "saved", "sh", "-c", script, cwd=tmp_path)
+    assert any("app changed during the run" in warning for warning in result.report["warnings"])
+    code = tally("annotate", "--json", "-", "--only-image", "app", "saved", "*", cwd=tmp_path, check=True).stdout
+    assert {(row["bytes"], row["line"]) for row in json.loads(code)["functions"][0]["assembly"]} == {("", None)}
+
+
 def test_each_event_has_its_own_column():
     needs("sampling")
     text = """#include <sys/mman.h>

@@ -46,7 +46,7 @@ struct site *site_in_file(struct sites *sites, struct code_image *image, uint64_
     bool is_new;
     struct site *site = find_site(sites, (struct site_key){image, offset, 0}, &is_new);
     if (is_new) {
-        struct image *symbols = code_image_symbols(image);
+        struct image *symbols = code_image_check(image) == NULL ? code_image_symbols(image) : NULL;
         struct function function = {.kind = FUNCTION_UNKNOWN};
         if (symbols != NULL && image_address_of(symbols, offset, &site->address)) {
             site->image = image;
@@ -193,6 +193,10 @@ static void read_code(struct image *image, struct profile_instruction *instructi
 
 static void add_instruction(struct profile *profile, const struct site *site) {
     struct profile_instruction instruction = {.address = site->address, .cost = site->cost};
+    const char *problem = site->image != NULL ? code_image_check(site->image) : NULL;
+    if (problem != NULL) {
+        profile_remark(profile, REMARK_WARNING, "%s, so its samples have no code or source lines", problem);
+    }
     struct image *image = site->image != NULL ? code_image_symbols(site->image) : NULL;
     struct source_line line;
     if (image != NULL) {
