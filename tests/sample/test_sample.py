@@ -138,6 +138,21 @@ def test_a_program_that_is_overwritten_later_does_not_get_the_new_one_s_code(sou
     assert {(row["bytes"], row["line"]) for row in json.loads(code)["functions"][0]["assembly"]} == {("", None)}
 
 
+def test_a_file_dated_in_the_future_keeps_its_names(source, tmp_path):
+    """As from a file server whose clock is ahead. Here tally's is a day behind."""
+    text = """#include <sys/syscall.h>
+    #include <time.h>
+    #include <unistd.h>
+    int clock_gettime(clockid_t clock, struct timespec *now) {
+        int result = syscall(SYS_clock_gettime, clock, now);
+        now->tv_sec -= clock == CLOCK_REALTIME ? 86400 : 0;
+        return result;
+    }"""
+    behind = {"LD_PRELOAD": build_text("behind.c", text, "-shared", "-fPIC")}
+    result = measure("sample", *source, shutil.copy(split(), tmp_path), "flat", 200, env=behind)
+    assert shares(result)["seventy"] > 0
+
+
 def test_each_event_has_its_own_column():
     needs("sampling")
     text = """#include <sys/mman.h>

@@ -40,8 +40,9 @@ static struct code_image *vdso_image(struct code_images *images) {
 
 /* On overlay and btrfs file systems, the device of a mapping is not that of its file, and inodes cannot be compared. */
 static bool is_as_mapped(const struct stat *file, const struct code_mapping *mapping, uint64_t time) {
-    uint64_t mapped = time + tally_clock_ns(CLOCK_REALTIME) - tally_clock_ns(CLOCK_MONOTONIC);
-    bool rewritten = tally_timespec_ns(file->st_mtim) > mapped && tally_timespec_ns(file->st_ctim) > mapped;
+    uint64_t now = tally_clock_ns(CLOCK_REALTIME), mapped = time + now - tally_clock_ns(CLOCK_MONOTONIC);
+    uint64_t changed = tally_timespec_ns(file->st_ctim); /* one in the future is by another clock, and says nothing */
+    bool rewritten = tally_timespec_ns(file->st_mtim) > mapped && changed > mapped && changed <= now;
     return !rewritten && (file->st_dev != mapping->device || file->st_ino == mapping->inode);
 }
 
