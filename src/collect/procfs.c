@@ -132,6 +132,7 @@ bool procfs_visit_code(struct task_id task, void (*visit)(void *context, pid_t p
         if (found == 7 && rights[2] == 'x') {
             mapping.device = makedev(major, minor);
             mapping.path = lines.text + path_start;
+            mapping.is_shared = rights[3] == 's';
             visit(context, task.pid, &mapping);
         }
     }

@@ -26,6 +26,7 @@ struct task_turns {
 struct code_mapping {
     uint64_t start, end, offset, device, inode;
     const char *path;
+    bool is_shared;
 };
 
 /* The process that a thread belongs to, or 0. */

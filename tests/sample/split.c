@@ -114,8 +114,11 @@ static void late_library(void) {
 
 static const unsigned char spin_code[] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3}; /* dec rdi; jnz; ret */
 
+/* With an ARGUMENT, in a file that has been deleted, as where code is mapped twice. */
 static void *make_code(void) {
-    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int fd = argument != NULL ? fileno(tmpfile()) : -1;
+    int flags = fd >= 0 && ftruncate(fd, 4096) == 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, flags, fd, 0);
     return memcpy(page, spin_code, sizeof spin_code);
 }
 

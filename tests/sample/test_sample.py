@@ -106,8 +106,9 @@ def test_a_stripped_library_that_came_late_and_left(source):
     assert_split(shares(result), f"liblate.so+{address:#x}")
 
 
-def test_perf_map(source):
-    result = measure("sample", *source, split(), "perf-map", 600)
+@pytest.mark.parametrize("memory", [[], ["file"]], ids=["anonymous", "deleted file"])
+def test_perf_map(source, memory):
+    result = measure("sample", *source, split(), "perf-map", 600, *memory)
     Path(f"/tmp/perf-{result.report['processes'][0]['pid']}.map").unlink()
     assert_split(shares(result))
     assert_split(shares(result, "images"), "[jit]", "split")

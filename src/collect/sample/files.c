@@ -21,14 +21,15 @@ bool is_jitdump(const struct code_mapping *mapping) {
     return fnmatch("jit-[0-9]*.dump", text_file_name(mapping->path), 0) == 0;
 }
 
-static bool is_anonymous(const char *path) {
+/* A deleted file that is shared is only memory: a JIT maps one twice, to write and to execute. */
+static bool is_anonymous(const struct code_mapping *mapping) {
     static const char *const starts[] = {"//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        if (strncmp(path, starts[i], strlen(starts[i])) == 0) {
+        if (strncmp(mapping->path, starts[i], strlen(starts[i])) == 0) {
             return true;
         }
     }
-    return path[0] != '/';
+    return mapping->path[0] != '/' || (mapping->is_shared && is_deleted(mapping));
 }
 
 /* Every 64-bit process has the same one as tally. Its section headers come last. */
@@ -66,7 +67,7 @@ static int open_mapped(pid_t pid, const struct code_mapping *mapping, uint64_t t
 
 struct code_image *image_of_mapping(struct code_images *images, pid_t pid, const struct code_mapping *mapping,
                                     uint64_t time) {
-    if (is_anonymous(mapping->path)) {
+    if (is_anonymous(mapping)) {
         return strcmp(mapping->path, "[vdso]") == 0 && mapping->start > UINT32_MAX ? vdso_image(images) : NULL;
     }
     struct stat file;

@@ -4,6 +4,7 @@
  * the mapping and the fork that any earlier sample depends on. */
 #include "collect/sample/perf.h"
 
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 
 /* Ends every record that is not a sample. */
@@ -96,6 +97,7 @@ static void read_mapping(struct recorder *recorder, const struct mmap_record *re
         .device = makedev(record->major, record->minor),
         .inode = record->inode,
         .path = record->path,
+        .is_shared = (record->flags & MAP_SHARED) != 0,
     };
     recorder_map(recorder, (pid_t)record->pid, &mapping, time_of(&record->header));
 }
