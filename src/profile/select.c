@@ -12,13 +12,41 @@ bool pattern_matches(const char *pattern, const char *text) {
     return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
 }
 
+static bool part_matches(const char *pattern, const char *start, const char *end) {
+    char *part = xformat("%.*s", (int)(end - start), start);
+    bool matches = pattern_matches(pattern, part);
+    free(part);
+    return matches;
+}
+
+/* Of "int ns::f[abi:x]<int>(int)", tries "int ns::f[abi:x]<int>", "ns::f[abi:x]<int>" and "ns::f". */
+static bool matches_before_parameters(const char *pattern, const char *name) {
+    const char *word = name;
+    const char *word_end = name;
+    int depth = 0;
+    for (const char *next = name; *next != '\0'; next++) {
+        if (depth == 0 && *next == '(' && next > word && strchr(":.", next[-1]) == NULL) {
+            word = next[-1] == '>' ? word : name; /* only a template shows its return type */
+            return part_matches(pattern, name, next) || (word != name && part_matches(pattern, word, next)) ||
+                   (word_end != next && word_end > word && part_matches(pattern, word, word_end));
+        }
+        depth += strchr("<[(", *next) != NULL;
+        word = depth == 0 && *next == ' ' ? next + 1 : word;
+        word_end = depth == 0 ? next + 1 : word_end;
+        depth -= strchr(">])", *next) != NULL;
+    }
+    return false;
+}
+
 bool function_matches(const char *pattern, const char *name) {
     size_t size = strlen(pattern);
-    return pattern_matches(pattern, name) || (size > 0 && strncmp(pattern, name, size) == 0 && name[size] == '(');
+    /* The name of an operator need not have its brackets in pairs. */
+    return pattern_matches(pattern, name) || (size > 0 && strncmp(pattern, name, size) == 0 && name[size] == '(') ||
+           matches_before_parameters(pattern, name);
 }
 
 static bool any_matches(const char *const *patterns, const char *text) {
-    for (size_t i = 0; text != NULL && i < arrlenu(patterns); i++) {
+    for (size_t i = 0; i < arrlenu(patterns); i++) {
         if (function_matches(patterns[i], text)) {
             return true;
         }
@@ -27,7 +55,13 @@ static bool any_matches(const char *const *patterns, const char *text) {
 }
 
 static bool image_matches(const char *const *patterns, const struct profile_image *image) {
-    return any_matches(patterns, image->name) || any_matches(patterns, image->path);
+    for (size_t i = 0; i < arrlenu(patterns); i++) {
+        if (pattern_matches(patterns[i], image->name) ||
+            (image->path != NULL && pattern_matches(patterns[i], image->path))) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool selection_filters(const struct selection *selection) {

@@ -31,5 +31,5 @@ void profile_sum_groups(struct profile *profile, const char *const *groups, size
 
 /* A pattern also matches the text that it spells, since C++ names and "[jit]" look like globs. */
 bool pattern_matches(const char *pattern, const char *text);
-/* A function also matches by its name without the parameters. */
+/* A function also matches by its name without the parameters, return type, template arguments or ABI tag. */
 bool function_matches(const char *pattern, const char *name);

@@ -139,6 +139,27 @@ def test_names_that_look_like_globs_match_themselves(tmp_path):
     assert as_json("report", path, "--only-function", "A::get")["totals"]["instructions"] == 7
 
 
+@pytest.mark.parametrize(
+    ("pattern", "chosen"),
+    [
+        ("*::parse", {"P::parse(int)"}),
+        ("name", {"name[abi:cxx11](int)"}),
+        ("P::get", {"int P::get<int>(int)", "B<a, b> P::get<B<a, b> >(B<a, b>) const"}),
+        ("P::get<int>", {"int P::get<int>(int)"}),
+        ("P::*t", {"int P::get<int>(int)", "B<a, b> P::get<B<a, b> >(B<a, b>) const"}),
+        ("*::hide", {"(anonymous namespace)::hide()"}),
+        ("operator<", {"operator<(P, P)"}),
+        ("B", set()),
+        ("new", set()),
+    ],
+)
+def test_a_cxx_function_matches_by_the_name_in_its_source(tmp_path, pattern, chosen):
+    others = {"main", "void f<a, P::get<int> >(P::parse (*)())", "B<int>::size()", "operator new(unsigned long)"}
+    path = write(tmp_path / "p", [Function(name, (1,)) for name in chosen | others])
+    kept = as_json("report", path, "--exclude-function", pattern)["functions"]
+    assert {row["name"] for row in kept} == others
+
+
 def test_an_exclusion_that_matches_nothing_is_pointed_out(profile):
     assert "nothing that ran matches" in text_of("report", profile, "--exclude-image", "libz*")
 
