@@ -32,7 +32,10 @@ static void begin_table(struct writer *writer, const char *name, const char *col
     }
     for (uint32_t event = 0; has_cost && event < writer->profile->row_events; event++, fields++) {
         const char *title = writer->profile->events[event].name;
-        bool is_repeat = profile_find_event(writer->profile, title) != event;
+        bool is_repeat = false;
+        for (uint32_t earlier = 0; earlier < event; earlier++) {
+            is_repeat |= sqlite3_stricmp(writer->profile->events[earlier].name, title) == 0;
+        }
         sqlite3_str_appendf(sql, is_repeat ? ", \"%w#%u\" INTEGER" : ", \"%w\" INTEGER", title, event);
     }
     sqlite3_str_appendall(sql, ")");

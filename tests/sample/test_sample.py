@@ -154,6 +154,12 @@ def test_a_file_dated_in_the_future_keeps_its_names(source, tmp_path):
     assert shares(result)["seventy"] > 0
 
 
+def test_events_that_differ_only_in_case_can_be_saved(tmp_path):
+    needs("sampling")
+    tally("sample", "-e", "cpu-clock,CPU-CLOCK", "-o", tmp_path / "saved", "true", check=True)
+    tally("report", tmp_path / "saved", check=True)
+
+
 def test_each_event_has_its_own_column():
     needs("sampling")
     text = """#include <sys/mman.h>
