@@ -47,7 +47,9 @@ static uint32_t *find_edges(struct call_graph *graph, const struct profile *prof
         if (edge_of[i] == PROFILE_NONE) {
             edge_of[i] = arrlenu(graph->edges);
             hmput(known, key, edge_of[i]);
-            arrput(graph->edges, ((struct call_edge){caller, context->function, {0, new_cost(graph, profile)}}));
+            struct call_edge edge = {
+                caller, context->function, {0, new_cost(graph, profile)}, new_cost(graph, profile)};
+            arrput(graph->edges, edge);
         }
     }
     hmfree(known);
@@ -74,6 +76,10 @@ static void enter(const struct walk *walk, uint32_t context) {
     enter_total(walk, context, &walk->graph->functions[function], &walk->function_depth[function]);
     if (edge != PROFILE_NONE) {
         enter_total(walk, context, &walk->graph->edges[edge].total, &walk->edge_depth[edge]);
+        if (walk->function_depth[function] == 1) {
+            profile_add_cost(walk->profile, walk->graph->edges[edge].outermost,
+                             walk->graph->context_inclusive[context]);
+        }
     }
 }
 

@@ -12,6 +12,7 @@ struct call_total {
 struct call_edge {
     uint32_t caller, callee;
     struct call_total total;
+    uint64_t *outermost; /* the part of its inclusive cost where the callee was not running already */
 };
 
 struct call_graph {

@@ -81,14 +81,15 @@ static void write_own_cost(struct exporter *exporter, uint32_t index) {
 }
 
 /* The model has no call sites, so a call is placed at the start of its caller. Readers take a count of 0, which
- * sampled stacks have, for no call at all. */
+ * sampled stacks have, for no call at all. They add up the calls to a function for its inclusive cost, so a
+ * recursive call has no cost of its own. */
 static void write_call(const struct exporter *exporter, const struct call_edge *edge) {
     const struct profile_function *functions = exporter->profile->functions;
     write_function(exporter, edge->caller, false);
     write_function(exporter, edge->callee, true);
     fprintf(exporter->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", edge->total.calls != 0 ? edge->total.calls : 1,
             functions[edge->callee].address, exporter->starts[edge->callee].line);
-    write_cost(exporter, functions[edge->caller].address, exporter->starts[edge->caller].line, edge->total.inclusive);
+    write_cost(exporter, functions[edge->caller].address, exporter->starts[edge->caller].line, edge->outermost);
 }
 
 static void write_totals(const struct exporter *exporter, const char *key) {

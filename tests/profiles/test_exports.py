@@ -43,6 +43,14 @@ def test_callgrind_annotate_reads_costs_and_calls(profile):
     assert re.search(r"1,000 .*\* +/src/sum.c:main", tree)
 
 
+def test_callgrind_annotate_counts_recursion_once(tmp_path):
+    functions = [Function("main", (1,)), Function("even", (70,)), Function("odd", (300,))]
+    contexts = [(None, 0, 1, (1,)), (0, 1, 1, (10,)), (1, 1, 1, (20,)), (2, 2, 1, (300,)), (3, 1, 1, (40,))]
+    path = export(write(tmp_path / "p", functions, contexts=contexts), "callgrind", "--columns", "instructions")
+    rows = re.findall(r"(\d+) +\?+:(\w+)", callgrind_annotate(path, "--inclusive=yes"))
+    assert rows == [("371", "main"), ("370", "even"), ("340", "odd")]
+
+
 def test_callgrind_annotate_finds_the_lines(tmp_path):
     source = tmp_path / "sum.c"
     source.write_text("".join(f"line {number}\n" for number in range(1, 13)))
