@@ -213,6 +213,16 @@ def test_a_running_process_outlives_the_sampling(source):
         assert re.search(r"State:\tR.*TracerPid:\t0", Path(f"/proc/{process.pid}/status").read_text(), re.DOTALL)
 
 
+def test_a_running_process_whose_first_thread_has_ended(source):
+    text = """#include <pthread.h>
+    void *spin(void *unused) { for (;;); }
+    int main(void) { pthread_t thread; pthread_create(&thread, 0, spin, 0); pthread_exit(0); }"""
+    with start(build_text("leaves.c", text)) as process:
+        wait_until(lambda: ") Z " in Path(f"/proc/{process.pid}/stat").read_text())
+        result = measure("sample", *source, "-p", process.pid, "-d", 0.5)
+    assert shares(result)["spin"] > 0
+
+
 def test_lost_samples_are_counted():
     needs("sampling")
     result = measure("sample", "-e", "cpu-clock", "--calls", "-F", 10_000, split(), "unattended", 800)
