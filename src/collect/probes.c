@@ -46,23 +46,9 @@ static bool map_arena(int folder, const char *entry, struct tally_arena_view **v
            fail(error, "its libtally is of another version; use the tally that came with it");
 }
 
-/* One that this user may look into, or 0. The first may end before the others, and then has no stack or descriptors. */
-static pid_t find_live_thread(pid_t pid) {
-    struct task_id *tasks = NULL;
-    procfs_list_tasks(pid, &tasks);
-    pid_t tid = 0;
-    for (size_t i = 0; tid == 0 && i < arrlenu(tasks) && tasks[i].pid == pid; i++) {
-        struct task_status status;
-        tid = procfs_status(tasks[i], &status) && status.stack != 0 ? tasks[i].tid : 0;
-    }
-    arrfree(tasks);
-    return tid;
-}
-
 static bool find_arenas(pid_t pid, struct tally_arena_view **views, struct error *error) {
     char path[48];
-    pid_t tid = find_live_thread(pid);
-    snprintf(path, sizeof path, "/proc/%d/task/%d/fd", pid, tid != 0 ? tid : pid);
+    snprintf(path, sizeof path, "/proc/%d/task/%d/fd", pid, procfs_live_thread(pid).tid);
     DIR *folder = opendir(path);
     if (folder == NULL) {
         return errno == ENOENT ? fail(error, "there is no such process") : denied(error);

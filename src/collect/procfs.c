@@ -118,6 +118,21 @@ void procfs_list_tasks(pid_t pid, struct task_id **tasks) {
     }
 }
 
+struct task_id procfs_live_thread(pid_t pid) {
+    struct task_id *tasks = NULL;
+    struct task_id live = {pid, pid};
+    list_threads(pid, &tasks);
+    for (size_t i = 0; i < arrlenu(tasks); i++) {
+        struct task_status status;
+        if (procfs_status(tasks[i], &status) && status.stack != 0) {
+            live = tasks[i];
+            break;
+        }
+    }
+    arrfree(tasks);
+    return live;
+}
+
 bool procfs_visit_code(struct task_id task, void (*visit)(void *context, pid_t pid, const struct code_mapping *mapping),
                        void *context) {
     struct pieces lines = {.file = open_file(task, "maps")};
@@ -141,7 +156,7 @@ bool procfs_visit_code(struct task_id task, void (*visit)(void *context, pid_t p
 
 char **procfs_command(pid_t pid) {
     char **words = NULL;
-    for (struct pieces line = {.file = open_file((struct task_id){pid, pid}, "cmdline")}; next_piece(&line, '\0');) {
+    for (struct pieces line = {.file = open_file(procfs_live_thread(pid), "cmdline")}; next_piece(&line, '\0');) {
         arrput(words, xstrdup(line.text));
     }
     arrput(words, NULL);

@@ -37,6 +37,9 @@ struct task_turns procfs_turns(struct task_id task);
 double procfs_last_run(struct task_id task);
 /* Appends to an stb_ds array the threads of a process, and then those of all its descendants. */
 void procfs_list_tasks(pid_t pid, struct task_id **tasks);
+/* A thread through which to look into a process, or else its first. That one may end before the others, and then shows
+ * no memory or descriptors. */
+struct task_id procfs_live_thread(pid_t pid);
 /* Calls `visit` for each executable mapping. False if they cannot be read. */
 bool procfs_visit_code(struct task_id task, void (*visit)(void *context, pid_t pid, const struct code_mapping *mapping),
                        void *context);

@@ -221,6 +221,7 @@ def test_a_running_process_whose_first_thread_has_ended(source):
         wait_until(lambda: ") Z " in Path(f"/proc/{process.pid}/stat").read_text())
         result = measure("sample", *source, "-p", process.pid, "-d", 0.5)
     assert shares(result)["spin"] > 0
+    assert result.report["command"] == [str(build_text("leaves.c", text))]
 
 
 def test_lost_samples_are_counted():

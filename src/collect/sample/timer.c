@@ -333,22 +333,10 @@ static void finish(struct sample_source *source) {
     free(timer);
 }
 
-/* The first thread may have ended, and then has no memory to show. */
-static pid_t live_thread(pid_t pid) {
-    struct task_id *tasks = NULL;
-    procfs_list_tasks(pid, &tasks);
-    pid_t tid = pid;
-    for (size_t i = arrlenu(tasks); i-- > 0;) {
-        tid = tasks[i].pid == pid && !has_ended(tasks[i]) ? tasks[i].tid : tid;
-    }
-    arrfree(tasks);
-    return tid;
-}
-
 /* Opening a process's memory takes the same right as tracing it, and disturbs nothing. */
 static bool may_trace(pid_t pid, struct error *error) {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/mem", live_thread(pid));
+    snprintf(path, sizeof path, "/proc/%d/mem", procfs_live_thread(pid).tid);
     FILE *memory = fopen(path, "re");
     bool allowed =
         memory != NULL && fclose(memory) == 0 && ptrace(PTRACE_GETREGS, pid, NULL, NULL) != 0 && errno == ESRCH;
