@@ -1,5 +1,5 @@
 /* The code cache: its memory, its exits, and the records that map its addresses back to the program.
- * Memory is reused only by a flush, so a thread may safely finish code that has been dropped.
+ * Memory is reused only by a flush, so a thread may safely be in code that has been dropped.
  * Callers hold the engine's lock. */
 #pragma once
 

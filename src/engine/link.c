@@ -3,6 +3,7 @@
 #include "engine/block.h"
 #include "engine/x86_64/call.h"
 #include "engine/x86_64/lookup.h"
+#include "engine/x86_64/recover.h"
 
 struct user {
     uint32_t head;
@@ -109,11 +110,17 @@ void link_note_user(uint32_t block, uint32_t head) {
  * made, for any length of time, and must not come back this way.
  * A trace's segments are consecutive pieces, and all but the first start with blocks that had no trace. */
 static uint32_t cut_off(const struct block *info) {
-    if (info->code.trace == 0 || !(info->flags & BLOCK_CONTINUES)) {
+    if (info->code.trace == 0) {
         return NONE;
     }
     const struct piece *piece = NULL;
     cache_find_mark((uintptr_t)cache.base + info->code.trace, &piece);
+    if (all_threads->next != NULL) {
+        recover_seal(piece);
+    }
+    if (!(info->flags & BLOCK_CONTINUES)) {
+        return NONE;
+    }
     uint32_t before = ((const struct piece *)cache.pieces.rows)[piece->previous].path;
     if (block_get(path_row(before)->block)->kind == FORM_CALL) {
         call_close_landing(cache.base + piece->start);

@@ -188,7 +188,8 @@ static bool absorb_fault(const siginfo_t *info, const struct signal_context *con
     }
     bool forbidden_write =
         info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR && (context->machine.gregs[REG_ERR] & FAULT_WRITE);
-    return (forbidden_write && guard_explains_fault((uintptr_t)info->si_addr)) || recovery == RECOVERED_AT_OWN_STORE;
+    return (forbidden_write && guard_explains_fault((uintptr_t)info->si_addr)) || recovery == RECOVERED_AT_OWN_STORE ||
+           recovery == RECOVERED_AT_SEAL;
 }
 
 /* The thread is in translated code, and `fault` is what it raised, or NULL if a pending signal stopped it. */

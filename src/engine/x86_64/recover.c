@@ -7,6 +7,9 @@
 #include "engine/x86_64/call.h"
 #include "engine/x86_64/switch.h"
 
+/* No instruction starts with this byte. */
+enum { SEAL = 0x06 };
+
 static bool in_syscall_routine(uint64_t address) {
     return address >= (uintptr_t)switch_syscall && address < (uintptr_t)switch_syscall_end;
 }
@@ -83,6 +86,31 @@ static void take_back_iterations(struct thread *thread, uint32_t block, unsigned
     thread->bank->counters[path_special_counter(path_extend(NONE, block), index + 1, COUNTS_REP_ITERATIONS)] -= left;
 }
 
+/* The state is whole at a block's first mark, but for those of the entries that come before it. */
+void recover_seal(const struct piece *piece) {
+    const struct mark *marks = cache.marks.rows;
+    bool newest = piece + 1 == (const struct piece *)cache.pieces.rows + cache.pieces.count;
+    uint32_t end = newest ? cache.marks.count : piece[1].first_mark;
+    for (uint32_t i = piece->first_mark, depth = NONE; i < end; i++) {
+        if (marks[i].depth != depth && marks[i].place <= IN_COPY && !(marks[i].flags & MARK_CALLING)) {
+            depth = marks[i].depth;
+            *(volatile uint8_t *)(cache.base + piece->start + marks[i].offset) = SEAL;
+        }
+    }
+}
+
+/* A block that is only a jump has no code in a trace, and so no seal of its own. */
+static uint32_t back_over_jumps(uint32_t path) {
+    for (uint32_t parent = path_row(path)->parent; parent != NONE; parent = path_row(path)->parent) {
+        uint32_t block = path_row(parent)->block;
+        if (block_get(block)->kind != FORM_JUMP || block_row(block)->instructions != 1) {
+            break;
+        }
+        path = parent;
+    }
+    return path;
+}
+
 enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uint32_t *block_found) {
     if (in_syscall_routine(address)) {
         recover_in_syscall_routine(thread, address);
@@ -107,6 +135,10 @@ enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uin
     }
     for (unsigned i = 0; i < mark->depth; i++) {
         path = path_row(path)->parent;
+    }
+    if (*(const uint8_t *)address == SEAL) {
+        recovered = RECOVERED_AT_SEAL;
+        path = mark->instruction == 0 ? back_over_jumps(path) : path;
     }
     uint32_t block = *block_found = path_row(path)->block;
     unsigned offset = cache_offset((const uint8_t *)address) - piece->start - mark->offset;

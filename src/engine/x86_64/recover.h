@@ -2,12 +2,14 @@
  * exactly the instructions it has completed. */
 #pragma once
 
+#include "engine/cache.h"
 #include "engine/thread.h"
 
 enum recovery {
     RECOVERED,
     RECOVERED_IN_CHECK,     /* the same, in a comparison of the program's code bytes */
     RECOVERED_AT_OWN_STORE, /* the same, at a store that the program would not have made */
+    RECOVERED_AT_SEAL,      /* the same, in code that has been dropped */
     NEEDS_STEP,             /* nothing changed: try again after the next host instruction */
     NEEDS_ENGINE,           /* nothing changed: the thread is in the engine, or bound to get there */
 };
@@ -16,6 +18,10 @@ enum recovery {
  * Sets *block_found to the block that the thread was in, if any.
  * The caller holds the engine's lock. */
 enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uint32_t *block_found);
+
+/* Makes a thread that is still in a dropped piece of a trace fault before it starts another block. It may have been
+ * preempted there, and go on to learn that the block has changed, by taking a lock for one. */
+void recover_seal(const struct piece *piece);
 
 /* Whether recover might do something at `address`. Needs no lock. */
 bool recover_covers(uint64_t address);

@@ -406,6 +406,63 @@ STRESS_CASE(patches_from_another_thread) {
     join(thread);
 }
 
+static long (*entry)(long); /* a trace follows a call through a variable */
+static pthread_mutex_t code_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *call_under_the_lock(void *unused) {
+    long calls = 0;
+    for (int32_t step = 0; step >= 0; calls++) {
+        pthread_mutex_lock(&code_lock);
+        step = published;
+        long found = entry(1);
+        pthread_mutex_unlock(&code_lock);
+        CHECK_EQUAL(found, step);
+        if (calls % HOT == 0) {
+            seen = step;
+        }
+    }
+    expect("JIT", "instructions", calls * (1 + 6));
+    return unused;
+}
+
+/* A lone jump, which leaves no code in a trace, leads to one of two adders. */
+static void redirect(int32_t step) {
+    uint8_t distance = step % 2 ? 16 : 32;
+    write_adder(code + 2 + distance, step);
+    memcpy(code, (uint8_t[]){0xeb, distance}, 2);
+    published = step;
+}
+
+/* On one processor, the caller is often preempted in a trace that takes the lock and runs on into the old code. */
+static void change_under_a_lock(int writing, int running) {
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    code = map_pages(1, RWX);
+    entry = (long (*)(long))code;
+    redirect(0);
+    pthread_t thread = start_thread(call_under_the_lock, NULL);
+    for (int32_t step = 1; step <= 40; step++) {
+        do {
+            usleep(1000);
+        } while (seen != published);
+        pthread_mutex_lock(&code_lock);
+        CHECK(writing == running || mprotect(code, PAGE, writing) == 0);
+        redirect(step < 40 ? step : -1);
+        CHECK(writing == running || mprotect(code, PAGE, running) == 0);
+        pthread_mutex_unlock(&code_lock);
+    }
+    join(thread);
+}
+
+STRESS_CASE(a_preempted_thread_sees_code_that_was_stored) {
+    change_under_a_lock(RWX, RWX);
+}
+
+STRESS_CASE(a_preempted_thread_sees_code_that_was_flipped) {
+    change_under_a_lock(RW, RX);
+}
+
 static void *loop_until_patched(void *unused) {
     call_code(code, (long)&seen);
     return unused;
