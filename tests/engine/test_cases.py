@@ -10,6 +10,7 @@ KILLING = {
     "faults_that_cannot_be_handled_kill",
     "death_by_a_signal_is_death_by_that_signal",
     "a_vfork_child_is_killed",
+    "a_fault_is_sent_again_with_its_details",
 }
 
 

@@ -255,13 +255,20 @@ static void end_probe(struct thread *thread, const siginfo_t *info, struct signa
     deliver(thread, context);
 }
 
+/* Crash reporters send themselves a fault's own siginfo. It arrives as the call that sends or unblocks it returns, at
+ * an instruction that cannot fault. */
+static bool follows_syscall(uint64_t pc) {
+    return pc == (uintptr_t)switch_syscall_returned || pc == (uintptr_t)sys_interruptible_returned ||
+           pc == (uintptr_t)sys_call_returned || pc == (uintptr_t)switch_restart_here;
+}
+
 void signals_handler(int number, siginfo_t *info, void *raw_context) {
     cpu_clear_flags(); /* the kernel leaves alignment checks on if the program had them */
     struct signal_context *context = raw_context;
     struct thread *thread = context_thread(context);
     struct thread_signals *signals = &thread->signals;
     uint64_t pc = context_pc(context);
-    bool raised = (RESERVED_SIGNALS & SIGNAL_BIT(number)) && info->si_code > 0;
+    bool raised = (RESERVED_SIGNALS & SIGNAL_BIT(number)) && info->si_code > 0 && !follows_syscall(pc);
     bool traced = raised && number == SIGTRAP && info->si_code == TRAP_TRACE;
     if (raised && pc == (uintptr_t)copy_until_fault_instruction) {
         context_set_pc(context, copy_until_fault_done);

@@ -111,6 +111,7 @@ LABEL(sys_call)
     mov r8, r9
     mov r9, [rsp + 8]
     syscall
+LABEL(sys_call_returned)
     ret
 
 LABEL(sys_interruptible)

@@ -24,6 +24,9 @@ extern const char switch_syscall_spilled[], switch_syscall_instruction[], switch
 _Noreturn void switch_restart(struct thread *thread);
 extern const char switch_restart_here[];
 
+/* Just past the system call in sys_call. */
+extern const char sys_call_returned[];
+
 /* Makes a system call unless a signal is pending, in which case it returns SYS_RESTART. A handler that finds the
  * thread between `check` and `instruction` sends it to `restart`. */
 long sys_interruptible(struct thread *thread, long number, const uint64_t arguments[6]);

@@ -474,6 +474,37 @@ CASE(a_program_that_blocks_every_signal) {
     }
 }
 
+static void send_as_it_came(siginfo_t *info) {
+    CHECK(syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), info->si_signo, info) == 0);
+}
+
+HANDLER(report_and_send_again) {
+    signal(number, SIG_DFL);
+    send_as_it_came(info);
+    CHECK(write(STDOUT_FILENO, "reported\n", 9) == 9);
+}
+
+static void crash_with_a_report(void) {
+    handle(SIGSEGV, report_and_send_again, 0);
+    *(volatile char *)map_pages(1, PROT_NONE) = 1;
+}
+
+/* As crash reporters do, to keep the fault's address. */
+CASE(a_fault_is_sent_again_with_its_details) {
+    for (int round = 1; round <= 2; round++) {
+        siginfo_t info = {.si_signo = SIGBUS, .si_code = BUS_ADRERR};
+        handle(SIGBUS, just_count, 0);
+        send_as_it_came(&info);
+        change_mask(SIG_BLOCK, SIGBUS);
+        send_as_it_came(&info);
+        CHECK_EQUAL(handled, 2 * round - 1);
+        change_mask(SIG_UNBLOCK, SIGBUS);
+        CHECK_EQUAL(handled, 2 * round);
+        CHECK_EQUAL(in_child(crash_with_a_report), SIGSEGV);
+        map_pages(1, RWX); /* from now on every system call enters the engine */
+    }
+}
+
 CASE(signalfd_receives_blocked_signals) {
     sigset_t set = set_of(SIGUSR1);
     handle(SIGUSR1, just_count, 0);
