@@ -76,6 +76,27 @@ def test_another_library_at_the_same_address_keeps_its_own_counts(mode):
     assert counted.function("other")["instructions"] == 2 * (2000 + 4000) + 4
 
 
+def test_a_nameless_library_is_not_the_data_that_its_inode_held():
+    library = ".globl run; .type run, @function\nrun: dec %rdi; jnz run; ret\n"
+    library += '.size run, . - run; .section .note.GNU-stack, ""\n'
+    text = """
+        #include <dlfcn.h>
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        #include <sys/sendfile.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            int file = dup2(syscall(SYS_memfd_create, "plugin", 0), 9);
+            munmap(mmap(0, 1, PROT_READ, MAP_PRIVATE, file, 0), 1);
+            sendfile(file, open(argv[1], O_RDONLY), 0, 1 << 20);
+            ((void (*)(long))dlsym(dlopen("/proc/self/fd/9", RTLD_NOW), "run"))(1000);
+        }
+    """
+    counted = count(build_text("refill.c", text), build_text("plugin.S", library, "-shared"))
+    assert counted.function("run")["instructions"] == 2 * 1000 + 1
+
+
 def test_each_thread_has_its_own_row():
     report = count(program_of("threads"), "eight_threads_in_one_loop").report
     assert len(report["threads"]) == 9

@@ -73,20 +73,30 @@ static uint32_t *file_place(uint64_t device, uint64_t inode) {
     return map_place(&files_by_identity, hash_bytes(inode, &device, sizeof device));
 }
 
+static bool has_view(uint32_t file) {
+    const struct region *region = maps_from(0);
+    while (region->start != UINT64_MAX && region->file != file) {
+        region++;
+    }
+    return region->file == file;
+}
+
 uint32_t maps_file_for_descriptor(int fd) {
     struct stat status = {0};
     sys(SYS_fstat, fd, &status);
     struct mapped_file file = describe(&status);
     uint32_t *known = file_place(file.device, file.inode);
-    /* A file that has been rewritten is another image. */
-    if (*known != NONE && (file.nameless || maps_file(*known)->modified_ns == file.modified_ns)) {
-        maps_file(*known)->nameless |= file.nameless;
+    struct mapped_file *old = *known != NONE ? maps_file(*known) : NULL;
+    /* A file that has been rewritten, or has taken a deleted one's inode, is another image. */
+    if (old != NULL &&
+        ((old->modified_ns == file.modified_ns && old->size == file.size) || (file.nameless && has_view(*known)))) {
+        old->nameless |= file.nameless;
         return *known;
     }
     struct text path;
     files_path_of(fd, &path);
     file.path = paths.count;
-    file.unwatchable = !file.nameless;
+    file.unwatchable = !file.nameless || (old != NULL && old->unwatchable);
     memcpy(array_extend(&paths, path.length + 1, 1), path.bytes, path.length + 1);
     *known = add_file(file);
     return *known;
