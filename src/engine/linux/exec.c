@@ -63,7 +63,7 @@ static bool read_path(struct exec *exec) {
     if (!at || (int)a[0] == AT_FDCWD || given.bytes[0] == '/') {
         text_set(&exec->name, given.bytes);
         repeat_hide_home(&exec->name);
-        text_set(&exec->path, files_resolve(given.bytes));
+        text_set(&exec->path, given.bytes);
     } else if (given.length != 0 || (a[4] & AT_EMPTY_PATH)) {
         text_set(&exec->name, "/dev/fd/");
         text_add_number(&exec->name, (uint32_t)a[0]);
@@ -73,8 +73,12 @@ static bool read_path(struct exec *exec) {
         text_add(&exec->path, exec->name.bytes + strlen("/dev"));
     }
     struct stat status;
-    return !(at && (a[4] & AT_SYMLINK_NOFOLLOW) && given.length != 0 &&
-             sys(SYS_lstat, exec->path.bytes, &status) == 0 && S_ISLNK(status.st_mode));
+    if (at && (a[4] & AT_SYMLINK_NOFOLLOW) && given.length != 0 && sys(SYS_lstat, exec->path.bytes, &status) == 0 &&
+        S_ISLNK(status.st_mode)) {
+        return false;
+    }
+    text_set(&exec->path, files_resolve(AT_FDCWD, exec->path.bytes));
+    return true;
 }
 
 /* A script that is reached through a descriptor which the exec closes cannot be read by its interpreter. */

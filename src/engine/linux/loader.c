@@ -7,6 +7,7 @@
 #include "engine/linux/sys.h"
 #include "engine/linux/syscall.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -233,7 +234,7 @@ static const char *process_name(const char *path, struct text *name) {
         !kernel_is_at_least(6, 14)) {
         return last_component(path);
     }
-    text_set(name, last_component(files_resolve("/proc/self/exe")));
+    text_set(name, last_component(files_resolve(AT_FDCWD, "/proc/self/exe")));
     if (ends_with(name->bytes, " (deleted)")) {
         name->bytes[name->length - strlen(" (deleted)")] = '\0';
     }

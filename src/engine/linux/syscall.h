@@ -62,5 +62,5 @@ const char *files_path_of(int fd, struct text *path);
 /* Whether `path` is this process's `entry` in /proc, by any of its usual names. */
 bool files_is_own(const char *path, const char *entry);
 
-/* What the program means by `path`: itself, if the path would lead to the engine. */
-const char *files_resolve(const char *path);
+/* What the program means by `path` from `folder`: itself, if the path would lead to the engine. */
+const char *files_resolve(int folder, const char *path);

@@ -319,6 +319,24 @@ CASE(proc_self_exe_is_the_program) {
     }
 }
 
+CASE(proc_self_exe_is_found_from_its_folder) {
+    char text[PATH_MAX];
+    struct stat wanted, found;
+    int folder = open("/proc/self", O_PATH | O_CLOEXEC);
+    CHECK(stat(arguments[0], &wanted) == 0);
+    CHECK_EQUAL(readlinkat(folder, "exe", text, sizeof text), strlen(arguments[0]));
+    CHECK(fstat(openat(folder, "exe", O_RDONLY), &found) == 0 && found.st_ino == wanted.st_ino);
+    CHECK(fstatat(folder, "exe", &found, 0) == 0 && found.st_ino == wanted.st_ino);
+    CHECK(chdir("/proc") == 0 && stat("self/exe", &found) == 0 && found.st_ino == wanted.st_ino);
+    CHECK(syscall(SYS_execveat, folder, "exe", worker_arguments, environ, 0) == 0);
+}
+
+CASE(another_file_called_exe_is_not_the_program) {
+    char text[8];
+    write_file("exe", "data", 4, 0644);
+    CHECK_EQUAL(read_file("/proc/self/cwd/exe", text, sizeof text), 4);
+}
+
 CASE(the_auxiliary_vector_describes_the_program) {
     extern const Elf64_Ehdr __ehdr_start;
     extern const char _start[];
