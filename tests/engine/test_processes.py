@@ -206,6 +206,21 @@ def test_a_32_bit_child_runs_bare():
     check_runs_bare(str(child), "32\n")
 
 
+@pytest.mark.parametrize(
+    "change",
+    ["mount -t tmpfs none /proc", "mount -t tmpfs none $1; cd $1; cp $0 .; mkdir old; pivot_root . old"],
+    ids=["no-proc", "new-root"],
+)
+def test_a_program_out_of_the_engines_reach_runs_bare(change, tmp_path):
+    program = build_text("seven.c", "int main(void) { return 7; }", "-static")
+    command = ("unshare", "-m", "sh", "-ec", f"{change}; [ -e $0 ] && exec $0; exec ./${{0##*/}}", program, tmp_path)
+    if run(*command).status != 7:
+        pytest.skip("mounting is denied")
+    counted = count(*command)
+    assert counted.outcome == (7, "")
+    assert "the engine is not there" in str(counted.report["warnings"])
+
+
 def test_a_setuid_child_runs_bare(tmp_path):
     if os.geteuid() != 0:
         pytest.skip("only root can make a program that changes the user")

@@ -26,6 +26,7 @@ struct exec {
     struct text path; /* to open */
     struct text name; /* as the new program sees it */
     struct program program;
+    const char *engine;
     const char *obstacle; /* why it would run uncounted */
     /* In the thread's scratch memory: */
     char *text; /* the name, then the environment */
@@ -33,17 +34,26 @@ struct exec {
     const char **arguments;
 };
 
-static bool root_changed;
 static const char *engine_path;
+static struct stat first_root;
 
 void exec_set_engine_path(const char *path) {
     engine_path = path;
+    sys(SYS_stat, "/", &first_root);
 }
 
-long hook_change_root(struct syscall *call) {
-    long result = syscall_forward(call);
-    root_changed |= result == 0;
-    return result;
+/* NULL if it is out of reach, or its libraries may be. */
+static const char *find_engine(void) {
+    struct stat root = {0};
+    sys(SYS_stat, "/", &root);
+    if (root.st_dev != first_root.st_dev || root.st_ino != first_root.st_ino) {
+        return NULL;
+    }
+    /* The link in /proc needs no right to search the engine's folder, which a changed uid may have lost. */
+    if (sys(SYS_access, OWN_PROC "/exe", F_OK) == 0) {
+        return OWN_PROC "/exe";
+    }
+    return sys(SYS_access, engine_path, F_OK) == 0 ? engine_path : NULL;
 }
 
 static bool give_up(struct exec *exec, const char *obstacle) {
@@ -102,7 +112,9 @@ static bool open_program(struct exec *exec) {
     if (exec->program.executable.changes_identity) {
         return give_up(exec, "it is setuid or setgid, or has capabilities");
     }
-    return !is_script_out_of_reach(exec) && (!root_changed || give_up(exec, "the engine is not there after chroot"));
+    exec->engine = find_engine();
+    return !is_script_out_of_reach(exec) &&
+           (exec->engine != NULL || give_up(exec, "the engine is not there after a change of root or of mounts"));
 }
 
 static uint64_t argument_room(void) {
@@ -208,10 +220,8 @@ static long run_counted(struct exec *exec, int counts_fd) {
     const char *environment[] = {text_add_number(&variable, counts_fd), NULL};
     sys(SYS_fcntl, counts_fd, F_SETFD, 0);
     sys(SYS_fcntl, exec->program.executable.fd, F_SETFD, 0);
-    /* The link in /proc needs no right to search the engine's folder, which a changed uid may have lost. */
-    const char *engine = sys(SYS_access, OWN_PROC "/exe", 0) == 0 ? OWN_PROC "/exe" : engine_path;
     struct syscall call = {
-        exec->call->thread, SYS_execve, {(uintptr_t)engine, (uintptr_t)exec->arguments, (uintptr_t)environment}};
+        exec->call->thread, SYS_execve, {(uintptr_t)exec->engine, (uintptr_t)exec->arguments, (uintptr_t)environment}};
     limit_before_exec();
     long result = replace_process(exec, &call);
     write_at(counts_fd, &(uint32_t){COUNTS_ABANDONED}, sizeof(uint32_t), offsetof(struct counts_header, state));

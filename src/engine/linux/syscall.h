@@ -49,7 +49,7 @@ syscall_hook hook_clone, hook_exit, hook_exit_group, hook_ptrace;
 syscall_hook hook_limit;
 
 /* exec.c */
-syscall_hook hook_exec, hook_change_root;
+syscall_hook hook_exec;
 void exec_set_engine_path(const char *path);
 
 /* files.c */

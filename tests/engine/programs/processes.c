@@ -531,6 +531,19 @@ CASE(a_changed_root) {
     CHECK_EQUAL(exec_error("/bin/sh"), ENOENT);
 }
 
+static int change_root(void *unused) {
+    (void)unused;
+    return chroot(".") != 0;
+}
+
+/* Go starts such children in its own memory. */
+CASE(a_childs_changed_root_is_its_own) {
+    if (wait_status(clone(change_root, map_pages(4, RW) + 4 * PAGE, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL)) != 0) {
+        skip("only root can change its root");
+    }
+    spawn_worker();
+}
+
 CASE(a_changed_user) {
     if (setgid(65534) != 0 || setuid(65534) != 0) {
         skip("only root can change its user");
