@@ -178,6 +178,20 @@ static long move_repeatably(const struct syscall *call, uint64_t size) {
     return sys_failed(start) ? perform(call) : start;
 }
 
+/* The last one grows to make up `size`. */
+static void copy_regions(uint64_t from, uint64_t end, uint64_t to, uint64_t size) {
+    uint64_t distance = to - from;
+    while (from < end && maps_from(from)->start < end) {
+        struct region region = *maps_from(from);
+        uint64_t next = region.end;
+        region.base += distance;
+        region.start = (region.start > from ? region.start : from) + distance;
+        region.end = next < end ? next + distance : to + size;
+        maps_add(region);
+        from = next;
+    }
+}
+
 static long remap(struct syscall *call) {
     uint64_t old = call->arguments[0];
     uint64_t old_end = old + page_up(call->arguments[1]);
@@ -188,16 +202,13 @@ static long remap(struct syscall *call) {
     }
     bool kernel_chooses = (call->arguments[3] & (MREMAP_MAYMOVE | MREMAP_FIXED)) == MREMAP_MAYMOVE;
     long start = kernel_chooses && repeatable() ? move_repeatably(call, size) : perform(call);
-    const struct region *source = maps_find(old);
-    if (sys_failed(start) || source == NULL) {
+    if (sys_failed(start)) {
         return start;
     }
-    struct region moved = *source;
-    moved.base += start - old;
-    moved.start = start;
-    moved.end = start + size;
-    (call->arguments[3] & MREMAP_DONTUNMAP ? maps_retire_code : maps_remove)(old, old_end);
-    maps_add(moved);
+    uint64_t source_end = old_end == old ? old + PAGE : old_end - old < size ? old_end : old + size;
+    copy_regions(old, source_end, start, size);
+    uint64_t left = (uint64_t)start == old ? source_end : old;
+    (call->arguments[3] & MREMAP_DONTUNMAP ? maps_retire_code : maps_remove)(left, old_end);
     return start;
 }
 

@@ -111,6 +111,16 @@ CASE(mremap_grows_a_mapping_with_a_hot_page) {
     check_changes(by_storing);
 }
 
+CASE(mremap_shrinks_pages_of_different_protections) {
+    uint8_t *pages = map_pages(3, RW);
+    code = pages + PAGE;
+    write_adder(code, 5);
+    CHECK(mprotect(code, 2 * PAGE, RX) == 0 && mremap(pages, 3 * PAGE, 2 * PAGE, 0) == pages);
+    heat_adder(code, 5);
+    CHECK_EQUAL(catch_fault(pages, 1).code, SEGV_ACCERR);
+    CHECK_EQUAL(catch_fault(code + PAGE, 1).code, SEGV_MAPERR);
+}
+
 CASE(madvise_brings_back_the_files_code) {
     make_memfd();
     CHECK(write(file, adder_with(100), ADDER_SIZE) == ADDER_SIZE);
