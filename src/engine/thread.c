@@ -33,6 +33,7 @@ _Static_assert(offsetof(struct thread, signals.pending) == THREAD_PENDING, "pend
 struct thread *all_threads;
 struct bank *all_banks;
 
+static struct thread *finished_threads;
 static struct bank *free_banks;
 
 static size_t bank_bytes(void) {
@@ -99,11 +100,14 @@ static void bank_release(struct bank *bank) {
 }
 
 struct thread *thread_create(bool counted) {
-    struct thread *thread = all_threads;
-    while (thread != NULL && !__atomic_load_n(&thread->released, __ATOMIC_ACQUIRE)) {
-        thread = thread->next;
+    struct thread **link = &finished_threads;
+    while (*link != NULL && !__atomic_load_n(&(*link)->released, __ATOMIC_ACQUIRE)) {
+        link = &(*link)->next_finished;
     }
-    if (thread == NULL) {
+    struct thread *thread = *link;
+    if (thread != NULL) {
+        *link = thread->next_finished;
+    } else {
         thread = (struct thread *)((char *)allocate_pages(THREAD_STACK + sizeof *thread) + THREAD_STACK);
         thread->next = all_threads;
         all_threads = thread;
@@ -146,6 +150,12 @@ void thread_record_name(const struct thread *thread) {
     sys(SYS_close, fd);
 }
 
+static void add_finished(struct thread *thread) {
+    thread->live = false;
+    thread->next_finished = finished_threads;
+    finished_threads = thread;
+}
+
 void thread_finish(struct thread *thread) {
     log_announce(thread, THREAD_ENDING);
     while (thread->banks != NULL) {
@@ -155,7 +165,7 @@ void thread_finish(struct thread *thread) {
     }
     free_pages(thread->scratch, THREAD_SCRATCH);
     thread->scratch = NULL;
-    thread->live = false;
+    add_finished(thread);
 }
 
 bool thread_end_process(struct thread *thread, enum counts_state state) {
@@ -183,9 +193,12 @@ bool thread_shares_memory(const struct thread *thread) {
 
 void thread_forked(struct thread *thread) {
     struct bank old = *thread->bank;
+    finished_threads = NULL;
     for (struct thread *other = all_threads; other != NULL; other = other->next) {
-        other->live = other == thread;
-        other->released = other != thread;
+        if (other != thread) {
+            other->released = true;
+            add_finished(other);
+        }
     }
     while (all_banks != NULL) {
         void *page = all_banks->claimed;

@@ -48,7 +48,7 @@ struct thread {
     struct thread_regions regions;
     struct bank *bank;  /* the one in use */
     struct bank *banks; /* all that it owns */
-    struct thread *next;
+    struct thread *next, *next_finished;
     struct log *log; /* NULL unless an observer is on */
     uint32_t row;    /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid;
