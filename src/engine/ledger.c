@@ -26,7 +26,8 @@ static const uint8_t row_sizes[TABLE_COUNT] = {
 
 static void *checked(long result) {
     if (sys_failed(result)) {
-        ledger_fail(125, (int)-result, "the engine cannot map its counters; raise `ulimit -v` if it is set");
+        ledger_fail(125, (int)-result,
+                    "the engine cannot map its counters; raise `ulimit -v` if it is set, or vm.max_map_count");
     }
     return (void *)result;
 }

@@ -11,7 +11,7 @@ enum { FIRST_SIZE = 16 * PAGE, LARGEST_STEP = 64 * PAGE, HUGE_PAGE = 2 << 20 };
 #define ROOM (UINT64_C(1) << 32)
 
 static _Noreturn void out_of_memory(long result) {
-    ledger_fail(125, (int)-result, "the engine needs more memory; raise `ulimit -v` if it is set");
+    ledger_fail(125, (int)-result, "the engine needs more memory; raise `ulimit -v` if it is set, or vm.max_map_count");
 }
 
 void *array_next_address(void) {
