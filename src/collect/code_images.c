@@ -64,22 +64,33 @@ static bool read_symbols(struct code_image *image, const struct counts_mapping *
     return image->symbols != NULL;
 }
 
-static void note_problem(struct code_image *image, const struct error *error) {
-    image->problem = image->problem != NULL ? image->problem : xstrdup(error->message);
+static void note_changed(struct code_image *image, const char *path) {
+    struct error error;
+    changed(path, &error);
+    image->problem = image->problem != NULL ? image->problem : xstrdup(error.message);
 }
 
 static void check_path(struct code_image *image, const char *path) {
-    struct error error;
     struct stat status;
     if (stat(path, &status) == 0 && is_same_file(&image->mapping, &status) && !is_unchanged(&image->mapping, &status)) {
-        changed(path, &error);
-        note_problem(image, &error);
+        note_changed(image, path);
     }
 }
 
 const char *code_image_check(struct code_image *image) {
     check_path(image, image->path);
     return image->problem;
+}
+
+/* An open image keeps its inode from reuse. So one with the inode of `newer` was overwritten, even if it has no path to
+ * check, as a memfd has none. */
+static void supersede(const struct code_images *images, const struct counts_mapping *newer) {
+    for (size_t i = 0; i < arrlenu(images->open); i++) {
+        struct code_image *image = images->open[i];
+        if (image->mapping.device == newer->device && image->mapping.inode == newer->inode) {
+            note_changed(image, image->path);
+        }
+    }
 }
 
 struct code_image *code_image_of_file(struct code_images *images, const struct counts_mapping *mapping,
@@ -96,9 +107,10 @@ struct code_image *code_image_of_file(struct code_images *images, const struct c
     if (image->symbols != NULL || image->problem != NULL) {
         check_path(image, path);
     } else if (read_symbols(image, mapping, fd, &error)) {
+        supersede(images, mapping);
         arrput(images->open, image);
     } else {
-        note_problem(image, &error);
+        image->problem = xstrdup(error.message);
     }
     return image;
 }

@@ -97,6 +97,34 @@ def test_a_nameless_library_is_not_the_data_that_its_inode_held():
     assert counted.function("run")["instructions"] == 2 * 1000 + 1
 
 
+def test_a_nameless_library_does_not_get_the_names_of_the_next_in_its_file():
+    library = ".globl NAME; .type NAME, @function\nNAME: dec %rdi; jnz NAME; ret\n"
+    library += '.size NAME, . - NAME; .section .note.GNU-stack, ""\n'
+    text = """
+        #include <dlfcn.h>
+        #include <fcntl.h>
+        #include <sys/sendfile.h>
+        #include <sys/stat.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) {
+            int file = dup2(syscall(SYS_memfd_create, "plugin", 0), 9);
+            for (int i = 1; i < argc; i++) {
+                lseek(file, 0, SEEK_SET);
+                sendfile(file, open(argv[i], O_RDONLY), 0, 1 << 20);
+                futimens(file, (struct timespec[]){{i}, {i}});
+                void *library = dlopen("/proc/self/fd/9", RTLD_NOW);
+                ((void (*)(long))dlsym(library, i == 1 ? "one" : "two"))(1000 * i);
+                dlclose(library);
+            }
+        }
+    """
+    libraries = [build_text("plugin.S", library.replace("NAME", name), "-shared") for name in ("one", "two")]
+    counted = count(build_text("overwrite.c", text), *libraries)
+    assert counted.function("two")["instructions"] == 2 * 2000 + 1
+    assert "changed during the run" in counted.report["warnings"][0]
+
+
 def test_each_thread_has_its_own_row():
     report = count(program_of("threads"), "eight_threads_in_one_loop").report
     assert len(report["threads"]) == 9
