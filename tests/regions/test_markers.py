@@ -198,6 +198,30 @@ def test_a_dump_has_the_cache_misses_of_its_own_code(work):
     assert misses == {"a": (1, pytest.approx(1000, abs=10)), "b": (1, pytest.approx(100, abs=10))}
 
 
+@pytest.mark.stress
+def test_threads_may_end_while_a_dump_waits_for_another_s_log():
+    functions = """
+        static volatile char lines[1024][64];
+        static volatile int stop;
+        static pthread_barrier_t filled;
+        static void fill_log(void) { for (int i = 0; i < 30000; i++) lines[i % 1024][0]++; }
+        static void *busy(void *unused) { while (!stop) fill_log(); return unused; }
+        static void *brief(void *unused) { fill_log(); pthread_barrier_wait(&filled); return unused; }"""
+    body = """
+        pthread_t lasting, threads[4];
+        pthread_barrier_init(&filled, NULL, 5);
+        pthread_create(&lasting, NULL, busy, NULL);
+        for (int round = 0; round < 20; round++) {
+            for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, brief, NULL);
+            pthread_barrier_wait(&filled);
+            tally_request(0x43540003, (unsigned long)"a", 0);
+            for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+        }
+        stop = 1;
+        pthread_join(lasting, NULL)"""
+    assert regions(count(program(body, functions), options=["--cache"]))["a"][0] == 20
+
+
 def test_cachegrind_s_start_and_stop():
     body = "idle(9); tally_request(0x43470000, 0, 0); spin(10); tally_request(0x43470001, 0, 0); idle(9)"
     assert regions(count(program(body))) == {"valgrind:instrumented": (1, 10)}

@@ -275,6 +275,7 @@ void log_start_thread(struct thread *thread) {
     if (observers.count != 0) {
         thread->log = thread->log != NULL ? thread->log : create();
         thread->log->unread = thread->log->start;
+        thread->log->claimed = false; /* its last thread may have ended while another waited */
         thread->bank->log = (uint64_t *)thread->log->start;
         tell(thread, THREAD_STARTED);
     }
