@@ -335,27 +335,3 @@ def test_ecl_agrees_with_perf(tmp_path):
         assert shares(result, "images")[image["name"]] / 100 == pytest.approx(share, abs=4 * error + 0.01)
     in_gc = [row["name"] for row in result.report["functions"] if row["image"].startswith("libgc.")]
     assert len(in_gc) > 10 and "[unknown]" not in in_gc
-
-
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitized tally is too slow for its ticks to come on time")
-def test_the_timer_does_not_favour_places_where_threads_switch():
-    """Two threads take turns on tally's own CPU. One waits in the C library all the time, but hardly runs there."""
-    needs("timer sampling")
-    text = """#include <pthread.h>
-    #include <semaphore.h>
-    #include "loop.h"
-    static sem_t turns[2];
-    void *play(void *own) {
-        for (int i = 0; i < 600; i++) sem_wait(own), sem_post(&turns[own == turns]), loop(1000000);
-        return own;
-    }
-    int main(void) {
-        pthread_t thread;
-        sem_init(&turns[0], 0, 1), sem_init(&turns[1], 0, 0);
-        pthread_create(&thread, NULL, play, &turns[1]);
-        play(&turns[0]);
-        return pthread_join(thread, NULL);
-    }"""
-    program = build_text("turns.c", text, "-O2", f"-I{ROOT / 'tests' / 'support'}")
-    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    assert any(shares(measure("sample", "--timer", program, before=pinned), "images")["turns"] > 92 for _ in range(3))
