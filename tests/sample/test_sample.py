@@ -27,9 +27,9 @@ def split(*flags):
 
 @pytest.fixture(params=["perf_event", "timer"])
 def source(request):
-    """The options that choose it."""
+    """The options that choose it. The kernel is left out, since its share grows with the machine's load."""
     needs("sampling" if request.param == "perf_event" else "timer sampling")
-    return ["-e", "cpu-clock"] if request.param == "perf_event" else ["--timer"]
+    return ["-e", "cpu-clock:u"] if request.param == "perf_event" else ["--timer"]
 
 
 def shares(result, table="functions", inclusive=False):
@@ -51,8 +51,8 @@ def test_flat_shares_and_sums():
     expected = (pytest.approx(70, abs=2), pytest.approx(30, abs=2), pytest.approx(999, rel=0.1))
     # Time that a hypervisor takes away is sampled, but is not the program's. That spoils one run; a bias spoils all.
     for _ in range(4):
-        result = measure("sample", "-e", "cpu-clock", split(), "flat", 1000)
-        found = (shares(result)["seventy"], shares(result)["thirty"], result.totals["cpu-clock"])
+        result = measure("sample", "-e", "cpu-clock:u", split(), "flat", 1000)
+        found = (shares(result)["seventy"], shares(result)["thirty"], result.totals["cpu-clock:u"])
         if found == expected:
             break
     assert found == expected
@@ -333,5 +333,6 @@ def test_ecl_agrees_with_perf(tmp_path):
         # Four standard errors of the difference of two samples, and a point for images that have next to none.
         error = math.sqrt(share * (1 - share) * (1 / len(files) + 1 / result.totals["cpu-clock"]))
         assert shares(result, "images")[image["name"]] / 100 == pytest.approx(share, abs=4 * error + 0.01)
-    in_gc = [row["name"] for row in result.report["functions"] if row["image"].startswith("libgc.")]
-    assert len(in_gc) > 10 and "[unknown]" not in in_gc
+    in_gc = {row["name"]: row["cpu-clock"] for row in result.report["functions"] if row["image"].startswith("libgc.")}
+    # The compiler's own start and end code has no unwinding entries.
+    assert len(in_gc) > 10 and in_gc.get("[unknown]", 0) <= 0.01 * sum(in_gc.values())
