@@ -76,9 +76,13 @@ def test_another_library_at_the_same_address_keeps_its_own_counts(mode):
     assert counted.function("other")["instructions"] == 2 * (2000 + 4000) + 4
 
 
+def plugin(name):
+    """A library with one function, of 2N + 1 instructions."""
+    text = f".globl {name}; .type {name}, @function\n{name}: dec %rdi; jnz {name}; ret\n"
+    return build_text("plugin.S", text + f'.size {name}, . - {name}; .section .note.GNU-stack, ""\n', "-shared")
+
+
 def test_a_nameless_library_is_not_the_data_that_its_inode_held():
-    library = ".globl run; .type run, @function\nrun: dec %rdi; jnz run; ret\n"
-    library += '.size run, . - run; .section .note.GNU-stack, ""\n'
     text = """
         #include <dlfcn.h>
         #include <fcntl.h>
@@ -93,13 +97,11 @@ def test_a_nameless_library_is_not_the_data_that_its_inode_held():
             ((void (*)(long))dlsym(dlopen("/proc/self/fd/9", RTLD_NOW), "run"))(1000);
         }
     """
-    counted = count(build_text("refill.c", text), build_text("plugin.S", library, "-shared"))
+    counted = count(build_text("refill.c", text), plugin("run"))
     assert counted.function("run")["instructions"] == 2 * 1000 + 1
 
 
 def test_a_nameless_library_does_not_get_the_names_of_the_next_in_its_file():
-    library = ".globl NAME; .type NAME, @function\nNAME: dec %rdi; jnz NAME; ret\n"
-    library += '.size NAME, . - NAME; .section .note.GNU-stack, ""\n'
     text = """
         #include <dlfcn.h>
         #include <fcntl.h>
@@ -119,8 +121,7 @@ def test_a_nameless_library_does_not_get_the_names_of_the_next_in_its_file():
             }
         }
     """
-    libraries = [build_text("plugin.S", library.replace("NAME", name), "-shared") for name in ("one", "two")]
-    counted = count(build_text("overwrite.c", text), *libraries)
+    counted = count(build_text("overwrite.c", text), plugin("one"), plugin("two"))
     assert counted.function("two")["instructions"] == 2 * 2000 + 1
     assert "changed during the run" in counted.report["warnings"][0]
 
