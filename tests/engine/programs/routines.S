@@ -53,6 +53,22 @@ routine copy
     ret
 end copy
 
+/* void add_tile_products(void *shapes, const void *bytes, void *sums, long rounds): 7 instructions, and 4 a round.
+ * Each round adds the product of a tile with itself. */
+routine add_tile_products
+    mov $64, %eax
+    ldtilecfg (%rdi)
+    tileloadd (%rsi,%rax), %tmm1
+1:  tileloaddt1 (%rsi,%rax), %tmm2
+    tdpbuud %tmm2, %tmm1, %tmm0
+    dec %rcx
+    jnz 1b
+    tilestored %tmm0, (%rdx,%rax)
+    sttilecfg (%rdi)
+    tilerelease
+    ret
+end add_tile_products
+
 /* void on_stack(long argument, void (*function)(long), void *stack) */
 routine on_stack
     push %rbp

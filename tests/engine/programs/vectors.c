@@ -10,6 +10,7 @@
 
 void through_vector_state(const void *load, void *save, void (*between)(void), long components);
 void exercise_engine(void);
+void add_tile_products(void *shapes, const void *bytes, void *sums, long rounds);
 
 enum { X87, SSE, AVX, OPMASK = 5, ZMM_HIGH, ZMM_MORE, TILE_SHAPES = 17, TILES };
 enum { AREA_PAGES = 4, IN_USE_AT = 512, REQUEST_COMPONENT = 0x1023 };
@@ -23,6 +24,13 @@ static unsigned enabled_components(void) {
 
 static void fill_randomly(void *bytes, size_t size) {
     CHECK_EQUAL(getrandom(bytes, size, 0), size);
+}
+
+/* Palette 1, and eight tiles of 16 rows of 64 bytes. */
+static void fill_tile_shapes(uint8_t *shapes) {
+    shapes[0] = 1;
+    memset(shapes + 48, 16, 8);
+    memcpy(shapes + 16, "@\0@\0@\0@\0@\0@\0@\0@", 16);
 }
 
 static void fill_area(uint8_t *area, unsigned components) {
@@ -39,9 +47,7 @@ static void fill_area(uint8_t *area, unsigned components) {
         unsigned size = 0, offset = 0, unused = 0;
         __cpuid_count(0xd, component, size, offset, unused, unused);
         if (component == TILE_SHAPES && components >> component & 1) {
-            area[offset] = 1; /* palette 1, and eight tiles of 16 rows of 64 bytes */
-            memset(area + offset + 48, 16, 8);
-            memcpy(area + offset + 16, "@\0@\0@\0@\0@\0@\0@\0@", 16);
+            fill_tile_shapes(area + offset);
         } else if (components >> component & 1) {
             fill_randomly(area + offset, size);
         }
@@ -93,6 +99,50 @@ static void *check_rounding(void *unused) {
 CASE(threads_inherit_the_rounding_mode) {
     fesetround(FE_UPWARD);
     join(start_thread(check_rounding, NULL));
+}
+
+static void require_tiles(void) {
+    if (!(enabled_components() >> TILES & 1)) {
+        skip("there is no AMX here");
+    }
+}
+
+static void multiply_tiles(long rounds) {
+    uint8_t shapes[64] = {0}, bytes[16 * 64];
+    uint32_t sums[16 * 16];
+    fill_tile_shapes(shapes);
+    memset(bytes, 3, sizeof bytes);
+    add_tile_products(shapes, bytes, sums, rounds);
+    for (size_t i = 0; i < LENGTH(sums); i++) {
+        CHECK_EQUAL(sums[i], rounds * 64 * 3 * 3);
+    }
+}
+
+static void expect_tile_products(long calls, long rounds) {
+    expect("add_tile_products", "instructions", 7 * calls + 4 * rounds);
+    expect("add_tile_products", "loads", 3 * calls + rounds);
+    expect("add_tile_products", "stores", 2 * calls);
+}
+
+static volatile long tile_interruptions;
+
+static void use_tiles(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
+    multiply_tiles(1);
+    tile_interruptions++;
+}
+
+/* A thread's first use of a tile enlarges its signal frames. Here that happens above a frame of the old size. */
+STRESS_CASE(tiles_are_multiplied_in_and_between_handlers) {
+    enum { ROUNDS = 2000000 };
+    require_tiles();
+    handle(SIGALRM, use_tiles, 0);
+    raise(SIGALRM);
+    set_timer(200, 200);
+    multiply_tiles(ROUNDS);
+    set_timer(0, 0);
+    change_mask(SIG_BLOCK, SIGALRM);
+    expect_tile_products(1 + tile_interruptions, ROUNDS + tile_interruptions);
 }
 
 static int new_key(void) {
