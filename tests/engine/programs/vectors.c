@@ -141,7 +141,6 @@ STRESS_CASE(tiles_are_multiplied_in_and_between_handlers) {
     set_timer(200, 200);
     multiply_tiles(ROUNDS);
     set_timer(0, 0);
-    change_mask(SIG_BLOCK, SIGALRM);
     expect_tile_products(1 + tile_interruptions, ROUNDS + tile_interruptions);
 }
 
