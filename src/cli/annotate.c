@@ -21,7 +21,7 @@ static const struct option_row annotate_options[] = {
     {"only-image", 0, "GLOB", "look for the function in these images alone", option_texts,
      FIELD(outputs.selection.only_images)},
     {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(outputs.report.events)},
-    {"top", 0, "N", "show the N dearest functions that match, or all", option_top, FIELD(outputs.report.top)},
+    {"top", 0, "N", "show the N costliest functions that match, or all", option_top, FIELD(outputs.report.top)},
     {0},
 };
 
@@ -35,7 +35,7 @@ static bool load(struct annotate *annotate, const char *path, struct error *erro
            figures_choose(&annotate->figures, annotate->profile, &annotate->outputs.report, error);
 }
 
-/* With no pattern, the dearest function. */
+/* With no pattern, the costliest function. */
 static bool build(struct annotate *annotate, const char *pattern, struct error *error) {
     uint32_t *found = annotate_find(annotate->profile, pattern != NULL ? pattern : "*", annotate->figures.lead, error);
     size_t limit = annotate->outputs.report.top != 0 ? annotate->outputs.report.top
@@ -45,6 +45,9 @@ static bool build(struct annotate *annotate, const char *pattern, struct error *
     for (size_t i = 0; ok && i < arrlenu(found) && i < limit; i++) {
         ok = annotation_build(arraddnptr(annotate->annotations, 1), annotate->profile, found[i],
                               &annotate->outputs.sources, error);
+    }
+    for (size_t i = 0; i < arrlenu(annotate->outputs.sources.problems); i++) {
+        profile_remark(annotate->profile, REMARK_NOTE, "%s", annotate->outputs.sources.problems[i]);
     }
     annotate->omitted = pattern != NULL ? arrlenu(found) - arrlenu(annotate->annotations) : 0;
     arrfree(found);
@@ -72,9 +75,6 @@ static bool write_report(const struct annotate *annotate, struct error *error) {
     }
     if (annotate->omitted > 0) {
         document_add(&document, BLOCK_NOTE, "%zu more functions match; --top shows them.", annotate->omitted);
-    }
-    for (size_t i = 0; i < arrlenu(annotate->outputs.sources.problems); i++) {
-        document_add(&document, BLOCK_NOTE, "%s", annotate->outputs.sources.problems[i]);
     }
     report_add_remarks(annotate->profile, &document);
     bool ok = outputs_write_document(&annotate->outputs, &document, error);
@@ -107,7 +107,7 @@ const struct command annotate_command = {
     .summary = "show a function's source and assembly with counts",
     .operands = "PROFILE [FUNCTION]",
     .help = "Examples:\n"
-            "  tally annotate app.tally                  the dearest function\n"
+            "  tally annotate app.tally                  the costliest function\n"
             "  tally annotate app.tally parse_line\n"
             "  tally annotate app.tally 'Parser::*' --source-dir ~/src/app\n"
             "\n"

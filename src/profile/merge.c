@@ -159,7 +159,8 @@ static void add_instructions(struct profile *sum, const struct profile *part, co
             struct profile_instruction *row = &list.rows[i];
             if (row->line != 0 && row->file != file) {
                 file = row->file;
-                merged_file = profile_file(sum, part->files[file]);
+                merged_file = profile_file(sum, part->files[file].path);
+                profile_set_file_md5(sum, merged_file, part->files[file].md5);
             }
             row->file = merged_file;
             profile_add_instruction(sum, functions[function], row);

@@ -287,9 +287,18 @@ uint32_t profile_file(struct profile *profile, const char *path) {
     uint32_t row;
     const char *copy = enter_name(profile, &profile->index->files, path, &row);
     if (copy != NULL) {
-        arrput(profile->files, copy);
+        arrput(profile->files, ((struct profile_file){.path = copy}));
     }
     return row;
+}
+
+void profile_set_file_md5(struct profile *profile, uint32_t file, const char *md5) {
+    const char **known = &profile->files[file].md5;
+    if (md5 != NULL && *known == NULL) {
+        *known = profile_text(profile, md5);
+    } else if (md5 != NULL && strcmp(*known, md5) != 0) {
+        *known = PROFILE_MD5_STALE;
+    }
 }
 
 _Static_assert(PROFILE_NONE == TREE_NO_PARENT, "roots have one mark");

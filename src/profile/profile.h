@@ -120,6 +120,15 @@ struct profile_group {
     uint64_t *cost;
 };
 
+/* A source file, for instructions. */
+struct profile_file {
+    const char *path;
+    const char *md5; /* of the text that was compiled, in hexadecimal; PROFILE_MD5_STALE; or NULL if unknown */
+};
+
+/* No one text is known to fit the lines: the file changed after the build, or several versions of it were counted. */
+#define PROFILE_MD5_STALE "stale"
+
 /* How the run was made. Two profiles that disagree on one of the FACT_* keys get a warning in a diff. */
 struct profile_fact {
     const char *key, *value;
@@ -164,7 +173,7 @@ struct profile {
     struct profile_opcode *opcodes;
     struct profile_opcode_pair *opcode_pairs;
     struct profile_group *groups;
-    const char **files; /* source files, for instructions */
+    struct profile_file *files;
 
     struct arena arena;
     struct profile_index *index;
@@ -209,6 +218,8 @@ uint32_t profile_group(struct profile *profile, const char *name);
 uint32_t profile_file(struct profile *profile, const char *path);
 uint32_t profile_context(struct profile *profile, uint32_t parent, uint32_t function);
 
+/* NULL changes nothing. A second, different hash makes the file stale. */
+void profile_set_file_md5(struct profile *profile, uint32_t file, const char *md5);
 void profile_clear_groups(struct profile *profile);
 /* Or PROFILE_NONE. */
 uint32_t profile_find_event(const struct profile *profile, const char *name);

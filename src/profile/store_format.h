@@ -5,6 +5,8 @@
 
 #include <sqlite3.h>
 
+/* The version changes only if a reader of the old one would misread a new file. Whatever is added goes into a table
+ * of its own, which older readers pass over and which store_load.c marks as optional. */
 enum { STORE_APPLICATION_ID = 0x54414c59 /* "TALY" */, STORE_VERSION = 1 };
 
 static const char *const store_image_kinds[IMAGE_KIND_COUNT] = {"file", "executable", "jit", "kernel"};

@@ -195,6 +195,13 @@ static void read_file(struct reader *reader, struct profile *profile) {
     profile_file(profile, get_text(reader));
 }
 
+static void read_file_hash(struct reader *reader, struct profile *profile) {
+    uint32_t file = get_index(reader, arrlenu(profile->files));
+    if (!reader->damaged) {
+        profile_set_file_md5(profile, file, get_text(reader));
+    }
+}
+
 /* Unpacking checks the bytes. */
 static void read_code(struct reader *reader, struct profile *profile) {
     uint32_t function = get_index(reader, arrlenu(profile->functions));
@@ -210,6 +217,7 @@ static const struct {
     const char *name;
     void (*read_row)(struct reader *reader, struct profile *profile);
     bool is_instructions;
+    bool is_optional; /* older files lack it */
 } tables[] = {
     {.name = "run", read_run},
     {.name = "command", read_word},
@@ -228,10 +236,18 @@ static const struct {
     {.name = "opcodes_inclusive", read_opcode_inclusive},
     {.name = "opcode_pairs", read_opcode_pair},
     {.name = "files", read_file, true},
+    {.name = "file_hashes", read_file_hash, true, .is_optional = true},
     {.name = "code", read_code, true},
 };
 
+static bool has_table(sqlite3 *database, const char *name) {
+    return sqlite3_table_column_metadata(database, NULL, name, NULL, NULL, NULL, NULL, NULL, NULL) != SQLITE_ERROR;
+}
+
 static bool read_table(sqlite3 *database, size_t table, struct profile *profile, struct error *error) {
+    if (tables[table].is_optional && !has_table(database, tables[table].name)) {
+        return true;
+    }
     struct reader reader = {.profile = profile};
     char *sql = xformat("SELECT * FROM %s ORDER BY rowid", tables[table].name);
     int status = sqlite3_prepare_v2(database, sql, -1, &reader.select, NULL);

@@ -73,15 +73,6 @@ static void end_row(struct writer *writer, const uint64_t *cost) {
     writer->field = 0;
 }
 
-static void write_texts(struct writer *writer, const char *table, const char *columns, const char *const *texts) {
-    begin_table(writer, table, columns, false);
-    for (size_t i = 0; i < arrlenu(texts); i++) {
-        put_number(writer, i);
-        put_text(writer, texts[i]);
-        end_row(writer, NULL);
-    }
-}
-
 static void write_run(struct writer *writer, const struct profile *profile) {
     begin_table(writer, "run", "collector TEXT, exit_code INTEGER, exit_signal INTEGER, complete INTEGER", false);
     put_text(writer, profile->collector);
@@ -90,8 +81,12 @@ static void write_run(struct writer *writer, const struct profile *profile) {
     put_number(writer, profile->complete);
     end_row(writer, NULL);
 
-    write_texts(writer, "command", "id INTEGER PRIMARY KEY, word TEXT", profile->command);
-
+    begin_table(writer, "command", "id INTEGER PRIMARY KEY, word TEXT", false);
+    for (size_t i = 0; i < arrlenu(profile->command); i++) {
+        put_number(writer, i);
+        put_text(writer, profile->command[i]);
+        end_row(writer, NULL);
+    }
     begin_table(writer, "facts", "key TEXT, value TEXT", false);
     for (size_t i = 0; i < arrlenu(profile->facts); i++) {
         put_text(writer, profile->facts[i].key);
@@ -172,8 +167,24 @@ static void write_code(struct writer *writer, const struct profile *profile) {
     }
 }
 
+static void write_files(struct writer *writer, const struct profile *profile) {
+    begin_table(writer, "files", "id INTEGER PRIMARY KEY, path TEXT", false);
+    for (size_t i = 0; i < arrlenu(profile->files); i++) {
+        put_number(writer, i);
+        put_text(writer, profile->files[i].path);
+        end_row(writer, NULL);
+    }
+    begin_table(writer, "file_hashes", "file INTEGER PRIMARY KEY REFERENCES files, md5 TEXT", false);
+    for (size_t i = 0; i < arrlenu(profile->files); i++) {
+        if (profile->files[i].md5 != NULL) {
+            put_number(writer, i);
+            put_text(writer, profile->files[i].md5);
+            end_row(writer, NULL);
+        }
+    }
+}
+
 static void write_instructions(struct writer *writer, const struct profile *profile) {
-    write_texts(writer, "files", "id INTEGER PRIMARY KEY, path TEXT", profile->files);
     begin_table(writer, "code", "function INTEGER PRIMARY KEY REFERENCES functions, packed BLOB", false);
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         const uint8_t *bytes = profile->functions[i].instructions.bytes;
@@ -259,6 +270,7 @@ bool profile_save(const struct profile *profile, const char *path, struct error 
     write_code(&writer, profile);
     write_parts(&writer, profile);
     write_opcodes(&writer, profile);
+    write_files(&writer, profile);
     write_instructions(&writer, profile);
     sqlite3_finalize(writer.insert);
     execute(&writer, sqlite3_mprintf("COMMIT"));

@@ -52,13 +52,13 @@ static void find_lines(struct annotation *annotation, struct sources *sources) {
     struct line_cost *sums = sum_lines(annotation);
     for (size_t i = 0; i < arrlenu(sums); i++) {
         struct annotated_line line = sums[i].value;
-        const char *path = annotation->profile->files[line.file];
-        line.text = sources_line(sources, path, line.line);
+        const struct profile_file *file = &annotation->profile->files[line.file];
+        line.text = sources_line(sources, file, line.line);
         uint64_t gap = i > 0 && line.text != NULL ? sums[i].key - sums[i - 1].key - 1 : 0;
         for (; gap > 0 && gap <= LONGEST_GAP; gap--) {
             uint32_t number = line.line - gap;
             arrput(annotation->lines,
-                   ((struct annotated_line){line.file, number, sources_line(sources, path, number), NULL}));
+                   ((struct annotated_line){line.file, number, sources_line(sources, file, number), NULL}));
         }
         arrput(annotation->lines, line);
     }

@@ -7,7 +7,7 @@
 
 struct annotated_line {
     uint32_t file, line;
-    const char *text;     /* NULL if the source cannot be read */
+    const char *text;     /* NULL if the source cannot be read, or has changed */
     const uint64_t *cost; /* NULL for a line that is there only to make the others readable */
 };
 
@@ -25,7 +25,7 @@ bool annotation_build(struct annotation *annotation, const struct profile *profi
                       struct sources *sources, struct error *error);
 void annotation_free(struct annotation *annotation);
 
-/* The functions that match, dearest first, as an stb_ds array. Fails, suggesting names, if there are none. */
+/* The functions that match, most costly first, as an stb_ds array. Fails, suggesting names, if there are none. */
 uint32_t *annotate_find(const struct profile *profile, const char *pattern, uint32_t event, struct error *error);
 
 struct figures;

@@ -53,7 +53,7 @@ static void add_source(const struct table_plan *plan, struct document *document)
         if (i == 0 || lines[i].file != lines[i - 1].file) {
             table = begin_table(plan, document);
             table_column(table, "line", COLUMN_DIM);
-            table_column(table, plan->annotation->profile->files[lines[i].file], COLUMN_NAME);
+            table_column(table, plan->annotation->profile->files[lines[i].file].path, COLUMN_NAME);
         } else if (lines[i].line != lines[i - 1].line + 1 && lines[i].text != NULL) {
             add_gap(table);
         }
@@ -63,14 +63,30 @@ static void add_source(const struct table_plan *plan, struct document *document)
     }
 }
 
+/* For programs, all functions share one table, and each row names its own. */
+static struct table *begin_assembly(const struct table_plan *plan, struct document *document) {
+    for (size_t i = 0; plan->is_data && i < arrlenu(document->blocks); i++) {
+        if (document->blocks[i].table != NULL) {
+            return document->blocks[i].table;
+        }
+    }
+    struct table *table = begin_table(plan, document);
+    table_column(table, "address", COLUMN_DIM);
+    table_column(table, plan->annotation->lines != NULL || plan->is_data ? "line" : "", COLUMN_PATH | COLUMN_DIM);
+    table_column(table, "instruction", COLUMN_NAME);
+    if (plan->is_data) {
+        table_column(table, "function", COLUMN_NAME);
+        table_column(table, "image", COLUMN_NAME);
+    }
+    return table;
+}
+
 static void add_assembly(const struct table_plan *plan, struct document *document) {
     const struct annotation *annotation = plan->annotation;
     const struct profile_instruction *rows = annotation->instructions.rows;
-    struct table *table = begin_table(plan, document);
+    const struct profile_function *function = &annotation->profile->functions[annotation->function];
+    struct table *table = begin_assembly(plan, document);
     bool marks_gaps = !plan->is_data && annotation->profile->events[plan->figures->lead].source != SOURCE_SAMPLED;
-    table_column(table, "address", COLUMN_DIM);
-    table_column(table, annotation->lines != NULL || plan->is_data ? "line" : "", COLUMN_PATH | COLUMN_DIM);
-    table_column(table, "instruction", COLUMN_NAME);
     for (size_t i = 0; i < arrlenu(rows); i++) {
         if (i > 0 && marks_gaps && rows[i].address > rows[i - 1].address + rows[i - 1].size) {
             add_gap(table);
@@ -81,8 +97,12 @@ static void add_assembly(const struct table_plan *plan, struct document *documen
             i > 0 && !plan->is_data && rows[i].line == rows[i - 1].line && rows[i].file == rows[i - 1].file;
         rows[i].line == 0 || is_repeat
             ? table_blank(table)
-            : table_format(table, "%s:%u", text_file_name(annotation->profile->files[rows[i].file]), rows[i].line);
+            : table_format(table, "%s:%u", text_file_name(annotation->profile->files[rows[i].file].path), rows[i].line);
         table_text(table, annotation->assembly[i]);
+        if (plan->is_data) {
+            table_text(table, function->name);
+            table_text(table, annotation->profile->images[function->image].name);
+        }
     }
 }
 
@@ -123,7 +143,7 @@ void annotation_add_to_document(const struct annotation *annotation, const struc
 }
 
 static void write_place(struct json *json, const struct profile *profile, uint32_t file, uint32_t line) {
-    json_text(json, "file", line != 0 ? profile->files[file] : NULL);
+    json_text(json, "file", line != 0 ? profile->files[file].path : NULL);
     line != 0 ? json_count(json, "line", line) : json_null(json, "line");
 }
 

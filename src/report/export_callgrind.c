@@ -36,7 +36,7 @@ static void write_name(const struct exporter *exporter, const char *key, bool *n
 }
 
 static void write_file(const struct exporter *exporter, const char *key, uint32_t file) {
-    const char *path = file != PROFILE_NONE ? exporter->profile->files[file] : "";
+    const char *path = file != PROFILE_NONE ? exporter->profile->files[file].path : "";
     write_name(exporter, key, exporter->named_files, file != PROFILE_NONE ? file + 1 : 0, path);
 }
 

@@ -29,7 +29,7 @@ static void add_lines(const struct profile *profile, const struct profile_functi
             cost = new_cost(listing, profile);
             hmput(lines, key, cost);
             struct listing_row *row =
-                listing_add(listing, key != 0 ? profile->files[instruction->file] : NO_SOURCE, cost);
+                listing_add(listing, key != 0 ? profile->files[instruction->file].path : NO_SOURCE, cost);
             row->image = function->image;
             row->labels[LINE_IMAGE_LABEL] = profile->images[function->image].name;
             row->labels[LINE_FUNCTION_LABEL] = function->name;

@@ -165,7 +165,9 @@ def test_each_build_shows_its_own_source(tmp_path):
     found = handlers("--source-dir", tmp_path / "old", "--source-dir", tmp_path / "new", *binaries)[1]
     assert "11" in found["a"]["old"]["code"][0]["source"] and "22" in found["a"]["new"]["code"][0]["source"]
     os.utime(tmp_path / "old/vm", (0, 0))
-    assert ["old/vm, so the source shown may not" in note for note in handlers(*binaries)[0]["notes"]] == [True]
+    report, found = handlers(*binaries)
+    assert ["old/vm, so its text is left out" in note for note in report["notes"]] == [True]
+    assert found["a"]["old"]["code"][0]["source"] is None and "22" in found["a"]["new"]["code"][0]["source"]
 
 
 def test_two_architectures_side_by_side():

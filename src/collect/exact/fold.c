@@ -4,6 +4,7 @@
 
 #include "collect/exact/calls.h"
 #include "collect/exact/places.h"
+#include "collect/source_files.h"
 #include "profile/instructions.h"
 
 #include <string.h>
@@ -34,7 +35,7 @@ static void record_instruction(struct folding *folding, const struct place *plac
     if (place->lines != NULL && image_line_at(place->lines, instruction.address, &line)) {
         if (line.file != folding->source_file) {
             folding->source_file = line.file;
-            folding->source_row = profile_file(profile, line.file);
+            folding->source_row = source_file_row(profile, &line, image_path(place->lines));
         }
         instruction.file = folding->source_row;
         instruction.line = line.line;

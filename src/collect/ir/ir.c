@@ -3,6 +3,7 @@
 #include "collect/ir/counts.h"
 #include "collect/launch.h"
 #include "collect/shared_file.h"
+#include "collect/source_files.h"
 #include "lib/ticks.h"
 #include "profile/instructions.h"
 #include "symbols/image.h"
@@ -116,7 +117,9 @@ static void add_site(struct profile *profile, const struct counts *counts, uint3
     profile->opcodes[row].executions += runs;
     profile_add_cost(profile, profile->opcodes[row].cost, cost);
     profile_add_cost(profile, profile->opcodes[row].inclusive, cost);
-    uint32_t file = site->line ? profile_file(profile, text_at(counts, site->file)) : 0;
+    struct source_line line = {.file = text_at(counts, site->file), .line = site->line};
+    const char *module = profile->images[profile->functions[function].image].path;
+    uint32_t file = site->line ? source_file_row(profile, &line, module) : 0;
     profile_add_instruction(
         profile, function,
         &(struct profile_instruction){.address = index, .file = file, .line = site->line, .cost = cost});

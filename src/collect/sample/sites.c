@@ -1,6 +1,7 @@
 #include "collect/sample/sites.h"
 
 #include "collect/sample/kernel.h"
+#include "collect/source_files.h"
 #include "lib/ticks.h"
 #include "profile/instructions.h"
 
@@ -202,7 +203,7 @@ static void add_instruction(struct profile *profile, const struct site *site) {
     if (image != NULL) {
         read_code(image, &instruction);
         if (image_line_at(image, site->address, &line)) {
-            instruction.file = profile_file(profile, line.file);
+            instruction.file = source_file_row(profile, &line, image_path(image));
             instruction.line = line.line;
         }
     }

@@ -4,7 +4,8 @@
 #include "profile/select.h"
 
 #include <string.h>
-#include <sys/stat.h>
+
+enum { MOST_SOURCE_NOTES = 3 };
 
 /* A handler that opcodes share is chosen by any of their names. */
 static bool is_chosen(const struct handlers_options *options, const char *name) {
@@ -50,46 +51,50 @@ static void align_entries(struct handlers_report *report) {
     arrsetlen(report->entries, kept);
 }
 
+static struct profile_file file_of(const struct source_line *place) {
+    return (struct profile_file){.path = place->file};
+}
+
 const char *handlers_source(struct handlers_side *side, const struct source_line *place) {
-    const char *text = sources_line(&side->sources, place->file, place->line);
+    struct profile_file file = file_of(place);
+    const char *text = sources_line(&side->sources, &file, place->line);
     return text != NULL ? text + strspn(text, " ") : NULL;
 }
 
-static bool is_newer(const char *path, const char *than) {
-    struct stat first, second;
-    return stat(path, &first) == 0 && stat(than, &second) == 0 && first.st_mtime > second.st_mtime;
-}
-
-static void add_notes(struct handlers_report *report, struct handlers_side *side) {
-    const char *path = image_path(side->vm->binary->image), *last = NULL, *missing = NULL, *newer = NULL;
+/* Returns whether any instruction has a line. */
+static bool read_sources(struct handlers_side *side) {
+    const char *last = NULL;
     for (size_t i = 0; i < arrlenu(side->listings); i++) {
         for (size_t j = 0; j < arrlenu(side->listings[i].lines); j++) {
-            const char *file = side->listings[i].lines[j].source.file;
-            if (file != NULL && file != last) {
-                last = file;
-                missing = missing || sources_line(&side->sources, file, 1) ? missing : file;
-                newer = newer || side->sources.folders || !is_newer(file, path) ? newer : file;
+            const struct source_line *place = &side->listings[i].lines[j].source;
+            if (place->file != NULL && place->file != last) {
+                last = place->file;
+                handlers_source(side, place);
             }
         }
     }
-    if (newer != NULL) {
-        arrput(report->notes,
-               arena_format(&report->arena, "%s is newer than %s, so the source shown may not be what was compiled.",
-                            newer, path));
-    }
+    return last != NULL;
+}
+
+static void add_notes(struct handlers_report *report, struct handlers_side *side) {
+    const char *path = image_path(side->vm->binary->image);
+    sources_set_profile(&side->sources, path);
     if (side->vm->lacks_names) {
         arrput(report->notes, arena_format(&report->arena,
                                            "The opcodes of %s are numbered, since their names were not "
                                            "found: %s.",
                                            path, VM_NAMES_ADVICE));
     }
-    if (last == NULL) {
+    if (!read_sources(side)) {
         arrput(report->notes,
                arena_format(&report->arena, "%s has no source lines for its handlers; build it with -g.", path));
-    } else if (missing != NULL) {
-        arrput(report->notes,
-               arena_format(&report->arena, "Some source was not found, such as %s; give its folder with --source-dir.",
-                            missing));
+    }
+    for (size_t i = 0; i < arrlenu(side->sources.problems) && i < MOST_SOURCE_NOTES; i++) {
+        arrput(report->notes, side->sources.problems[i]);
+    }
+    if (arrlenu(side->sources.problems) > MOST_SOURCE_NOTES) {
+        arrput(report->notes, arena_format(&report->arena, "%zu more source files are missing or have changed.",
+                                           arrlenu(side->sources.problems) - MOST_SOURCE_NOTES));
     }
 }
 

@@ -39,8 +39,8 @@ static int compare_amounts(const void *left, const void *right) {
     return ORDER(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
-/* Keeps the dearest instructions, and the lines that cost as much as one of those. */
-static void keep_dearest(struct annotation *annotation, uint32_t event) {
+/* Keeps the costliest instructions, and the lines that cost as much as one of those. */
+static void keep_costliest(struct annotation *annotation, uint32_t event) {
     struct profile_instruction *rows = annotation->instructions.rows;
     uint64_t *amounts = arena_allocate(&annotation->arena, arrlenu(rows) * sizeof *amounts);
     for (size_t i = 0; i < arrlenu(rows); i++) {
@@ -72,27 +72,24 @@ static void add_annotation(struct page *page, struct annotation *annotation, con
                            struct document *document) {
     size_t count = arrlenu(annotation->instructions.rows);
     if (count > MOST_INSTRUCTIONS) {
-        keep_dearest(annotation, figures->lead);
+        keep_costliest(annotation, figures->lead);
     }
     annotation_add_to_document(annotation, figures, false, document);
     if (count > MOST_INSTRUCTIONS) {
         document_add(document, BLOCK_NOTE,
-                     "These are the dearest %d of its %zu instructions; `tally annotate` has all.", MOST_INSTRUCTIONS,
+                     "These are the costliest %d of its %zu instructions; `tally annotate` has all.", MOST_INSTRUCTIONS,
                      count);
     }
     page->code_rows += arrlenu(annotation->instructions.rows) + arrlenu(annotation->lines);
 }
 
 /* A file that is missing or has changed is named with each function that it affects. */
-static void add_problems(const struct sources *sources, const struct annotation *annotation,
-                         struct document *document) {
-    for (size_t i = 0; i < arrlenu(sources->problems); i++) {
-        for (size_t line = 0; line < arrlenu(annotation->lines); line++) {
-            const char *path = annotation->profile->files[annotation->lines[line].file];
-            if (strncmp(sources->problems[i], path, strlen(path)) == 0) {
-                document_add(document, BLOCK_NOTE, "%s", sources->problems[i]);
-                break;
-            }
+static void add_problems(struct sources *sources, const struct annotation *annotation, struct document *document) {
+    const struct annotated_line *lines = annotation->lines;
+    for (size_t i = 0; i < arrlenu(lines); i++) {
+        const char *problem = sources_problem(sources, &annotation->profile->files[lines[i].file]);
+        if (problem != NULL && (i == 0 || lines[i].file != lines[i - 1].file)) {
+            document_add(document, BLOCK_NOTE, "%s", problem);
         }
     }
 }
