@@ -183,7 +183,12 @@ bool repeat_open(struct repeat *repeat, const struct repeat_options *options, co
         return fail(error, "this processor lacks some of %s; use --cpu %s", repeat_cpu_names[options->cpu],
                     repeat_cpu_names[processor_level() == 2 ? REPEAT_CPU_V2 : REPEAT_CPU_NATIVE]);
     }
-    settings->repeat = (struct counts_repeat){true, level, cores_of(options), .seed = options->seed};
+    settings->repeat = (struct counts_repeat){true,
+                                              level,
+                                              cores_of(options),
+                                              .seed = options->seed,
+                                              .date_ns = UINT64_C(1704067200000000000),
+                                              .memory_bytes = UINT64_C(8) << 30};
     repeat->options = options;
     repeat->environment = make_environment(options, program, *environment);
     *environment = repeat->environment;

@@ -4,6 +4,8 @@
 #include "engine/linux/sys.h"
 #include "engine/repeat/task.h"
 
+#include <fcntl.h>
+
 enum { CALL_LIMIT = 512 };
 
 /* Arguments are numbered from 1. */
@@ -185,23 +187,41 @@ long repeat_answer(long result, uint64_t address, const void *bytes, size_t size
     return guest_write(address, bytes, size) ? result : -EFAULT;
 }
 
+/* In the calls whose names end in "at", a descriptor comes before the path. In the others, another path does. */
+static int base_of(const struct syscall *call, int index) {
+    const uint8_t *paths = changes[call->number].paths;
+    bool has_base = paths[index] > (index == 0 ? 1 : paths[0] + 1) && call->number != SYS_inotify_add_watch;
+    return has_base ? (int)call->arguments[paths[index] - 2] : AT_FDCWD;
+}
+
 static long intercept(struct syscall *call) {
     const struct change *change = &changes[call->number];
     for (int i = 0; i < 2 && change->ids[i] != 0; i++) {
         uint64_t *id = &call->arguments[change->ids[i] - 1];
         *id = id_to_real((int32_t)*id);
     }
-    struct text paths[2];
+    struct logged_path paths[2];
+    bool is_logged[2] = {false};
     for (int i = 0; i < 2 && change->paths[i] != 0; i++) {
         uint64_t *path = &call->arguments[change->paths[i] - 1];
-        if (*path != 0 && guest_read_text(&paths[i], *path)) {
-            *path = (uintptr_t)paths[i].bytes;
-            if (!path_translate(&paths[i])) {
+        if (*path != 0 && guest_read_text(&paths[i].path, *path)) {
+            *path = (uintptr_t)paths[i].path.bytes;
+            if (!path_translate(&paths[i].path)) {
                 return -ENOENT;
             }
+            is_logged[i] = ledger.settings.repeat.logs_files;
+        }
+        if (is_logged[i]) {
+            paths[i].base = base_of(call, i);
+            file_log_before(&paths[i], call, i);
         }
     }
     long result = (change->handler != NULL ? change->handler : repeat_pass)(call);
+    for (int i = 0; i < 2; i++) {
+        if (is_logged[i]) {
+            file_log_after(&paths[i], result);
+        }
+    }
     return change->returns_id && result > 0 ? id_from_real((int32_t)result) : result;
 }
 

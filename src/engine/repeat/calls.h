@@ -44,6 +44,16 @@ syscall_hook repeat_open, repeat_mkdir, repeat_readlink, repeat_getcwd, repeat_g
 /* Rewrites a path as the kernel must see it. False if the file is one that the program is not to find. */
 bool path_translate(struct text *path);
 
+/* file_log.c. Call the first two around a system call, for its path number `index`, with `path` and `base` set. */
+struct logged_path {
+    struct text path;
+    int base; /* the descriptor that a relative path starts from */
+    enum counts_file_action action;
+};
+void file_log_before(struct logged_path *logged, const struct syscall *call, int index);
+void file_log_after(struct logged_path *logged, long result);
+void file_log_listing(int fd);
+
 /* machine.c: a stand-in writes to `out` what the program is to read in place of the file that is open as `real`. */
 struct stand_in_files {
     struct thread *thread;

@@ -22,6 +22,7 @@ enum {
     MOST_INSTRUCTIONS_PER_TICK = 32, /* of the real time-stamp counter, on any processor */
     TICKS_PER_NS = 2,
     TIMES_HZ = 100,
+    LOADER_TIME_STAMPS = 16, /* glibc's loader times itself in every process, with fewer readings than this */
 };
 
 /* A negative id holds the complement of a pid or a descriptor, above three bits that say which. */
@@ -61,9 +62,13 @@ static uint64_t time_worked(struct thread *thread) {
         return 0;
     }
     uint64_t instructions = instructions_of(thread);
-    uint64_t quanta = instructions / QUANTUM - own->quanta;
+    uint64_t quantum = QUANTUM >> ledger.settings.repeat.clock_shift;
+    uint64_t quanta = instructions / quantum - own->quanta;
     own->quanta += quanta;
-    own->recount_at = __builtin_ia32_rdtsc() + (QUANTUM - instructions % QUANTUM) / MOST_INSTRUCTIONS_PER_TICK;
+    own->recount_at = __builtin_ia32_rdtsc() + (quantum - instructions % quantum) / MOST_INSTRUCTIONS_PER_TICK;
+    if (quanta != 0) {
+        run->work_took_time = true;
+    }
     return quanta * (QUANTUM / INSTRUCTIONS_PER_NS);
 }
 
@@ -79,7 +84,7 @@ void clock_expire(uint64_t deadline) {
 
 static uint64_t read_locked(struct thread *thread) {
     struct task *process = thread->repeat.process;
-    uint64_t spent = READ_NS + time_worked(thread);
+    uint64_t spent = ((uint64_t)READ_NS << ledger.settings.repeat.clock_shift) + time_worked(thread);
     thread->repeat.task->thread_cpu += spent;
     process->process_cpu += spent;
     uint64_t now = __atomic_add_fetch(&process->now, spent, __ATOMIC_RELAXED);
@@ -108,8 +113,21 @@ uint64_t clock_peek(struct thread *thread) {
     return now > slept_until ? now : slept_until;
 }
 
+/* For a reading that the program gets to see. */
+static void log_reading(void) {
+    __atomic_add_fetch(&run->log.clock_readings, 1, __ATOMIC_RELAXED);
+    if (run->work_took_time) {
+        run->log.saw_work_take_time = true;
+    }
+}
+
 uint64_t repeat_time_stamp(struct thread *thread) {
-    return (START_UPTIME + read_locked(thread)) * TICKS_PER_NS;
+    static uint64_t readings;
+    uint64_t now = read_locked(thread);
+    if (++readings > LOADER_TIME_STAMPS || thread->repeat.quanta != 0) {
+        log_reading();
+    }
+    return (START_UPTIME + now) * TICKS_PER_NS;
 }
 
 bool clock_counts_cpu(clockid_t id) {
@@ -142,6 +160,7 @@ uint64_t clock_until(struct thread *thread, clockid_t id, uint64_t time) {
 
 static uint64_t read_as(struct thread *thread, clockid_t id) {
     clock_read(thread);
+    log_reading();
     return shown_by(thread, id);
 }
 

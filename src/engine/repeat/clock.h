@@ -11,8 +11,7 @@
 
 #define SECOND UINT64_C(1000000000)
 
-/* 2024 begins. A date in the future would make every file look old, and some programs delete old files. */
-#define START_DATE (1704067200 * SECOND)
+#define START_DATE (ledger.settings.repeat.date_ns)
 #define START_UPTIME (1000 * SECOND)
 
 /* Reads the process's clock. The caller does not hold the engine's lock. */
@@ -33,6 +32,11 @@ bool clock_counts_cpu(clockid_t id);
 
 /* How long it is until clock `id` shows `time`; 0 if it has. Call clock_read first. */
 uint64_t clock_until(struct thread *thread, clockid_t id, uint64_t time);
+
+/* How long a wait of `time` on the simulated clock really takes. Only 0 gives 0. */
+static inline uint64_t clock_real_duration(uint64_t time) {
+    return time != 0 ? ((time - 1) >> ledger.settings.repeat.wait_shift) + 1 : 0;
+}
 
 uint64_t clock_read_real(clockid_t id);
 

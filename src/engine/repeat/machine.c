@@ -12,8 +12,8 @@
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
-#define MEMORY (UINT64_C(8) << 30)
-#define FREE_MEMORY (UINT64_C(6) << 30)
+#define MEMORY (ledger.settings.repeat.memory_bytes)
+#define FREE_MEMORY (MEMORY / 4 * 3)
 #define CPU_FOLDER "/sys/devices/system/cpu"
 
 static uint32_t cores(void) {

@@ -78,7 +78,7 @@ bool path_translate(struct text *path) {
         repeat_real_home(path);
         translate_jit_file(path);
     }
-    return !is_hidden(path->bytes);
+    return ledger.settings.repeat.shows_topology || !is_hidden(path->bytes);
 }
 
 /* Puts a file in memory in the place of descriptor `fd`. */
@@ -128,6 +128,7 @@ static bool lists_threads(int fd) {
 long repeat_getdents(struct syscall *call) {
     enum { SHORTEST = 24, LONGEST = 32 }; /* of its records */
     uint32_t capacity = call->arguments[2];
+    file_log_listing((int)call->arguments[0]);
     if (capacity < 2 * LONGEST || !lists_threads((int)call->arguments[0])) {
         return repeat_pass(call);
     }

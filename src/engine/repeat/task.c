@@ -22,9 +22,39 @@ static uint64_t stream_word(uint64_t key, uint64_t index) {
     return word ^ word >> 31;
 }
 
+static uint64_t rotate(uint64_t word, int bits) {
+    return word << bits | word >> (64 - bits);
+}
+
+static void sip_rounds(uint64_t v[4], int rounds) {
+    while (rounds-- > 0) {
+        v[0] += v[1], v[1] = rotate(v[1], 13) ^ v[0], v[0] = rotate(v[0], 32);
+        v[2] += v[3], v[3] = rotate(v[3], 16) ^ v[2];
+        v[0] += v[3], v[3] = rotate(v[3], 21) ^ v[0];
+        v[2] += v[1], v[1] = rotate(v[1], 17) ^ v[2], v[2] = rotate(v[2], 32);
+    }
+}
+
+/* SipHash-2-4 of `key` and `index`. One word of SplitMix64 gives all the others away; these tell nothing of them. */
+static uint64_t secret_word(const uint64_t secret[2], uint64_t key, uint64_t index) {
+    uint64_t v[4] = {secret[0] ^ UINT64_C(0x736f6d6570736575), secret[1] ^ UINT64_C(0x646f72616e646f6d),
+                     secret[0] ^ UINT64_C(0x6c7967656e657261), secret[1] ^ UINT64_C(0x7465646279746573)};
+    const uint64_t message[] = {key, index, UINT64_C(16) << 56};
+    for (size_t i = 0; i < sizeof message / sizeof *message; i++) {
+        v[3] ^= message[i];
+        sip_rounds(v, 2);
+        v[0] ^= message[i];
+    }
+    v[2] ^= 0xff;
+    sip_rounds(v, 4);
+    return v[0] ^ v[1] ^ v[2] ^ v[3];
+}
+
 uint64_t repeat_random(struct thread *thread) {
     struct task *task = thread->repeat.task;
-    return stream_word(task->key, task->draws++);
+    const uint64_t *secret = ledger.settings.repeat.secret;
+    uint64_t index = task->draws++;
+    return (secret[0] | secret[1]) != 0 ? secret_word(secret, task->key, index) : stream_word(task->key, index);
 }
 
 void note_variation(enum counts_variation variation) {
@@ -94,7 +124,7 @@ static uint64_t pid_namespace(void) {
 static void attach(void) {
     long address = sys(SYS_shmat, ledger.settings.repeat.segment);
     run = (struct run *)address;
-    if (!sys_failed(address) && memcmp(run->token, ledger.settings.token, sizeof run->token) == 0) {
+    if (!sys_failed(address) && memcmp(run->log.token, ledger.settings.token, sizeof run->log.token) == 0) {
         uint64_t own = pid_namespace();
         run->pid_namespace = run->pid_namespace != 0 ? run->pid_namespace : own;
         estranged = own != 0 && own != run->pid_namespace;

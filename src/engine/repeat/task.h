@@ -24,9 +24,10 @@ struct task {
 };
 
 struct run {
-    uint8_t token[16];
+    struct counts_repeat_log log;
     uint64_t pid_namespace;
     uint64_t slept_until; /* the latest deadline that has passed in any process */
+    bool work_took_time;  /* some thread has executed enough to move its clock */
     bool watch_reads;     /* some process has opened a descriptor whose data must be replaced or watched */
     /* The run's standard input, if it is a pipe or a socket: */
     uint64_t input_device, input_inode;

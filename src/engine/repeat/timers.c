@@ -72,6 +72,20 @@ long repeat_get_timer(struct syscall *call) {
     return pass_and_note_time_left(call, call->arguments[1]);
 }
 
+/* Sets a timer again, to go off sooner than the program asked. Later periods keep their length. */
+static void hasten(struct timer *timer, uint64_t delay) {
+    struct itimerspec setting = {time_to_timespec(timer->period), time_to_timespec(delay)};
+    timer->real_deadline = clock_read_real(CLOCK_MONOTONIC) + delay;
+    if (timer->kind == INTERVAL_TIMER) {
+        setting = (struct itimerspec){setting.it_interval, time_to_timespec(delay + 999)};
+        setting.it_interval.tv_nsec /= 1000;
+        setting.it_value.tv_nsec /= 1000;
+        sys(SYS_setitimer, ITIMER_REAL, &setting, 0);
+    } else {
+        sys(timer->kind == POSIX_TIMER ? SYS_timer_settime : SYS_timerfd_settime, timer->id, 0, &setting, 0);
+    }
+}
+
 /* Makes a call that sets a timer to go off in `delay`, or with 0 stops it. The real deadline is taken first, so that
  * it has passed by the time that the kernel's has. */
 static long set(struct syscall *call, struct timer timer, uint64_t delay) {
@@ -81,6 +95,9 @@ static long set(struct syscall *call, struct timer timer, uint64_t delay) {
     long result = pass_and_note_time_left(call, old_setting);
     if (result < 0) {
         return result;
+    }
+    if (clock_real_duration(delay) != delay) {
+        hasten(&timer, clock_real_duration(delay));
     }
     engine_lock();
     for (uint32_t i = timers.count; i-- > 0;) {

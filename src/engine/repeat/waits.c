@@ -121,14 +121,20 @@ static long wait_for(struct syscall *call, const struct wait *wait, uint64_t tim
     uint64_t *waited = &own->waited[__builtin_clzll(timeout | 1) * TIMEOUT_SIZES / 64];
 
     struct timespec real;
+    uint64_t real_timeout = clock_real_duration(timeout);
     if (wait->absolute) {
-        real = time_to_timespec(real_deadline(own, time, clock_read_real(wait->clock) + timeout));
+        real = time_to_timespec(real_deadline(own, time, clock_read_real(wait->clock) + real_timeout));
         *argument = (uintptr_t)&real;
+    } else if (real_timeout != timeout) {
+        real = time_to_timespec(real_timeout);
+        real.tv_nsec /= wait->form == TIMEVAL ? 1000 : 1;
+        *argument = wait->form == MILLISECONDS ? (real_timeout - 1) / (SECOND / 1000) + 1 : (uintptr_t)&real;
     }
     uint64_t started = clock_read_real(CLOCK_MONOTONIC);
     long result = repeat_pass(call);
     if (result == wait->ran_out) {
         clock_expire(now + timeout);
+        run->log.wait_ran_out = true;
         *waited = 0;
     } else {
         uint64_t passed = add_up(waited, clock_read_real(CLOCK_MONOTONIC) - started, timeout);
