@@ -90,7 +90,6 @@ static bool run_annotate(struct invocation *invocation, struct error *error) {
     bool ok = options_parse(invocation, groups, 1, error) &&
               (invocation->count <= 2 || options_fail_usage(invocation, error)) &&
               outputs_limit_formats(outputs, error) && outputs_prepare(outputs, invocation, error) &&
-              outputs_spare(outputs, invocation->arguments[0], error) &&
               load(&annotate, invocation->arguments[0], error) && build(&annotate, invocation->arguments[1], error) &&
               outputs_write_json(outputs, write_json, &annotate, error) && write_report(&annotate, error);
     for (size_t i = 0; i < arrlenu(annotate.annotations); i++) {

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/interrupt.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -24,7 +25,7 @@ static void print_overview(FILE *out) {
           "  tally compare './old' './new'         which does less work, and in which functions\n"
           "  tally count -o new.tally -- ./app     save a profile...\n"
           "  tally annotate new.tally main         ...see its source and assembly with counts...\n"
-          "  tally diff --fail-above 1% old.tally new.tally    ...and fail if it got dearer\n"
+          "  tally diff --fail-above 1% old.tally new.tally    ...and fail if it does more work\n"
           "\n`tally COMMAND --help` gives a command's options; `tally --version` the version.\n",
           out);
 }
@@ -40,10 +41,14 @@ static const struct command *find_command(const char *name) {
 static int run(const struct command *command, int count, char **arguments) {
     struct invocation invocation = {.command = command, .arguments = arguments, .count = count};
     struct error error = {0};
-    if (command->run(&invocation, &error)) {
+    bool ok = command->run(&invocation, &error);
+    if (!ok) {
+        print_message(error.message);
+    }
+    interrupt_deliver();
+    if (ok) {
         return invocation.status;
     }
-    print_message(error.message);
     return error.status != 0 ? error.status : command->runs_program ? STATUS_TALLY_FAILED : STATUS_ERROR;
 }
 

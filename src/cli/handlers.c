@@ -1,7 +1,7 @@
 #include "report/handlers/handlers.h"
-#include "base/output.h"
 #include "cli/outputs.h"
 #include "cli/runtime_options.h"
+#include "report/page/html.h"
 
 #include <strings.h>
 
@@ -41,16 +41,12 @@ static bool prepare_outputs(struct request *request, const struct invocation *in
         return fail(error, "give either --format html or --html FILE, not both");
     }
     outputs->html_path = request->wants_page ? "-" : outputs->html_path;
-    bool ok = outputs_limit_formats(outputs, error) && outputs_prepare(outputs, invocation, error);
-    for (int i = 0; ok && i < invocation->count; i++) {
-        ok = outputs_spare(outputs, invocation->arguments[i], error);
-    }
-    return ok;
+    return outputs_limit_formats(outputs, error) && outputs_prepare(outputs, invocation, error);
 }
 
 static bool write_html(struct handlers_report *report, const char *path, struct error *error) {
     struct output output;
-    if (!output_open(&output, path, error)) {
+    if (!output_open(&output, path, &html_output, error)) {
         return false;
     }
     handlers_write_html(report, output.stream);

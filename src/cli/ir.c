@@ -34,8 +34,7 @@ static bool run_ir(struct invocation *invocation, struct error *error) {
     struct outputs outputs = {0};
     const struct option_group groups[] = {{ir_options, &libraries}, OUTPUT_OPTIONS(&outputs), {0}};
     struct profile *profile = NULL;
-    if (parse(invocation, groups, error) && outputs_prepare(&outputs, invocation, error) &&
-        outputs_spare(&outputs, invocation->arguments[0], error)) {
+    if (parse(invocation, groups, error) && outputs_prepare(&outputs, invocation, error)) {
         profile = ir_collect(invocation->arguments, libraries, error);
     }
     bool ok = outputs_finish(&outputs, invocation, profile, error);

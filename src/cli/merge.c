@@ -2,10 +2,7 @@
 #include "cli/outputs.h"
 #include "profile/store.h"
 
-static bool add_file(struct merger *merger, const struct outputs *outputs, const char *path, struct error *error) {
-    if (!outputs_spare(outputs, path, error)) {
-        return false;
-    }
+static bool add_file(struct merger *merger, const char *path, struct error *error) {
     struct profile *part = profile_load(path, true, error);
     bool ok = part != NULL && (merger_add(merger, part, error) || fail_within(error, "cannot merge %s", path));
     profile_free(part);
@@ -21,7 +18,7 @@ static bool run_merge(struct invocation *invocation, struct error *error) {
               (outputs.profile_path != NULL || fail(error, "merge needs -o FILE, for the merged profile")) &&
               outputs_prepare(&outputs, invocation, error);
     for (int i = 0; ok && i < invocation->count; i++) {
-        ok = add_file(&merger, &outputs, invocation->arguments[i], error);
+        ok = add_file(&merger, invocation->arguments[i], error);
     }
     merger_free(&merger);
     if (ok) {

@@ -1,8 +1,10 @@
 #include "cli/outputs.h"
 
-#include "base/output.h"
+#include "base/interrupt.h"
 #include "cli/page_output.h"
+#include "collect/launch.h"
 #include "profile/store.h"
+#include "report/page/html.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -82,52 +84,80 @@ static bool is_stdout(const char *path) {
     return path != NULL && strcmp(path, "-") == 0;
 }
 
+struct destination {
+    const char *path;
+    const struct output_kind *kind;
+};
+
 /* Returns an stb_ds array. */
-static const char **list_paths(const struct outputs *outputs) {
-    const char *const singles[] = {outputs->profile_path, outputs->json_path, outputs->html_path};
-    const char **paths = NULL;
+static struct destination *list_destinations(const struct outputs *outputs) {
+    const struct destination singles[] = {{outputs->profile_path, &profile_output},
+                                          {outputs->json_path, &json_output},
+                                          {outputs->html_path, &html_output}};
+    struct destination *list = NULL;
     for (size_t i = 0; i < COUNT_OF(singles); i++) {
-        if (singles[i] != NULL) {
-            arrput(paths, singles[i]);
+        if (singles[i].path != NULL) {
+            arrput(list, singles[i]);
         }
     }
     for (size_t i = 0; i < arrlenu(outputs->profile_paths); i++) {
-        arrput(paths, outputs->profile_paths[i]);
+        arrput(list, ((struct destination){outputs->profile_paths[i], &profile_output}));
     }
-    return paths;
+    return list;
 }
 
-static bool check_path(const char *const *paths, size_t index, struct error *error) {
+static bool check_destination(const struct destination *list, size_t index, struct error *error) {
+    const char *path = list[index].path;
     for (size_t earlier = 0; earlier < index; earlier++) {
-        if (output_collides(paths[earlier], paths[index])) {
-            return fail(error, "two outputs would both be written to %s",
-                        is_stdout(paths[index]) ? "standard output" : paths[index]);
+        if (output_collides(list[earlier].path, path)) {
+            return fail(error, "two outputs would both be written to %s", is_stdout(path) ? "standard output" : path);
         }
     }
-    return output_check(paths[index], error);
-}
-
-bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
-    const char *program = invocation->command->runs_program ? invocation->arguments[0] : NULL;
-    const char **paths = list_paths(outputs);
-    bool ok = true;
-    outputs->stream = program != NULL ? stderr : stdout;
-    for (size_t i = 0; ok && i < arrlenu(paths); i++) {
-        outputs->quiet |= is_stdout(paths[i]) && outputs->stream == stdout;
-        ok = check_path(paths, i, error);
-    }
-    arrfree(paths);
-    return ok && (program == NULL || strchr(program, '/') == NULL || outputs_spare(outputs, program, error));
+    return output_check(path, list[index].kind, error);
 }
 
 bool outputs_spare(const struct outputs *outputs, const char *input, struct error *error) {
-    const char **paths = list_paths(outputs);
-    bool collides = false;
-    for (size_t i = 0; i < arrlenu(paths); i++) {
-        collides |= output_collides(paths[i], input);
+    struct destination *list = list_destinations(outputs);
+    const char *found = NULL;
+    for (size_t i = 0; i < arrlenu(list); i++) {
+        found = output_collides(list[i].path, input) && access(input, F_OK) == 0 ? list[i].path : found;
     }
-    arrfree(paths);
-    return !collides || fail(error, "%s is both an input and an output; give the output another name", input);
+    arrfree(list);
+    return found == NULL || fail(error, "%s is both an input and an output; give the output another name", found);
+}
+
+/* An earlier output can be an input too. The operand may be a file, an option with a file, or a line for a shell. */
+static bool spare_operand(const struct outputs *outputs, const char *operand, struct error *error) {
+    char *words = xstrdup(operand), *rest = words;
+    bool ok = true;
+    for (const char *word = operand; ok && word != NULL; word = strsep(&rest, " \t\n'\"=<>|;&(),@")) {
+        ok = outputs_spare(outputs, word, error);
+    }
+    free(words);
+    return ok;
+}
+
+bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
+    bool has_program = invocation->command->runs_program && invocation->arguments[0] != NULL;
+    struct destination *list = list_destinations(outputs);
+    bool ok = !has_program || outputs_spare(outputs, "/dev/stdin", error);
+    for (int i = 0; ok && list != NULL && i < invocation->count; i++) {
+        ok = spare_operand(outputs, invocation->arguments[i], error);
+    }
+    outputs->stream = has_program ? stderr : stdout;
+    for (size_t i = 0; ok && i < arrlenu(list); i++) {
+        outputs->quiet |= is_stdout(list[i].path) && outputs->stream == stdout;
+        ok = check_destination(list, i, error);
+    }
+    arrfree(list);
+    return ok;
+}
+
+bool outputs_open(const struct outputs *outputs, struct output *output, const char *path,
+                  const struct output_kind *kind, struct error *error) {
+    bool opened = output_open(output, path, kind, error);
+    output->keep_earlier = outputs->keep_earlier;
+    return opened;
 }
 
 bool outputs_need_instructions(const struct outputs *outputs) {
@@ -164,12 +194,19 @@ static bool write_report(const struct outputs *outputs, const struct profile *pr
     return end_report(outputs, out, error) && built;
 }
 
+static bool write_profile_file(struct outputs *outputs, const struct profile *profile, struct error *error) {
+    struct output output;
+    return outputs->profile_path == NULL ||
+           (outputs_open(outputs, &output, outputs->profile_path, &profile_output, error) &&
+            output_finish(&output, profile_write(profile, output.stream, error), error));
+}
+
 /* --top shortens the report, but this file holds every row. */
-static bool write_json_file(const struct outputs *outputs, const struct profile *profile, struct error *error) {
+static bool write_json_file(struct outputs *outputs, const struct profile *profile, struct error *error) {
     struct report_options options = outputs->report;
     struct output output;
     options.top = 0;
-    return output_open(&output, outputs->json_path, error) &&
+    return outputs_open(outputs, &output, outputs->json_path, &json_output, error) &&
            output_finish(&output, report_write_json(profile, &options, output.stream, error), error);
 }
 
@@ -187,12 +224,43 @@ static void print_warnings(const struct outputs *outputs, const struct profile *
     }
 }
 
-/* Keeps the first of several failures. */
+/* Gathers several failures into one message. */
 static void attempt(bool ok, const struct error *cause, bool *all_ok, struct error *error) {
-    if (!ok && *all_ok) {
-        *error = *cause;
-        *all_ok = false;
+    if (ok) {
+        return;
     }
+    struct error earlier = *error;
+    if (*all_ok) {
+        *error = *cause;
+    } else if (strstr(earlier.message, cause->message) == NULL) {
+        fail(error, "%s; %s", earlier.message, cause->message);
+    }
+    *all_ok = false;
+}
+
+/* Files come before streams, whose reader may stall or go away. Signals need not wait for those, unless there is a
+ * failure still to be told. */
+static void write_views(struct outputs *outputs, const struct profile *profile, bool *ok, struct error *error) {
+    const struct {
+        const char *path;
+        bool (*write)(struct outputs *outputs, const struct profile *profile, struct error *error);
+    } views[] = {{outputs->json_path, write_json_file}, {outputs->html_path, page_output_profile}};
+    for (int is_direct = 0; is_direct <= 1; is_direct++) {
+        for (size_t i = 0; i < COUNT_OF(views); i++) {
+            struct error cause;
+            if (views[i].path != NULL && output_is_direct(views[i].path) == is_direct) {
+                attempt(views[i].write(outputs, profile, &cause), &cause, ok, error);
+            }
+        }
+        if (*ok) {
+            interrupt_allow();
+        }
+    }
+}
+
+/* These are the statuses of a loader that lacks a library, and of a shell or `env` that lacks the program. */
+static bool failed_to_start(const struct profile *profile) {
+    return profile->exit_code == STATUS_CANNOT_RUN || profile->exit_code == STATUS_NOT_FOUND;
 }
 
 bool outputs_finish(struct outputs *outputs, struct invocation *invocation, struct profile *profile,
@@ -200,15 +268,17 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
     if (profile == NULL) {
         return false;
     }
+    if (invocation->command->runs_program && failed_to_start(profile)) {
+        outputs->keep_earlier = "the status says that a program could not be started";
+    }
     /* The run may have been long, so one output that fails does not cost the others. */
-    bool ok = outputs->profile_path == NULL || profile_save(profile, outputs->profile_path, error);
+    bool ok = write_profile_file(outputs, profile, error);
     struct error cause;
     bool selected = profile_select(profile, &outputs->selection, &cause);
     attempt(selected, &cause, &ok, error);
-    if (selected && outputs->json_path != NULL) {
-        attempt(write_json_file(outputs, profile, &cause), &cause, &ok, error);
+    if (selected) {
+        write_views(outputs, profile, &ok, error);
     }
-    attempt(!selected || page_output_profile(outputs, profile, &cause), &cause, &ok, error);
     bool reported = outputs->quiet || (selected && write_report(outputs, profile, &outputs->report, &cause));
     attempt(reported, &cause, &ok, error);
     if (reported) {
@@ -219,6 +289,7 @@ bool outputs_finish(struct outputs *outputs, struct invocation *invocation, stru
             write_report(outputs, profile, &(struct report_options){0}, &cause);
         }
         invocation->status = profile_exit_status(profile);
+        error->status = outputs->keep_earlier != NULL ? invocation->status : error->status;
     }
     profile_free(profile);
     return ok;
@@ -230,7 +301,7 @@ bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json
     if (outputs->json_path == NULL) {
         return true;
     }
-    if (!output_open(&output, outputs->json_path, error)) {
+    if (!outputs_open(outputs, &output, outputs->json_path, &json_output, error)) {
         return false;
     }
     write(&(struct json){.out = output.stream}, subject);
@@ -256,6 +327,7 @@ bool outputs_limit_formats(struct outputs *outputs, struct error *error) {
 
 bool outputs_write_document(const struct outputs *outputs, const struct document *document, struct error *error) {
     const struct report_format *format = outputs->report.format;
+    interrupt_allow();
     if (outputs->quiet) {
         return true;
     }

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "base/output.h"
 #include "cli/command.h"
 #include "profile/profile.h"
 #include "profile/select.h"
@@ -26,7 +27,8 @@ struct outputs {
     struct sources sources; /* for that page */
     struct selection selection;
     struct report_options report;
-    FILE *stream; /* for the report; set by outputs_prepare() */
+    const char *keep_earlier; /* why no earlier output may be replaced, or NULL */
+    FILE *stream;             /* for the report; set by outputs_prepare() */
 };
 
 /* -q and --json alone, for commands that have no profile. */
@@ -45,11 +47,14 @@ option_parser option_top;          /* uint64_t; also takes "all" */
         basic_output_options, outputs                   \
     }
 
-/* Call before any long run: checks that the paths differ and can be written, and leaves no file. The report will go to
- * stderr if there is a program to own stdout. */
+/* Call before any long run: checks that the paths differ, can be written, and are neither an operand nor the program's
+ * standard input. Leaves no file. The report will go to stderr if there is a program to own stdout. */
 bool outputs_prepare(struct outputs *outputs, const struct invocation *invocation, struct error *error);
-/* Fails if an output would replace this input. */
+/* Fails if an output would replace this input, which an option named. */
 bool outputs_spare(const struct outputs *outputs, const char *input, struct error *error);
+/* output_open(), for one of these outputs. */
+bool outputs_open(const struct outputs *outputs, struct output *output, const char *path,
+                  const struct output_kind *kind, struct error *error);
 /* Whether any output wants costs by instruction. */
 bool outputs_need_instructions(const struct outputs *outputs);
 /* Saves the whole profile, then filters it and writes the JSON and the report. Frees the profile, and sets the exit
@@ -64,5 +69,6 @@ bool outputs_limit_formats(struct outputs *outputs, struct error *error);
 /* For a command with JSON of its own: calls `write` if --json was given. */
 bool outputs_write_json(const struct outputs *outputs, void (*write)(struct json *json, const void *subject),
                         const void *subject, struct error *error);
-/* For a command with a document of its own: writes it in the chosen format, unless -q was given. */
+/* For a command with a document of its own: writes it in the chosen format, unless -q was given. Call it
+ * once all files are saved: from then on, a signal ends tally at once. */
 bool outputs_write_document(const struct outputs *outputs, const struct document *document, struct error *error);

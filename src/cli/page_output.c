@@ -1,10 +1,10 @@
 #include "cli/page_output.h"
 
-#include "base/output.h"
+#include "report/page/html.h"
 #include "report/page/page.h"
 
 static bool open_page(struct outputs *outputs, struct output *output, struct page *page, struct error *error) {
-    bool opened = output_open(output, outputs->html_path, error);
+    bool opened = outputs_open(outputs, output, outputs->html_path, &html_output, error);
     *page = (struct page){.out = output->stream, .options = outputs->report, .sources = &outputs->sources};
     return opened;
 }
@@ -26,7 +26,7 @@ bool page_output_comparisons(struct outputs *outputs, const struct comparison *c
 
 bool page_output_document(const struct outputs *outputs, const struct document *document, struct error *error) {
     struct output output;
-    if (outputs->html_path == NULL || !output_open(&output, outputs->html_path, error)) {
+    if (outputs->html_path == NULL || !outputs_open(outputs, &output, outputs->html_path, &html_output, error)) {
         return outputs->html_path == NULL;
     }
     page_write_document(&(struct page){.out = output.stream}, document);

@@ -1,4 +1,5 @@
 #include "collect/probes.h"
+#include "base/interrupt.h"
 #include "cli/live_options.h"
 #include "cli/page_output.h"
 #include "report/probes.h"
@@ -72,6 +73,9 @@ static bool show(struct probes *probes, const struct probes_options *options, co
               outputs_write_document(outputs, report_is_data(&outputs->report) ? &data : &document, error);
     document_free(&data);
     document_free(&document);
+    if (ok) {
+        interrupt_deliver();
+    }
     return ok;
 }
 

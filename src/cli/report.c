@@ -27,7 +27,7 @@ static bool run_report(struct invocation *invocation, struct error *error) {
     struct profile *profile = NULL;
     if (options_parse(invocation, groups, 1, error) &&
         (invocation->count == 1 || options_fail_usage(invocation, error)) && choose_call_view(&outputs.report, error) &&
-        outputs_prepare(&outputs, invocation, error) && outputs_spare(&outputs, invocation->arguments[0], error)) {
+        outputs_prepare(&outputs, invocation, error)) {
         sources_set_profile(&outputs.sources, invocation->arguments[0]);
         profile = profile_load(invocation->arguments[0], outputs_need_instructions(&outputs), error);
     }

@@ -1,7 +1,9 @@
 /* A profile is built as a database in memory and then written out, so no journal or half-made file ever exists. */
-#include "base/output.h"
 #include "profile/store.h"
 #include "profile/store_format.h"
+
+/* STORE_APPLICATION_ID, in the header of the database. */
+const struct output_kind profile_output = {"a profile", 68, "TALY"};
 
 struct writer {
     const struct profile *profile;
@@ -247,20 +249,18 @@ static void write_opcodes(struct writer *writer, const struct profile *profile) 
     }
 }
 
-static bool write_file(sqlite3 *database, const char *path, struct error *error) {
+static int serialize(sqlite3 *database, FILE *out) {
     sqlite3_int64 size;
     void *bytes = sqlite3_serialize(database, "main", &size, 0);
-    struct output output = {0};
-    bool ok = bytes != NULL ? output_open(&output, path, error) : fail(error, "cannot save %s: out of memory", path);
-    if (ok) {
-        fwrite(bytes, 1, size, output.stream);
-        ok = output_commit(&output, error);
+    if (bytes == NULL) {
+        return SQLITE_NOMEM;
     }
+    fwrite(bytes, 1, size, out);
     sqlite3_free(bytes);
-    return ok;
+    return SQLITE_OK;
 }
 
-bool profile_save(const struct profile *profile, const char *path, struct error *error) {
+bool profile_write(const struct profile *profile, FILE *out, struct error *error) {
     struct writer writer = {.profile = profile};
     check(&writer, sqlite3_open_v2(":memory:", &writer.database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
     execute(&writer, sqlite3_mprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN",
@@ -274,8 +274,13 @@ bool profile_save(const struct profile *profile, const char *path, struct error 
     write_instructions(&writer, profile);
     sqlite3_finalize(writer.insert);
     execute(&writer, sqlite3_mprintf("COMMIT"));
-    bool ok = writer.status == SQLITE_OK ? write_file(writer.database, path, error)
-                                         : fail(error, "cannot save %s: %s", path, sqlite3_errstr(writer.status));
+    int status = writer.status == SQLITE_OK ? serialize(writer.database, out) : writer.status;
     sqlite3_close(writer.database);
-    return ok;
+    return status == SQLITE_OK || fail(error, "cannot save the profile: %s", sqlite3_errstr(status));
+}
+
+bool profile_save(const struct profile *profile, const char *path, struct error *error) {
+    struct output output;
+    return output_open(&output, path, &profile_output, error) &&
+           output_finish(&output, profile_write(profile, output.stream, error), error);
 }

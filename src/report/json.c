@@ -9,6 +9,8 @@
 /* Members of the outermost object, and the rows of its lists, each start a line. */
 enum { DEEPEST_LINE = 2 };
 
+const struct output_kind json_output = {"JSON", 0, "{\n \"format\": 1,\n"};
+
 static void flush(struct json *json) {
     fwrite(json->buffer, 1, json->used, json->out);
     json->used = 0;

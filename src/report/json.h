@@ -4,12 +4,16 @@
  * `key` is NULL for the outermost value and inside arrays. */
 #pragma once
 
+#include "base/output.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
-/* The "format" member of all that tally writes. */
+/* The "format" member, which comes first in all that tally writes. */
 enum { JSON_FORMAT = 1 };
+
+extern const struct output_kind json_output;
 
 /* Starts as {.out = stream}. Closing the outermost value flushes it to the stream. */
 struct json {

@@ -49,7 +49,7 @@ def test_an_ambiguous_prefix_names_its_candidates(tmp_path):
 )
 def test_no_output_replaces_an_input(tmp_path, arguments):
     shutil.copy("/bin/true", tmp_path / "app")
-    assert "both an input and an output" in complaint(*arguments, cwd=tmp_path)
+    assert "give the output another name" in complaint(*arguments, cwd=tmp_path)
 
 
 def test_two_spellings_of_a_new_file_are_one_output(tmp_path):

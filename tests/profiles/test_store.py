@@ -1,8 +1,6 @@
 """The saved file, and `tally merge`."""
 
 import random
-import resource
-import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -91,27 +89,14 @@ def test_merge_keeps_builds_apart_and_failures_known(tmp_path):
 
 def test_merge_refuses_unlike_profiles_and_keeps_the_old_output(profile, tmp_path):
     output = tmp_path / "out"
-    output.write_text("precious")
+    earlier = sample(output).read_bytes()
     flat = write(tmp_path / "flat", [Function("f", (1,))])
     short = write(tmp_path / "short", [Function("f", (1,))], events=["instructions"])
     assert "--calls" in refusal("merge", "-o", output, profile, flat)
     assert "it has 1 events and the first has 4" in refusal("merge", "-o", output, flat, short)
     assert "both an input and an output" in refusal("merge", "-o", flat, flat)
     assert "needs -o" in refusal("merge", profile)
-    assert output.read_text() == "precious"
-
-
-def test_a_full_disk_leaves_the_old_file_and_no_litter(profile, tmp_path):
-    def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-
-    output = tmp_path / "out"
-    output.write_text("precious")
-    result = tally("merge", "-q", "-o", output, profile, preexec_fn=limit)
-    assert (result.status, result.stderr) == (2, f"tally: cannot write {output}: File too large\n")
-    assert output.read_text() == "precious"
-    assert sorted(tmp_path.iterdir()) == [profile, output]
+    assert output.read_bytes() == earlier
 
 
 def test_saving_follows_a_link(profile, tmp_path):

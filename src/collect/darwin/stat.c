@@ -1,5 +1,6 @@
 /* macOS gives a process's cycles and instructions without root, so long as it has not been reaped. */
 #include "collect/stat.h"
+#include "base/interrupt.h"
 #include "collect/event_names.h"
 #include "lib/ticks.h"
 
@@ -80,6 +81,7 @@ static void finish(const struct tally_events *events, uint64_t start_ns, struct 
 bool stat_measure(char *const *command, const int streams[3], struct tally_events *events, struct stat_run *run,
                   struct error *error) {
     void (*earlier[COUNT_OF(relayed)])(int);
+    interrupt_deliver();
     for (size_t i = 0; i < COUNT_OF(relayed); i++) {
         earlier[i] = signal(relayed[i], relay);
         if (earlier[i] == SIG_IGN) {
@@ -94,6 +96,7 @@ bool stat_measure(char *const *command, const int streams[3], struct tally_event
     for (size_t i = 0; i < COUNT_OF(relayed); i++) {
         signal(relayed[i], earlier[i]);
     }
+    interrupt_defer();
     return started;
 }
 

@@ -1,3 +1,4 @@
+#include "base/interrupt.h"
 #include "collect/launch.h"
 #include "collect/processor.h"
 #include "collect/sample/source.h"
@@ -115,6 +116,7 @@ static void follow(struct session *session) {
         session->source->pump(session->source, fd);
     }
     close(fd);
+    interrupt_defer();
     sigprocmask(SIG_SETMASK, &earlier, NULL);
 }
 

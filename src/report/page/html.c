@@ -8,14 +8,16 @@
 /* In bytes. The names of C++ templates run to many kilobytes. */
 enum { LONGEST_LABEL = 600 };
 
+#define PAGE_START                                                               \
+    "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"              \
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" \
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'"
+
+const struct output_kind html_output = {"a page", 0, PAGE_START};
+
 void html_begin(FILE *out, const char *title, const char *style, bool has_scripts) {
-    fprintf(
-        out,
-        "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'%s\">\n"
-        "<style>\n%s%s</style>\n",
-        has_scripts ? "; script-src 'unsafe-inline'" : "", asset_base_css, style);
+    fprintf(out, PAGE_START "%s\">\n<style>\n%s%s</style>\n", has_scripts ? "; script-src 'unsafe-inline'" : "",
+            asset_base_css, style);
     html_element(out, "title", NULL, title);
     fputs("\n<body>\n", out);
 }

@@ -1,8 +1,11 @@
 /* What all of tally's pages share: the head, the look, and the way that text and tables are written. */
 #pragma once
 
+#include "base/output.h"
 #include "profile/profile.h"
 #include "report/document.h"
+
+extern const struct output_kind html_output;
 
 /* The files in assets/. */
 extern const char asset_base_css[], asset_handlers_css[], asset_report_css[];
