@@ -85,3 +85,55 @@ void debug_names_free(struct debug_names *names) {
     arrfree(names->enumerators);
     arrfree(names->functions);
 }
+
+static bool is_at(Dwarf_Die *variable, uint64_t address) {
+    Dwarf_Attribute location, indexed;
+    Dwarf_Op *operations;
+    size_t count;
+    Dwarf_Addr found;
+    if (dwarf_getlocation(dwarf_attr(variable, DW_AT_location, &location), &operations, &count) != 0 || count != 1) {
+        return false;
+    }
+    return operations->atom == DW_OP_addr ? operations->number == address
+                                          : dwarf_getlocation_attr(&location, operations, &indexed) == 0 &&
+                                                dwarf_formaddr(&indexed, &found) == 0 && found == address;
+}
+
+static uint64_t first_dimension(Dwarf_Die *variable) {
+    Dwarf_Attribute attribute;
+    Dwarf_Die type, range;
+    Dwarf_Word value;
+    if (dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) == NULL ||
+        dwarf_peel_type(&type, &type) != 0 || dwarf_tag(&type) != DW_TAG_array_type ||
+        dwarf_child(&type, &range) != 0) {
+        return 0;
+    }
+    return dwarf_formudata(dwarf_attr(&range, DW_AT_count, &attribute), &value) == 0         ? value
+           : dwarf_formudata(dwarf_attr(&range, DW_AT_upper_bound, &attribute), &value) == 0 ? value + 1
+                                                                                             : 0;
+}
+
+static uint64_t find_array(Dwarf_Die *scope, uint64_t address, int depth) {
+    Dwarf_Die child;
+    uint64_t length = 0;
+    for (int status = dwarf_child(scope, &child); status == 0 && length == 0;
+         status = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) == DW_TAG_variable && is_at(&child, address)) {
+            length = first_dimension(&child);
+        } else if (depth < DEEPEST_SCOPE) {
+            length = find_array(&child, address, depth + 1);
+        }
+    }
+    return length;
+}
+
+uint64_t debug_array_length(struct image *image, uint64_t address) {
+    Dwarf *dwarf = image_dwarf(image);
+    Dwarf_Die root;
+    uint64_t length = 0;
+    for (Dwarf_CU *unit = NULL;
+         dwarf && length == 0 && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0;) {
+        length = find_array(&root, address, 0);
+    }
+    return length;
+}

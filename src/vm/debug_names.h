@@ -21,3 +21,6 @@ void debug_names_free(struct debug_names *names);
 
 /* What follows the prefix, or NULL if `name` has none of them. */
 const char *skip_prefix(const char *name, const char *prefixes, bool ignores_case);
+
+/* How many rows the array at `address` has by its type, or 0 if DWARF does not say. */
+uint64_t debug_array_length(struct image *image, uint64_t address);

@@ -1,11 +1,12 @@
 #include "vm/names.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_SHARED_NAMES = 4, FURTHEST_LABEL = 64 };
+enum { MOST_SHARED_NAMES = 4, FURTHEST_LABEL = 64, LARGEST_ROW = 1024 };
 
 /* Clang puts a label before the padding that aligns its handler. */
 static uint64_t skip_padding(struct vm *vm, uint64_t address) {
@@ -47,15 +48,60 @@ static void from_offsets(struct vm *vm, struct handler *rows, const struct symbo
     }
 }
 
-/* The array may have more rows than there are handlers, but not twice as many, unless its rows are structures. */
-static void from_pointers(struct vm *vm, struct handler *rows, const struct symbol *array) {
-    uint64_t words = array->size / vm->binary->pointer_size, count = arrlast(rows).opcode + 1;
-    uint64_t stride = (count > 0 && words % count == 0 ? words / count : 1) * vm->binary->pointer_size;
+static bool is_name(const char *text) {
+    char *printable = text != NULL ? text_printable(text) : NULL;
+    bool is_plain = printable != NULL && *text != '\0' && strcmp(printable, text) == 0;
+    free(printable);
+    return is_plain;
+}
+
+/* Sets `name`, to NULL for a null row or one past the end. False if the row begins with something else. */
+static bool read_name(struct vm *vm, const struct symbol *array, uint64_t offset, const char **name) {
+    uint64_t pointer = 0;
+    bool is_read = offset >= array->size || binary_pointer(vm->binary, array->address + offset, &pointer);
+    const char *text = binary_string(vm->binary, pointer);
+    *name = is_read && is_name(text) ? text : NULL;
+    return *name != NULL || (is_read && (pointer == 0 || (text != NULL && *text == '\0')));
+}
+
+/* 0 if any row would begin with what is not a name. */
+static size_t count_names(struct vm *vm, const struct handler *rows, const struct symbol *array, uint64_t stride) {
+    size_t count = 0;
     for (size_t i = 0; i < arrlenu(rows); i++) {
-        uint64_t offset = rows[i].opcode * stride, name;
-        if (offset < array->size && binary_pointer(vm->binary, array->address + offset, &name)) {
-            rows[i].name = binary_string(vm->binary, name);
+        const char *name;
+        if (!read_name(vm, array, rows[i].opcode * stride, &name)) {
+            return 0;
         }
+        count += name != NULL;
+    }
+    return count;
+}
+
+/* The array may have more or fewer rows than there are handlers, so its size does not give that of a row. Failing its
+ * type, the size that names the most handlers wins; of several, the largest, as rows may hold further strings. */
+static uint64_t find_stride(struct vm *vm, const struct handler *rows, const struct symbol *array) {
+    uint64_t word = vm->binary->pointer_size, best = word;
+    if (vm->runtime.marker == NULL) { /* the DWARF of a known runtime is large, and its rows need none */
+        uint64_t length = debug_array_length(vm->binary->image, array->address);
+        if (length != 0) {
+            return array->size / length;
+        }
+    }
+    size_t most = 1;
+    for (uint64_t stride = word; stride <= array->size && stride <= LARGEST_ROW; stride += word) {
+        size_t count = array->size % stride == 0 ? count_names(vm, rows, array, stride) : 0;
+        if (count >= most) {
+            most = count;
+            best = stride;
+        }
+    }
+    return best;
+}
+
+static void from_pointers(struct vm *vm, struct handler *rows, const struct symbol *array) {
+    uint64_t stride = find_stride(vm, rows, array);
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        read_name(vm, array, rows[i].opcode * stride, &rows[i].name);
     }
 }
 
