@@ -128,6 +128,23 @@ def test_large_profile_is_cut_down_but_stays_exact(page, tmp_path):
     assert [row[0] for row in page.rows()] == [f"{first:,}"]
 
 
+def test_sorts_and_filters_see_every_row(page, tmp_path):
+    def profile(name, scale):
+        busy = [Function(f"f{i}", (scale * (5000 - i), scale * 2)) for i in range(3000)]
+        return write(tmp_path / name, [*busy, Function("'last<&>", (scale, scale * 900), image="libz")])
+
+    page.open("report", profile("old", 1))
+    page.find(f"{SHOWN} th button", "loads").click()
+    assert page.rows()[0] == ["1", "0.00%", "900", "0", "0", "libz", "'last<&>"]
+    page.find(f"{SHOWN} .filter").send_keys("f2999")
+    assert page.rows() == [["2,001", "0.02%", "2", "0", "0", "app", "f2999"]]
+    assert page.each("table.partial") and not page.each("table.partial th button")  # the summary's
+    page.open("diff", tmp_path / "old", profile("new", 2))
+    page.find(f"{SHOWN} .filter").send_keys("LAST")
+    assert [row[-1] for row in page.rows()] == ["'last<&>"]
+    assert page.each(f"{SHOWN} td.rise")[0] == "+1"
+
+
 @pytest.mark.parametrize(("command", "source"), [("count", "exact"), ("stat", "kernel")])
 def test_measuring_commands(page, command, source):
     page.open(command, "--", "/bin/false", status=1)

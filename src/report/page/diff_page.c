@@ -52,7 +52,7 @@ static void write_cards(struct page *page, const struct diff *diff) {
     fputs("</section>\n", page->out);
 }
 
-/* The dearest of the functions that the row sums, or PROFILE_NONE. */
+/* The costliest of the functions that the row sums, or PROFILE_NONE. */
 static uint32_t find_function(const struct diff *diff, int side, const struct diff_row *row) {
     const struct profile *profile = diff->profiles[side];
     struct arena arena = {0};

@@ -8,6 +8,9 @@
 /* In bytes. The names of C++ templates run to many kilobytes. */
 enum { LONGEST_LABEL = 600 };
 
+/* Further rows are packed, and become elements only when they are shown. */
+enum { ROWS_AS_ELEMENTS = 200 };
+
 #define PAGE_START                                                               \
     "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"              \
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" \
@@ -106,30 +109,64 @@ static void write_title(FILE *out, const struct column *column, const struct pro
     }
 }
 
-static void write_table(FILE *out, const struct table *table, const struct profile *profile) {
+/* For assets/tables.js: a line for each row, with tabs between its cells. In a column of text, a cell is either a quote
+ * and a new text, or the number of an earlier one. */
+static void pack_rows(FILE *out, const struct table *table) {
     size_t columns = arrlenu(table->columns);
-    fputs("<div class=\"scroll\"><table class=\"figures\"><thead><tr>", out);
+    struct {
+        char *key;
+    } *texts = NULL;
+    sh_new_arena(texts);
+    fputs("<template>", out);
+    for (size_t i = ROWS_AS_ELEMENTS * columns; i < arrlenu(table->cells); i++) {
+        char *text = cell_text(&table->cells[i]);
+        ptrdiff_t known = -1;
+        if ((table->columns[i % columns].flags & COLUMN_TEXT) != 0 && (known = shgeti(texts, text)) < 0) {
+            shputs(texts, (__typeof__(*texts)){text});
+            fputc('\'', out);
+        }
+        known >= 0 ? (void)fprintf(out, "%td", known) : html_text(out, text);
+        fputc((i + 1) % columns != 0 ? '\t' : '\n', out);
+        free(text);
+    }
+    fputs("</template>", out);
+    shfree(texts);
+}
+
+static void write_table(FILE *out, const struct table *table, const struct profile *profile, bool may_pack) {
+    size_t columns = arrlenu(table->columns);
+    size_t elements = may_pack && table_rows(table) > ROWS_AS_ELEMENTS ? ROWS_AS_ELEMENTS : table_rows(table);
+    fprintf(out, "<div class=\"scroll\"><table class=\"figures%s\"><thead><tr>", table->omitted > 0 ? " partial" : "");
     for (size_t i = 0; i < columns; i++) {
         write_title(out, &table->columns[i], profile);
     }
     fputs("<tbody>", out);
-    for (size_t row = 0; row < table_rows(table); row++) {
+    for (size_t row = 0; row < elements; row++) {
         fputs("<tr>", out);
         for (size_t i = 0; i < columns; i++) {
             html_cell(out, &table->columns[i], &table->cells[row * columns + i]);
         }
     }
-    fputs("</table></div>", out);
+    fputs("</table>", out);
+    if (elements < table_rows(table)) {
+        pack_rows(out, table);
+    }
+    fputs("</div>", out);
     if (table->omitted > 0) {
         char buffer[COUNT_TEXT_SIZE];
-        fprintf(out, "<p class=\"note\">Rows left out: %s. --top adds more.</p>", text_count(table->omitted, buffer));
+        fprintf(out, "<p class=\"note\">Rows left out: %s. A part of a table cannot be sorted or filtered.</p>",
+                text_count(table->omitted, buffer));
     }
+}
+
+void html_long_table(FILE *out, const struct table *table, const struct profile *profile) {
+    write_table(out, table, profile, true);
 }
 
 void html_block(FILE *out, const struct block *block, const struct profile *profile) {
     static const char *const classes[BLOCK_TABLE] = {[BLOCK_NOTE] = "note", [BLOCK_WARNING] = "warning"};
     if (block->kind == BLOCK_TABLE) {
-        write_table(out, block->table, profile);
+        write_table(out, block->table, profile, false);
     } else {
         html_element(out, block->kind == BLOCK_HEADING ? "h2" : "p", classes[block->kind], block->text);
     }

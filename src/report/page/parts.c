@@ -43,7 +43,7 @@ void page_write_card(struct page *page, const char *name, const struct cell *fig
 }
 
 static bool is_in_header(const struct page *page, const struct block *block) {
-    for (size_t i = 0; block->kind != BLOCK_TABLE && i < arrlenu(page->header.blocks); i++) {
+    for (size_t i = 0; i < arrlenu(page->header.blocks); i++) {
         const struct block *said = &page->header.blocks[i];
         if (said->kind != BLOCK_TABLE && strcmp(said->text, block->text) == 0) {
             return true;
@@ -55,7 +55,9 @@ static bool is_in_header(const struct page *page, const struct block *block) {
 static void write_blocks(struct page *page, const char *title, const struct document *document) {
     fprintf(page->out, "<section class=\"panel\" aria-label=\"%s\">", title);
     for (size_t i = 0; i < arrlenu(document->blocks); i++) {
-        if (!is_in_header(page, &document->blocks[i])) {
+        if (document->blocks[i].kind == BLOCK_TABLE) {
+            html_long_table(page->out, document->blocks[i].table, page->profile);
+        } else if (!is_in_header(page, &document->blocks[i])) {
             html_block(page->out, &document->blocks[i], page->profile);
         }
     }

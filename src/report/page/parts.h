@@ -4,7 +4,10 @@
 #include "report/figures.h"
 #include "report/page/page.h"
 
-enum { PAGE_ROWS = 1000, PAGE_CARDS = 6 };
+/* A sort or a filter is right only if it sees every row. */
+#define PAGE_ROWS SIZE_MAX
+
+enum { PAGE_CARDS = 6 };
 
 void page_begin(struct page *page, const char *title);
 void page_end(struct page *page);

@@ -21,19 +21,18 @@ function makeTabs(panes, className, titleOf, onShow = () => {}) {
   return [list, choose];
 }
 
-function scrollToDearest(pane) {
+function scrollToCostliest(pane) {
   for (const box of pane.querySelectorAll(".scroll")) {
-    const [dearest] = [...box.querySelectorAll(".share")].sort((a, b) => numberIn(b) - numberIn(a));
-    if (dearest) box.scrollTop = dearest.offsetTop - box.clientHeight / 2;
+    const [costliest] = [...box.querySelectorAll(".share")].sort((a, b) => numberIn(b.textContent) - numberIn(a.textContent));
+    if (costliest) box.scrollTop = costliest.offsetTop - box.clientHeight / 2;
   }
 }
 
 function setUpTables(panel, codeOf) {
-  const tables = [...panel.querySelectorAll("table")].map((table) => new SortableTable(table));
-  for (const table of tables) table.linkFunctions(codeOf);
+  const tables = [...panel.querySelectorAll("table")].map((table) => new SortableTable(table, codeOf));
   const filter = element("input", { className: "filter", type: "search", placeholder: "Filter", ariaLabel: "Filter rows" });
   filter.oninput = () => tables.forEach((table) => table.filter(filter.value));
-  if (tables.some((table) => table.given.length > 20)) panel.prepend(filter);
+  if (tables.some((table) => table.isWhole && table.given.length > 20)) panel.prepend(filter);
 }
 
 function setUpArticle(article) {
@@ -43,7 +42,7 @@ function setUpArticle(article) {
   const functions = [...article.querySelectorAll(".function")];
   const widest = Math.max(...functions.map(({ dataset }) => dataset.figure.length));
   const titleOf = ({ dataset }) => `${dataset.figure.padStart(widest)} ${dataset.name}`;
-  const [choices, chooseFunction] = makeTabs(functions, "choices", titleOf, scrollToDearest);
+  const [choices, chooseFunction] = makeTabs(functions, "choices", titleOf, scrollToCostliest);
   const onShow = (panel) => panel === code && chooseFunction(functions.find((pane) => !pane.hidden));
   const [tabs, choosePanel] = makeTabs(panels, "tabs", (panel) => panel.ariaLabel, onShow);
 
@@ -56,7 +55,7 @@ function setUpArticle(article) {
     });
   }
 
-  article.querySelectorAll(".panel table").forEach(fitNames);
+  article.querySelectorAll(".code table").forEach((table) => fitNames(table));
   code?.prepend(choices);
   for (const panel of panels) if (panel !== code) setUpTables(panel, codeOf);
   if (panels.length) {
