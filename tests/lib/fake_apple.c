@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const char *const known[] = {"FIXED_CYCLES", "FIXED_INSTRUCTIONS", "INST_BRANCH", "BRANCH_MISPREDICT",
-                                    "L1D_TLB_MISS"};
+                                    "L1D_TLB_MISS", "CORE_ACTIVE_CYCLE",  "INST_ALL"};
 static size_t added[8], counter_of[8], added_count, next_configurable;
 
 static int called(const char *name) {

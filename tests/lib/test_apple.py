@@ -20,7 +20,7 @@ def measure(events, **env):
 
 def test_calls_come_in_order_and_counters_are_given_back():
     counts, calls = measure("branch-misses,instructions,cycles:uk")
-    assert [(count["value"], count["source"]) for count in counts] == [(n, "hardware") for n in (400, 200, 100)]
+    assert [(count["value"], count["source"]) for count in counts] == [(n, "hardware") for n in (400, 700, 100)]
     assert " ".join(calls) == (
         "dlopen dlopen kpc_force_all_ctrs_get kpep_db_create kpep_config_create kpep_config_force_counters "
         "kpep_db_event kpep_config_add_event(1) kpep_db_event kpep_config_add_event(1) "
@@ -29,6 +29,15 @@ def test_calls_come_in_order_and_counters_are_given_back():
         "kpc_force_all_ctrs_set(1) kpc_set_config(3) kpc_set_counting(3) kpc_set_thread_counting(3) "
         "kpep_config_free kpep_db_free kpc_set_thread_counting(0) kpc_set_counting(0) kpc_force_all_ctrs_set(0)"
     )
+
+
+def test_user_mode_never_comes_from_a_fixed_counter():
+    """Those count 100 and 200. With no configurable counter left, a count of both modes stands in, and says so."""
+    counts, _ = measure("cycles,instructions:u,cycles:uk,instructions:uk")
+    assert [(count["value"], count["modes"]) for count in counts] == [(600, 1), (700, 1), (100, 3), (200, 3)]
+    (_, _, cycles, instructions), _ = measure("branches,branch-misses,cycles,instructions:u")
+    assert (cycles["value"], cycles["modes"]) == (3000, 3)
+    assert "no counter is left" in instructions["why"]
 
 
 def test_events_that_cannot_be_counted_spare_the_others():

@@ -14,7 +14,7 @@
 
 #define FRAMEWORK(name) "/System/Library/PrivateFrameworks/" name ".framework/" name
 
-enum { MAX_COUNTERS = 32, CONFIGURABLE_CLASS = 1 << 1, USER_MODE_ONLY = 1 };
+enum { MAX_COUNTERS = 32, CONFIGURABLE_CLASS = 1 << 1, USER_MODE_ONLY = 1, MOST_NAMES = 3 };
 enum { KPERF, KPERFDATA, FRAMEWORKS };
 
 #define FUNCTIONS(X)                                                                  \
@@ -43,15 +43,21 @@ static struct {
 } api;
 
 /* By name, because the selectors differ between chips. The first that the chip's database has is used. */
-static const char *const names[TALLY_KIND_COUNT][3] = {
-    [TALLY_KIND_CYCLES] = {"FIXED_CYCLES", "CPU_CLK_UNHALTED.THREAD"},
-    [TALLY_KIND_INSTRUCTIONS] = {"FIXED_INSTRUCTIONS", "INST_RETIRED.ANY"},
+static const char *const names[TALLY_KIND_COUNT][MOST_NAMES] = {
+    [TALLY_KIND_CYCLES] = {"CORE_ACTIVE_CYCLE", "CPU_CLK_UNHALTED.THREAD_P"},
+    [TALLY_KIND_INSTRUCTIONS] = {"INST_ALL", "INST_RETIRED.ANY_P"},
     [TALLY_KIND_BRANCHES] = {"INST_BRANCH", "BR_INST_RETIRED.ALL_BRANCHES"},
     [TALLY_KIND_BRANCH_MISSES] = {"BRANCH_MISPRED_NONSPEC", "BRANCH_MISPREDICT", "BR_MISP_RETIRED.ALL_BRANCHES"},
     [TALLY_KIND_L1D_LOAD_MISSES] = {"L1D_CACHE_MISS_LD_NONSPEC", "L1D_CACHE_MISS_LD"},
     [TALLY_KIND_L1I_MISSES] = {"L1I_CACHE_MISS_DEMAND"},
     [TALLY_KIND_DTLB_LOAD_MISSES] = {"L1D_TLB_MISS_NONSPEC", "L1D_TLB_MISS"},
     [TALLY_KIND_ITLB_MISSES] = {"L1I_TLB_MISS_DEMAND"},
+};
+
+/* The fixed counters spare a configurable one, but count in all modes, whatever is asked of them. */
+static const char *const fixed_names[TALLY_KIND_COUNT][MOST_NAMES] = {
+    [TALLY_KIND_CYCLES] = {"FIXED_CYCLES", "CPU_CLK_UNHALTED.THREAD"},
+    [TALLY_KIND_INSTRUCTIONS] = {"FIXED_INSTRUCTIONS", "INST_RETIRED.ANY"},
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -93,9 +99,10 @@ static bool is_wanted(const struct tally_event *event) {
 }
 
 static void add_event(void *database, void *config, struct tally_event *event) {
-    const char *const *choices = names[event->kind];
+    bool is_fixed = event->modes == TALLY_MODE_BOTH && fixed_names[event->kind][0] != NULL;
+    const char *const *choices = (is_fixed ? fixed_names : names)[event->kind];
     void *found = NULL;
-    for (size_t i = 0; found == NULL && i < TALLY_COUNT_OF(names[0]) && choices[i] != NULL; i++) {
+    for (size_t i = 0; found == NULL && i < MOST_NAMES && choices[i] != NULL; i++) {
         found = api.kpep_db_event(database, choices[i], &found) == 0 ? found : NULL;
     }
     if (found == NULL) {
