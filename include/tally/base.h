@@ -20,8 +20,8 @@ typedef struct tally_error {
 TALLY_API const char *tally_version(void);
 
 /* Ticks are time, never cycles: they come at a fixed rate whatever the processor does. They are the processor's
- * time-stamp counter where that is invariant. Elsewhere, or with TALLY_CLOCK=monotonic in the environment, they are
- * nanoseconds of the system's monotonic clock. */
+ * time-stamp counter where that is steady on all CPUs. Elsewhere, or with TALLY_CLOCK=monotonic in the environment,
+ * they are nanoseconds of the system's monotonic clock. */
 TALLY_API uint64_t tally_ticks(void);
 
 /* Where ticks come from: "tsc", "cntvct" or "monotonic". */

@@ -42,8 +42,8 @@ typedef struct tally_mark {
     uint32_t cpu;
 } tally_mark;
 
-/* Spans that ended on another CPU than they began on are in the `migrated` fields and in no other: they hold a
- * trip through the scheduler, and a difference of two clocks. With a count of 0, what needs a span is NaN. */
+/* The `migrated` fields say how many of the spans, and how much of their time, ended on another CPU than they began on.
+ * With a count of 0, what needs a span is NaN. */
 typedef struct tally_probe_stats {
     char name[TALLY_PROBE_NAME_SIZE];
     uint64_t count, bytes;

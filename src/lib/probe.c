@@ -289,11 +289,11 @@ __attribute__((noinline, cold)) static void record_slowly(tally_probe *probe, ui
         empty_cell(cell);
     }
     bool backwards = ticks >> TALLY_SPAN_BITS != 0;
-    if (moved || backwards) {
+    ticks = backwards ? 0 : ticks;
+    add_span(cell, ticks, bytes);
+    if (moved) {
         add(&cell->migrated, 1);
-        add(&cell->migrated_ticks, backwards ? 0 : ticks);
-    } else {
-        add_span(cell, ticks, bytes);
+        add(&cell->migrated_ticks, ticks);
     }
 }
 

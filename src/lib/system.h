@@ -12,6 +12,8 @@
 
 /* Whether the operating system keeps its own time by the processor's tick counter, having checked it. */
 bool tally_system_trusts_counter(void);
+/* Whether it has found that the counter agrees between CPUs, even if it prefers another clock. */
+bool tally_system_counter_is_synchronised(void);
 
 /* The calling thread's CPU number; and where the kernel keeps it up to date, or NULL. */
 uint32_t tally_system_cpu(void);

@@ -28,11 +28,13 @@ static double counter_rate;
 
 #define COUNTER_NAME "tsc"
 
-/* Hypervisors often hide the processor's own promise, so the kernel's word counts too. */
-static bool counter_is_invariant(void) {
+/* It must keep one rate, and agree between CPUs, since a span can end on another. Hypervisors often hide the
+ * processor's promise of the first, so the kernel's word counts too. */
+static bool counter_is_reliable(void) {
     enum { POWER_LEAF = 0x80000007, INVARIANT_TSC = 1 << 8 };
     unsigned eax, ebx, ecx, edx;
-    return (__get_cpuid(POWER_LEAF, &eax, &ebx, &ecx, &edx) && (edx & INVARIANT_TSC)) || tally_system_trusts_counter();
+    bool is_invariant = __get_cpuid(POWER_LEAF, &eax, &ebx, &ecx, &edx) && (edx & INVARIANT_TSC);
+    return is_invariant ? tally_system_counter_is_synchronised() : tally_system_trusts_counter();
 }
 
 struct moment {
@@ -70,7 +72,7 @@ static void find_counter_rate(void) {
 #define COUNTER_NAME "cntvct"
 
 /* The architecture requires it. */
-static bool counter_is_invariant(void) {
+static bool counter_is_reliable(void) {
     return true;
 }
 
@@ -92,7 +94,7 @@ static bool use_counter;
 
 static void choose_clock(void) {
     const char *wanted = getenv("TALLY_CLOCK");
-    use_counter = (wanted == NULL || strcmp(wanted, "monotonic") != 0) && counter_is_invariant();
+    use_counter = (wanted == NULL || strcmp(wanted, "monotonic") != 0) && counter_is_reliable();
 }
 
 bool tally_ticks_use_counter(void) {

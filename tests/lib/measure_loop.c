@@ -59,6 +59,6 @@ int main(int argc, char **argv) {
     usleep(20000);
     tally_probe_stop(&sleeping, mark);
     tally_probes_read(&stats, 1);
-    printf("\"sleep_ms\": %f}\n", (stats.total_ns + stats.migrated_ns) / 1e6);
+    printf("\"sleep_ms\": %f}\n", stats.total_ns / 1e6);
     return 0;
 }

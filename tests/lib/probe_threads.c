@@ -45,6 +45,6 @@ int main(int argc, char **argv) {
         }
     }
     tally_probes_read(&stats, 1);
-    printf("%" PRIu64 " %" PRIu64 "\n", stats.count + stats.migrated, stats.dropped);
+    printf("%" PRIu64 " %" PRIu64 "\n", stats.count, stats.dropped);
     return 0;
 }

@@ -56,8 +56,8 @@ def test_ticks_and_probes_keep_time():
         time.sleep(0.03)
     ticks, seconds = tally.ticks() - first, time.monotonic() - began
     nap = tally.read_probes()["nap"]
-    assert nap.count + nap.migrated == 1
-    assert 0.0299 < (nap.total_ns + nap.migrated_ns) / 1e9 < ticks / tally.ticks_per_second() < seconds * 1.001
+    assert nap.count == 1
+    assert 0.0299 < nap.total_ns / 1e9 < ticks / tally.ticks_per_second() < seconds * 1.001
 
 
 def test_files_that_are_no_profiles(tmp_path):
@@ -83,7 +83,7 @@ def test_a_span_covers_a_coroutine_to_its_end():
 
     assert asyncio.run(both()) == [1, 2]
     stats = tally.read_probes()["awaited"]
-    assert stats.count + stats.migrated == 2 and stats.total_ns + stats.migrated_ns > 2 * 29e6
+    assert stats.count == 2 and stats.total_ns > 2 * 29e6
     assert inspect.iscoroutinefunction(nap)
 
 
@@ -95,7 +95,7 @@ def test_a_decorated_function_may_recurse():
 
     assert (down(9), down.__name__) == (9, "down")
     stats = tally.read_probes()["down"]
-    assert (stats.count + stats.migrated, stats.bytes) == (10, 5 * stats.count)
+    assert (stats.count, stats.bytes) == (10, 5 * stats.count)
 
 
 def test_a_decorator_that_would_miss_the_body_warns():

@@ -45,7 +45,7 @@ int main(void) {
     outer = now() - outer;
     tally_probe_stats stats;
     tally_probes_read(&stats, 1);
-    printf("%s %f %f %f", tally_ticks_source(), inner, stats.total_ns + stats.migrated_ns, outer);
+    printf("%s %f %f %f", tally_ticks_source(), inner, stats.total_ns, outer);
 }
 """
 

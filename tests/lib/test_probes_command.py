@@ -32,14 +32,14 @@ def probes(pid, *options):
 
 def spans(pid, *options):
     used = probes(pid, *options)["used"]
-    return used["count"] + used["migrated"]
+    return used["count"]
 
 
 def test_figures_outlive_their_threads(program):
     tell(program, "s")
     rows = probes(tell(program, "s"))
     used, idle = rows["used"], rows["idle"]
-    assert (used["count"] + used["migrated"], used["bytes"]) == (2000, 10 * used["count"])
+    assert (used["count"], used["bytes"]) == (2000, 10 * used["count"])
     assert used["minimum_ns"] <= used["p50_ns"] <= used["p99_ns"] <= used["maximum_ns"] <= used["total_ns"]
     assert (idle["count"], idle["mean_ns"], idle["bytes_per_second"]) == (0, None, None)
     text = tally("probes", program.pid, check=True).stdout

@@ -80,7 +80,7 @@ static void move_to(int cpu) {
     assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
 }
 
-static void a_span_that_changes_cpu_is_counted_apart(void **state) {
+static void a_span_that_changes_cpu_is_in_every_figure(void **state) {
     (void)state;
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
@@ -94,19 +94,21 @@ static void a_span_that_changes_cpu_is_counted_apart(void **state) {
     }
     move_to(first);
     tally_mark mark = tally_probe_start();
+    usleep(20000);
     move_to(second);
     tally_probe_stop_bytes(&probe, mark, 100);
     tally_probe_stop_fenced(&probe, tally_probe_start_fenced());
     sched_setaffinity(0, sizeof allowed, &allowed);
     tally_probe_stats row = stats();
-    assert_true(row.migrated == 1 && row.migrated_ns > 0 && row.count == 1 && row.bytes == 0);
+    assert_true(row.migrated == 1 && row.count == 2 && row.bytes == 100);
+    assert_true(row.migrated_ns > 19e6 && row.maximum_ns > 19e6 && row.p99_ns > 19e6 && row.total_ns > 19e6);
 }
 
 static void a_clock_that_steps_back_adds_no_time(void **state) {
     (void)state;
     tally_probe_record(&probe, (uint64_t)-5, 0, 0);
     tally_probe_stats row = stats();
-    assert_true(row.count == 0 && row.migrated == 1 && row.migrated_ns == 0);
+    assert_true(row.count == 1 && row.total_ns == 0 && row.migrated == 0);
 }
 
 static void a_child_counts_for_itself(void **state) {
@@ -162,7 +164,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(sums_and_extremes_are_exact, reset),
         cmocka_unit_test_setup(percentiles_match_a_sorted_list, reset),
-        cmocka_unit_test_setup(a_span_that_changes_cpu_is_counted_apart, reset),
+        cmocka_unit_test_setup(a_span_that_changes_cpu_is_in_every_figure, reset),
         cmocka_unit_test_setup(a_clock_that_steps_back_adds_no_time, reset),
         cmocka_unit_test_setup(a_child_counts_for_itself, reset),
         cmocka_unit_test(a_damaged_arena_is_read_within_its_bounds),

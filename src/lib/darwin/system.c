@@ -6,6 +6,10 @@ bool tally_system_trusts_counter(void) {
     return true;
 }
 
+bool tally_system_counter_is_synchronised(void) {
+    return true;
+}
+
 uint32_t tally_system_cpu(void) {
     size_t cpu = 0;
     pthread_cpu_number_np(&cpu);

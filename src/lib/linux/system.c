@@ -25,10 +25,24 @@ bool tally_read_line(const char *path, char *text, size_t size) {
     return length > 0;
 }
 
+#define CLOCKS "/sys/devices/system/clocksource/clocksource0/"
+
+static bool lists_counter(const char *path) {
+    char text[256], *rest = text;
+    bool found = false;
+    for (bool has_text = tally_read_line(path, text, sizeof text); has_text && !found && rest != NULL;) {
+        found = strcmp(strsep(&rest, " "), "tsc") == 0;
+    }
+    return found;
+}
+
 bool tally_system_trusts_counter(void) {
-    char source[32];
-    return tally_read_line("/sys/devices/system/clocksource/clocksource0/current_clocksource", source, sizeof source) &&
-           strcmp(source, "tsc") == 0;
+    return lists_counter(CLOCKS "current_clocksource");
+}
+
+/* The kernel takes it off this list if it fails the test between CPUs at boot, or drifts later. */
+bool tally_system_counter_is_synchronised(void) {
+    return lists_counter(CLOCKS "available_clocksource");
 }
 
 uint32_t tally_system_cpu(void) {
