@@ -1,6 +1,7 @@
 #include "collect/code_images.h"
 
 #include "lib/ticks.h"
+#include "profile/names.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -179,6 +180,33 @@ static uint32_t image_row(struct profile *profile, struct code_image *image) {
     return image->row;
 }
 
+static char *stable_name(const char *symbol) {
+    char *name = symbol_demangle(symbol);
+    name_make_stable(name);
+    return name;
+}
+
+/* Several symbols can spell one name, as those of a constructor do. */
+static void add_aliases(struct profile *profile, uint32_t row, struct image *image, const struct function *function) {
+    const char **symbols = image_function_aliases(image, function);
+    if (symbols == NULL) {
+        return;
+    }
+    struct function_by_name *seen = NULL;
+    sh_new_strdup(seen);
+    arrins(symbols, 0, function->symbol);
+    for (size_t i = 0; i < arrlenu(symbols); i++) {
+        char *name = stable_name(symbols[i]);
+        if (i > 0 && shgeti(seen, name) < 0) {
+            profile_add_alias(profile, row, name);
+        }
+        shput(seen, name, row);
+        free(name);
+    }
+    shfree(seen);
+    arrfree(symbols);
+}
+
 uint32_t code_function_row(struct code_images *images, struct code_image *image, const struct function *function) {
     if (image->problem != NULL) {
         profile_remark(images->profile, REMARK_WARNING, "%s, so its functions are counted without names",
@@ -191,6 +219,7 @@ uint32_t code_function_row(struct code_images *images, struct code_image *image,
     char *name = image_function_name(image->symbols, function);
     uint32_t row = profile_add_function(images->profile, image_row(images->profile, image), name, function->start);
     hmput(image->functions, function->start, row);
+    add_aliases(images->profile, row, image->symbols, function);
     free(name);
     return row;
 }

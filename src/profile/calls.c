@@ -125,6 +125,38 @@ const struct call_graph *call_graph_of(const struct profile *profile) {
     return profile->call_graph;
 }
 
+static void hide_contexts(struct call_graph *graph, const struct profile *profile, const bool *selected) {
+    size_t count = arrlenu(profile->contexts);
+    bool *hidden = graph->is_hidden = arena_allocate(&graph->arena, count * sizeof *hidden);
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_context *context = &profile->contexts[i];
+        hidden[i] = !selected[context->function] && (context->parent == PROFILE_NONE || hidden[context->parent]);
+    }
+    for (size_t i = count; i-- > 0;) {
+        if (!hidden[i] && profile->contexts[i].parent != PROFILE_NONE) {
+            hidden[profile->contexts[i].parent] = false;
+        }
+    }
+}
+
+void call_graph_narrow(struct profile *profile, const bool *selected) {
+    struct call_graph *graph = profile->call_graph;
+    call_graph_of(profile);
+    hide_contexts(graph, profile, selected);
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        if (!selected[i]) {
+            memset(graph->functions[i].inclusive, 0, profile->row_events * sizeof(uint64_t));
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < arrlenu(graph->edges); i++) {
+        if (selected[graph->edges[i].caller] || selected[graph->edges[i].callee]) {
+            graph->edges[kept++] = graph->edges[i];
+        }
+    }
+    arrsetlen(graph->edges, kept);
+}
+
 void call_graph_forget(struct profile *profile) {
     arrfree(profile->call_graph->edges);
     arena_free(&profile->call_graph->arena);

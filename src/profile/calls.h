@@ -21,10 +21,14 @@ struct call_graph {
     struct call_edge *edges;      /* stb_ds array */
     /* The tree from the top: the first child and next sibling of each context, or PROFILE_NONE. */
     uint32_t first_root, *first_child, *next_sibling;
+    bool *is_hidden; /* for each context, after call_graph_narrow; else NULL */
     struct arena arena;
 };
 
 /* Worked out at the first call, and kept with the profile. */
 const struct call_graph *call_graph_of(const struct profile *profile) __attribute__((returns_nonnull));
+/* Leaves only the selected functions, the edges to and from them, and the contexts above and below them. Those keep
+ * their inclusive costs, whatever then becomes of the contexts' own. */
+void call_graph_narrow(struct profile *profile, const bool *selected);
 /* Call when contexts or their costs change after that. */
 void call_graph_forget(struct profile *profile);

@@ -144,6 +144,10 @@ static uint32_t *add_functions(struct merger *merger, const struct profile *part
         if (rows[i] == arrlenu(sum->functions)) {
             profile_add_function(sum, images[function->image], function->name, function->address);
         }
+        bool lacks_aliases = sum->functions[rows[i]].aliases == NULL;
+        for (size_t alias = 0; lacks_aliases && alias < arrlenu(function->aliases); alias++) {
+            profile_add_alias(sum, rows[i], function->aliases[alias]);
+        }
         profile_add_cost(sum, sum->functions[rows[i]].cost, function->cost);
     }
     return rows;

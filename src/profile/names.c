@@ -4,6 +4,7 @@
 
 #define DIGITS "0123456789"
 #define HEX_DIGITS DIGITS "abcdef"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 enum { RUST_HASH_DIGITS = 16, LEAST_CRATE_DIGITS = 8 };
 
@@ -22,17 +23,31 @@ static bool is_suffix(const char *word, size_t size) {
     return false;
 }
 
-/* Whether the text is only suffixes and their numbers, as in ".isra.0.cold". A bare number, as in "Lua.1" or
- * "main.func1.2", is part of the name. */
-static bool is_suffix_chain(const char *text) {
-    for (bool is_first = true; *text == '.'; is_first = false) {
+/* Whether the text is only suffixes and their numbers, as in ".isra.0.cold". The first may be a bare
+ * number only if `numbered`. */
+static bool is_suffix_chain(const char *text, bool numbered) {
+    for (const char *digits = numbered ? DIGITS : ""; *text == '.'; digits = HEX_DIGITS "ABCDEF") {
         size_t size = strcspn(++text, ".");
-        if (!is_suffix(text, size) && (is_first || size == 0 || strspn(text, HEX_DIGITS "ABCDEF") != size)) {
+        if (!is_suffix(text, size) && (size == 0 || strspn(text, digits) != size)) {
             return false;
         }
         text += size;
     }
     return true;
+}
+
+/* LLVM tells namesakes apart by a number, as in "step.3", and GCC its nested functions and OpenMP's bodies. In Go's
+ * "main.func1.2" or "runtime.init.0", where the name is no identifier of C, the number is the programmer's order. */
+static bool may_be_numbered(const char *name, const char *dot) {
+    static const char *const outlined[] = {"._omp_fn", ".omp_outlined", ".omp_outlined.", ".omp_outlined._debug__",
+                                           ".omp_task_entry."};
+    size_t size = dot - name;
+    bool numbered = strspn(name, LETTERS DIGITS "_$") == size;
+    for (size_t i = 0; i < COUNT_OF(outlined); i++) {
+        size_t length = strlen(outlined[i]);
+        numbered |= size >= length && memcmp(dot - length, outlined[i], length) == 0;
+    }
+    return numbered;
 }
 
 static void cut_suffixes(char *name) {
@@ -42,7 +57,7 @@ static void cut_suffixes(char *name) {
         *clone = '\0';
     }
     for (char *dot = name; *dot != '\0' && (dot = strchr(dot + 1, '.')) != NULL;) {
-        if (is_suffix_chain(dot)) {
+        if (is_suffix_chain(dot, may_be_numbered(name, dot))) {
             *dot = '\0';
         }
     }
@@ -64,9 +79,52 @@ static void cut_rust_hashes(char *name) {
     }
 }
 
+/* V8 writes "KIND:TIERname SCRIPT:LINE:COLUMN". Returns the size of "KIND:", or 0 for any other name. */
+static size_t javascript_kind(const char *name) {
+    static const char *const kinds[] = {"JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        size_t size = strlen(kinds[i]);
+        if (strncmp(name, kinds[i], size) == 0 && name[size] != ':' && strchr(name, ' ') != NULL) {
+            return size;
+        }
+    }
+    return 0;
+}
+
+/* The kind says when V8 compiled the function, so all become "JS:". */
+static void cut_tier_and_position(char *name, size_t kind) {
+    const char *rest = name + kind + strspn(name + kind, "~^+*'");
+    memmove(name + 3, rest, strlen(rest) + 1);
+    memmove(name, (char[]){'J', 'S', ':'}, 3);
+    for (int i = 0; i < 2; i++) {
+        char *colon = strrchr(name + 3, ':');
+        if (colon != NULL && colon[1] != '\0' && colon[1 + strspn(colon + 1, DIGITS)] == '\0') {
+            *colon = '\0';
+        }
+    }
+}
+
 void name_make_stable(char *name) {
-    cut_suffixes(name);
-    cut_rust_hashes(name);
+    size_t kind = javascript_kind(name);
+    if (kind != 0) {
+        cut_tier_and_position(name, kind);
+    } else {
+        cut_suffixes(name);
+        cut_rust_hashes(name);
+    }
+}
+
+const char *name_script(const char *name) {
+    if (strncmp(name, "py::", 4) == 0) {
+        const char *colon = strchr(name + 4, ':');
+        return colon != NULL ? colon + 1 : NULL;
+    }
+    if (javascript_kind(name) == 0) {
+        return NULL;
+    }
+    const char *path = strstr(name, " /");
+    path = path != NULL ? path : strstr(name, " file://");
+    return path != NULL ? path + 1 : NULL;
 }
 
 const char *name_offset(const char *name, const char *image) {

@@ -3,8 +3,11 @@
 
 #include "profile/profile.h"
 
-/* Cuts off, in place, what compilers add to a function's name: Rust's hashes, and suffixes such as ".isra.0". */
+/* Cuts off, in place, what compilers add to a function's name: Rust's hashes, suffixes such as ".isra.0" or ".3", and
+ * the tier, line and column of JavaScript. */
 void name_make_stable(char *name);
+/* The path at the end of a stable name from Node.js or Python, as in "py::work:/src/app.py"; or NULL. */
+const char *name_script(const char *name);
 /* For a function that the profile knows only by address, such as "libgc.so.1+0xf020", returns the "+0x" part; else
  * NULL. */
 const char *name_offset(const char *name, const char *image);

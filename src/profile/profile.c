@@ -63,6 +63,7 @@ void profile_free(struct profile *profile) {
     }
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         arrfree(profile->functions[i].instructions.bytes);
+        arrfree(profile->functions[i].aliases);
     }
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
         arrfree(profile->remarks[kind]);
@@ -225,6 +226,10 @@ uint32_t profile_add_function(struct profile *profile, uint32_t image, const cha
         .name = profile_text(profile, name), .image = image, .address = address, .cost = profile_new_cost(profile)};
     arrput(profile->functions, function);
     return arrlenu(profile->functions) - 1;
+}
+
+void profile_add_alias(struct profile *profile, uint32_t function, const char *alias) {
+    arrput(profile->functions[function].aliases, profile_text(profile, alias));
 }
 
 uint32_t profile_add_process(struct profile *profile, uint32_t pid, uint32_t parent_pid, const char *name) {

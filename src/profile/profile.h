@@ -67,7 +67,8 @@ struct profile_packed {
 };
 
 struct profile_function {
-    const char *name; /* demangled; "IMAGE+0xADDRESS" if it has none */
+    const char *name;     /* demangled; "IMAGE+0xADDRESS" if it has none */
+    const char **aliases; /* stb_ds array: functions merged with it, and indirect functions that resolve to it */
     uint32_t image;
     uint64_t address; /* as objdump shows it for a file; as it ran for JIT code */
     uint64_t *cost;   /* its own, without what it calls */
@@ -220,6 +221,7 @@ uint32_t profile_context(struct profile *profile, uint32_t parent, uint32_t func
 
 /* NULL changes nothing. A second, different hash makes the file stale. */
 void profile_set_file_md5(struct profile *profile, uint32_t file, const char *md5);
+void profile_add_alias(struct profile *profile, uint32_t function, const char *alias);
 void profile_clear_groups(struct profile *profile);
 /* Or PROFILE_NONE. */
 uint32_t profile_find_event(const struct profile *profile, const char *name);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/calls.h"
+#include "profile/names.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -38,16 +39,35 @@ static bool matches_before_parameters(const char *pattern, const char *name) {
     return false;
 }
 
-bool function_matches(const char *pattern, const char *name) {
+static bool spelling_matches(const char *pattern, const char *name) {
     size_t size = strlen(pattern);
     /* The name of an operator need not have its brackets in pairs. */
     return pattern_matches(pattern, name) || (size > 0 && strncmp(pattern, name, size) == 0 && name[size] == '(') ||
            matches_before_parameters(pattern, name);
 }
 
-static bool any_matches(const char *const *patterns, const char *text) {
+bool function_name_matches(const char *pattern, const char *name) {
+    if (spelling_matches(pattern, name)) {
+        return true;
+    }
+    char *stable = xstrdup(name);
+    name_make_stable(stable);
+    bool matches = strcmp(stable, name) != 0 && spelling_matches(pattern, stable);
+    free(stable);
+    return matches;
+}
+
+bool function_matches(const char *pattern, const struct profile_function *function) {
+    bool matches = function_name_matches(pattern, function->name);
+    for (size_t i = 0; !matches && i < arrlenu(function->aliases); i++) {
+        matches = function_name_matches(pattern, function->aliases[i]);
+    }
+    return matches;
+}
+
+static bool any_matches(const char *const *patterns, const struct profile_function *function) {
     for (size_t i = 0; i < arrlenu(patterns); i++) {
-        if (function_matches(patterns[i], text)) {
+        if (function_matches(patterns[i], function)) {
             return true;
         }
     }
@@ -77,13 +97,18 @@ void selection_free(struct selection *selection) {
     arrfree(selection->groups);
 }
 
+static bool is_excluded(const struct profile *profile, const struct selection *selection,
+                        const struct profile_function *function) {
+    return image_matches(selection->exclude_images, &profile->images[function->image]) ||
+           any_matches(selection->exclude_functions, function);
+}
+
 static bool is_selected(const struct profile *profile, const struct selection *selection,
                         const struct profile_function *function) {
     const struct profile_image *image = &profile->images[function->image];
     return (selection->only_images == NULL || image_matches(selection->only_images, image)) &&
-           (selection->only_functions == NULL || any_matches(selection->only_functions, function->name)) &&
-           !image_matches(selection->exclude_images, image) &&
-           !any_matches(selection->exclude_functions, function->name);
+           (selection->only_functions == NULL || any_matches(selection->only_functions, function)) &&
+           !is_excluded(profile, selection, function);
 }
 
 void selection_sum(const struct selection *selection, const struct profile *profile, uint64_t *sum) {
@@ -131,13 +156,35 @@ static void zero_unselected(struct profile *profile, const bool *selected) {
             arrfree(profile->functions[i].instructions.bytes);
         }
     }
-    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
-        if (!selected[profile->contexts[i].function]) {
-            memset(profile->contexts[i].cost, 0, cost_size);
-        }
-    }
     profile_sum_functions(profile);
-    call_graph_forget(profile);
+}
+
+/* A context keeps its own cost if it is within a selected function, and is not excluded. */
+static void narrow_contexts(struct profile *profile, const struct selection *selection, const bool *selected) {
+    call_graph_narrow(profile, selected);
+    bool *excluded = xcalloc(arrlenu(profile->functions), sizeof *excluded);
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        excluded[i] = !selected[i] && is_excluded(profile, selection, &profile->functions[i]);
+    }
+    bool *within = xcalloc(arrlenu(profile->contexts), sizeof *within);
+    struct profile_region chosen = {.cost = profile_new_cost(profile)};
+    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        const struct profile_context *context = &profile->contexts[i];
+        bool was_within = context->parent != PROFILE_NONE && within[context->parent];
+        within[i] = was_within || selected[context->function];
+        if (!within[i] || excluded[context->function]) {
+            memset(context->cost, 0, profile->row_events * sizeof(uint64_t));
+        }
+        chosen.entries += within[i] && !was_within ? context->calls : 0;
+        profile_add_cost(profile, chosen.cost, context->cost);
+    }
+    if (selection->only_images != NULL || selection->only_functions != NULL) {
+        uint32_t row = profile_region(profile, CHOSEN_REGION);
+        profile->regions[row].entries = chosen.entries != 0 ? chosen.entries : 1; /* samples count no calls */
+        profile->regions[row].cost = chosen.cost;
+    }
+    free(within);
+    free(excluded);
 }
 
 static bool filter(struct profile *profile, const struct selection *selection, struct error *error) {
@@ -152,6 +199,9 @@ static bool filter(struct profile *profile, const struct selection *selection, s
     if (any) {
         zero_unselected(profile, selected);
         drop_unsplit(profile);
+        if (profile->contexts != NULL) {
+            narrow_contexts(profile, selection, selected);
+        }
     }
     if (all && (selection->exclude_images != NULL || selection->exclude_functions != NULL)) {
         profile_remark(profile, REMARK_WARNING, "nothing that ran matches the patterns to exclude");
@@ -200,7 +250,7 @@ static struct group_rule parse_group(struct profile *profile, const char *text) 
 static uint32_t group_of(struct profile *profile, const struct group_rule *rules,
                          const struct profile_function *function) {
     for (size_t i = 0; i < arrlenu(rules); i++) {
-        if (any_matches(rules[i].patterns, function->name) ||
+        if (any_matches(rules[i].patterns, function) ||
             image_matches(rules[i].patterns, &profile->images[function->image])) {
             return rules[i].group;
         }

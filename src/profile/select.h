@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
+#define CHOSEN_REGION "(the selected functions and all that they call)"
+
 /* stb_ds arrays of patterns. */
 struct selection {
     const char **only_images, **exclude_images;
@@ -23,7 +25,10 @@ bool selection_check_group(const char *group, struct error *error);
 void selection_sum(const struct selection *selection, const struct profile *profile, uint64_t *sum);
 
 /* Gives what is left out a cost of zero, drops the lists that cannot be split by function, and sums the groups. Fails,
- * and changes nothing, if nothing would be left. */
+ * and changes nothing, if nothing would be left.
+ *
+ * The call graph keeps its inclusive costs. If the selection chooses functions, rather than only excluding some, the
+ * region CHOSEN_REGION gets all that ran within them, so that a gate sees it; the contexts sum to that. */
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error);
 
 /* Replaces the profile's groups. A function goes to the first that matches it, or else to "other". */
@@ -31,5 +36,8 @@ void profile_sum_groups(struct profile *profile, const char *const *groups, size
 
 /* A pattern also matches the text that it spells, since C++ names and "[jit]" look like globs. */
 bool pattern_matches(const char *pattern, const char *text);
-/* A function also matches by its name without the parameters, return type, template arguments or ABI tag. */
-bool function_matches(const char *pattern, const char *name);
+/* A name also matches without its parameters, return type, template arguments or ABI tag, and without what a compiler
+ * added to it, as in "parse.isra.0". */
+bool function_name_matches(const char *pattern, const char *name);
+/* By its name or one of its aliases. */
+bool function_matches(const char *pattern, const struct profile_function *function);

@@ -128,6 +128,14 @@ static void read_function(struct reader *reader, struct profile *profile) {
     get_cost(reader, arrlast(profile->functions).cost);
 }
 
+static void read_alias(struct reader *reader, struct profile *profile) {
+    uint32_t function = get_index(reader, arrlenu(profile->functions));
+    const char *name = get_text(reader);
+    if (!reader->damaged) {
+        profile_add_alias(profile, function, name);
+    }
+}
+
 static void read_context(struct reader *reader, struct profile *profile) {
     size_t id = arrlenu(profile->contexts);
     expect_id(reader, id);
@@ -227,6 +235,7 @@ static const struct {
     {.name = "event_runs", read_event_run},
     {.name = "images", read_image},
     {.name = "functions", read_function},
+    {.name = "aliases", read_alias, .is_optional = true},
     {.name = "contexts", read_context},
     {.name = "processes", read_process},
     {.name = "threads", read_thread},

@@ -155,6 +155,14 @@ static void write_code(struct writer *writer, const struct profile *profile) {
         put_number(writer, function->address);
         end_row(writer, function->cost);
     }
+    begin_table(writer, "aliases", "function INTEGER REFERENCES functions, name TEXT", false);
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        for (size_t alias = 0; alias < arrlenu(profile->functions[i].aliases); alias++) {
+            put_number(writer, i);
+            put_text(writer, profile->functions[i].aliases[alias]);
+            end_row(writer, NULL);
+        }
+    }
     begin_table(writer, "contexts",
                 "id INTEGER PRIMARY KEY, parent INTEGER REFERENCES contexts, function INTEGER REFERENCES functions, "
                 "call_count INTEGER",

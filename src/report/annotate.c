@@ -1,7 +1,6 @@
 #include "report/annotate.h"
 
 #include "base/text.h"
-#include "profile/names.h"
 #include "profile/select.h"
 #include "report/disassemble.h"
 #include "report/listing.h"
@@ -106,15 +105,6 @@ void annotation_free(struct annotation *annotation) {
     arena_free(&annotation->arena);
 }
 
-/* "main" also finds "main.cold", and a name copied from a diff finds what it stood for. */
-static bool is_wanted(const char *pattern, const char *name) {
-    char *stable = xstrdup(name);
-    name_make_stable(stable);
-    bool wanted = function_matches(pattern, name) || function_matches(pattern, stable);
-    free(stable);
-    return wanted;
-}
-
 static void fail_unmatched(const struct listing *functions, const char *pattern, struct error *error) {
     char *names = NULL;
     for (size_t i = 0, found = 0; i < arrlenu(functions->rows) && found < SUGGESTIONS; i++) {
@@ -136,7 +126,8 @@ uint32_t *annotate_find(const struct profile *profile, const char *pattern, uint
     listing_sort(&functions, BY_COST, event);
     for (size_t i = 0; i < arrlenu(functions.rows); i++) {
         const struct listing_row *row = &functions.rows[i];
-        if (!profile_cost_is_zero(profile, row->cost) && is_wanted(pattern, row->name)) {
+        if (!profile_cost_is_zero(profile, row->cost) &&
+            function_matches(pattern, &profile->functions[row->function])) {
             arrput(found, row->function);
         }
     }

@@ -55,7 +55,7 @@ static void add_tree(const struct profile *profile, struct listing *listing, uin
         uint32_t depth = nodes[row->numbers[CONTEXT_PARENT]].depth;
         nodes[id].depth = depth + 1;
         table_count(table, row->inclusive[event]);
-        table_percent(table, (double)row->inclusive[event], (double)profile->events[event].total);
+        table_percent(table, (double)row->inclusive[event], (double)profile_event_whole(&profile->events[event]));
         table_count(table, row->cost[event]);
         listing->has_calls ? table_count(table, row->calls) : table_blank(table);
         depth <= DEEPEST_INDENT ? table_format(table, "%*s%s", (int)depth, "", row->name)

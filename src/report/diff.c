@@ -73,6 +73,7 @@ bool diff_begin(struct diff *diff, const struct report_options *options, struct 
     }
     warn_of_differences(diff);
     diff->images = images_pair(diff->profiles, &diff->arena);
+    diff->functions = functions_pair(diff->profiles, &diff->images, &diff->arena);
     diff->lead = &diff->events[0];
     for (size_t i = arrlenu(options->events); diff->lead != NULL && i-- > 0;) {
         diff->lead =
@@ -87,6 +88,7 @@ bool diff_begin(struct diff *diff, const struct report_options *options, struct 
 void diff_free(struct diff *diff) {
     arrfree(diff->events);
     arrfree(diff->warnings);
+    function_pairing_free(&diff->functions);
     arena_free(&diff->arena);
 }
 
@@ -101,7 +103,7 @@ const char *diff_function_name(const struct diff *diff, int side, uint32_t image
     }
     char *copy = arena_text(arena, name);
     name_make_stable(copy);
-    return copy;
+    return function_pairing_name(&diff->functions, diff->images.keys[side][image], copy);
 }
 
 /* The row, under names that the other profile would use too. */

@@ -1,7 +1,7 @@
 /* Two profiles side by side: their common events, and their rows matched up. */
 #pragma once
 
-#include "profile/names.h"
+#include "profile/function_pairing.h"
 #include "report/listing.h"
 #include "report/report.h"
 
@@ -22,6 +22,7 @@ struct diff {
     const char **warnings;
     const struct diff_event *lead; /* what rows are ranked by */
     struct image_pairing images;
+    struct function_pairing functions;
     struct arena arena;
 };
 

@@ -83,6 +83,8 @@ static void fill_calls(const struct profile *profile, struct listing *listing) {
         }
         struct listing_row *row = listing_add(listing, callee->name, edge->total.inclusive);
         row->image = callee->image;
+        row->function = edge->callee;
+        row->caller = edge->caller;
         row->caller_image = caller->image;
         row->labels[CALL_CALLER] = caller->name;
         row->labels[CALL_CALLER_IMAGE] = profile->images[caller->image].name;
@@ -98,6 +100,7 @@ const struct listing_kind call_listing = {
     .labels = {[CALL_CALLER] = {"caller", COLUMN_NAME},
                [CALL_CALLER_IMAGE] = {"caller_image", COLUMN_NAME, .is_data = true},
                [CALL_CALLEE_IMAGE] = {"image", COLUMN_NAME, .is_data = true}},
+    .ignores_filters = true,
     .when_empty = "run the program with --calls",
     .fill = fill_calls,
 };
@@ -105,18 +108,23 @@ const struct listing_kind call_listing = {
 static void fill_contexts(const struct profile *profile, struct listing *listing) {
     const struct call_graph *graph = call_graph_of(profile);
     listing->has_inclusive = true;
+    uint32_t *ids = xcalloc(arrlenu(profile->contexts), sizeof *ids);
     for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        if (graph->is_hidden != NULL && graph->is_hidden[i]) {
+            continue;
+        }
         const struct profile_context *context = &profile->contexts[i];
         const struct profile_function *function = &profile->functions[context->function];
         struct listing_row *row = listing_add(listing, function->name, context->cost);
         row->image = function->image;
         row->labels[0] = profile->images[function->image].name;
-        row->numbers[CONTEXT_ID] = i + 1;
-        row->numbers[CONTEXT_PARENT] = context->parent != PROFILE_NONE ? context->parent + 1 : 0;
+        row->numbers[CONTEXT_ID] = ids[i] = arrlenu(listing->rows);
+        row->numbers[CONTEXT_PARENT] = context->parent != PROFILE_NONE ? ids[context->parent] : 0;
         row->inclusive = graph->context_inclusive[i];
         row->calls = context->calls;
         listing->has_calls |= row->calls != 0;
     }
+    free(ids);
 }
 
 const struct listing_kind context_listing = {

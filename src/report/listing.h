@@ -15,7 +15,8 @@ struct listing_row {
     const uint64_t *inclusive; /* or NULL */
     uint64_t calls;            /* where the listing has them */
     uint32_t image;            /* or PROFILE_NONE */
-    uint32_t function;         /* in a listing of functions */
+    uint32_t function;         /* in a listing of functions; of a call, the callee */
+    uint32_t caller;           /* of a call */
     uint32_t caller_image;     /* of a call */
     uint64_t rank;             /* what it is sorted by */
     size_t position;           /* before sorting */
@@ -39,7 +40,7 @@ struct listing_kind {
     const char *singular; /* "function": the title of the name column */
     const char *plural;   /* its key in JSON */
     bool name_is_path;
-    bool ignores_filters; /* its costs cannot be split by function */
+    bool ignores_filters; /* its costs are those of the whole run */
     struct listing_field labels[LISTING_FIELDS], numbers[LISTING_FIELDS];
     const char *when_empty; /* how to get a profile that has such rows */
     /* One of these two. */

@@ -115,6 +115,9 @@ static void write_row(struct json *json, const struct profile *profile, const st
     for (int i = 0; i < LISTING_FIELDS && kind->numbers[i].key != NULL; i++) {
         has_line ? json_count(json, kind->numbers[i].key, row->numbers[i]) : json_null(json, kind->numbers[i].key);
     }
+    if (kind == &function_listing && profile->functions[row->function].aliases != NULL) {
+        json_texts(json, "aliases", profile->functions[row->function].aliases);
+    }
     if (listing->has_calls) {
         json_count(json, "call_count", row->calls);
     }

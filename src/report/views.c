@@ -101,6 +101,19 @@ static void add_figure_cells(const struct table_plan *plan, const struct figure 
     }
 }
 
+/* The code of a function that was merged ran for its other names too. */
+static void add_function_cell(struct table *table, const struct profile_function *function) {
+    size_t count = arrlenu(function->aliases);
+    if (count == 0) {
+        table_text(table, function->name);
+    } else if (count <= 2) {
+        table_format(table, "%s (also %s%s%s)", function->name, function->aliases[0], count == 2 ? ", " : "",
+                     count == 2 ? function->aliases[1] : "");
+    } else {
+        table_format(table, "%s (also %s and %zu more)", function->name, function->aliases[0], count - 1);
+    }
+}
+
 static void add_row(const struct table_plan *plan, const struct listing_row *row) {
     const struct listing_kind *kind = plan->listing->kind;
     struct table *table = plan->table;
@@ -123,6 +136,8 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
     }
     if (kind == &line_listing && !plan->is_data && row->numbers[0] != 0) {
         table_format(table, "%s:%" PRIu64, row->name, row->numbers[0]);
+    } else if ((kind == &function_listing || kind == &call_listing) && !plan->is_data) {
+        add_function_cell(table, &plan->profile->functions[row->function]);
     } else {
         table_text(table, row->name);
     }
@@ -217,12 +232,14 @@ bool report_summary(const struct profile *profile, const struct report_options *
     return true;
 }
 
-static bool keep_calls(struct listing *listing, const struct report_options *options, struct error *error) {
+static bool keep_calls(const struct profile *profile, struct listing *listing, const struct report_options *options,
+                       struct error *error) {
     size_t kept = 0;
     for (size_t i = 0; i < arrlenu(listing->rows); i++) {
         const struct listing_row *row = &listing->rows[i];
-        if ((options->callers_of == NULL || function_matches(options->callers_of, row->name)) &&
-            (options->callees_of == NULL || function_matches(options->callees_of, row->labels[CALL_CALLER]))) {
+        if ((options->callers_of == NULL ||
+             function_matches(options->callers_of, &profile->functions[row->function])) &&
+            (options->callees_of == NULL || function_matches(options->callees_of, &profile->functions[row->caller]))) {
             listing->rows[kept++] = *row;
         }
     }
@@ -241,7 +258,7 @@ bool report_prepare_listing(const struct profile *profile, const struct report_o
     if (listing->rows == NULL) {
         return fail(error, "the profile has nothing to show by %s: %s", options->view->name, kind->when_empty);
     }
-    return (kind != &call_listing || keep_calls(listing, options, error)) &&
+    return (kind != &call_listing || keep_calls(profile, listing, options, error)) &&
            figures_choose(figures, profile, options, error);
 }
 

@@ -31,8 +31,12 @@ void image_index_functions(struct image *image) {
     image->functions = xrealloc(NULL, rows * sizeof(address_key));
     for (size_t i = 0; i < rows; i++) {
         struct symbol symbol;
-        count += image_symbol(image, i, &symbol) && is_function(image, &symbol) &&
-                 key_of(image, symbol.address, i, &image->functions[count]);
+        if (image_symbol(image, i, &symbol) && is_function(image, &symbol)) {
+            count += key_of(image, symbol.address, i, &image->functions[count]);
+            if (symbol.type == STT_GNU_IFUNC) {
+                arrput(image->indirect_functions, symbol);
+            }
+        }
     }
     void *spare = xrealloc(NULL, count * sizeof(address_key));
     keys_sort(image->functions, spare, count);
@@ -134,12 +138,12 @@ static struct function unsized_function_at(struct image *image, size_t before, u
     return function;
 }
 
-struct function image_function_at(struct image *image, uint64_t address) {
+struct function function_by_own_symbol(struct image *image, uint64_t address) {
     image_index_functions(image);
     size_t before = keys_up_to(image, image->functions, image->function_count, address);
     struct symbol symbol = covering_symbol(image, before, address);
     struct function function = {symbol.address, symbol.address, symbol.address + symbol.size, symbol.name,
-                                FUNCTION_NAMED};
+                                symbol.type == STT_GNU_IFUNC ? FUNCTION_RESOLVER : FUNCTION_NAMED};
     if (symbol.name == NULL) {
         function = unsized_function_at(image, before, address);
     }
@@ -155,13 +159,25 @@ struct function image_function_at(struct image *image, uint64_t address) {
     return function;
 }
 
+struct function image_function_at(struct image *image, uint64_t address) {
+    struct function function = function_by_own_symbol(image, address);
+    const struct alias *variant =
+        function.kind == FUNCTION_NAMELESS ? alias_at(image_variants(image), function.start) : NULL;
+    if (variant != NULL) {
+        function.symbol = variant->symbol;
+        function.kind = FUNCTION_NAMED;
+    }
+    return function;
+}
+
 char *image_function_name(const struct image *image, const struct function *function) {
     switch (function->kind) {
     case FUNCTION_NAMED:
         return symbol_demangle(function->symbol);
-    case FUNCTION_PLT: {
+    case FUNCTION_PLT:
+    case FUNCTION_RESOLVER: {
         char *target = symbol_demangle(function->symbol);
-        char *name = xformat("%s@plt", target);
+        char *name = xformat("%s%s", target, function->kind == FUNCTION_PLT ? "@plt" : ".resolver");
         free(target);
         return name;
     }

@@ -189,6 +189,9 @@ void image_close(struct image *image) {
     elf_end(image->elf);
     hmfree(image->plt_slots);
     arrfree(image->frames.keys);
+    arrfree(image->indirect_functions);
+    arrfree(image->variants);
+    arrfree(image->folded);
     arrfree(image->segments);
     arrfree(image->sections);
     arrfree(image->debug_sections);

@@ -63,6 +63,7 @@ bool image_is_stripped(struct image *image);
 enum function_kind {
     FUNCTION_NAMED,
     FUNCTION_PLT,      /* a stub that jumps to `symbol` */
+    FUNCTION_RESOLVER, /* picks the code of the indirect function `symbol` */
     FUNCTION_NAMELESS, /* bounded by .eh_frame alone */
     FUNCTION_UNKNOWN,  /* a stretch between functions; `start` is 0 */
 };
@@ -78,10 +79,27 @@ struct function {
 /* Sorts the symbols now, which the first look-up would otherwise do. */
 void image_index_functions(struct image *image);
 struct function image_function_at(struct image *image, uint64_t address);
-/* `main`, `ns::f(int)`, `memcpy@plt`, `libgc.so.1+0xf020` or UNKNOWN_FUNCTION. The caller frees it. */
+/* `main`, `ns::f(int)`, `memcpy@plt`, `memcpy.resolver`, `libgc.so.1+0xf020` or UNKNOWN_FUNCTION. The caller frees it.
+ */
 char *image_function_name(const struct image *image, const struct function *function);
 /* Demangles a C++ or Rust name, and drops an `@VERSION`. The caller frees it. */
 char *symbol_demangle(const char *symbol);
+
+/* ---- Aliases: further names of a function's code ---- */
+
+struct alias {
+    uint64_t start;
+    const char *symbol;
+};
+
+/* Each function that the resolver of an indirect function can pick, under the indirect function's name. An stb_ds array
+ * that belongs to the image, in order of address. */
+const struct alias *image_variants(struct image *image);
+/* The same for functions that the linker folded into others, and whose names only the debug information has kept. */
+const struct alias *image_folded_functions(struct image *image);
+/* The other symbols by which people may know the function: those of the functions that were merged
+ * with it, and of the indirect functions that it is a variant of. An stb_ds array, which the caller frees. */
+const char **image_function_aliases(struct image *image, const struct function *function);
 
 /* ---- Source lines ---- */
 

@@ -52,11 +52,13 @@ struct image {
     GElf_Phdr *segments;
     struct section *sections, *debug_sections;
     uint64_t base; /* the lowest address of code */
-    bool debug_sought, symbols_ready, stripped, functions_ready, plt_ready, dwarf_sought;
+    bool debug_sought, symbols_ready, stripped, functions_ready, plt_ready, dwarf_sought, variants_ready, folded_ready;
     struct symbol_table symbols;
     address_key *functions; /* the index is the symbol's */
     uint32_t *reach;        /* for each of `functions`, the furthest end of it or one before it, from `base` */
     size_t function_count;
+    struct symbol *indirect_functions; /* stb_ds array, made with `functions` */
+    struct alias *variants, *folded;
     struct frame_index frames;
     struct plt_slot *plt_slots;
     Dwarf *dwarf;
@@ -83,12 +85,19 @@ const char *symbol_table_name(const struct symbol_table *table, const GElf_Sym *
 
 /* functions.c: the best name that starts at `address`, preferring symbols of `type`. */
 const char *symbol_starting_at(struct image *image, uint64_t address, uint8_t type);
+/* As image_function_at, but a variant with no symbol of its own stays nameless. */
+struct function function_by_own_symbol(struct image *image, uint64_t address);
+
+/* aliases.c: of those in a sorted array, the first at `address`; or NULL. */
+const struct alias *alias_at(const struct alias *aliases, uint64_t address);
 
 /* frames.c: the entry that holds `address`, or else (returning false) the gap between entries that does. */
 bool frame_at(struct image *image, uint64_t address, struct span *span);
 
 /* plt.c: false unless `address` is in a stub with a known target. */
 bool plt_at(struct image *image, const struct section *section, uint64_t address, struct function *function);
+/* The symbol that the dynamic linker puts in a word of the GOT, or NULL. */
+const char *got_symbol_at(struct image *image, uint64_t address);
 
 /* line_table.c: a unit's rows are an stb_ds array. Each reaches to the next, and line 0 is none. */
 struct line_row {

@@ -46,6 +46,13 @@ static void index_slots(struct image *image) {
     }
 }
 
+const char *got_symbol_at(struct image *image, uint64_t address) {
+    if (!image->plt_ready) {
+        index_slots(image);
+    }
+    return hmget(image->plt_slots, address);
+}
+
 static int32_t operand_at(const uint8_t *bytes) {
     int32_t operand = 0;
     memcpy(&operand, bytes, sizeof operand);
@@ -58,12 +65,11 @@ static const char *stub_target(struct image *image, const uint8_t *stub, size_t 
     GElf_Rela relocation;
     if (size >= sizeof endbr64_push + 4 && memcmp(stub, endbr64_push, sizeof endbr64_push) == 0 &&
         gelf_getrela(relocations_in(image, ".rela.plt"), operand_at(stub + sizeof endbr64_push), &relocation)) {
-        return hmget(image->plt_slots, relocation.r_offset);
+        return got_symbol_at(image, relocation.r_offset);
     }
     for (size_t end = 6; end <= size; end++) {
         if (memcmp(stub + end - 6, jump_through_memory, sizeof jump_through_memory) == 0) {
-            uint64_t slot = address + end + operand_at(stub + end - 4);
-            return hmget(image->plt_slots, slot);
+            return got_symbol_at(image, address + end + operand_at(stub + end - 4));
         }
     }
     return NULL;
@@ -82,9 +88,6 @@ bool plt_at(struct image *image, const struct section *section, uint64_t address
     Elf_Data *data = elf_getdata(section->handle, NULL);
     if (data == NULL || data->d_buf == NULL) {
         return false;
-    }
-    if (!image->plt_ready) {
-        index_slots(image);
     }
     size_t size = stub_size(data);
     uint64_t offset = (address - section->address) / size * size;

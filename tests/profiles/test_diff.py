@@ -50,6 +50,12 @@ def test_a_tiny_change_is_not_rounded_away(pair):
     [
         ("parse.isra.0", "parse.constprop.3.isra.1", "parse"),
         ("parse.llvm.8812", "parse.__uniq.2977.llvm.1", "parse"),
+        ("step.3", "step.5.cold", "step"),
+        ("main._omp_fn.0", "main._omp_fn.1", "main._omp_fn"),
+        ("JS:*fib /src/a.js:1:13", "JS:^fib /src/a.js:2:9", "JS:fib /src/a.js"),
+        ("LazyCompile:~get x node:path:94:25", "JS:+'get x node:path:95:25", "JS:get x node:path"),
+        ("JS:* /base/a.js:1:1", "JS:~ /head/a.js:1:1", "JS: /head/a.js"),
+        ("py::work:/src/old.py", "py::work:/src/new.py", "py::work:/src/new.py"),
         ("parse.part.0.cold", "parse.lto_priv.2", "parse"),
         ("A::f(int) [clone .isra.0] [clone .cold]", "A::f(int)", "A::f(int)"),
         ("core::fmt::write::h0123456789abcdef", "core::fmt::write::hfedcba9876543210.llvm.7", "core::fmt::write"),
@@ -62,10 +68,29 @@ def test_names_match_across_builds(pair, old, new, name):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("main.func1", "main.func2"), ("f(int)", "f(long)"), ("io.part.Read", "io"), ("runtime.clone", "runtime.part")],
+    [
+        ("main.func1", "main.func2"),
+        ("main.func1.1", "main.func1.2"),
+        ("main.init.0", "main.init.1"),
+        ("JS:*f /a.js:1:1", "JS:*g /a.js:1:1"),
+        ("f(int)", "f(long)"),
+        ("io.part.Read", "io"),
+        ("runtime.clone", "runtime.part"),
+    ],
 )
 def test_different_functions_stay_apart(pair, old, new):
     assert len(as_json("diff", *pair([Function(old, (10,))], [Function(new, (11,))]))["functions"]) == 2
+
+
+def test_namesakes_in_scripts_that_moved_stay_apart(pair):
+    def functions(folder, *costs):
+        return [
+            Function(f"JS:*run /{folder}/{name}/index.js:1:1", (n,), "[jit]")
+            for name, n in zip("ab", costs, strict=True)
+        ]
+
+    rows = as_json("diff", *pair(functions("base", 10, 500), functions("head", 12, 499)))["functions"]
+    assert changes(rows) == [("JS:run /head/a/index.js", 2), ("JS:run /head/b/index.js", -1)]
 
 
 def test_images_match_across_names(pair):

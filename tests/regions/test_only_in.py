@@ -234,15 +234,3 @@ def test_a_marker_of_the_same_name_has_its_own_row():
         "parse": (1, 3),
         "parse (marked)": (1, marked["instructions"]),
     }
-
-
-def test_an_indirect_function_is_never_left_out_in_silence():
-    indirect = """static void variant(void) {}
-    static void *resolve(void) { return variant; }
-    void copy(void) __attribute__((ifunc("resolve")));
-    int main(void) { copy(); }"""
-    namesake = build_text("namesake.c", "__attribute__((constructor)) static void copy(void) {}", "-c")
-    refused = tally("count", *only_in("copy"), build_text("indirect.c", indirect))
-    assert refused.status == 125 and "'__copy_*'" in refused.stderr
-    [warning] = count(build_text("indirect.c", indirect, namesake), options=only_in("copy")).report["warnings"]
-    assert "'__copy_*'" in warning

@@ -1,5 +1,6 @@
 #include "collect/exact/chosen.h"
 
+#include "profile/names.h"
 #include "profile/select.h"
 
 #include <string.h>
@@ -11,7 +12,7 @@ struct chosen_name {
 
 struct choice {
     struct chosen_name *names; /* the functions that it has matched */
-    bool names_indirect;       /* it is the very name of an indirect function */
+    bool lacks_variants;       /* it is the very name of an indirect function whose code is not known */
 };
 
 struct chosen_starts {
@@ -54,22 +55,24 @@ static char **spellings_of(const char *pattern) {
     return spellings;
 }
 
-/* A compiler's copy of a function goes with it. */
-static bool symbol_matches(char **spellings, const char *symbol) {
-    static const char *const copies[] = {".isra.", ".part.", ".constprop.", ".llvm.", ".lto_priv."};
+static bool is_spelt(char **spellings, const char *symbol) {
     char *name = symbol_demangle(symbol);
     bool matches = pattern_matches(spellings[0], symbol);
     for (size_t i = 0; !matches && i < arrlenu(spellings); i++) {
         matches = pattern_matches(spellings[i], name);
     }
     free(name);
-    for (size_t i = 0; !matches && i < COUNT_OF(copies); i++) {
-        const char *suffix = strstr(symbol, copies[i]);
-        if (suffix != NULL) {
-            char *original = xformat("%.*s", (int)(suffix - symbol), symbol);
-            matches = symbol_matches(spellings, original);
-            free(original);
-        }
+    return matches;
+}
+
+/* A compiler's copy of a function goes with it. */
+static bool symbol_matches(char **spellings, const char *symbol) {
+    bool matches = is_spelt(spellings, symbol);
+    if (!matches && strchr(symbol, '.') != NULL) {
+        char *original = xstrdup(symbol);
+        name_make_stable(original);
+        matches = strcmp(original, symbol) != 0 && is_spelt(spellings, original);
+        free(original);
     }
     return matches;
 }
@@ -94,6 +97,26 @@ static void choose_nameless(const char *pattern, struct chosen_name **names, uin
     }
 }
 
+static void choose_aliases(char **spellings, const struct alias *aliases, struct choice *choice, uint64_t **starts,
+                           struct image *image) {
+    for (size_t i = 0; i < arrlenu(aliases); i++) {
+        if (symbol_matches(spellings, aliases[i].symbol)) {
+            choose(&choice->names, starts, image, aliases[i].start);
+        }
+    }
+}
+
+static bool has_variants(struct image *image, const struct symbol *indirect) {
+    const struct alias *variants = image_variants(image);
+    for (size_t i = 0; i < arrlenu(variants); i++) {
+        if (variants[i].symbol == indirect->name) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The symbol of an indirect function is its resolver, so its variants are chosen instead. */
 static void choose_in(const char *pattern, struct choice *choice, uint64_t **starts, struct image *image) {
     const char *needed = telltale(pattern);
     char **spellings = spellings_of(pattern);
@@ -103,11 +126,14 @@ static void choose_in(const char *pattern, struct choice *choice, uint64_t **sta
             continue;
         }
         if (symbol.type == STT_GNU_IFUNC) {
-            choice->names_indirect |= needed[0] != '\0' && symbol_matches(spellings, symbol.name);
+            choice->lacks_variants |=
+                needed[0] != '\0' && symbol_matches(spellings, symbol.name) && !has_variants(image, &symbol);
         } else if (is_entry(&symbol) && symbol_matches(spellings, symbol.name)) {
             choose(&choice->names, starts, image, symbol.address);
         }
     }
+    choose_aliases(spellings, image_variants(image), choice, starts, image);
+    choose_aliases(spellings, image_folded_functions(image), choice, starts, image);
     choose_nameless(pattern, &choice->names, starts, image);
     for (size_t i = 0; i < arrlenu(spellings); i++) {
         free(spellings[i]);
@@ -135,25 +161,20 @@ static bool any_ran(struct chosen_name *names, const struct profile *profile) {
     return false;
 }
 
-/* The symbol of an indirect function is its resolver, so it is never chosen. But the dynamic loader has plain copies of
- * some, whose few calls could pass for the program's. */
-#define INDIRECT_ADVICE                                                                                       \
-    "--only-in '%s' leaves out the indirect function of that name, which has no code of its own; choose its " \
-    "variants, as '__%s_*'"
-
 bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error) {
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
         const char *pattern = chosen->patterns[i];
-        if (chosen->choices[i].names_indirect) {
-            if (!any_ran(chosen->choices[i].names, profile)) {
-                return fail(error, INDIRECT_ADVICE, pattern, pattern);
-            }
-            profile_remark(profile, REMARK_WARNING, INDIRECT_ADVICE, pattern, pattern);
+        if (chosen->choices[i].lacks_variants) {
+            return fail(
+                error,
+                "--only-in '%s' names an indirect function, and its resolver does not show which code it picks; "
+                "choose that code by the name that `tally count --by function` gives it",
+                pattern);
         }
         if (shlen(chosen->choices[i].names) == 0) {
             return fail(error,
-                        "--only-in '%s' matches no function in the program's files; it may be inlined, stripped or "
-                        "generated, so see `tally count --by function` for the names",
+                        "--only-in '%s' matches no function in the program's files; it may be inlined, merged with an "
+                        "identical function, stripped or generated, so see `tally count --by function` for the names",
                         pattern);
         }
         if (!any_ran(chosen->choices[i].names, profile)) {

@@ -13,6 +13,6 @@ struct chosen_functions {
 void chosen_open(struct chosen_functions *chosen, const char **patterns);
 /* An stb_ds array of addresses in the image, which must be readable. It lives until chosen_close. */
 const uint64_t *chosen_starts(struct chosen_functions *chosen, struct code_image *image);
-/* Fails if one of the patterns matches no function of the profile. Warns of one that missed the code it meant. */
+/* Fails if one of the patterns matches no function of the profile. */
 bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error);
 void chosen_close(struct chosen_functions *chosen);
