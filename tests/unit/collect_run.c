@@ -256,10 +256,11 @@ static void an_engine_that_never_starts_is_an_error(void **state) {
     assert_non_null(strstr(error.message, "before it could start"));
 }
 
-static void a_truncated_file_is_left_out(void **state) {
+static void losing_all_counts_is_an_error(void **state) {
     (void)state;
     run_scene("truncation");
-    expect(0, false, "damaged");
+    assert_null(profile);
+    assert_non_null(strstr(error.message, "damaged"));
 }
 
 static void hooks_and_functions_are_found_in_the_process(void **state) {
@@ -287,7 +288,7 @@ int main(int count, char **arguments) {
         TEST(a_killed_program_is_incomplete),
         TEST(a_failure_of_the_engine_is_the_error),
         TEST(an_engine_that_never_starts_is_an_error),
-        TEST(a_truncated_file_is_left_out),
+        TEST(losing_all_counts_is_an_error),
         TEST(hooks_and_functions_are_found_in_the_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

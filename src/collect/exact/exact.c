@@ -44,10 +44,12 @@ struct run {
     struct repeat repeat;
     struct live_file *files;
     uint32_t arrivals;
+    bool any_read;
     uint64_t sweep_due_ns;
     struct casualties killed, running, unstarted;
     uint64_t killed_instructions;
-    struct error failure; /* of the program's own process, which leaves nothing to report */
+    struct error left_out; /* why the counts of some process were */
+    struct error failure;  /* of the program's own process, which leaves nothing to report */
 };
 
 /* ---- Files ---- */
@@ -106,15 +108,21 @@ static void fold(struct run *run, const struct live_file *live, bool is_final) {
     if (counts_open(&file, live->fd, &error) || (!is_final && counts_open(&file, live->fd, &error))) {
         const struct exact_extension *extension = &run->options->extension;
         if (file.header.state != COUNTS_ABANDONED) {
+            run->any_read = true;
             folder_add(&run->folder, &file, live->origin);
             note_fate(run, &file, live->origin.sequence == 0, is_final);
         }
         if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
             extension->fold(extension->context, &file, &run->folder);
         }
+        if (*file.chunk_error != 0) {
+            fail(&run->failure, "cannot read the counts of process %u: %s", file.header.pid,
+                 strerror(*file.chunk_error));
+        }
         counts_close(&file);
     } else {
         profile_incomplete(run->profile, "the counts of a process are left out: %s", error.message);
+        run->left_out = error;
     }
     close(live->fd);
 }
@@ -242,6 +250,9 @@ static void conclude(struct run *run) {
     }
     if (run->killed.count > 0) {
         note_killed(run);
+    }
+    if (run->left_out.message[0] != '\0' && !run->any_read) {
+        fail(&run->failure, "cannot count the program, whose counts are lost: %s", run->left_out.message);
     }
 }
 

@@ -197,7 +197,7 @@ static bool load(struct counts_file *file, struct error *error) {
 }
 
 bool counts_open(struct counts_file *file, int fd, struct error *error) {
-    *file = (struct counts_file){.fd = fd};
+    *file = (struct counts_file){.fd = fd, .chunk_error = xcalloc(1, sizeof(int))};
     if (!load(file, error)) {
         counts_close(file);
         return false;
@@ -206,6 +206,7 @@ bool counts_open(struct counts_file *file, int fd, struct error *error) {
 }
 
 void counts_close(struct counts_file *file) {
+    free(file->chunk_error);
     for (int table = 0; table < TABLE_COUNT; table++) {
         if (file->mapped >> table & 1) {
             munmap(file->tables[table], table_size(file, table));
@@ -215,17 +216,30 @@ void counts_close(struct counts_file *file) {
     }
 }
 
+/* Skipping holes only saves time, so where a sandbox refuses it, they are read as the zeros that they are. */
+static off_t skip_hole(int fd, off_t from, off_t end) {
+    off_t data = from < end ? lseek(fd, from, SEEK_DATA) : end;
+    if (data >= from) {
+        return data;
+    }
+    bool is_last_hole = data < 0 && errno == ENXIO && lseek(fd, 0, SEEK_DATA) == 0; /* the header is data */
+    return is_last_hole ? end : from;
+}
+
 bool counts_next_chunk(const struct counts_file *file, struct counts_chunk *chunk) {
     const size_t word = sizeof *chunk->amounts;
     off_t bank = COUNTS_BANK_OFFSET(&file->header, chunk->bank);
     off_t end = bank + file->header.rows[TABLE_COUNTERS] * word;
     off_t next = bank + ((uint64_t)chunk->first + chunk->count) * word;
-    next = next < end ? lseek(file->fd, next, SEEK_DATA) : -1;
-    if (next < 0 || next >= end) {
+    next = skip_hole(file->fd, next, end);
+    if (next >= end) {
         return false;
     }
     ssize_t size = pread(file->fd, chunk->amounts, MIN((size_t)(end - next), sizeof chunk->amounts), next);
     chunk->first = (next - bank) / word;
     chunk->count = size > 0 ? size / word : 0;
+    if (chunk->count == 0) {
+        *file->chunk_error = size < 0 ? errno : EIO;
+    }
     return chunk->count > 0;
 }

@@ -24,7 +24,8 @@ struct counts_file {
         };
         void *tables[TABLE_COUNT];
     };
-    uint32_t mapped; /* a set of 1 << TABLE_*; the other tables are copies */
+    uint32_t mapped;  /* a set of 1 << TABLE_*; the other tables are copies */
+    int *chunk_error; /* the errno of a chunk that could not be read, which leaves every sum of this file short; or 0 */
 };
 
 /* `fd` stays the caller's, and must stay open. */
@@ -38,7 +39,8 @@ static inline const uint8_t *counts_shapes(const struct counts_file *file, const
     return file->CODE + block->code + block->size;
 }
 
-/* Walks the parts of a bank that were ever touched. Start with `bank` set and `first` and `count` zero. */
+/* Walks the parts of a bank that were ever touched. Start with `bank` set and `first` and `count` zero. False at the
+ * end, and after setting `*file->chunk_error`. */
 struct counts_chunk {
     uint32_t bank;
     uint32_t first, count; /* `amounts` belong to these rows of COUNTERS */
