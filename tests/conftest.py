@@ -1,5 +1,6 @@
 """Set-up shared by all end-to-end tests. The helpers themselves are in `support`."""
 
+import os
 import resource
 import signal
 
@@ -19,6 +20,12 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Keeps the private seed of `tally compare` out of the developer's home folder."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 def pytest_generate_tests(metafunc):

@@ -8,7 +8,7 @@ static bool parse_threshold(void *field, const char *text, struct error *error) 
 
 const struct option_row gate_options[] = {
     {"fail-above", 0, "LIMIT",
-     "exit with 1 if the total, a region or an opcode got dearer by\n"
+     "exit with 1 if the total, a region or an opcode rose by\n"
      "more than this: 1%, +5000, loads=2% or any=5%; can be repeated",
      parse_threshold, offsetof(struct comparing, thresholds)},
     {"ignore-failure", 0, NULL, "accept programs that exit with a status other than 0", option_flag,
@@ -28,6 +28,11 @@ static bool compare_with_first(const struct comparing *comparing, size_t index, 
                  .labels = {comparing->labels[0], comparing->labels[index]}},
         .gate = {.thresholds = comparing->thresholds},
     };
+    if (comparing->doubt != NULL && comparing->thresholds != NULL) {
+        comparison->gate.problem = comparing->doubt;
+    } else if (comparing->doubt != NULL) {
+        arrput(comparison->diff.warnings, comparing->doubt);
+    }
     return diff_begin(&comparison->diff, options, error) &&
            gate_judge(&comparison->gate, &comparison->diff, comparing->ignore_failure, error) &&
            comparison_list(comparison, options, error);

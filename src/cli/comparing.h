@@ -11,7 +11,8 @@ struct comparing {
     bool ignore_failure;
     struct profile **profiles; /* the first is the old one; freed by comparing_free() */
     const char **labels;
-    bool as_list; /* the JSON is a list of comparisons, not one */
+    const char *doubt; /* why the runs cannot support a verdict, or NULL */
+    bool as_list;      /* the JSON is a list of comparisons, not one */
 };
 
 extern const struct option_row gate_options[];

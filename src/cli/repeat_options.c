@@ -11,7 +11,7 @@ static struct repeat_options *enable(void *field) {
 
 bool option_repeatable(void *field, const char *text, struct error *error) {
     (void)text, (void)error;
-    enable(field);
+    enable(field)->world = WORLD_PORTABLE;
     return true;
 }
 
@@ -39,6 +39,7 @@ bool option_repeat_cpu(void *field, const char *text, struct error *error) {
         const char *level = strrchr(name, '-');
         if (strcasecmp(text, name) == 0 || (level != NULL && strcasecmp(text, level + 1) == 0)) {
             enable(field)->cpu = cpu;
+            enable(field)->cpu_is_given = true;
             return true;
         }
     }

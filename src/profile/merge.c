@@ -264,6 +264,18 @@ static size_t median_run(const struct filtered_run *runs, size_t count) {
     }
 }
 
+static void add_region_runs(struct profile *kept, const struct profile *run, const struct selection *selection) {
+    for (size_t i = 0; i < arrlenu(kept->regions); i++) {
+        uint32_t row = profile_find_region(run, kept->regions[i].name);
+        arrput(kept->regions[i].runs, profile_new_cost(kept));
+        if (row != PROFILE_NONE) {
+            profile_add_cost(kept, arrlast(kept->regions[i].runs), run->regions[row].cost);
+        }
+    }
+    arrput(kept->selected_runs, profile_new_cost(kept));
+    selection_sum_within(selection, run, arrlast(kept->selected_runs));
+}
+
 struct profile *profile_from_runs(struct profile **runs, size_t count, const struct selection *selection) {
     if (count == 1) {
         return runs[0];
@@ -278,6 +290,7 @@ struct profile *profile_from_runs(struct profile **runs, size_t count, const str
             arrput(kept->events[i].runs, runs[run]->events[i].total);
             arrput(kept->events[i].filtered_runs, filtered[run].totals[i]);
         }
+        add_region_runs(kept, runs[run], selection);
         if (runs[run] != kept) {
             add_outcome(kept, runs[run]);
             profile_free(runs[run]);

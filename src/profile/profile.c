@@ -68,6 +68,10 @@ void profile_free(struct profile *profile) {
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
         arrfree(profile->remarks[kind]);
     }
+    for (size_t i = 0; i < arrlenu(profile->regions); i++) {
+        arrfree(profile->regions[i].runs);
+    }
+    arrfree(profile->selected_runs);
     arrfree(profile->command);
     arrfree(profile->facts);
     arrfree(profile->events);
@@ -250,9 +254,14 @@ uint32_t profile_region(struct profile *profile, const char *name) {
     uint32_t row;
     const char *copy = enter_name(profile, &profile->index->regions, name, &row);
     if (copy != NULL) {
-        arrput(profile->regions, ((struct profile_region){copy, 0, profile_new_cost(profile)}));
+        arrput(profile->regions, ((struct profile_region){copy, .cost = profile_new_cost(profile)}));
     }
     return row;
+}
+
+uint32_t profile_find_region(const struct profile *profile, const char *name) {
+    ptrdiff_t found = shgeti(profile->index->regions, name);
+    return found >= 0 ? profile->index->regions[found].value : PROFILE_NONE;
 }
 
 uint32_t profile_opcode(struct profile *profile, const char *name) {

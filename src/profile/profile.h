@@ -92,6 +92,7 @@ struct profile_region {
     const char *name;
     uint64_t entries;
     uint64_t *cost;
+    uint64_t **runs; /* stb_ds array: its cost in each run, when there were several */
 };
 
 /* A node of the calling-context tree. A parent comes before its children; own costs sum to the totals. */
@@ -170,6 +171,7 @@ struct profile {
     struct profile_process *processes;
     struct profile_thread *threads;
     struct profile_region *regions;
+    uint64_t **selected_runs; /* the `runs` of the region that filters will add; never saved */
     struct profile_context *contexts;
     struct profile_opcode *opcodes;
     struct profile_opcode_pair *opcode_pairs;
@@ -224,6 +226,7 @@ void profile_set_file_md5(struct profile *profile, uint32_t file, const char *md
 void profile_add_alias(struct profile *profile, uint32_t function, const char *alias);
 void profile_clear_groups(struct profile *profile);
 /* Or PROFILE_NONE. */
+uint32_t profile_find_region(const struct profile *profile, const char *name);
 uint32_t profile_find_event(const struct profile *profile, const char *name);
 /* Whether amounts of the two can be added or compared. */
 bool profile_events_alike(const struct profile_event *a, const struct profile_event *b);

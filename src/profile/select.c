@@ -159,32 +159,71 @@ static void zero_unselected(struct profile *profile, const bool *selected) {
     profile_sum_functions(profile);
 }
 
-/* A context keeps its own cost if it is within a selected function, and is not excluded. */
+struct context_choice {
+    bool is_within;  /* a selected function */
+    bool is_entry;   /* and its parent is not */
+    bool keeps_cost; /* it is within, and not excluded */
+};
+
+/* One for each context. Free it. */
+static struct context_choice *choose_contexts(const struct profile *profile, const struct selection *selection) {
+    struct {
+        bool selected, excluded;
+    } *functions = xcalloc(arrlenu(profile->functions), sizeof *functions);
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        functions[i].selected = is_selected(profile, selection, &profile->functions[i]);
+        functions[i].excluded = is_excluded(profile, selection, &profile->functions[i]);
+    }
+    struct context_choice *choices = xcalloc(arrlenu(profile->contexts), sizeof *choices);
+    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        const struct profile_context *context = &profile->contexts[i];
+        bool was_within = context->parent != PROFILE_NONE && choices[context->parent].is_within;
+        bool is_within = was_within || functions[context->function].selected;
+        choices[i] = (struct context_choice){is_within, is_within && !was_within,
+                                             is_within && !functions[context->function].excluded};
+    }
+    free(functions);
+    return choices;
+}
+
+bool selection_adds_region(const struct selection *selection, const struct profile *profile) {
+    return profile->contexts != NULL && (selection->only_images != NULL || selection->only_functions != NULL);
+}
+
+void selection_sum_within(const struct selection *selection, const struct profile *profile, uint64_t *sum) {
+    if (!selection_adds_region(selection, profile)) {
+        return;
+    }
+    struct context_choice *choices = choose_contexts(profile, selection);
+    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        if (choices[i].keeps_cost) {
+            profile_add_cost(profile, sum, profile->contexts[i].cost);
+        }
+    }
+    free(choices);
+}
+
 static void narrow_contexts(struct profile *profile, const struct selection *selection, const bool *selected) {
     call_graph_narrow(profile, selected);
-    bool *excluded = xcalloc(arrlenu(profile->functions), sizeof *excluded);
-    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
-        excluded[i] = !selected[i] && is_excluded(profile, selection, &profile->functions[i]);
-    }
-    bool *within = xcalloc(arrlenu(profile->contexts), sizeof *within);
+    struct context_choice *choices = choose_contexts(profile, selection);
     struct profile_region chosen = {.cost = profile_new_cost(profile)};
     for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
         const struct profile_context *context = &profile->contexts[i];
-        bool was_within = context->parent != PROFILE_NONE && within[context->parent];
-        within[i] = was_within || selected[context->function];
-        if (!within[i] || excluded[context->function]) {
+        if (!choices[i].keeps_cost) {
             memset(context->cost, 0, profile->row_events * sizeof(uint64_t));
         }
-        chosen.entries += within[i] && !was_within ? context->calls : 0;
+        chosen.entries += choices[i].is_entry ? context->calls : 0;
         profile_add_cost(profile, chosen.cost, context->cost);
     }
-    if (selection->only_images != NULL || selection->only_functions != NULL) {
+    if (selection_adds_region(selection, profile)) {
         uint32_t row = profile_region(profile, CHOSEN_REGION);
         profile->regions[row].entries = chosen.entries != 0 ? chosen.entries : 1; /* samples count no calls */
         profile->regions[row].cost = chosen.cost;
+        arrfree(profile->regions[row].runs);
+        profile->regions[row].runs = profile->selected_runs;
+        profile->selected_runs = NULL;
     }
-    free(within);
-    free(excluded);
+    free(choices);
 }
 
 static bool filter(struct profile *profile, const struct selection *selection, struct error *error) {

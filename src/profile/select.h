@@ -24,6 +24,11 @@ bool selection_check_group(const char *group, struct error *error);
 /* Adds the cost of the functions that the filters keep. */
 void selection_sum(const struct selection *selection, const struct profile *profile, uint64_t *sum);
 
+/* Whether profile_select will add CHOSEN_REGION. */
+bool selection_adds_region(const struct selection *selection, const struct profile *profile);
+/* Adds the cost of that region, if so. */
+void selection_sum_within(const struct selection *selection, const struct profile *profile, uint64_t *sum);
+
 /* Gives what is left out a cost of zero, drops the lists that cannot be split by function, and sums the groups. Fails,
  * and changes nothing, if nothing would be left.
  *

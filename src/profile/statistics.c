@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 struct moments {
     double count, mean, variance_of_mean;
@@ -43,4 +44,36 @@ struct estimate statistics_difference(const uint64_t *before, const uint64_t *af
     double degrees =
         pow(variance, 2) / (pow(a.variance_of_mean, 2) / (a.count - 1) + pow(b.variance_of_mean, 2) / (b.count - 1));
     return (struct estimate){b.mean - a.mean, margin(variance, degrees + 1e-9)}; /* lest 4 be taken for 3.999 */
+}
+
+struct range statistics_range(const uint64_t *runs) {
+    struct range range = {UINT64_MAX, 0};
+    for (size_t i = 0; i < arrlenu(runs); i++) {
+        range = (struct range){MIN(range.least, runs[i]), MAX(range.most, runs[i])};
+    }
+    return range;
+}
+
+uint64_t statistics_median(const uint64_t *runs) {
+    uint64_t median = UINT64_MAX;
+    for (size_t i = 0; i < arrlenu(runs); i++) {
+        size_t up_to_it = 0;
+        for (size_t other = 0; other < arrlenu(runs); other++) {
+            up_to_it += runs[other] <= runs[i];
+        }
+        median = 2 * up_to_it >= arrlenu(runs) ? MIN(median, runs[i]) : median;
+    }
+    return median;
+}
+
+bool statistics_lie_apart(const uint64_t *before, const uint64_t *after) {
+    enum { FEWEST_RUNS = 5 };
+    struct range a = statistics_range(before), b = statistics_range(after);
+    uint64_t gap = a.most < b.least ? b.least - a.most : b.most < a.least ? a.least - b.most : 0;
+    return MIN(arrlenu(before), arrlenu(after)) >= FEWEST_RUNS && gap > MIN(a.most - a.least, b.most - b.least);
+}
+
+bool statistics_counts_differ(const uint64_t *before, const uint64_t *after) {
+    struct estimate difference = statistics_difference(before, after);
+    return fabs(difference.value) > 2 * difference.margin || statistics_lie_apart(before, after);
 }

@@ -173,6 +173,15 @@ static void read_region(struct reader *reader, struct profile *profile) {
     get_cost(reader, profile->regions[region].cost);
 }
 
+static void read_region_run(struct reader *reader, struct profile *profile) {
+    uint32_t region = profile_find_region(profile, get_text(reader));
+    reader->damaged |= region == PROFILE_NONE;
+    if (!reader->damaged) {
+        arrput(profile->regions[region].runs, profile_new_cost(profile));
+        get_cost(reader, arrlast(profile->regions[region].runs));
+    }
+}
+
 static void read_group(struct reader *reader, struct profile *profile) {
     uint32_t group = profile_group(profile, get_text(reader));
     get_cost(reader, profile->groups[group].cost);
@@ -240,6 +249,7 @@ static const struct {
     {.name = "processes", read_process},
     {.name = "threads", read_thread},
     {.name = "regions", read_region},
+    {.name = "region_runs", read_region_run, .is_optional = true},
     {.name = "groups", read_group},
     {.name = "opcodes", read_opcode},
     {.name = "opcodes_inclusive", read_opcode_inclusive},

@@ -227,6 +227,13 @@ static void write_parts(struct writer *writer, const struct profile *profile) {
         put_number(writer, profile->regions[i].entries);
         end_row(writer, profile->regions[i].cost);
     }
+    begin_table(writer, "region_runs", "name TEXT", true);
+    for (size_t i = 0; i < arrlenu(profile->regions); i++) {
+        for (size_t run = 0; run < arrlenu(profile->regions[i].runs); run++) {
+            put_text(writer, profile->regions[i].name);
+            end_row(writer, profile->regions[i].runs[run]);
+        }
+    }
     begin_table(writer, "groups", "name TEXT", true);
     for (size_t i = 0; i < arrlenu(profile->groups); i++) {
         put_text(writer, profile->groups[i].name);

@@ -1,6 +1,7 @@
 #include "report/comparison.h"
 
 #include "base/text.h"
+#include "profile/steadiness.h"
 #include "report/views.h"
 
 #include <inttypes.h>
@@ -243,6 +244,26 @@ static void add_listings(const struct comparison *comparison, const struct repor
     }
 }
 
+static void add_rises(const struct gate_failure *rises, const char *caption, struct document *document) {
+    if (rises == NULL) {
+        return;
+    }
+    if (caption != NULL) {
+        document_add(document, BLOCK_LINE, "%s", caption);
+    }
+    struct table *table = document_table(document);
+    add_change_columns(table, "change", COLUMN_OPTIONAL);
+    table_column(table, "event", COLUMN_TEXT);
+    table_column(table, "in", COLUMN_NAME);
+    for (const struct gate_failure *rise = rises; rise < rises + arrlen(rises); rise++) {
+        add_change(table, rise->amounts[OLD], rise->amounts[NEW]);
+        table_count(table, rise->amounts[OLD]);
+        table_count(table, rise->amounts[NEW]);
+        table_text(table, rise->event);
+        rise->name != NULL ? table_format(table, "%s %s", rise->scope, rise->name) : table_text(table, rise->scope);
+    }
+}
+
 void comparison_add_verdict(const struct comparison *comparison, struct document *document) {
     const struct gate *gate = &comparison->gate;
     if (gate->problem != NULL) {
@@ -261,21 +282,9 @@ void comparison_add_verdict(const struct comparison *comparison, struct document
                      limits);
     }
     free(limits);
-    struct table *table = gate->failures != NULL ? document_table(document) : NULL;
-    if (table != NULL) {
-        add_change_columns(table, "change", COLUMN_OPTIONAL);
-        table_column(table, "event", COLUMN_TEXT);
-        table_column(table, "in", COLUMN_NAME);
-    }
-    for (size_t i = 0; i < arrlenu(gate->failures); i++) {
-        const struct gate_failure *failure = &gate->failures[i];
-        add_change(table, failure->amounts[OLD], failure->amounts[NEW]);
-        table_count(table, failure->amounts[OLD]);
-        table_count(table, failure->amounts[NEW]);
-        table_text(table, failure->event);
-        failure->name != NULL ? table_format(table, "%s %s", failure->scope, failure->name)
-                              : table_text(table, failure->scope);
-    }
+    add_rises(gate->failures, NULL, document);
+    add_rises(gate->within_noise, "Over the limit, but not clear of the noise:", document);
+    add_rises(gate->unmeasured, "Over the limit, by what may be noise:", document);
 }
 
 /* What both profiles say is said once. */
@@ -288,8 +297,27 @@ void comparison_add_remarks(const struct diff *diff, struct document *document) 
     for (size_t i = 0; i < arrlenu(diff->warnings); i++) {
         profile_remark(both, REMARK_WARNING, "%s", diff->warnings[i]);
     }
+    for (int side = OLD; side < SIDES; side++) {
+        if (profile_clock_is(diff->profiles[side], CLOCK_WATCHED) &&
+            profile_timed_harness(diff->profiles[side]) == NULL) {
+            profile_remark(both, REMARK_NOTE,
+                           "The program timed its own work. Whether the clock set how much it did was not tested.");
+        }
+    }
     report_add_remarks(both, document);
     profile_free(both);
+}
+
+static bool a_region_changed(const struct diff *diff) {
+    const struct profile *old = diff->profiles[OLD];
+    const struct profile *new = diff->profiles[NEW];
+    bool changed = false;
+    for (size_t i = 0; diff->lead->in_rows && i < arrlenu(old->regions); i++) {
+        uint32_t row = profile_find_region(new, old->regions[i].name);
+        changed |= row == PROFILE_NONE ||
+                   old->regions[i].cost[diff->lead->index[OLD]] != new->regions[row].cost[diff->lead->index[NEW]];
+    }
+    return changed;
 }
 
 void comparison_add_headline(const struct diff *diff, struct document *document) {
@@ -299,11 +327,18 @@ void comparison_add_headline(const struct diff *diff, struct document *document)
                            .real = 100 * (double)change.change / (double)lead->sides[OLD]->total};
     char *amount = cell_text(&change);
     char *share = change.change != 0 && lead->sides[OLD]->total != 0 ? cell_text(&percent) : NULL;
-    if (share != NULL) {
+    if (profile_timed_harness(diff->profiles[OLD]) != NULL || profile_timed_harness(diff->profiles[NEW]) != NULL) {
+        document_add(document, BLOCK_HEADING, "No verdict on %s: the clock set the amount of work", lead->name);
+    } else if (share != NULL && (gate_lacks_runs(diff->profiles[OLD]) || gate_lacks_runs(diff->profiles[NEW]))) {
+        document_add(document, BLOCK_HEADING, "Noise not measured: single runs that can vary differ by %s %s (%s)",
+                     share, lead->name, amount);
+    } else if (share != NULL) {
         bool is_noise = diff_has_runs(diff) && !diff_is_beyond_noise(lead);
         const char *unit = lead->sides[NEW]->unit;
         document_add(document, BLOCK_HEADING, "%s %s (%s%s%s)%s", share, lead->name, amount, unit != NULL ? " " : "",
                      unit != NULL ? unit : "", is_noise ? ", which is within the noise" : "");
+    } else if (change.change == 0 && a_region_changed(diff)) {
+        document_add(document, BLOCK_HEADING, "Regions changed in %s, though the total did not", lead->name);
     } else {
         document_add(document, BLOCK_HEADING, "%s %s", change.change != 0 ? amount : "No change in", lead->name);
     }

@@ -55,12 +55,10 @@ static void write_row(struct json *json, const struct diff *diff, const struct d
     json_end_object(json);
 }
 
-static void write_gate(struct json *json, const struct gate *gate) {
-    json_begin_object(json, "gate");
-    json_bool(json, "passed", gate->problem == NULL && gate->failures == NULL);
-    json_begin_array(json, "failures");
-    for (size_t i = 0; i < arrlenu(gate->failures); i++) {
-        const struct gate_failure *failure = &gate->failures[i];
+static void write_rises(struct json *json, const char *key, const struct gate_failure *rises) {
+    json_begin_array(json, key);
+    for (size_t i = 0; i < arrlenu(rises); i++) {
+        const struct gate_failure *failure = &rises[i];
         json_begin_object(json, NULL);
         json_text(json, "scope", failure->scope);
         json_text(json, "name", failure->name);
@@ -71,6 +69,18 @@ static void write_gate(struct json *json, const struct gate *gate) {
         json_end_object(json);
     }
     json_end_array(json);
+}
+
+static void write_gate(struct json *json, const struct gate *gate) {
+    json_begin_object(json, "gate");
+    json_bool(json, "passed", gate->problem == NULL && gate->failures == NULL);
+    write_rises(json, "failures", gate->failures);
+    if (gate->within_noise != NULL) {
+        write_rises(json, "within_noise", gate->within_noise);
+    }
+    if (gate->unmeasured != NULL) {
+        write_rises(json, "unmeasured", gate->unmeasured);
+    }
     json_end_object(json);
 }
 

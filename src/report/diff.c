@@ -261,5 +261,6 @@ bool diff_has_runs(const struct diff *diff) {
 
 bool diff_is_beyond_noise(const struct diff_event *event) {
     struct estimate difference = statistics_difference(event->sides[OLD]->runs, event->sides[NEW]->runs);
-    return fabs(difference.value) > difference.margin;
+    return fabs(difference.value) > difference.margin ||
+           statistics_lie_apart(event->sides[OLD]->runs, event->sides[NEW]->runs);
 }

@@ -87,5 +87,6 @@ const char *diff_context_title(const struct listing_kind *kind);
 
 /* Whether both profiles are of several runs. */
 bool diff_has_runs(const struct diff *diff);
-/* Whether the runs of the two sides differ by more than chance, by Welch's t-test at the 5% level. */
+/* Whether the runs of the two sides differ by more than chance, by Welch's t-test at the 5% level or by their ranges.
+ */
 bool diff_is_beyond_noise(const struct diff_event *event);

@@ -1,9 +1,12 @@
 #include "report/gate.h"
 
 #include "base/text.h"
+#include "profile/statistics.h"
+#include "profile/steadiness.h"
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define DIGITS "0123456789"
 
@@ -60,6 +63,11 @@ bool threshold_parse(struct threshold *threshold, const char *text, struct error
     return ok;
 }
 
+bool threshold_covers(const struct threshold *threshold, const char *event, bool is_first_event) {
+    return *threshold->event == '\0' ? is_first_event
+                                     : strcmp(threshold->event, "any") == 0 || strcmp(threshold->event, event) == 0;
+}
+
 bool threshold_is_exceeded(const struct threshold *threshold, uint64_t before, uint64_t after) {
     if (after <= before) {
         return false;
@@ -98,16 +106,85 @@ static const char *find_idle_region(struct gate *gate, const struct diff *diff, 
     return NULL;
 }
 
-static void test(struct gate *gate, const struct threshold *threshold, struct gate_failure subject) {
+/* Such a program does less when the code is slower, so a regression would pass for a gain. */
+static const char *find_timed_harness(struct gate *gate, const struct diff *diff) {
+    for (int side = OLD; side < SIDES; side++) {
+        const char *harness = profile_timed_harness(diff->profiles[side]);
+        if (harness != NULL) {
+            return arena_format(&gate->arena,
+                                "%s: %s decides by the clock how much work to do, so slower code would not count as "
+                                "more; give it a fixed number of iterations",
+                                diff->labels[side], harness);
+        }
+    }
+    return NULL;
+}
+
+bool gate_lacks_runs(const struct profile *profile) {
+    return arrlenu(profile->events[0].runs) < 2 && profile_likely_noise(profile) != 0;
+}
+
+/* An stb_ds array of the subject's amount in each run, or NULL if its noise is unknown. What cannot vary is as good as
+ * run twice. */
+static uint64_t *list_runs(const struct diff *diff, int side, const struct diff_event *event,
+                           const struct gate_failure *subject) {
+    const struct profile *profile = diff->profiles[side];
+    uint64_t *runs = NULL;
+    if (subject->name == NULL) {
+        for (size_t i = 0; i < arrlenu(event->sides[side]->runs); i++) {
+            arrput(runs, event->sides[side]->runs[i]);
+        }
+    } else if (subject->scope == region_listing.singular) {
+        uint64_t **costs = profile->regions[profile_find_region(profile, subject->name)].runs;
+        for (size_t i = 0; i < arrlenu(costs); i++) {
+            arrput(runs, costs[i][event->index[side]]);
+        }
+    }
+    if (arrlenu(runs) > 1) {
+        return runs;
+    }
+    arrfree(runs);
+    if (profile_likely_noise(profile) == 0 ||
+        (!gate_lacks_runs(profile) && profile_event_spread(event->sides[side]) == 0)) {
+        arrput(runs, subject->amounts[side]);
+        arrput(runs, subject->amounts[side]);
+    }
+    return runs;
+}
+
+/* The list that a rise over its limit belongs in. */
+static struct gate_failure **weigh(struct gate *gate, const struct diff *diff, const struct diff_event *event,
+                                   const struct gate_failure *subject) {
+    uint64_t *before = list_runs(diff, OLD, event, subject);
+    uint64_t *after = list_runs(diff, NEW, event, subject);
+    struct gate_failure **list = &gate->failures;
+    if (before == NULL || after == NULL) {
+        unsigned noise = MAX(profile_likely_noise(diff->profiles[OLD]), profile_likely_noise(diff->profiles[NEW]));
+        struct threshold likely = {.amount = noise, .divisor = 100};
+        list = threshold_is_exceeded(&likely, subject->amounts[OLD], subject->amounts[NEW]) ? list : &gate->unmeasured;
+    } else {
+        struct estimate rise = statistics_difference(before, after);
+        bool is_counted = event->sides[NEW]->source == SOURCE_EXACT || event->sides[NEW]->source == SOURCE_SIMULATED;
+        bool rose = rise.value > 0 && (is_counted ? statistics_counts_differ(before, after) : rise.value > rise.margin);
+        list = rose ? list : &gate->within_noise;
+    }
+    arrfree(before);
+    arrfree(after);
+    return list;
+}
+
+static void test(struct gate *gate, const struct diff *diff, const struct threshold *threshold,
+                 const struct diff_event *event, struct gate_failure subject) {
     if (threshold_is_exceeded(threshold, subject.amounts[OLD], subject.amounts[NEW])) {
         subject.name = arena_text(&gate->arena, subject.name);
         subject.limit = threshold->limit;
-        arrput(gate->failures, subject);
+        struct gate_failure **list = weigh(gate, diff, event, &subject);
+        arrput(*list, subject);
     }
 }
 
-static void test_rows(struct gate *gate, const struct threshold *threshold, const struct diff_event *event,
-                      const struct diff_listing *listing) {
+static void test_rows(struct gate *gate, const struct diff *diff, const struct threshold *threshold,
+                      const struct diff_event *event, const struct diff_listing *listing) {
     for (size_t i = 0; event->in_rows && i < arrlenu(listing->rows); i++) {
         const struct diff_row *row = &listing->rows[i];
         if (row->numbers[OLD] == 0 || row->numbers[NEW] == 0) {
@@ -117,7 +194,7 @@ static void test_rows(struct gate *gate, const struct threshold *threshold, cons
         if (listing->kind == &opcode_listing) { /* rounded up, so that rounding alone never fails */
             before = ((wide)before * row->numbers[NEW] + row->numbers[OLD] - 1) / row->numbers[OLD];
         }
-        test(gate, threshold,
+        test(gate, diff, threshold, event,
              (struct gate_failure){
                  listing->kind->singular, row->name, event->name, NULL, {before, diff_amount(row, event, NEW)}});
     }
@@ -130,11 +207,11 @@ static bool apply(struct gate *gate, const struct diff *diff, const struct thres
         is_any || *threshold->event == '\0' ? diff->events : diff_find_event(diff, threshold->event, error);
     for (const struct diff_event *event = diff->events; event < diff->events + arrlen(diff->events); event++) {
         if (is_any || event == chosen) {
-            test(gate, threshold,
+            test(gate, diff, threshold, event,
                  (struct gate_failure){
                      "total", NULL, event->name, NULL, {event->sides[OLD]->total, event->sides[NEW]->total}});
-            test_rows(gate, threshold, event, &parts[0]);
-            test_rows(gate, threshold, event, &parts[1]);
+            test_rows(gate, diff, threshold, event, &parts[0]);
+            test_rows(gate, diff, threshold, event, &parts[1]);
         }
     }
     return chosen != NULL || fail_within(error, "--fail-above");
@@ -150,9 +227,16 @@ bool gate_judge(struct gate *gate, const struct diff *diff, bool ignore_failure,
             gate->problem = arena_format(&gate->arena, "%s: %s", diff->labels[side], cause.message);
         }
     }
+    gate->problem = gate->problem != NULL ? gate->problem : find_timed_harness(gate, diff);
     gate->problem = gate->problem != NULL ? gate->problem : find_idle_region(gate, diff, &parts[0]);
     for (size_t i = 0; ok && i < arrlenu(gate->thresholds); i++) {
         ok = apply(gate, diff, &gate->thresholds[i], parts, error);
+    }
+    if (gate->problem == NULL && gate->failures == NULL && gate->unmeasured != NULL) {
+        gate->problem = arena_format(&gate->arena,
+                                     "%s rose by more than %s, but the counts can vary and the noise was not measured; "
+                                     "compare them with --runs 5, or save both with it",
+                                     gate->unmeasured->event, gate->unmeasured->limit);
     }
     diff_listing_free(&parts[0]);
     diff_listing_free(&parts[1]);
@@ -161,5 +245,7 @@ bool gate_judge(struct gate *gate, const struct diff *diff, bool ignore_failure,
 
 void gate_free(struct gate *gate) {
     arrfree(gate->failures);
+    arrfree(gate->within_noise);
+    arrfree(gate->unmeasured);
     arena_free(&gate->arena);
 }

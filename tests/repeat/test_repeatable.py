@@ -215,14 +215,6 @@ def test_the_report_says_what_was_fixed_and_what_can_vary(tmp_path):
     assert "epeatable" not in tally("count", "/bin/true").stderr
 
 
-def test_compare_is_repeatable_unless_told_otherwise():
-    def dates(*options):
-        return tally("compare", "--show-output", *options, "date +%Y", "date +%Y", check=True).stderr.split()
-
-    assert dates() == ["2024", "2024"]
-    assert dates("--no-repeatable") == run("date", "+%Y").stdout.split() * 2
-
-
 def test_each_run_has_an_empty_home_that_is_removed(tmp_path):
     (tmp_path / "kept").mkdir()
     (tmp_path / "kept" / "file").touch()

@@ -1,6 +1,8 @@
 #include "collect/exact/repeat.h"
 
+#include "collect/exact/environment.h"
 #include "collect/processor.h"
+#include "profile/steadiness.h"
 
 #include <ftw.h>
 #include <inttypes.h>
@@ -9,119 +11,29 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FIXED_PATH "/usr/local/bin:/usr/bin:/bin"
+/* 2024 begins. A date in the future would make every file look old, and some programs delete old files. */
+#define PORTABLE_DATE_NS UINT64_C(1704067200000000000)
+#define PORTABLE_MEMORY (UINT64_C(8) << 30)
 
-enum { OPEN_FOLDERS = 8 };
+enum { OPEN_FOLDERS = 8, MANY_CLOCK_READINGS = 100 };
 
 const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {"x86-64-v3", "x86-64-v2", "native"};
 
 static const unsigned cpu_levels[REPEAT_CPU_COUNT] = {3, 2, 0};
-
-/* Without JITDUMPDIR, lli leaves a randomly named folder in /tmp for the next run to collide with. */
-static const char *const fixed_variables[] = {("HOME=" COUNTS_REPEAT_HOME), ("JITDUMPDIR=" COUNTS_REPEAT_HOME),
-                                              "LANG=C.UTF-8", ("PATH=" FIXED_PATH), "TZ=UTC0"};
 
 /* Without one of these a program may well run, but with other code than the user meant. */
 static const char *const code_variables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PERL5LIB", "RUBYLIB",
                                              "NODE_PATH",       "LUA_PATH",   "CLASSPATH",  "ERL_LIBS"};
 
 static const char *const variation_texts[VARIATION_COUNT] = {
-    [VARIATION_THREADS] = "the order in which threads run",
+    [VARIATION_THREADS] = VARIES_THREADS,
     [VARIATION_PROCESSES] = "the order in which processes run, if they overlap",
-    [VARIATION_TIMERS] = "when timers and timeouts go off, which is in real time",
-    [VARIATION_FOLDER] = "the path of the working directory, which the program asked for",
+    [VARIATION_TIMERS] = VARIES_TIMERS,
+    [VARIATION_FOLDER] = VARIES_FOLDER,
     [VARIATION_NAME_TAKEN] = "a file name that was taken, perhaps by an earlier run that drew the same one",
     [VARIATION_ESTRANGED] = "ids and random bytes in a process that changed its user or namespace",
     [VARIATION_INPUT] = "how much of standard input each read finds; give a file instead of a pipe",
 };
-
-/* ---- The environment ---- */
-
-/* `name` may have a value after it. */
-static char **find_variable(char **environment, const char *name) {
-    size_t length = strcspn(name, "=");
-    for (ptrdiff_t i = 0; i < arrlen(environment); i++) {
-        if (environment[i] != NULL && strncmp(environment[i], name, length) == 0 && environment[i][length] == '=') {
-            return &environment[i];
-        }
-    }
-    return NULL;
-}
-
-/* Takes `variable` over. */
-static void set_variable(char ***environment, char *variable) {
-    char **old = find_variable(*environment, variable);
-    if (old != NULL) {
-        free(*old);
-        *old = variable;
-    } else {
-        arrput(*environment, variable);
-    }
-}
-
-static bool is_inherited(const char *variable) {
-    char **own = environ;
-    while (*own != NULL && strcmp(*own, variable) != 0) {
-        own++;
-    }
-    return *own != NULL;
-}
-
-/* Whether the program was found in tally's PATH, and the fixed one would lead elsewhere. */
-static bool is_off_fixed_path(const struct program *program) {
-    const char *name = program->arguments[0];
-    struct stat own;
-    if (strcmp(basename(program->path), name) != 0 || lstat(program->path, &own) != 0) {
-        return false;
-    }
-    char folders[] = FIXED_PATH;
-    char *rest = folders;
-    for (const char *folder; (folder = strsep(&rest, ":")) != NULL;) {
-        char *path = xformat("%s/%s", folder, name);
-        struct stat found;
-        bool exists = lstat(path, &found) == 0;
-        free(path);
-        if (exists) {
-            return found.st_dev != own.st_dev || found.st_ino != own.st_ino;
-        }
-    }
-    return true;
-}
-
-static int compare_variables(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-static char **make_environment(const struct repeat_options *options, const struct program *program,
-                               char *const *wanted) {
-    char **environment = NULL;
-    for (size_t i = 0; i < COUNT_OF(fixed_variables); i++) {
-        set_variable(&environment, xstrdup(fixed_variables[i]));
-    }
-    /* Python in a virtual environment, for one, finds its libraries by looking for itself. */
-    if (is_off_fixed_path(program)) {
-        const char *path = program->path;
-        set_variable(&environment, xformat("PATH=%.*s:" FIXED_PATH, (int)(strrchr(path, '/') - path), path));
-    }
-    for (; *wanted != NULL; wanted++) {
-        if (!is_inherited(*wanted)) {
-            set_variable(&environment, xstrdup(*wanted));
-        }
-    }
-    for (size_t i = 0; i < arrlenu(options->variables); i++) {
-        const char *variable = options->variables[i];
-        if (strchr(variable, '=') != NULL) {
-            set_variable(&environment, xstrdup(variable));
-        } else if (getenv(variable) != NULL) {
-            set_variable(&environment, xformat("%s=%s", variable, getenv(variable)));
-        }
-    }
-    arrsort(environment, compare_variables);
-    arrput(environment, NULL);
-    return environment;
-}
-
-/* ---- The run ---- */
 
 /* System V memory, because a process can find it by number after an exec, with no descriptor kept open. It is marked
  * for removal at once, and goes with its last user. */
@@ -132,11 +44,11 @@ static bool share_memory(struct repeat *repeat, struct counts_settings *settings
         fail(error, "a repeatable run needs %d MiB of System V shared memory: %m; see `ipcs -l`",
              COUNTS_REPEAT_MEMORY >> 20);
     } else {
-        repeat->memory = memcpy(memory, settings->token, sizeof settings->token);
+        repeat->log = memcpy(memory, settings->token, sizeof settings->token);
     }
     shmctl(segment, IPC_RMID, NULL);
     settings->repeat.segment = segment;
-    return repeat->memory != NULL;
+    return repeat->log != NULL;
 }
 
 /* Each run starts with an empty one, so that none finds the caches or the random names that another has left. */
@@ -170,7 +82,33 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 }
 
 static uint32_t cores_of(const struct repeat_options *options) {
-    return options->cores != 0 ? options->cores : 1;
+    return options->cores != 0 ? options->cores : options->world == WORLD_CALLERS ? options->callers.cores : 1;
+}
+
+static enum repeat_cpu cpu_of(const struct repeat_options *options) {
+    return options->world == WORLD_CALLERS && !options->cpu_is_given ? REPEAT_CPU_NATIVE : options->cpu;
+}
+
+static struct counts_repeat settings_of(const struct repeat_options *options) {
+    struct counts_repeat settings = {
+        .enabled = true,
+        .cpu_level = cpu_levels[cpu_of(options)],
+        .cores = cores_of(options),
+        .seed = options->seed,
+        .date_ns = PORTABLE_DATE_NS,
+        .memory_bytes = PORTABLE_MEMORY,
+        .logs_files = options->findings != NULL,
+        .clock_shift = options->clock_shift,
+        .wait_shift = options->wait_shift,
+    };
+    if (options->world == WORLD_CALLERS) {
+        memcpy(settings.secret, options->callers.secret, sizeof settings.secret);
+        settings.seed = options->callers.stream;
+        settings.date_ns = options->callers.date_ns;
+        settings.memory_bytes = options->callers.memory_bytes;
+        settings.shows_topology = options->cores == 0;
+    }
+    return settings;
 }
 
 bool repeat_open(struct repeat *repeat, const struct repeat_options *options, const struct program *program,
@@ -178,19 +116,13 @@ bool repeat_open(struct repeat *repeat, const struct repeat_options *options, co
     if (!options->enabled) {
         return true;
     }
-    unsigned level = cpu_levels[options->cpu];
-    if (level > processor_level()) {
+    settings->repeat = settings_of(options);
+    if (settings->repeat.cpu_level > processor_level()) {
         return fail(error, "this processor lacks some of %s; use --cpu %s", repeat_cpu_names[options->cpu],
                     repeat_cpu_names[processor_level() == 2 ? REPEAT_CPU_V2 : REPEAT_CPU_NATIVE]);
     }
-    settings->repeat = (struct counts_repeat){true,
-                                              level,
-                                              cores_of(options),
-                                              .seed = options->seed,
-                                              .date_ns = UINT64_C(1704067200000000000),
-                                              .memory_bytes = UINT64_C(8) << 30};
     repeat->options = options;
-    repeat->environment = make_environment(options, program, *environment);
+    repeat->environment = environment_make(options, program, *environment);
     *environment = repeat->environment;
     return share_memory(repeat, settings, error) && make_home(repeat, &settings->repeat, error);
 }
@@ -200,8 +132,8 @@ void repeat_close(struct repeat *repeat) {
         free(arrpop(repeat->environment));
     }
     arrfree(repeat->environment);
-    if (repeat->memory != NULL) {
-        shmdt(repeat->memory);
+    if (repeat->log != NULL) {
+        shmdt(repeat->log);
     }
     if (repeat->home != NULL) {
         nftw(repeat->home, unlock_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
@@ -210,30 +142,63 @@ void repeat_close(struct repeat *repeat) {
     }
 }
 
+static void describe_portable_world(const struct repeat *repeat, const char *machine, struct profile *profile) {
+    uint64_t seed = repeat->options->seed;
+    profile_set_fact(profile, FACT_SEED, arena_format(&profile->arena, "%" PRIu64, seed));
+    profile_remark(profile, REMARK_NOTE,
+                   "Repeatable run: %s, a simulated clock. Randomness was fixed (seed %" PRIu64
+                   "), so keys made in it are not secret.",
+                   machine, seed);
+    for (size_t i = 0; i < COUNT_OF(code_variables); i++) {
+        const char *name = code_variables[i];
+        const char *value = getenv(name);
+        if (value != NULL && *value != '\0' && environment_find(repeat->environment, name) == NULL) {
+            profile_remark(profile, REMARK_NOTE, "%s was kept from the program; `--env %s` passes it on.", name, name);
+        }
+    }
+}
+
+static void describe_callers_world(const struct repeat_options *options, struct profile *profile) {
+    profile_set_fact(profile, FACT_SEED,
+                     arena_format(&profile->arena, "private-%08" PRIx32, (uint32_t)options->callers.stream));
+    profile_remark(profile, REMARK_NOTE,
+                   "The commands ran in your environment, on one simulated clock and with the same random bytes.");
+}
+
+static void fill_findings(const struct repeat *repeat, struct repeat_findings *findings) {
+    bool has_company = repeat->variations & (1 << VARIATION_THREADS | 1 << VARIATION_PROCESSES);
+    footprint_read(&findings->footprint, repeat->log);
+    findings->read_clock_often = repeat->log->clock_readings >= MANY_CLOCK_READINGS;
+    findings->waits_pace_work =
+        (repeat->variations & 1 << VARIATION_TIMERS) || (repeat->log->wait_ran_out && has_company);
+}
+
 void repeat_describe(const struct repeat *repeat, struct profile *profile) {
     const struct repeat_options *options = repeat->options;
     if (options == NULL) {
         return;
     }
-    const char *cpu = options->cpu == REPEAT_CPU_NATIVE ? processor_name() : repeat_cpu_names[options->cpu];
+    const char *cpu = cpu_of(options) == REPEAT_CPU_NATIVE ? processor_name() : repeat_cpu_names[cpu_of(options)];
     uint32_t cores = cores_of(options);
+    const char *machine = arena_format(&profile->arena, "%s, %u core%s", cpu, cores, cores == 1 ? "" : "s");
     profile_set_fact(profile, FACT_MODE, "repeatable");
-    profile_set_fact(profile, FACT_CPU, cores == 1 ? cpu : arena_format(&profile->arena, "%s, %u cores", cpu, cores));
-    profile_set_fact(profile, FACT_SEED, arena_format(&profile->arena, "%" PRIu64, options->seed));
-    profile_remark(profile, REMARK_NOTE,
-                   "Repeatable run: %s, %u core%s, a simulated clock. Randomness was fixed (seed %" PRIu64
-                   "), so keys made in it are not secret.",
-                   cpu, cores, cores == 1 ? "" : "s", options->seed);
-    for (size_t i = 0; i < COUNT_OF(code_variables); i++) {
-        const char *name = code_variables[i];
-        const char *value = getenv(name);
-        if (value != NULL && *value != '\0' && find_variable(repeat->environment, name) == NULL) {
-            profile_remark(profile, REMARK_NOTE, "%s was kept from the program; `--env %s` passes it on.", name, name);
-        }
+    profile_set_fact(profile, FACT_CPU, cores == 1 ? cpu : machine);
+    if (options->world == WORLD_CALLERS) {
+        describe_callers_world(options, profile);
+    } else {
+        describe_portable_world(repeat, machine, profile);
     }
     for (int variation = 0; variation < VARIATION_COUNT; variation++) {
-        if (repeat->variations >> variation & 1) {
+        /* The caller's working directory is part of the caller's world. */
+        if ((repeat->variations >> variation & 1) &&
+            (variation != VARIATION_FOLDER || options->world != WORLD_CALLERS)) {
             profile_remark(profile, REMARK_VARIES, "%s", variation_texts[variation]);
         }
+    }
+    if (repeat->log->saw_work_take_time) {
+        profile_set_fact(profile, FACT_CLOCK, CLOCK_WATCHED);
+    }
+    if (options->findings != NULL) {
+        fill_findings(repeat, options->findings);
     }
 }

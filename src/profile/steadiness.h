@@ -1,0 +1,24 @@
+/* Whether a profile's counts would come out the same again, and whether they measure a fixed amount of work. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Remarks of kind REMARK_VARIES that are told apart from the rest. Saved profiles hold these texts. */
+#define VARIES_THREADS "the order in which threads run"
+#define VARIES_TIMERS "when timers and timeouts go off, which is in real time"
+#define VARIES_FOLDER "the path of the working directory, which the program asked for"
+
+/* What is known of how the amount of work depends on the clock. Without this fact, nothing is. */
+#define FACT_CLOCK "clock"
+#define CLOCK_WATCHED "watched" /* the program saw its work take time, and was not tested further */
+#define CLOCK_HARMLESS "harmless"
+#define CLOCK_SETS_WORK "sets the work" /* with a faster clock, it did less */
+
+/* The largest change, in percent, that the noise in one such run is likely to explain. 0 if its counts repeat. */
+unsigned profile_likely_noise(const struct profile *profile);
+
+bool profile_clock_is(const struct profile *profile, const char *value);
+
+/* Who chose the amount of work by the clock: "the program", if a test showed it; or else a known harness whose loop
+ * ran. NULL if there is no sign of either. */
+const char *profile_timed_harness(const struct profile *profile);

@@ -1,0 +1,92 @@
+"""The world that `tally compare` gives its commands: the caller's, or with --repeatable the portable one."""
+
+import json
+import os
+import time
+
+import pytest
+
+from support import run, tally
+
+WORLDS = pytest.mark.parametrize("world", [[], ["--repeatable"]], ids=["callers", "portable"])
+DRAW = "od -An -N16 -tx8 /dev/urandom"
+
+
+def shown(*arguments, **options):
+    """The lines that the commands print."""
+    return tally("compare", "-q", "--show-output", *arguments, check=True, **options).stderr.splitlines()
+
+
+def script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+@WORLDS
+@pytest.mark.parametrize("line", ["rm -rf ./proj/$BUILD/*", "rm -rf ./proj/${BUILD}/*", "sh -c 'rm -r ./proj/$BUILD/*'"])
+def test_a_variable_in_a_command_has_the_callers_value(world, line, tmp_path):
+    (tmp_path / "proj/build").mkdir(parents=True)
+    (tmp_path / "proj/build/object").touch()
+    (tmp_path / "proj/source").touch()
+    shown(*world, line, "true > /dev/null", env={"BUILD": "build"}, cwd=tmp_path)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["build", "proj", "source"]
+
+
+@WORLDS
+@pytest.mark.parametrize("word", ["~", "$HOME", '"${HOME}"'])
+def test_the_home_folder_in_a_command_is_the_callers(world, word):
+    assert shown(*world, f"echo {word} $((N + 1))", "true | true", env={"HOME": "/h", "N": 4}) == ["/h 5"]
+
+
+@WORLDS
+@pytest.mark.parametrize("line", ["sort | cat", "true; env sort", "$TOOL < /dev/null", "./uses-sort"])
+def test_programs_are_those_of_the_callers_path(world, line, tmp_path):
+    script(tmp_path / "bin/sort", "#!/bin/sh\necho own\n")
+    script(tmp_path / "uses-sort", "#!/usr/bin/env sort\n")
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "TOOL": "sort"}
+    assert shown(*world, line, "true", env=env, cwd=tmp_path) == ["own"]
+
+
+def test_only_repeatable_gives_the_portable_world():
+    line = "sh -c 'printenv HOME OTHER; nproc; date +%s'"
+    options = {"env": {"HOME": "/h", "OTHER": "x"}}
+    assert shown("--repeatable", line, "true", **options) == ["/tally-home", "1", "1704067200"]
+    for more in [], ["--env", "A=1"], ["--seed", "3"], ["--no-repeatable"]:
+        before = int(time.time())
+        *lines, date = shown(*more, line, "true", **options)
+        assert lines == ["/h", "x", run("nproc").stdout.strip()]
+        assert before <= int(date) <= time.time()
+
+
+def test_both_sides_see_the_same_time():
+    first, second = shown("date +%s.%N", "date +%s.%N")
+    assert first == second
+
+
+def test_random_bytes_are_shared_by_the_sides_and_reruns_and_by_nobody_else(tmp_path):
+    def draw(*arguments, state="mine", cwd=tmp_path):
+        first, second = shown(DRAW, DRAW, *arguments, env={"XDG_STATE_HOME": tmp_path / state}, cwd=cwd)
+        assert first == second
+        return first
+
+    mine = draw()
+    seed = tmp_path / "mine/tally/seed"
+    assert seed.stat().st_mode & 0o777 == 0o600
+    assert draw() == mine
+    others = [draw(state="yours"), draw("true"), draw("--seed", 1), draw(cwd="/"), draw("--repeatable")]
+    seed.chmod(0o644)
+    others.append(draw())
+    assert len({mine, *others}) == 7
+
+
+def test_a_seed_that_cannot_be_kept_serves_once():
+    first, second = (shown(DRAW, DRAW, env={"XDG_STATE_HOME": "/dev/null"}) for _ in range(2))
+    assert first[0] == first[1] != second[0] == second[1]
+
+
+def test_an_unchanged_program_counts_the_same_on_both_sides_and_next_time():
+    line = "/usr/bin/python3 -c 'import random; print(sorted({str(random.random()) for _ in range(99)}))'"
+    reports = [json.loads(tally("compare", line, line, "--json", "-", check=True).stdout) for _ in range(2)]
+    totals = [report["comparisons"][0][side]["totals"] for report in reports for side in ("old", "new")]
+    assert totals == totals[:1] * 4
