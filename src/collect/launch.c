@@ -5,6 +5,7 @@
  * which it was, so an idle process in the group, the witness, is asked whether it got the signal too. */
 #include "collect/launch.h"
 
+#include "base/interrupt.h"
 #include "base/memory.h"
 
 #include <errno.h>
@@ -156,6 +157,7 @@ static bool spawn(struct launch *launch, const struct launch_plan *plan, struct 
 }
 
 bool launch_start(struct launch *launch, const struct launch_plan *plan, struct error *error) {
+    interrupt_deliver();
     *launch = (struct launch){.witness_fd = -1};
     getrlimit(RLIMIT_NOFILE, &launch->open_files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){launch->open_files.rlim_max, launch->open_files.rlim_max});
@@ -248,6 +250,7 @@ void launch_end(struct launch *launch) {
     close(launch->witness_fd);
     close(launch->fd);
     sigaction(SIGCHLD, &launch->child_action, NULL);
+    interrupt_defer(); /* until the results are saved, or the next run starts */
     sigprocmask(SIG_SETMASK, &launch->mask, NULL);
     setrlimit(RLIMIT_NOFILE, &launch->open_files);
 }
