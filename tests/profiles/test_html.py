@@ -131,13 +131,19 @@ def test_large_profile_is_cut_down_but_stays_exact(page, tmp_path):
 def test_sorts_and_filters_see_every_row(page, tmp_path):
     def profile(name, scale):
         busy = [Function(f"f{i}", (scale * (5000 - i), scale * 2)) for i in range(3000)]
-        return write(tmp_path / name, [*busy, Function("'last<&>", (scale, scale * 900), image="libz")])
+        functions = [*busy, Function("'last<&>", (scale, scale * 900), image="libz")]
+        contexts = [(0 if i else None, i, 1, function.cost) for i, function in enumerate(functions)]
+        return write(tmp_path / name, functions, contexts=contexts)
 
     page.open("report", profile("old", 1))
     page.find(f"{SHOWN} th button", "loads").click()
-    assert page.rows()[0] == ["1", "0.00%", "900", "0", "0", "libz", "'last<&>"]
+    first = page.rows()[0]
+    assert (first[:4], first[-2:]) == (["1", "0.00%", "1", "900"], ["libz", "'last<&>"])
     page.find(f"{SHOWN} .filter").send_keys("f2999")
-    assert page.rows() == [["2,001", "0.02%", "2", "0", "0", "app", "f2999"]]
+    assert [[*row[:4], *row[-2:]] for row in page.rows()] == [["2,001", "0.02%", "2,001", "2", "app", "f2999"]]
+    page.find(".tabs button", "Calls").click()
+    page.find(f"{SHOWN} .filter").send_keys("f2998")
+    assert [row[-2:] for row in page.rows()] == [["f0", "f2998"]]
     assert page.each("table.partial") and not page.each("table.partial th button")  # the summary's
     page.open("diff", tmp_path / "old", profile("new", 2))
     page.find(f"{SHOWN} .filter").send_keys("LAST")

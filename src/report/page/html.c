@@ -109,33 +109,57 @@ static void write_title(FILE *out, const struct column *column, const struct pro
     }
 }
 
-/* For assets/tables.js: a line for each row, with tabs between its cells. In a column of text, a cell is either a quote
- * and a new text, or the number of an earlier one. */
-static void pack_rows(FILE *out, const struct table *table) {
+struct packed_text {
+    char *key;
+};
+
+static void pack_cell(FILE *out, char *text, bool is_text, struct packed_text **texts) {
+    ptrdiff_t known = is_text ? shgeti(*texts, text) : -1;
+    if (known >= 0) {
+        fprintf(out, "%td", known);
+        return;
+    }
+    if (is_text) {
+        shputs(*texts, (struct packed_text){text});
+    }
+    fputs(is_text || *text == '\0' ? "'" : "", out);
+    html_text(out, text);
+}
+
+/* For assets/tables.js: a line for each row, with tabs between its cells. An empty cell repeats the one above. A text
+ * is a quote and the text at its first use on the page, and afterwards its number. A blank figure is a quote alone. */
+static void pack_rows(FILE *out, const struct table *table, struct packed_text **texts) {
     size_t columns = arrlenu(table->columns);
-    struct {
-        char *key;
-    } *texts = NULL;
-    sh_new_arena(texts);
+    char **above = xcalloc(columns, sizeof *above);
+    if (*texts == NULL) {
+        sh_new_arena(*texts);
+    }
     fputs("<template>", out);
-    for (size_t i = ROWS_AS_ELEMENTS * columns; i < arrlenu(table->cells); i++) {
-        char *text = cell_text(&table->cells[i]);
-        ptrdiff_t known = -1;
-        if ((table->columns[i % columns].flags & COLUMN_TEXT) != 0 && (known = shgeti(texts, text)) < 0) {
-            shputs(texts, (__typeof__(*texts)){text});
-            fputc('\'', out);
+    for (size_t row = ROWS_AS_ELEMENTS; row < table_rows(table); row++) {
+        for (size_t i = 0; i < columns; i++) {
+            char *text = cell_text(&table->cells[row * columns + i]);
+            if (above[i] == NULL || strcmp(above[i], text) != 0) {
+                pack_cell(out, text, (table->columns[i].flags & COLUMN_TEXT) != 0, texts);
+            }
+            fputc(i + 1 < columns ? '\t' : '\n', out);
+            free(above[i]);
+            above[i] = text;
         }
-        known >= 0 ? (void)fprintf(out, "%td", known) : html_text(out, text);
-        fputc((i + 1) % columns != 0 ? '\t' : '\n', out);
-        free(text);
     }
     fputs("</template>", out);
+    for (size_t i = 0; i < columns; i++) {
+        free(above[i]);
+    }
+    free(above);
+}
+
+void html_free_texts(struct packed_text *texts) {
     shfree(texts);
 }
 
-static void write_table(FILE *out, const struct table *table, const struct profile *profile, bool may_pack) {
+void html_table(FILE *out, const struct table *table, const struct profile *profile, struct packed_text **texts) {
     size_t columns = arrlenu(table->columns);
-    size_t elements = may_pack && table_rows(table) > ROWS_AS_ELEMENTS ? ROWS_AS_ELEMENTS : table_rows(table);
+    size_t elements = texts != NULL && table_rows(table) > ROWS_AS_ELEMENTS ? ROWS_AS_ELEMENTS : table_rows(table);
     fprintf(out, "<div class=\"scroll\"><table class=\"figures%s\"><thead><tr>", table->omitted > 0 ? " partial" : "");
     for (size_t i = 0; i < columns; i++) {
         write_title(out, &table->columns[i], profile);
@@ -148,8 +172,8 @@ static void write_table(FILE *out, const struct table *table, const struct profi
         }
     }
     fputs("</table>", out);
-    if (elements < table_rows(table)) {
-        pack_rows(out, table);
+    if (texts != NULL && elements < table_rows(table)) {
+        pack_rows(out, table, texts);
     }
     fputs("</div>", out);
     if (table->omitted > 0) {
@@ -159,14 +183,10 @@ static void write_table(FILE *out, const struct table *table, const struct profi
     }
 }
 
-void html_long_table(FILE *out, const struct table *table, const struct profile *profile) {
-    write_table(out, table, profile, true);
-}
-
 void html_block(FILE *out, const struct block *block, const struct profile *profile) {
     static const char *const classes[BLOCK_TABLE] = {[BLOCK_NOTE] = "note", [BLOCK_WARNING] = "warning"};
     if (block->kind == BLOCK_TABLE) {
-        write_table(out, block->table, profile, false);
+        html_table(out, block->table, profile, NULL);
     } else {
         html_element(out, block->kind == BLOCK_HEADING ? "h2" : "p", classes[block->kind], block->text);
     }

@@ -28,5 +28,9 @@ void html_source(FILE *out, enum profile_source source);
 void html_cell(FILE *out, const struct column *column, const struct cell *cell);
 /* A column that is named after one of the profile's figures is labelled with its source. `profile` may be NULL. */
 void html_block(FILE *out, const struct block *block, const struct profile *profile);
-/* The same for a table of any length, on a page that has assets/tables.js. */
-void html_long_table(FILE *out, const struct table *table, const struct profile *profile);
+
+/* The texts that a page's packed rows share. Starts as NULL. */
+struct packed_text;
+void html_free_texts(struct packed_text *texts);
+/* As html_block(). With `texts`, all but the first rows are packed, and the page needs assets/tables.js. */
+void html_table(FILE *out, const struct table *table, const struct profile *profile, struct packed_text **texts);

@@ -12,6 +12,7 @@ struct page {
     const struct profile *profile; /* whose events the columns are named after */
     struct document header;        /* what was said at the top, and so is not said again */
     size_t code_rows;              /* written so far */
+    struct packed_text *texts;
 };
 
 bool page_write_profile(struct page *page, const struct profile *profile, struct error *error);

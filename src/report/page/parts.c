@@ -14,6 +14,7 @@ void page_end(struct page *page) {
     fprintf(page->out, "<script>\n\"use strict\";\n%s%s%s</script>\n</html>\n", asset_flame_js, asset_tables_js,
             asset_report_js);
     document_free(&page->header);
+    html_free_texts(page->texts);
 }
 
 void page_write_header(struct page *page) {
@@ -56,7 +57,7 @@ static void write_blocks(struct page *page, const char *title, const struct docu
     fprintf(page->out, "<section class=\"panel\" aria-label=\"%s\">", title);
     for (size_t i = 0; i < arrlenu(document->blocks); i++) {
         if (document->blocks[i].kind == BLOCK_TABLE) {
-            html_long_table(page->out, document->blocks[i].table, page->profile);
+            html_table(page->out, document->blocks[i].table, page->profile, &page->texts);
         } else if (!is_in_header(page, &document->blocks[i])) {
             html_block(page->out, &document->blocks[i], page->profile);
         }

@@ -16,6 +16,8 @@ function fitNames(table, names = [...table.tBodies[0].rows].map((row) => row.las
   table.style.setProperty("--longest", `calc(${longest + 1}ch + 1.4rem)`);
 }
 
+const packedTexts = [];
+
 // A row is its cells' texts, and its element once it has been shown.
 class SortableTable {
   constructor(table, codeOf) {
@@ -38,14 +40,15 @@ class SortableTable {
     this.filter("");
   }
 
-  // See pack_rows() in html.c.
+  // See pack_rows() in html.c. Tables must be unpacked in the page's order.
   unpack(packed) {
-    const known = [];
+    let above = [];
     const read = (cell, column) => {
-      if (!this.isText[column]) return cell;
-      return known[cell[0] === "'" ? known.push(cell.slice(1)) - 1 : cell];
+      if (cell === "") return above[column];
+      if (!this.isText[column]) return cell === "'" ? "" : cell;
+      return packedTexts[cell[0] === "'" ? packedTexts.push(cell.slice(1)) - 1 : cell];
     };
-    return packed.split("\n").slice(0, -1).map((line) => ({ texts: line.split("\t").map(read) }));
+    return packed.split("\n").slice(0, -1).map((line) => ({ texts: (above = line.split("\t").map(read)) }));
   }
 
   elementOf(entry) {
