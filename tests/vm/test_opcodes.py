@@ -263,7 +263,7 @@ def test_ruby(opcodes):
     assert more["opt_plus"] == more["opt_lt"] == more["branchif"] == 1000
 
 
-REDUCTIONS = 'mix:main(), io:format("~p~n", [element(1, statistics(exact_reductions))]), halt()'
+REDUCTIONS = 'mix:main(), io:format("~p~n", [element(1, statistics(reductions))]), halt()'
 
 
 def run_mix(opcodes, erl, folder):
