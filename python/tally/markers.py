@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from contextlib import ContextDecorator
 from dataclasses import dataclass
@@ -13,11 +12,11 @@ from tally import _native
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _warn_if_lazy(function: Callable[..., Any]) -> None:
+def _refuse_if_lazy(function: Callable[..., Any]) -> None:
     kinds = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
     if any(is_kind(function) for is_kind in kinds):
-        advice = "returns before its body runs, so the body is not measured; use `with` inside it or around its use"
-        warnings.warn(f"{function!r} {advice}", RuntimeWarning, stacklevel=3)
+        advice = "returns before its body runs, so a decorator would miss the body; use `with` around its use"
+        raise TypeError(f"{function!r} {advice}")
 
 
 class region(ContextDecorator):
@@ -35,7 +34,7 @@ class region(ContextDecorator):
         _native.end()
 
     def __call__(self, function: Function) -> Function:
-        _warn_if_lazy(function)
+        _refuse_if_lazy(function)
         return super().__call__(function)
 
 
@@ -60,7 +59,7 @@ class _Span:
 
         if inspect.iscoroutinefunction(function):
             return cast(Function, functools.wraps(function)(wait))
-        _warn_if_lazy(function)
+        _refuse_if_lazy(function)
         return cast(Function, functools.wraps(function)(call))
 
 

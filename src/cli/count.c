@@ -10,7 +10,7 @@ static const struct option_row count_options[] = {
 
 static struct profile *count_runs(char *const *command, const struct exact_options *options, uint64_t wanted,
                                   const struct selection *selection, struct error *error) {
-    off_t input = rerun_mark_input();
+    struct rerun_input input = rerun_mark_input(wanted > 1);
     struct profile **runs = NULL;
     struct profile *last = NULL;
     while ((last = exact_collect(command, options, error)) != NULL) {
@@ -18,8 +18,12 @@ static struct profile *count_runs(char *const *command, const struct exact_optio
         if (arrlenu(runs) == wanted || rerun_was_interrupted(last)) {
             break;
         }
-        rerun_rewind_input(last, input);
+        if (!rerun_rewind_input(&input, last, error)) {
+            last = NULL;
+            break;
+        }
     }
+    rerun_free_input(&input);
     struct profile *median = runs != NULL ? profile_from_runs(runs, arrlenu(runs), selection) : NULL;
     arrfree(runs);
     if (last == NULL) {

@@ -23,10 +23,9 @@ static const struct option_row plan_options[] = {
 };
 
 static bool run_again(struct profile *profile, char *const *command, const struct stat_options *options,
-                      const struct plan *plan, off_t input_start, struct error *error) {
+                      const struct plan *plan, const struct rerun_input *input, struct error *error) {
     for (uint64_t done = 1; done < plan->runs && !rerun_was_interrupted(profile); done++) {
-        rerun_rewind_input(profile, input_start);
-        struct profile *run = stat_collect(command, options, error);
+        struct profile *run = rerun_rewind_input(input, profile, error) ? stat_collect(command, options, error) : NULL;
         if (run == NULL) {
             return fail_within(error, "run %zu", (size_t)done + 1);
         }
@@ -35,8 +34,7 @@ static bool run_again(struct profile *profile, char *const *command, const struc
     if (!plan->exact || rerun_was_interrupted(profile)) {
         return true;
     }
-    rerun_rewind_input(profile, input_start);
-    return stat_add_exact(profile, command, options->streams, error);
+    return rerun_rewind_input(input, profile, error) && stat_add_exact(profile, command, options->streams, error);
 }
 
 static bool measure(struct invocation *invocation, const struct stat_options *options, const struct plan *plan,
@@ -45,14 +43,12 @@ static bool measure(struct invocation *invocation, const struct stat_options *op
         !outputs_prepare(outputs, invocation, error)) {
         return false;
     }
-    off_t input_start = rerun_mark_input();
+    struct rerun_input input = rerun_mark_input(plan->runs > 1 || plan->exact);
     struct profile *profile = stat_collect(invocation->arguments, options, error);
-    if (profile == NULL) {
-        return false;
-    }
     /* The runs that did finish are still reported. */
-    bool all_ran = run_again(profile, invocation->arguments, options, plan, input_start, error);
-    if (!all_ran) {
+    bool all_ran = profile != NULL && run_again(profile, invocation->arguments, options, plan, &input, error);
+    rerun_free_input(&input);
+    if (profile != NULL && !all_ran) {
         profile_incomplete(profile, "not every run could be made");
     }
     return outputs_finish(outputs, invocation, profile, error) && all_ran;

@@ -232,6 +232,18 @@ def test_an_ifunc_is_refused():
     assert result.status == 125 and "'indirect', an ifunc" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        ('static void f(void) {} __attribute__((used, section(".init_array"))) void (*p)(void) = f;', "'p' in .init"),
+        ("int n; __attribute__((constructor)) void f(int count) { n = count; }", "'f' takes arguments"),
+    ],
+)
+def test_start_up_code_that_would_not_run_as_linked_is_refused(start, cause):
+    result = tally("ir", bitcode(f"{start} int main(void) {{ return 0; }}"))
+    assert result.status == 125 and cause in result.stderr
+
+
 def test_thread_local_variables_of_libraries(ir):
     """std::call_once, and so every future, passes its function through two of libstdc++'s."""
     source = """

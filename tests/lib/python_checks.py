@@ -95,10 +95,10 @@ def test_a_decorated_function_may_recurse():
 
     assert (down(9), down.__name__) == (9, "down")
     stats = tally.read_probes()["down"]
-    assert (stats.count, stats.bytes) == (10, 5 * stats.count)
+    assert (stats.count, stats.bytes) == (10, 50)
 
 
-def test_a_decorator_that_would_miss_the_body_warns():
+def test_a_decorator_that_would_miss_the_body_is_an_error():
     def generator():
         yield
 
@@ -111,9 +111,8 @@ def test_a_decorator_that_would_miss_the_body_warns():
     region, span = tally.region("lazy"), tally.Probe("lazy").span()
     for marker, functions in [(region, [generator, coroutine, stream]), (span, [generator, stream])]:
         for function in functions:
-            with pytest.warns(RuntimeWarning, match=function.__name__) as caught:
+            with pytest.raises(TypeError, match=function.__name__):
                 marker(function)
-            assert caught[0].filename == __file__
 
 
 def test_a_decorator_without_its_parentheses_is_an_error():

@@ -84,7 +84,13 @@ def test_every_run_reads_the_same_file(tmp_path):
     (tmp_path / "input").write_text("text\n")
     with open(tmp_path / "input") as file:
         assert tally("stat", "-r", 2, "--exact", "cat", stdin=file).stdout == "text\n" * 3
-    assert "stdin is a pipe" in tally("stat", "-r", 2, "cat", input="text").stderr
+
+
+@pytest.mark.parametrize("command", [["stat", "-r", 2], ["stat", "--exact"], ["count", "-r", 2]], ids=str)
+def test_a_pipe_is_an_error_only_if_a_run_reads_it(command):
+    emptied, unread = tally(*command, "cat", input="text"), tally(*command, "true", input="text")
+    assert (emptied.outcome, "stdin is a pipe" in emptied.stderr) == ((125, "text"), True)
+    assert (unread.status, "stdin is a pipe" in unread.stderr) == (0, False)
 
 
 def test_exact_adds_the_translators_counts():
@@ -101,6 +107,7 @@ def test_it_exits_as_the_program_did(tmp_path):
     assert (killed.outcome, killed.report["complete"]) == ((137, "once\n"), False)
     second_fails = measure("stat", "-r", 3, "mkdir", tmp_path / "new")
     assert second_fails.status == 1 and "different ways" in second_fails.report["warnings"][0]
+    assert not second_fails.report["complete"]
     assert [tally("stat", name).status for name in ("no-such-program", "/etc/passwd")] == [127, 126]
 
 

@@ -111,9 +111,9 @@ void opcodes_fold(void *context, const struct counts_file *file, struct folder *
         }
     }
     if (has_handlers && file->header.state == COUNTS_RUNNING) {
-        profile_remark(folder->profile, REMARK_WARNING,
-                       "an interpreter did not exit, so the last opcodes of each of its threads, up to tens of "
-                       "thousands, are in the totals but in no opcode's row");
+        profile_incomplete(folder->profile,
+                           "an interpreter did not exit, so the last opcodes of each of its threads, up to tens of "
+                           "thousands, are in the totals but in no opcode's row");
     }
     /* A forked child has only a copy of its parent's reductions. */
     if (has_reductions && !file->header.forked) {

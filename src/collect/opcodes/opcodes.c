@@ -200,7 +200,7 @@ static void note_direct_entries(const struct opcodes_run *run, const struct inte
 static void add_remarks(const struct opcodes_run *run, const struct interpreter *interpreter, struct profile *profile) {
     const struct vm *vm = interpreter->vm;
     if (vm == NULL && interpreter->error.status != VM_ABSENT) {
-        profile_remark(profile, REMARK_WARNING, "opcodes are missing: %s", interpreter->error.message);
+        profile_incomplete(profile, "opcodes are missing: %s", interpreter->error.message);
     }
     if (vm != NULL && vm->lacks_names) {
         profile_remark(profile, REMARK_NOTE, "Opcodes are numbered, since their names were not found: %s.",

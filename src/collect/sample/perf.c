@@ -273,8 +273,9 @@ static void read_totals(struct sample_perf *perf) {
         double share = (double)running[i] / (double)tracked;
         if (tally_event_class(&perf->events.list[i]) == TALLY_CLASS_HARDWARE && share < 0.98) {
             perf->target.profile->events[i].counted_share = share;
-            profile_remark(perf->target.profile, REMARK_WARNING, "%s had a counter for only %.0f%% of the time",
-                           perf->events.list[i].name, 100 * share);
+            profile_incomplete(perf->target.profile,
+                               "%s had a counter for only %.0f%% of the time; sample fewer events at once",
+                               perf->events.list[i].name, 100 * share);
         }
     }
 }

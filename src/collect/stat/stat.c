@@ -68,8 +68,8 @@ static void check_counters_stayed(struct profile *profile, const struct stat_run
     enum { SLACK_NS = 50000000 };
     const tally_count *task_clock = &run->counts[0];
     if (task_clock->source != TALLY_SOURCE_NONE &&
-        nanoseconds(run->usage.ru_utime) > 2 * task_clock->value + SLACK_NS) {
-        profile_incomplete(profile, "the counters missed most of the CPU time, as happens with a setuid program; "
+        nanoseconds(run->usage.ru_utime) > task_clock->value + task_clock->value / 10 + SLACK_NS) {
+        profile_incomplete(profile, "the counters missed part of the CPU time, as happens with a setuid program; "
                                     "run tally itself as that user");
     }
 }
@@ -125,7 +125,7 @@ void stat_add_run(struct profile *profile, struct profile *run) {
         add_event_run(profile, &profile->events[i], &run->events[i]);
     }
     if (profile_exit_status(run) != profile_exit_status(profile)) {
-        profile_remark(profile, REMARK_WARNING, "the runs ended in different ways, so their work may differ");
+        profile_incomplete(profile, "the runs ended in different ways, so their work may differ");
     }
     if (profile_exit_status(profile) == 0 || run->exit_signal != 0) {
         profile->exit_code = run->exit_code;

@@ -28,6 +28,34 @@ static bool check_target(LLVMModuleRef module, const char *path, struct error *e
     return is_native;
 }
 
+/* The JIT calls only what llvm.global_ctors and llvm.global_dtors list, and gives that no arguments. */
+static bool check_constructors(LLVMModuleRef module, const char *path, struct error *error) {
+    static const char *const lists[] = {".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors"};
+    size_t size = 0;
+    for (LLVMValueRef next = LLVMGetFirstGlobal(module); next != NULL; next = LLVMGetNextGlobal(next)) {
+        const char *section = LLVMGetSection(next);
+        for (size_t i = 0; section != NULL && i < COUNT_OF(lists); i++) {
+            if (strncmp(section, lists[i], strlen(lists[i])) == 0) {
+                return fail(error, "%s puts '%s' in %s, which LLVM's JIT does not run; call the function from `main`",
+                            path, LLVMGetValueName2(next, &size), section);
+            }
+        }
+    }
+    LLVMValueRef list = LLVMGetNamedGlobal(module, "llvm.global_ctors"), rows = list ? LLVMGetInitializer(list) : NULL;
+    for (int i = 0; rows != NULL && i < LLVMGetNumOperands(rows); i++) {
+        LLVMValueRef row = LLVMGetOperand(rows, i);
+        LLVMValueRef function = LLVMGetNumOperands(row) > 1 ? LLVMGetOperand(row, 1) : NULL;
+        function = LLVMIsAConstantExpr(function) ? LLVMGetOperand(function, 0) : function; /* a cast */
+        if (LLVMIsAFunction(function) && LLVMCountParams(function) > 0) {
+            return fail(
+                error,
+                "in %s, the constructor '%s' takes arguments, which LLVM's JIT does not give it; call it from `main`",
+                path, LLVMGetValueName2(function, &size));
+        }
+    }
+    return true;
+}
+
 static bool check(LLVMModuleRef module, const char *path, struct error *error) {
     char *message = NULL;
     if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
@@ -48,7 +76,7 @@ static bool check(LLVMModuleRef module, const char *path, struct error *error) {
         }
     }
     LLVMSetLinkage(main, LLVMExternalLinkage);
-    return check_target(module, path, error);
+    return check_constructors(module, path, error) && check_target(module, path, error);
 }
 
 /* Bitcode names the LLVM that made it, and the reader's messages repeat that. */
