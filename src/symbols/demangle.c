@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* libiberty keeps its work on the stack, and by itself gives up at 1,024 characters, which templates often exceed. */
+enum { LONGEST_SYMBOL = 16384 };
+
 char *symbol_demangle(const char *symbol) {
     /* glibc calls its own functions through aliases with this prefix, and some have no other symbol left. */
     static const char internal[] = "__GI_";
@@ -18,7 +21,8 @@ char *symbol_demangle(const char *symbol) {
     /* Rust's older names are valid C++ names too, and end in a hash. */
     char *demangled = plain[1] == 'R' || strstr(plain, "17h") != NULL ? rust_demangle(plain, DMGL_NO_OPTS) : NULL;
     if (demangled == NULL) {
-        demangled = cplus_demangle_v3(plain, DMGL_PARAMS | DMGL_ANSI);
+        int limit = strlen(plain) <= LONGEST_SYMBOL ? DMGL_NO_RECURSE_LIMIT : 0;
+        demangled = cplus_demangle_v3(plain, DMGL_PARAMS | DMGL_ANSI | limit);
     }
     if (demangled == NULL) {
         return plain;

@@ -10,6 +10,14 @@
 /* How many names that never ran may be skipped in search of the one whose code is in place. */
 enum { LOOKAHEAD = 64 };
 
+/* A JIT patches calls and constants in place. To change more bytes than this, and most of a block, is to replace it. */
+enum { LARGEST_PATCH = 16, LARGEST_WATCHED = 1 << 20 };
+
+struct seen_byte {
+    uint32_t age; /* one more than the date when it first ran; 0 if it never did */
+    uint8_t value;
+};
+
 struct site {
     uint64_t start;
     uint64_t reach; /* the furthest end of any name here or at an earlier site */
@@ -38,6 +46,9 @@ void jit_names_free(struct jit_names *names) {
     for (ptrdiff_t i = 0; i < arrlen(names->blocks); i++) {
         free(names->blocks[i]);
     }
+    for (ptrdiff_t i = 0; i < arrlen(names->names); i++) {
+        free(names->names[i].bytes);
+    }
     arrfree(names->objects);
     arrfree(names->blocks);
     arrfree(names->sites);
@@ -52,6 +63,7 @@ void jit_names_own(struct jit_names *names, void *block) {
 void jit_names_append(struct jit_names *names, struct jit_name name) {
     if (name.end > name.start && name.symbol[0] != '\0') {
         name.order = arrlen(names->names);
+        name.written = name.date;
         arrput(names->names, name);
         arrfree(names->sites);
     }
@@ -164,8 +176,8 @@ struct jit_function jit_names_find(struct jit_names *names, uint64_t address, ui
     uint64_t next = sites < arrlenu(names->sites) ? names->sites[sites].start : UINT64_MAX;
     struct candidates best = candidates_at(names, sites, address, date);
     const struct jit_name *name = best.current ? best.current : best.late;
-    if (name == NULL) {
-        return (struct jit_function){.end = next};
+    if (name == NULL || date < name->earliest) {
+        return (struct jit_function){.end = name != NULL ? MIN(name->end, next) : next};
     }
     return (struct jit_function){name->symbol, name->start, MIN(name->end, next), name->object};
 }
@@ -189,8 +201,45 @@ static size_t late_name_of(const struct site *site, size_t given, bool is_covere
     return site->count;
 }
 
+/* A map that is written at exit names only the last code at each address. */
+static void watch_for_replacement(struct jit_name *name, uint64_t address, uint64_t date, const uint8_t *code,
+                                  size_t size) {
+    if (name->bytes == NULL) {
+        name->bytes = xcalloc(name->end - name->start, sizeof *name->bytes);
+    }
+    struct seen_byte *seen = name->bytes + (address - name->start);
+    size_t changed = 0;
+    size_t same = 0;
+    uint64_t newest_changed = 0;
+    for (size_t i = 0; i < MIN(size, name->end - address); i++) {
+        if (seen[i].age != 0 && seen[i].value == code[i]) {
+            same++;
+            continue;
+        }
+        changed += seen[i].age > name->earliest;
+        newest_changed = MAX(newest_changed, seen[i].age);
+        seen[i] = (struct seen_byte){date + 1, code[i]};
+    }
+    if (changed > LARGEST_PATCH && changed > 2 * same) {
+        name->earliest = newest_changed;
+    }
+}
+
+/* The name of a perf map that alone covers the address, at any date; or NULL. */
+static struct jit_name *sole_name_at(struct jit_names *names, size_t sites, uint64_t address) {
+    struct site *site = &names->sites[sites - 1];
+    struct jit_name *name = site->names;
+    bool is_alone = site->count == 1 && (sites == 1 || site[-1].reach <= site->start) &&
+                    (sites == arrlenu(names->sites) || site[1].start >= name->end);
+    return is_alone && address < name->end && name->code == NULL && name->object == NULL ? name : NULL;
+}
+
 void jit_names_observe(struct jit_names *names, uint64_t address, uint64_t date, const uint8_t *code, size_t size) {
     size_t sites = sites_up_to(names, address);
+    struct jit_name *sole = sites > 0 ? sole_name_at(names, sites, address) : NULL;
+    if (sole != NULL && date < sole->written && sole->end - sole->start <= LARGEST_WATCHED) {
+        watch_for_replacement(sole, address, date, code, size);
+    }
     if (sites == 0 || names->sites[sites - 1].start != address) {
         return;
     }

@@ -30,6 +30,16 @@ static uint64_t date_of(struct calendar *calendar, uint64_t size, uint64_t own) 
     return calendar->step < history->count ? history->steps[calendar->step].date : UINT64_MAX;
 }
 
+/* BEAM names a function's entry point apart from the rest of it. */
+static const char *whole_function(char *symbol) {
+    static const char prologue[] = "-CodeInfoPrologue";
+    size_t size = strlen(symbol);
+    if (size > strlen(prologue) && strcmp(symbol + size - strlen(prologue), prologue) == 0) {
+        symbol[size - strlen(prologue)] = '\0';
+    }
+    return symbol;
+}
+
 /* ---- Perf maps: lines of START SIZE NAME ---- */
 
 static bool read_hexadecimal(char **text, uint64_t *value) {
@@ -51,7 +61,7 @@ static void add_perf_map(struct jit_names *names, char *text, size_t size, struc
         uint64_t length = 0;
         if (read_hexadecimal(&line, &start) && read_hexadecimal(&line, &length)) {
             uint64_t date = date_of(calendar, end - text, 0);
-            const char *symbol = line + strspn(line, " \t");
+            const char *symbol = whole_function(line + strspn(line, " \t"));
             jit_names_append(names, (struct jit_name){start, start + length, date, UINT64_MAX, .symbol = symbol});
         }
     }
@@ -88,15 +98,15 @@ struct loaded_code {
     const char *value;
 };
 
-static void add_load(struct jit_names *names, struct loaded_code **loaded, const char *bytes, size_t size,
-                     uint64_t date) {
+static void add_load(struct jit_names *names, struct loaded_code **loaded, char *bytes, size_t size, uint64_t date) {
     struct code_load load;
-    const char *symbol = bytes + sizeof load;
+    char *symbol = bytes + sizeof load;
     const char *end = size > sizeof load ? memchr(symbol, '\0', size - sizeof load) : NULL;
     if (end == NULL) {
         return;
     }
     memcpy(&load, bytes, sizeof load);
+    whole_function(symbol);
     const uint8_t *code = load.size < (size_t)(bytes + size - end) ? (const uint8_t *)end + 1 : NULL;
     jit_names_append(names,
                      (struct jit_name){load.address, load.address + load.size, date, UINT64_MAX, symbol, .code = code});
@@ -113,7 +123,7 @@ static void add_move(struct jit_names *names, struct loaded_code **loaded, const
     }
 }
 
-static void add_jitdump(struct jit_names *names, const char *bytes, size_t size, struct calendar *calendar) {
+static void add_jitdump(struct jit_names *names, char *bytes, size_t size, struct calendar *calendar) {
     struct jitdump_header header = {0};
     memcpy(&header, bytes, size < sizeof header ? 0 : sizeof header);
     if (header.magic != JITDUMP_MAGIC) {

@@ -15,6 +15,9 @@ struct jit_name {
     size_t order;
     const uint8_t *entry; /* the first code seen at `start` under this name */
     size_t entry_size;
+    uint64_t written;        /* `date` as it was given */
+    uint64_t earliest;       /* code from before this date was another function, which had no name */
+    struct seen_byte *bytes; /* what ran in its place before it was written */
 };
 
 void jit_names_append(struct jit_names *names, struct jit_name name);

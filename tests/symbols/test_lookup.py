@@ -157,6 +157,9 @@ def test_names_are_demangled():
         "_Znot_mangled": "_Znot_mangled",
         "__GI___tunables_init": "__tunables_init",
         "i": "i",
+        "_ZN2ns1fE" + "3Box" * 1000: f"ns::f({', '.join(['Box'] * 1000)})",
+        "_Z1f" + "P" * 16000: "_Z1f" + "P" * 16000,
+        "_Z1f" + "1AI" * 5400: "_Z1f" + "1AI" * 5400,
     }
     program = build_text("mangled.s", "".join(f"{name}: nop\n" for name in ["_start", *expected]), *FREESTANDING)
     known = symbols(program)

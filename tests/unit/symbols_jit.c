@@ -159,13 +159,30 @@ static void a_map_from_before_the_process_is_stale(void **state) {
     expect(0x1000, 0, "named");
 }
 
+static void a_map_written_at_exit_does_not_name_the_code_that_was_replaced(void **state) {
+    (void)state;
+    add_map("1000 40 replacement\n2000 40 patched\n", &at_exit);
+    observe(0x1008, 0, "the code that was there first");
+    observe(0x2008, 1, "a call to 00000000, and more code");
+    observe(0x1004, 2, "ANOTHER FUNCTION, IN THE SAME PLACE");
+    observe(0x2008, 3, "a call to 12345678, and more code");
+    expect(0x1008, 0, "[unknown]");
+    expect(0x1008, 2, "replacement");
+    expect(0x2008, 1, "patched");
+    expect(0x2008, 3, "patched");
+}
+
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
-        TEST(perf_maps_are_read_as_runtimes_write_them),        TEST(reused_addresses_keep_their_own_names),
-        TEST(late_names_are_taken_in_turn_as_the_code_changes), TEST(a_late_jitdump_is_matched_by_its_code),
-        TEST(a_jitdump_has_its_own_clock_and_may_move_code),    TEST(one_address_can_be_named_very_often),
+        TEST(perf_maps_are_read_as_runtimes_write_them),
+        TEST(reused_addresses_keep_their_own_names),
+        TEST(late_names_are_taken_in_turn_as_the_code_changes),
+        TEST(a_late_jitdump_is_matched_by_its_code),
+        TEST(a_jitdump_has_its_own_clock_and_may_move_code),
+        TEST(one_address_can_be_named_very_often),
         TEST(a_map_from_before_the_process_is_stale),
+        TEST(a_map_written_at_exit_does_not_name_the_code_that_was_replaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
