@@ -183,6 +183,7 @@ void image_close(struct image *image) {
     if (image == NULL) {
         return;
     }
+    inline_index_free(image->inlines);
     line_index_free(image->lines);
     dwarf_end(image->dwarf);
     elf_end(image->debug_elf);

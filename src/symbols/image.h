@@ -110,3 +110,17 @@ struct source_line {
 
 /* False if the address has no line. The first call costs as much as image_dwarf. */
 bool image_line_at(struct image *image, uint64_t address, struct source_line *line);
+
+/* ---- Inlined calls ---- */
+
+/* One copy of a function, at the place where the compiler put it in for a call. */
+struct inlined_call {
+    struct inlined_call *outer; /* the copy that holds the call; NULL if the function itself does */
+    const char *symbol;         /* of the function that was called, for symbol_demangle */
+    struct source_line site;    /* of the call; its line is 0 if unknown */
+    uint32_t tag;               /* 0 at first, and the caller's to set */
+};
+
+/* The innermost copy that holds the address, whose line image_line_at gives; or NULL. One copy is always the same
+ * pointer, which lives until image_close. */
+struct inlined_call *image_inlined_at(struct image *image, uint64_t address);

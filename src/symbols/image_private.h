@@ -43,6 +43,7 @@ struct plt_slot {
 };
 
 struct line_index;
+struct inline_index;
 
 struct image {
     char *path, *name, *build_id;
@@ -63,6 +64,7 @@ struct image {
     struct plt_slot *plt_slots;
     Dwarf *dwarf;
     struct line_index *lines;
+    struct inline_index *inlines;
 };
 
 /* A run of addresses, without its end. */
@@ -108,8 +110,24 @@ struct line_row *line_table_read(const struct image *image, Dwarf_Die *unit);
 /* NULL if the address has no line. */
 const struct line_row *line_table_find(const struct line_row *rows, uint64_t address);
 
-/* lines.c */
+/* lines.c: units are numbered from 0, and `unit_at` is false if none holds the address. */
+bool unit_at(struct image *image, uint64_t address, size_t *unit);
+/* With split DWARF, the entry in the unit's .dwo file. */
+Dwarf_Die unit_entry(const struct image *image, size_t unit);
+/* The path of a file of the unit's line table, or NULL. */
+const char *unit_file(struct image *image, size_t unit, uint64_t file);
 void line_index_free(struct line_index *lines);
+
+/* inlines.c */
+void inline_index_free(struct inline_index *inlines);
+
+/* scopes.c: starts zeroed. */
+struct scope_index {
+    struct children_of_entry *children;
+};
+/* The entry's name after those of the namespaces, classes and functions around it. The caller frees it. */
+char *scope_qualified_name(struct scope_index *scopes, Dwarf_Die *entry);
+void scope_index_free(struct scope_index *scopes);
 
 /* keys.c */
 bool key_of(const struct image *image, uint64_t address, uint32_t index, address_key *key);

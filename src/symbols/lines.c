@@ -127,27 +127,48 @@ static const char *full_path(struct line_index *lines, Dwarf_Die *unit, const ch
     return lines->paths[index].key;
 }
 
-bool image_line_at(struct image *image, uint64_t address, struct source_line *line) {
+bool unit_at(struct image *image, uint64_t address, size_t *unit) {
     if (image->lines == NULL) {
         image->lines = index_units(image);
     }
     struct unit_range *ranges = image->lines->ranges;
     struct unit_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
-    if (range == NULL) {
-        return false;
-    }
-    struct unit *unit = &image->lines->units[range->unit];
+    *unit = range != NULL ? range->unit : 0;
+    return range != NULL;
+}
+
+Dwarf_Die unit_entry(const struct image *image, size_t unit) {
+    Dwarf_Die whole = image->lines->units[unit].die;
+    Dwarf_Die split = {0};
+    uint8_t type = 0;
+    dwarf_cu_info(whole.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+    return type == DW_UT_skeleton && split.addr != NULL ? split : whole;
+}
+
+static struct unit *read_unit(struct image *image, size_t index) {
+    struct unit *unit = &image->lines->units[index];
     if (!unit->is_read) {
         unit->is_read = true;
         unit->rows = dwarf_getsrcfiles(&unit->die, &unit->files, NULL) == 0 ? line_table_read(image, &unit->die) : NULL;
     }
-    const struct line_row *row = line_table_find(unit->rows, address);
-    const char *file = row ? dwarf_filesrc(unit->files, row->file, NULL, NULL) : NULL;
-    if (file == NULL) {
-        return false;
+    return unit;
+}
+
+const char *unit_file(struct image *image, size_t unit, uint64_t file) {
+    struct unit *read = read_unit(image, unit);
+    const char *name = dwarf_filesrc(read->files, file, NULL, NULL);
+    return name != NULL ? full_path(image->lines, &read->die, name) : NULL;
+}
+
+bool image_line_at(struct image *image, uint64_t address, struct source_line *line) {
+    size_t unit = 0;
+    const struct line_row *row =
+        unit_at(image, address, &unit) ? line_table_find(read_unit(image, unit)->rows, address) : NULL;
+    const char *file = row != NULL ? unit_file(image, unit, row->file) : NULL;
+    if (file != NULL) {
+        *line = (struct source_line){file, row->line};
     }
-    *line = (struct source_line){full_path(image->lines, &unit->die, file), row->line};
-    return true;
+    return file != NULL;
 }
 
 void line_index_free(struct line_index *lines) {

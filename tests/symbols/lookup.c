@@ -1,9 +1,11 @@
-/* `lookup IMAGE [lines]` reads hexadecimal addresses, and prints `FROM END NAME`, or else `FILE:LINE`, for each. */
+/* `lookup IMAGE [lines|inlined]` reads hexadecimal addresses, and prints a line for each: `FROM END NAME`; or
+ * `FILE:LINE`; or the symbol and the `FILE:LINE` of each inlined call, innermost first, with a tab after each. */
 #include "symbols/image.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void print_function(struct image *image, uint64_t address) {
     struct function function = image_function_at(image, address);
@@ -18,6 +20,13 @@ static void print_line(struct image *image, uint64_t address) {
     printf("%s:%u\n", line.file, line.line);
 }
 
+static void print_inlined(struct image *image, uint64_t address) {
+    for (const struct inlined_call *call = image_inlined_at(image, address); call != NULL; call = call->outer) {
+        printf("%s\t%s:%u\t", call->symbol, call->site.line != 0 ? call->site.file : "??", call->site.line);
+    }
+    putchar('\n');
+}
+
 int main(int count, char **arguments) {
     struct error error;
     struct image *image = image_open(arguments[1], &error);
@@ -25,9 +34,12 @@ int main(int count, char **arguments) {
         fprintf(stderr, "%s\n", error.message);
         return 1;
     }
+    void (*print)(struct image *, uint64_t) = count <= 2                             ? print_function
+                                              : strcmp(arguments[2], "inlined") == 0 ? print_inlined
+                                                                                     : print_line;
     char text[32];
     while (fgets(text, sizeof text, stdin) != NULL) {
-        (count > 2 ? print_line : print_function)(image, strtoull(text, NULL, 16));
+        print(image, strtoull(text, NULL, 16));
     }
     image_close(image);
     return 0;

@@ -1,0 +1,314 @@
+/* Inlined calls from DWARF. Most of a large program's debug information describes types and code that never ran, so a
+ * unit is searched for functions only when one of its addresses is asked about, and a function is read only then. */
+#include "base/arena.h"
+#include "base/memory.h"
+#include "symbols/image_private.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+/* Entries nested deeper than this are passed over, so that a damaged file cannot use up the stack. */
+enum { DEEPEST_ENTRY = 1024 };
+
+/* Its `call` is filled in when it is first returned. */
+struct copy {
+    struct inlined_call call;
+    Dwarf_Die entry;
+};
+
+/* Reaches to the next. */
+struct stretch {
+    uint64_t start;
+    struct copy *innermost; /* or NULL */
+};
+
+struct host {
+    Dwarf_Die entry;
+    bool is_read;
+    struct stretch *stretches; /* stb_ds array */
+};
+
+struct host_range {
+    struct span span;
+    size_t host;
+};
+
+/* Nearly all functions with code are in the unit or its namespaces. Those within classes and other functions are
+ * sought only when an address is in none of the rest. */
+enum search { NOT_SEARCHED, IN_NAMESPACES, EVERYWHERE };
+
+struct unit_hosts {
+    enum search search;
+    struct host_range *ranges; /* stb_ds array, by address */
+};
+
+struct inline_index {
+    struct image *image;
+    struct unit_hosts *units; /* stb_ds arrays and maps */
+    struct host *hosts;
+    struct {
+        void *key; /* an entry, by its address in memory */
+        size_t value;
+    } * host_rows;
+    struct {
+        void *key; /* the entry that describes a function apart from its copies */
+        const char *value;
+    } * symbols;
+    struct {
+        void *key;      /* the same */
+        uint64_t value; /* the start of a copy that is a function of its own */
+    } * outlined;
+    struct scope_index scopes;
+    struct arena arena;
+};
+
+/* The linker leaves the ranges of code that it discarded at address 0. */
+static bool next_range(const struct image *image, Dwarf_Die *entry, ptrdiff_t *next, Dwarf_Addr *base,
+                       struct span *span) {
+    while ((*next = dwarf_ranges(entry, *next, base, &span->start, &span->end)) > 0) {
+        if (span->start >= image->base && span->end > span->start) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static Dwarf_Die origin_of(Dwarf_Die *entry) {
+    Dwarf_Die origin = *entry;
+    Dwarf_Attribute attribute;
+    for (int hops = 0; hops < 4 && dwarf_attr(&origin, DW_AT_abstract_origin, &attribute) != NULL; hops++) {
+        dwarf_formref_die(&attribute, &origin);
+    }
+    return origin;
+}
+
+/* ---- The functions of a unit ---- */
+
+static void add_host(struct inline_index *index, struct unit_hosts *unit, Dwarf_Die *entry) {
+    if ((!dwarf_hasattr(entry, DW_AT_low_pc) && !dwarf_hasattr(entry, DW_AT_ranges)) ||
+        hmgeti(index->host_rows, entry->addr) >= 0) {
+        return;
+    }
+    struct host_range range = {.host = arrlenu(index->hosts)};
+    hmput(index->host_rows, entry->addr, range.host);
+    arrput(index->hosts, ((struct host){.entry = *entry}));
+    void *origin = origin_of(entry).addr;
+    Dwarf_Addr base = 0;
+    for (ptrdiff_t next = 0; next_range(index->image, entry, &next, &base, &range.span);) {
+        arrput(unit->ranges, range);
+        if (origin != entry->addr && hmgeti(index->outlined, origin) < 0) {
+            hmput(index->outlined, origin, range.span.start);
+        }
+    }
+}
+
+static void find_hosts(struct inline_index *index, struct unit_hosts *unit, Dwarf_Die *parent, int depth) {
+    Dwarf_Die entry;
+    for (int end = dwarf_child(parent, &entry); end == 0; end = dwarf_siblingof(&entry, &entry)) {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_subprogram) {
+            add_host(index, unit, &entry);
+        }
+        if ((tag == DW_TAG_namespace || tag == DW_TAG_module || unit->search == EVERYWHERE) && depth < DEEPEST_ENTRY) {
+            find_hosts(index, unit, &entry, depth + 1);
+        }
+    }
+}
+
+static int by_start(const void *one, const void *other) {
+    return ORDER(((const struct host_range *)one)->span.start, ((const struct host_range *)other)->span.start);
+}
+
+static int by_cover(const void *address, const void *range) {
+    uint64_t wanted = *(const uint64_t *)address;
+    const struct span *span = &((const struct host_range *)range)->span;
+    return (wanted >= span->end) - (wanted < span->start);
+}
+
+static struct host *host_at(struct inline_index *index, size_t number, uint64_t address) {
+    while (arrlenu(index->units) <= number) {
+        arrput(index->units, (struct unit_hosts){0});
+    }
+    for (struct unit_hosts *unit = &index->units[number];;) {
+        struct host_range *ranges = unit->ranges;
+        struct host_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
+        if (range != NULL || unit->search == EVERYWHERE) {
+            return range != NULL ? &index->hosts[range->host] : NULL;
+        }
+        Dwarf_Die entry = unit_entry(index->image, number);
+        unit->search++;
+        find_hosts(index, unit, &entry, 0);
+        arrsort(unit->ranges, by_start);
+    }
+}
+
+/* ---- The copies in a function ---- */
+
+struct copy_range {
+    struct span span;
+    struct copy *copy;
+};
+
+/* Each copy's ranges come before those of the copies within it. */
+static void find_copies(struct inline_index *index, struct copy_range **ranges, Dwarf_Die *parent, struct copy *outer,
+                        int depth) {
+    Dwarf_Die entry;
+    for (int end = dwarf_child(parent, &entry); end == 0; end = dwarf_siblingof(&entry, &entry)) {
+        int tag = dwarf_tag(&entry);
+        struct copy_range range = {.copy = outer};
+        if (tag == DW_TAG_inlined_subroutine) {
+            range.copy = arena_allocate(&index->arena, sizeof *range.copy);
+            *range.copy = (struct copy){{.outer = (struct inlined_call *)outer}, entry};
+            Dwarf_Addr base = 0;
+            for (ptrdiff_t next = 0; next_range(index->image, &entry, &next, &base, &range.span);) {
+                arrput(*ranges, range);
+            }
+        }
+        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) && depth < DEEPEST_ENTRY) {
+            find_copies(index, ranges, &entry, range.copy, depth + 1);
+        }
+    }
+}
+
+/* How many of the stretches start at or before the address. */
+static size_t stretches_up_to(const struct stretch *stretches, uint64_t address) {
+    size_t low = 0;
+    for (size_t high = arrlenu(stretches); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (stretches[middle].start <= address) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static int by_address(const void *one, const void *other) {
+    return ORDER(((const struct stretch *)one)->start, ((const struct stretch *)other)->start);
+}
+
+/* Cuts the code wherever a range starts or ends. */
+static struct stretch *cut_at_ranges(const struct copy_range *ranges) {
+    struct stretch *stretches = NULL;
+    for (size_t i = 0; i < arrlenu(ranges); i++) {
+        arrput(stretches, (struct stretch){.start = ranges[i].span.start});
+        arrput(stretches, (struct stretch){.start = ranges[i].span.end});
+    }
+    arrsort(stretches, by_address);
+    size_t kept = 0;
+    for (size_t i = 0; i < arrlenu(stretches); i++) {
+        if (kept == 0 || stretches[i].start != stretches[kept - 1].start) {
+            stretches[kept++] = stretches[i];
+        }
+    }
+    arrsetlen(stretches, kept);
+    return stretches;
+}
+
+static void read_host(struct inline_index *index, struct host *host) {
+    struct copy_range *ranges = NULL;
+    find_copies(index, &ranges, &host->entry, NULL, 0);
+    host->is_read = true;
+    host->stretches = cut_at_ranges(ranges);
+    for (const struct copy_range *range = ranges; range < ranges + arrlen(ranges); range++) {
+        struct stretch *stretch = &host->stretches[stretches_up_to(host->stretches, range->span.start) - 1];
+        for (; stretch->start < range->span.end; stretch++) {
+            stretch->innermost = range->copy;
+        }
+    }
+    arrfree(ranges);
+}
+
+/* ---- Names and sites ---- */
+
+static const char *linkage_name(Dwarf_Die *entry) {
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_linkage_name, &attribute));
+    return name != NULL ? name : dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_MIPS_linkage_name, &attribute));
+}
+
+static bool is_cplusplus(Dwarf_Die *entry) {
+    Dwarf_Die unit;
+    int language = dwarf_diecu(entry, &unit, NULL, NULL) != NULL ? dwarf_srclang(&unit) : -1;
+    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+}
+
+/* GCC writes no mangled name for a function of C++ that only its own file can call. */
+static const char *find_symbol(struct inline_index *index, Dwarf_Die *origin) {
+    const char *symbol = linkage_name(origin);
+    if (symbol != NULL || !is_cplusplus(origin)) {
+        return symbol != NULL ? symbol : dwarf_diename(origin);
+    }
+    uint64_t start = hmget(index->outlined, origin->addr);
+    symbol = start != 0 ? symbol_starting_at(index->image, start, STT_FUNC) : NULL;
+    if (symbol != NULL) {
+        return arena_format(&index->arena, "%.*s", (int)strcspn(symbol, "."), symbol);
+    }
+    char *name = scope_qualified_name(&index->scopes, origin);
+    symbol = arena_text(&index->arena, name);
+    free(name);
+    return symbol;
+}
+
+static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word number = 0;
+    dwarf_formudata(dwarf_attr(entry, name, &attribute), &number);
+    return number;
+}
+
+static void describe(struct inline_index *index, size_t unit, struct copy *copy) {
+    Dwarf_Die origin = origin_of(&copy->entry);
+    copy->call.symbol = hmget(index->symbols, origin.addr);
+    if (copy->call.symbol == NULL) {
+        const char *symbol = find_symbol(index, &origin);
+        copy->call.symbol = symbol != NULL ? symbol : UNKNOWN_FUNCTION;
+        hmput(index->symbols, origin.addr, copy->call.symbol);
+    }
+    const char *file = unit_file(index->image, unit, number_of(&copy->entry, DW_AT_call_file));
+    copy->call.site = (struct source_line){file, file != NULL ? number_of(&copy->entry, DW_AT_call_line) : 0};
+}
+
+struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
+    size_t unit = 0;
+    if (!unit_at(image, address, &unit)) {
+        return NULL;
+    }
+    if (image->inlines == NULL) {
+        image->inlines = xcalloc(1, sizeof *image->inlines);
+        image->inlines->image = image;
+    }
+    struct host *host = host_at(image->inlines, unit, address);
+    if (host != NULL && !host->is_read) {
+        read_host(image->inlines, host);
+    }
+    size_t before = host != NULL ? stretches_up_to(host->stretches, address) : 0;
+    struct copy *innermost = before > 0 ? host->stretches[before - 1].innermost : NULL;
+    for (struct copy *copy = innermost; copy != NULL && copy->call.symbol == NULL;
+         copy = (struct copy *)copy->call.outer) {
+        describe(image->inlines, unit, copy);
+    }
+    return (struct inlined_call *)innermost;
+}
+
+void inline_index_free(struct inline_index *inlines) {
+    if (inlines == NULL) {
+        return;
+    }
+    for (size_t i = 0; i < arrlenu(inlines->units); i++) {
+        arrfree(inlines->units[i].ranges);
+    }
+    for (size_t i = 0; i < arrlenu(inlines->hosts); i++) {
+        arrfree(inlines->hosts[i].stretches);
+    }
+    arrfree(inlines->units);
+    arrfree(inlines->hosts);
+    hmfree(inlines->host_rows);
+    hmfree(inlines->symbols);
+    hmfree(inlines->outlined);
+    scope_index_free(&inlines->scopes);
+    arena_free(&inlines->arena);
+    free(inlines);
+}
