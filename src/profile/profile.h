@@ -51,12 +51,16 @@ struct profile_event {
 
 enum profile_image_kind { IMAGE_FILE, IMAGE_EXECUTABLE, IMAGE_JIT, IMAGE_KERNEL, IMAGE_KIND_COUNT };
 
+/* Whether source is the user's. Use profile/own_source.h, which works it out. */
+enum profile_owner { OWNER_UNDECIDED, OWNER_OTHERS, OWNER_AS_IMAGE, OWNER_USER };
+
 struct profile_image {
     const char *name;
     const char *path;             /* or NULL */
     const char *build_id;         /* in hexadecimal, or NULL */
     enum profile_image_kind kind; /* IMAGE_EXECUTABLE, a process's main program, may be renamed between versions */
     uint64_t *cost;
+    enum profile_owner owner;
 };
 
 /* A function's instructions, packed. See profile/instructions.h. */
@@ -126,6 +130,7 @@ struct profile_group {
 struct profile_file {
     const char *path;
     const char *md5; /* of the text that was compiled, in hexadecimal; PROFILE_MD5_STALE; or NULL if unknown */
+    enum profile_owner owner;
 };
 
 /* No one text is known to fit the lines: the file changed after the build, or several versions of it were counted. */
