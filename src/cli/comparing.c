@@ -61,6 +61,9 @@ static bool write_outputs(const struct comparing *comparing, const struct compar
                           struct error *error) {
     const struct outputs *outputs = &comparing->outputs;
     struct document document = {0};
+    if (arrlen(comparisons) > 1 && report_leads_with_verdict(&outputs->report)) {
+        comparisons_add_verdict(comparisons, &document);
+    }
     for (size_t i = 0; i < arrlenu(comparisons); i++) {
         comparison_add_to_document(&comparisons[i], &outputs->report, &document);
     }

@@ -9,8 +9,31 @@
 
 enum { IMAGES_IN_MESSAGE = 8 };
 
+/* A name as a table shortened it: each "…" stands for any text, and the rest for itself. */
+static bool shortened_matches(const char *shortened, const char *text) {
+    static const char ellipsis[] = "…";
+    if (strstr(shortened, ellipsis) == NULL) {
+        return false;
+    }
+    char *glob = xcalloc(2 * strlen(shortened) + 1, 1);
+    for (char *out = glob; *shortened != '\0';) {
+        if (strncmp(shortened, ellipsis, strlen(ellipsis)) == 0) {
+            *out++ = '*';
+            shortened += strlen(ellipsis);
+            continue;
+        }
+        if (strchr("*?[\\", *shortened) != NULL) {
+            *out++ = '\\';
+        }
+        *out++ = *shortened++;
+    }
+    bool matches = fnmatch(glob, text, 0) == 0;
+    free(glob);
+    return matches;
+}
+
 bool pattern_matches(const char *pattern, const char *text) {
-    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
+    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0 || shortened_matches(pattern, text);
 }
 
 static bool part_matches(const char *pattern, const char *start, const char *end) {

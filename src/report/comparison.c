@@ -163,9 +163,9 @@ static void add_columns(const struct table_plan *plan, struct table *table) {
         table_column(table, "image", COLUMN_NAME | COLUMN_DIM);
     }
     if (diff_context_title(kind) != NULL) {
-        table_column(table, diff_context_title(kind), COLUMN_NAME | COLUMN_DIM);
+        table_column(table, diff_context_title(kind), COLUMN_FUNCTION | COLUMN_DIM);
     }
-    table_column(table, kind->singular, kind->name_is_path ? COLUMN_PATH : COLUMN_NAME);
+    table_column(table, kind->singular, listing_name_flags(kind));
 }
 
 static void add_row(const struct table_plan *plan, const struct diff_row *row, struct table *table) {
@@ -354,10 +354,30 @@ void comparison_add_to_document(const struct comparison *comparison, const struc
                                          : comparison_add_totals(diff, document);
         return;
     }
+    if (report_leads_with_verdict(options)) {
+        comparison_add_verdict(comparison, document);
+    }
     comparison_add_headline(diff, document);
     add_sides(diff, document);
     comparison_add_totals(diff, document);
     add_listings(comparison, options, document);
     comparison_add_remarks(diff, document);
-    comparison_add_verdict(comparison, document);
+    if (!report_leads_with_verdict(options)) {
+        comparison_add_verdict(comparison, document);
+    }
+}
+
+void comparisons_add_verdict(const struct comparison *comparisons, struct document *document) {
+    size_t count = arrlenu(comparisons), failed = 0, undecided = 0;
+    for (size_t i = 0; i < count; i++) {
+        undecided += comparisons[i].gate.problem != NULL;
+        failed += comparisons[i].gate.problem == NULL && comparisons[i].gate.failures != NULL;
+    }
+    if (undecided > 0) {
+        document_add(document, BLOCK_HEADING, "Not comparable: %zu of %zu", undecided, count);
+    } else if (failed > 0) {
+        document_add(document, BLOCK_HEADING, "The gate failed for %zu of %zu", failed, count);
+    } else if (comparisons[0].gate.thresholds != NULL) {
+        document_add(document, BLOCK_HEADING, "The gate passed for all %zu", count);
+    }
 }

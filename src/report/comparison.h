@@ -23,6 +23,8 @@ void comparison_add_listing(const struct diff *diff, const struct diff_listing *
                             const struct report_options *options, size_t usual_rows, struct document *document);
 void comparison_add_remarks(const struct diff *diff, struct document *document);
 void comparison_add_verdict(const struct comparison *comparison, struct document *document);
+/* One verdict for an stb_ds array of several. */
+void comparisons_add_verdict(const struct comparison *comparisons, struct document *document);
 
 /* Writes members into the open object. */
 void comparison_write_json(const struct comparison *comparison, struct json *json);

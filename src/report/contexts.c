@@ -48,7 +48,7 @@ static void add_tree(const struct profile *profile, struct listing *listing, uin
     table_column(table, "share", COLUMN_NUMBER);
     table_column(table, "own", COLUMN_OPTIONAL);
     table_column(table, listing->has_calls ? "call_count" : "", COLUMN_OPTIONAL);
-    table_column(table, "function", COLUMN_NAME);
+    table_column(table, "function", COLUMN_FUNCTION);
     struct node *nodes = link_dearest(listing, event, limit);
     for (uint32_t id = nodes[0].first_child; id != 0; id = next_node(nodes, id)) {
         const struct listing_row *row = nodes[id].row;

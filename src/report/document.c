@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "report/short_names.h"
 
 #include <math.h>
 
@@ -118,4 +119,25 @@ char *cell_text(const struct cell *cell) {
         return percent_change_text(cell->real);
     }
     return xstrdup("");
+}
+
+static bool names_function(const struct table *table, size_t cell) {
+    return (table->columns[cell % arrlenu(table->columns)].flags & COLUMN_FUNCTION) == COLUMN_FUNCTION;
+}
+
+/* The columns are shortened together, so that a caller and a callee look alike only if they are the same. */
+char **table_texts(const struct table *table, size_t width) {
+    size_t count = arrlenu(table->cells);
+    char **texts = xcalloc(count, sizeof *texts);
+    char **names = xcalloc(count, sizeof *names);
+    size_t named = 0;
+    for (size_t i = 0; i < count; i++) {
+        *(names_function(table, i) ? &names[named++] : &texts[i]) = cell_text(&table->cells[i]);
+    }
+    names_shorten(names, named, width);
+    for (size_t i = count; i-- > 0;) {
+        texts[i] = names_function(table, i) ? names[--named] : texts[i];
+    }
+    free(names);
+    return texts;
 }

@@ -30,7 +30,8 @@ enum column_flags {
     COLUMN_PATH = 1 | 2 | 4, /* the same, cut at its start */
     COLUMN_OPTIONAL = 8,     /* dropped, last first, before names get too short to read */
     COLUMN_DIM = 16,
-    COLUMN_APPROXIMATE = 32, /* although its event is exact */
+    COLUMN_APPROXIMATE = 32,      /* although its event is exact */
+    COLUMN_FUNCTION = 1 | 2 | 64, /* a name that is shortened for people, as report/short_names.h describes */
 };
 
 struct column {
@@ -87,6 +88,9 @@ void table_percent_change(struct table *table, double change, double whole);
 int cell_direction(const struct cell *cell);
 /* As a person reads it, printable. Free it. */
 char *cell_text(const struct cell *cell) __attribute__((returns_nonnull));
+
+/* The text of every cell, with the names of functions shortened towards `width`. Free each, and the array. */
+char **table_texts(const struct table *table, size_t width) __attribute__((returns_nonnull));
 
 /* Fitted and coloured if `out` is a terminal. */
 void document_write_text(const struct document *document, FILE *out);

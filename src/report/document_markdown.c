@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "report/document.h"
+#include "report/short_names.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -50,13 +51,15 @@ static void write_table(const struct table *table, FILE *out) {
         fputs(table->columns[i].flags & COLUMN_TEXT ? "|:--" : "|--:", out);
     }
     fputs("|\n", out);
+    char **texts = table_texts(table, USUAL_NAME_WIDTH);
     for (size_t row = 0; row < table_rows(table); row++) {
         for (size_t i = 0; i < columns; i++) {
             bool is_code = (table->columns[i].flags & COLUMN_NAME) == COLUMN_NAME;
-            write_cell(cell_text(&table->cells[row * columns + i]), is_code, out);
+            write_cell(texts[row * columns + i], is_code, out);
         }
         fputs("|\n", out);
     }
+    free(texts);
     if (table->omitted > 0) {
         char buffer[COUNT_TEXT_SIZE];
         fprintf(out, "\n… and %s more\n", text_count(table->omitted, buffer));

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "report/document.h"
+#include "report/short_names.h"
 
 #include <string.h>
 #include <sys/ioctl.h>
@@ -59,9 +60,10 @@ static size_t line_width(const struct layout *layout, size_t name_width) {
     return total;
 }
 
-static void fit(struct layout *layout, size_t room) {
+/* Returns how wide a name may be. */
+static size_t fit(struct layout *layout, size_t room) {
     if (line_width(layout, SIZE_MAX) <= room) {
-        return;
+        return SIZE_MAX;
     }
     for (size_t i = layout->columns; i-- > 0 && line_width(layout, READABLE_WIDTH) > room;) {
         if (has_flags(layout, i, COLUMN_OPTIONAL)) {
@@ -77,6 +79,7 @@ static void fit(struct layout *layout, size_t room) {
             layout->widths[i] = name_width;
         }
     }
+    return name_width;
 }
 
 static char *shorten(const char *text, size_t width, bool at_start) {
@@ -118,22 +121,39 @@ static void write_cell(struct screen *screen, struct layout *layout, size_t inde
     screen->spaces += on_left ? padding : 0;
 }
 
+static size_t cell_count(const struct layout *layout) {
+    return (table_rows(layout->table) + 1) * layout->columns;
+}
+
+/* Replaces the texts, and makes each column as wide as its widest. */
+static void lay_out(struct layout *layout, size_t name_width) {
+    char **cells = table_texts(layout->table, name_width);
+    for (size_t i = 0; i < cell_count(layout); i++) {
+        bool is_title = i < layout->columns;
+        free(layout->texts[i]);
+        layout->texts[i] = is_title ? text_printable(layout->table->columns[i].title) : cells[i - layout->columns];
+        size_t width = text_width(layout->texts[i]);
+        size_t *widest = &layout->widths[i % layout->columns];
+        *widest = is_title || width > *widest ? width : *widest;
+    }
+    free(cells);
+}
+
 static void write_table(struct screen *screen, const struct table *table) {
     struct layout layout = {.table = table, .columns = arrlenu(table->columns)};
-    size_t count = (table_rows(table) + 1) * layout.columns;
+    size_t count = cell_count(&layout);
     layout.texts = xcalloc(count, sizeof *layout.texts);
     layout.widths = xcalloc(layout.columns, sizeof *layout.widths);
     size_t first = layout.columns;
-    for (size_t i = 0; i < count; i++) {
-        bool is_title = i < layout.columns;
-        layout.texts[i] =
-            is_title ? text_printable(table->columns[i].title) : cell_text(&table->cells[i - layout.columns]);
-        size_t width = text_width(layout.texts[i]);
-        size_t *widest = &layout.widths[i % layout.columns];
-        *widest = width > *widest ? width : *widest;
-        first = is_title && width > 0 ? 0 : first;
+    for (size_t i = 0; i < layout.columns; i++) {
+        first = table->columns[i].title[0] != '\0' ? 0 : first;
     }
-    fit(&layout, screen->width);
+    lay_out(&layout, USUAL_NAME_WIDTH);
+    size_t name_width = fit(&layout, screen->width);
+    if (name_width < USUAL_NAME_WIDTH) {
+        lay_out(&layout, name_width);
+        fit(&layout, screen->width);
+    }
     for (size_t i = 0; i < count; i++) {
         if (i >= first && layout.widths[i % layout.columns] > 0) {
             write_cell(screen, &layout, i);

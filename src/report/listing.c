@@ -21,6 +21,10 @@ bool listing_build(struct listing *listing, const struct listing_kind *kind, con
     return true;
 }
 
+unsigned listing_name_flags(const struct listing_kind *kind) {
+    return kind->name_is_path ? COLUMN_PATH : kind->name_is_function ? COLUMN_FUNCTION : COLUMN_NAME;
+}
+
 void listing_free(struct listing *listing) {
     arrfree(listing->rows);
     arena_free(&listing->arena);
@@ -67,6 +71,7 @@ static void fill_functions(const struct profile *profile, struct listing *listin
 const struct listing_kind function_listing = {
     .singular = "function",
     .plural = "functions",
+    .name_is_function = true,
     .labels = {{"image", COLUMN_NAME | COLUMN_DIM}},
     .when_empty = "`tally count` and `tally sample` record them",
     .fill = fill_functions,
@@ -97,7 +102,8 @@ static void fill_calls(const struct profile *profile, struct listing *listing) {
 const struct listing_kind call_listing = {
     .singular = "callee",
     .plural = "call_graph",
-    .labels = {[CALL_CALLER] = {"caller", COLUMN_NAME},
+    .name_is_function = true,
+    .labels = {[CALL_CALLER] = {"caller", COLUMN_FUNCTION},
                [CALL_CALLER_IMAGE] = {"caller_image", COLUMN_NAME, .is_data = true},
                [CALL_CALLEE_IMAGE] = {"image", COLUMN_NAME, .is_data = true}},
     .ignores_filters = true,

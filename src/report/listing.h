@@ -39,7 +39,7 @@ struct listing_field {
 struct listing_kind {
     const char *singular; /* "function": the title of the name column */
     const char *plural;   /* its key in JSON */
-    bool name_is_path;
+    bool name_is_path, name_is_function;
     bool ignores_filters; /* its costs are those of the whole run */
     struct listing_field labels[LISTING_FIELDS], numbers[LISTING_FIELDS];
     const char *when_empty; /* how to get a profile that has such rows */
@@ -70,6 +70,9 @@ bool listing_build(struct listing *listing, const struct listing_kind *kind, con
                    struct error *error);
 void listing_sort(struct listing *listing, enum listing_order order, uint32_t event);
 void listing_free(struct listing *listing);
+
+/* Of the column of its rows' names. */
+unsigned listing_name_flags(const struct listing_kind *kind);
 
 /* The sum of an event over the rows of a mnemonic_listing that are of one class. */
 uint64_t mnemonic_class_total(const struct listing *listing, enum mnemonic_class class, uint32_t event);

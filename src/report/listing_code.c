@@ -55,7 +55,7 @@ const struct listing_kind line_listing = {
     .singular = "file",
     .plural = "lines",
     .name_is_path = true,
-    .labels = {{"image", COLUMN_NAME, .is_data = true}, {"function", COLUMN_NAME | COLUMN_DIM}},
+    .labels = {{"image", COLUMN_NAME, .is_data = true}, {"function", COLUMN_FUNCTION | COLUMN_DIM}},
     .numbers = {{"line", .is_data = true}},
     .when_empty = "`tally count` and `tally sample` record them",
     .fill_from_instructions = fill_lines,

@@ -30,7 +30,7 @@ static const struct report_view views[] = {
 
 static const struct report_format formats[] = {
     {"text", .write_document = document_write_text},
-    {"markdown", .write_document = document_write_markdown},
+    {"markdown", .write_document = document_write_markdown, .leads_with_verdict = true},
     {"csv", .write_document = document_write_csv, .is_data = true},
     {"json", .write_profile = report_write_json, .is_data = true},
     {"callgrind", .write_profile = export_callgrind, .is_data = true, .needs_instructions = true},
@@ -64,6 +64,10 @@ const struct report_format *report_find_format(const char *name, struct error *e
 
 bool report_is_data(const struct report_options *options) {
     return options->format != NULL && options->format->is_data;
+}
+
+bool report_leads_with_verdict(const struct report_options *options) {
+    return options->format != NULL && options->format->leads_with_verdict;
 }
 
 bool report_needs_instructions(const struct report_options *options) {

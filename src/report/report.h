@@ -35,6 +35,7 @@ struct report_format {
                           struct error *error);
     bool is_data; /* for programs: every row and every event, and one table */
     bool needs_instructions;
+    bool leads_with_verdict; /* a summary is read from its top, but a terminal or a log from its end */
 };
 
 /* Their errors list the choices. */
@@ -42,6 +43,7 @@ const struct report_view *report_find_view(const char *name, struct error *error
 const struct report_format *report_find_format(const char *name, struct error *error);
 
 bool report_is_data(const struct report_options *options);
+bool report_leads_with_verdict(const struct report_options *options);
 bool report_needs_instructions(const struct report_options *options);
 /* How many rows a table may have, if a reader usually wants `usual`. */
 size_t report_limit(const struct report_options *options, size_t usual);

@@ -85,7 +85,7 @@ static void add_columns(const struct table_plan *plan) {
             table_column(table, field->key, field->flags);
         }
     }
-    table_column(table, kind->singular, kind->name_is_path ? COLUMN_PATH : COLUMN_NAME);
+    table_column(table, kind->singular, listing_name_flags(kind));
 }
 
 static void add_figure_cells(const struct table_plan *plan, const struct figure *figure,
