@@ -3,19 +3,45 @@
 #include "base/memory.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <wordexp.h>
 
-/* False if it takes a shell: for a pipe, a redirection, a substitution or a variable set in front. */
-static bool split_words(struct command_line *line, struct arena *arena) {
+/* Whether it has no pipe, redirection, list or command substitution. */
+static bool is_simple(const char *text) {
     wordexp_t words;
-    if (wordexp(line->text, &words, WRDE_NOCMD) != 0) {
+    if (wordexp(text, &words, WRDE_NOCMD) != 0) {
         return false;
     }
-    for (size_t i = 0; i <= words.we_wordc; i++) {
-        arrput(line->arguments, arena_text(arena, words.we_wordv[i]));
-    }
     wordfree(&words);
+    return true;
+}
+
+/* The shell expands the words, because wordexp knows no comments and lets a quoted `*` match every file. */
+static bool expand_words(struct command_line *line, struct arena *arena) {
+    char *script = xformat("exec 2>/dev/null; set -- %s\nfor word; do printf '%%s\\0' \"$word\"; done", line->text);
+    FILE *shell = popen(script, "re"); // NOLINT(cert-env33-c)
+    free(script);
+    if (shell == NULL) {
+        return false;
+    }
+    char *word = NULL;
+    for (size_t size = 0; getdelim(&word, &size, '\0', shell) > 0;) {
+        arrput(line->arguments, arena_text(arena, word));
+    }
+    arrput(line->arguments, NULL);
+    free(word);
+    if (pclose(shell) != 0) {
+        arrfree(line->arguments);
+    }
+    return line->arguments != NULL;
+}
+
+/* False if it takes a shell to run it, as a variable set in front does too. */
+static bool split_words(struct command_line *line, struct arena *arena) {
+    if (!is_simple(line->text) || !expand_words(line, arena)) {
+        return false;
+    }
     const char *program = line->arguments[0];
     return program == NULL || program[strcspn(program, "=/")] != '=';
 }

@@ -24,7 +24,9 @@ def script(path, text):
 
 
 @WORLDS
-@pytest.mark.parametrize("line", ["rm -rf ./proj/$BUILD/*", "rm -rf ./proj/${BUILD}/*", "sh -c 'rm -r ./proj/$BUILD/*'"])
+@pytest.mark.parametrize(
+    "line", ["rm -rf ./proj/$BUILD/*", "rm -rf ./proj/${BUILD}/*", "sh -c 'rm -r ./proj/$BUILD/*'"]
+)
 def test_a_variable_in_a_command_has_the_callers_value(world, line, tmp_path):
     (tmp_path / "proj/build").mkdir(parents=True)
     (tmp_path / "proj/build/object").touch()
@@ -90,3 +92,18 @@ def test_an_unchanged_program_counts_the_same_on_both_sides_and_next_time():
     reports = [json.loads(tally("compare", line, line, "--json", "-", check=True).stdout) for _ in range(2)]
     totals = [report["comparisons"][0][side]["totals"] for report in reports for side in ("old", "new")]
     assert totals == totals[:1] * 4
+
+
+@pytest.mark.parametrize("words", ["d/'*'*", "a # b", "$1 $# $@", '${UNSET:-"a b"} "" d/*'])
+def test_words_expand_as_in_a_shell_where_none_runs_the_command(words, tmp_path):
+    script(tmp_path / "d/*a", "")
+    script(tmp_path / "d/b", "")
+    line = rf"printf '[%s]\n' {words}"
+    assert shown(line, "true", cwd=tmp_path) == run("sh", "-c", line, cwd=tmp_path).stdout.splitlines()
+
+
+def test_a_proxy_of_rustup_finds_the_callers_toolchain_in_the_portable_world(tmp_path):
+    script(tmp_path / "bin/rustup", "#!/bin/sh\nprintenv RUSTUP_HOME HOME\n")
+    (tmp_path / "bin/cargo").symlink_to("rustup")
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "RUSTUP_HOME": "/r"}
+    assert shown("--repeatable", "cargo", "true", env=env) == ["/r", "/tally-home"]

@@ -95,6 +95,28 @@ static bool fixed_path_finds(struct needs *needs, const char *name, const char *
     return is_same;
 }
 
+/* rustup's cargo and rustc only stand for the programs of a toolchain, which they look up in the caller's home. */
+static void need_toolchain(struct needs *needs, const char *folder, const char *path) {
+    static const struct {
+        const char *name, *in_home;
+    } variables[] = {{"RUSTUP_HOME", ".rustup"}, {"CARGO_HOME", ".cargo"}, {"RUSTUP_TOOLCHAIN", NULL}};
+    struct stat own, rustup;
+    if (stat(path, &own) != 0 || stat(path_in(needs, folder, "rustup"), &rustup) != 0 || own.st_dev != rustup.st_dev ||
+        own.st_ino != rustup.st_ino) {
+        return;
+    }
+    const char *home = getenv("HOME");
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i].name);
+        if (value == NULL && home != NULL && variables[i].in_home != NULL) {
+            value = path_in(needs, home, variables[i].in_home);
+        }
+        if (value != NULL) {
+            set_variable(needs->environment, xformat("%s=%s", variables[i].name, value));
+        }
+    }
+}
+
 /* The path of the program that the word names for the caller, or NULL. */
 static const char *need_program(struct needs *needs, const char *word) {
     if (*word == '\0' || strchr(word, '/') != NULL) {
@@ -107,6 +129,7 @@ static const char *need_program(struct needs *needs, const char *word) {
     const char *path = path_in(needs, needs->folders[folder], word);
     needs->is_used[folder] = true;
     needs->is_off_fixed_path |= !fixed_path_finds(needs, word, path);
+    need_toolchain(needs, needs->folders[folder], path);
     return path;
 }
 
