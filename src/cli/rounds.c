@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -267,22 +268,38 @@ static bool verdict_is_in_doubt(const struct series *series) {
     return false;
 }
 
+/* Whether noise could explain how a side differs from the first, in any part that does. */
+static bool may_be_noise(const struct series *series, const struct side *side) {
+    const struct profile *old = series->sides[0].runs[0], *new = side->runs[0];
+    struct threshold noise = {.amount = MAX(profile_likely_noise(old), profile_likely_noise(new)), .divisor = 100};
+    bool may = false;
+    for (size_t i = 0; i < count_parts(series, new); i++) {
+        uint64_t a = amount_of(series, old, part_of(new, i, 0)), b = amount_of(series, new, part_of(new, i, 0));
+        may |= a != b && !threshold_is_exceeded(&noise, MIN(a, b), MAX(a, b));
+    }
+    return may;
+}
+
 static bool needs_round(const struct series *series) {
     const struct rounds *rounds = series->rounds;
     size_t kept = rounds_kept(series);
     if (rounds->wanted != 0 || rounds->use_stat) {
         return kept < (rounds->wanted != 0 ? rounds->wanted : STAT_ROUNDS);
     }
-    bool varies = false, sides_agree = true, runs_agree = true;
+    bool varies = false, sides_agree = true, runs_agree = true, is_close = false;
     for (const struct side *side = series->sides; side < series->sides + arrlen(series->sides); side++) {
         varies |= may_vary(series, side);
+        is_close |= may_be_noise(series, side);
         sides_agree = sides_agree && counted_the_same(series, side->runs[0], series->sides[0].runs[0]);
         for (size_t i = 1; i < kept; i++) {
             runs_agree = runs_agree && counted_the_same(series, side->runs[0], side->runs[i]);
         }
     }
-    if (kept == 1 || runs_agree) {
-        return kept == 1 && varies && !sides_agree;
+    if (kept == 1) {
+        return varies && !sides_agree;
+    }
+    if (runs_agree) {
+        return is_close && kept < NOISE_ROUNDS; /* a race with two outcomes often has the same one twice */
     }
     return kept < MOST_NOISE_ROUNDS && (kept % NOISE_ROUNDS != 0 || verdict_is_in_doubt(series));
 }
@@ -307,7 +324,7 @@ static bool measure_noise(struct series *series, struct error *error) {
 /* ---- The clock ---- */
 
 /* How much faster the clock runs, as powers of two. A program whose timeouts trip at one pace is tried at the next. */
-static const struct pace { uint32_t clock_shift, wait_shift; } test_paces[] = {{4, 2}, {1, 1}};
+static const struct pace { uint32_t clock_shift, wait_shift; } test_paces[] = {{4, 3}, {1, 1}};
 
 /* A run that only serves the test. `*run` is NULL if it did not end as the measured ones did. */
 static bool run_at_pace(struct series *series, const struct side *side, struct pace pace, struct profile **run,
@@ -340,8 +357,8 @@ static bool did_less(const struct series *series, const struct side *side, const
             arrput(usual, amount_of(series, control, part));
         }
         struct range range = statistics_range(usual);
-        less =
-            amount_of(series, fast, part) + (range.most - range.least) / 2 + range.least * percent / 100 < range.least;
+        uint64_t noise = MIN((range.most - range.least) / 2, range.least / 4);
+        less = amount_of(series, fast, part) + noise + range.least * percent / 100 < range.least;
         arrfree(usual);
     }
     return less;
@@ -368,7 +385,8 @@ static bool test_clocks(struct series *series, struct error *error) {
     bool can_test = !series->is_final;
     for (struct side *side = series->sides; side < series->sides + arrlen(series->sides); side++) {
         bool is_watched = side->findings.read_clock_often || side->findings.waits_pace_work ||
-                          profile_clock_is(side->runs[0], CLOCK_WATCHED);
+                          profile_clock_is(side->runs[0], CLOCK_WATCHED) ||
+                          profile_known_harness(side->runs[0]) != NULL;
         const char *verdict = is_watched ? CLOCK_WATCHED : CLOCK_HARMLESS;
         if (is_watched && can_test && !test_clock(series, side, &verdict, error)) {
             return false;

@@ -10,7 +10,7 @@ enum { NOISE_OF_RACES = 50, NOISE_OF_OTHERS = 5 };
 static const struct {
     const char *name, *function;
 } harnesses[] = {
-    {"Google Benchmark", "benchmark::internal::BenchmarkRunner::PredictNumItersNeeded*"},
+    {"Google Benchmark", "benchmark::State::StartKeepRunning*"},
     {"Catch2", "*Catch::Benchmark::Detail::analyse_samples*"},
     {"Criterion", "criterion::analysis::*"},
     {"Go's testing package", "testing.(\\*B).launch"},
@@ -36,13 +36,33 @@ bool profile_clock_is(const struct profile *profile, const char *value) {
     return fact != NULL && strcmp(fact, value) == 0;
 }
 
-const char *profile_timed_harness(const struct profile *profile) {
-    if (profile_clock_is(profile, CLOCK_SETS_WORK)) {
-        return "the program";
+/* How often the C library returned the time. */
+static uint64_t clock_readings(const struct profile *profile) {
+    uint32_t returns = profile_find_event(profile, "returns");
+    uint64_t readings = 0;
+    for (size_t i = 0; returns < profile->row_events && i < arrlenu(profile->functions); i++) {
+        const struct profile_function *row = &profile->functions[i];
+        bool is_clock = strstr(row->name, "clock_gettime") != NULL || strstr(row->name, "gettimeofday") != NULL;
+        readings += is_clock && strcmp(profile->images[row->image].name, "[vdso]") != 0 ? row->cost[returns] : 0;
     }
-    if (profile_clock_is(profile, CLOCK_HARMLESS)) {
-        return NULL;
+    return readings;
+}
+
+/* Its functions are Python's, and have no rows. But before it calibrates, it spins on the clock to find its precision.
+ */
+static bool ran_pytest_benchmark(const struct profile *profile) {
+    enum { READINGS_OF_A_SPIN = 100000 };
+    bool is_pytest = false;
+    for (size_t i = 0; i < arrlenu(profile->processes); i++) {
+        is_pytest |= strstr(profile->processes[i].name, "pytest") != NULL;
     }
+    for (size_t i = 0; i < arrlenu(profile->command); i++) {
+        is_pytest |= profile->command[i] != NULL && strstr(profile->command[i], "pytest") != NULL;
+    }
+    return is_pytest && clock_readings(profile) >= READINGS_OF_A_SPIN;
+}
+
+const char *profile_known_harness(const struct profile *profile) {
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         for (size_t row = 0; row < COUNT_OF(harnesses); row++) {
             if (fnmatch(harnesses[row].function, profile->functions[i].name, 0) == 0) {
@@ -50,5 +70,24 @@ const char *profile_timed_harness(const struct profile *profile) {
             }
         }
     }
-    return NULL;
+    return ran_pytest_benchmark(profile) ? "pytest-benchmark" : NULL;
+}
+
+const char *profile_timed_harness(const struct profile *profile) {
+    if (profile_clock_is(profile, CLOCK_SETS_WORK)) {
+        return "the program";
+    }
+    return profile_clock_is(profile, CLOCK_HARMLESS) ? NULL : profile_known_harness(profile);
+}
+
+/* Threads read the clock whenever they wait, so their readings say nothing. */
+static uint64_t untested_clock_readings(const struct profile *profile) {
+    bool is_telling = !profile_clock_is(profile, CLOCK_HARMLESS) && profile_likely_noise(profile) != NOISE_OF_RACES;
+    return is_telling ? clock_readings(profile) : 0;
+}
+
+bool profiles_suggest_timed_loop(const struct profile *old, const struct profile *new) {
+    uint64_t before = untested_clock_readings(old), after = untested_clock_readings(new);
+    return (before >= MANY_CLOCK_READINGS || profile_clock_is(old, CLOCK_WATCHED)) && after != 0 &&
+           after < before - before / 100;
 }

@@ -14,11 +14,20 @@
 #define CLOCK_HARMLESS "harmless"
 #define CLOCK_SETS_WORK "sets the work" /* with a faster clock, it did less */
 
+enum { MANY_CLOCK_READINGS = 100 };
+
 /* The largest change, in percent, that the noise in one such run is likely to explain. 0 if its counts repeat. */
 unsigned profile_likely_noise(const struct profile *profile);
 
 bool profile_clock_is(const struct profile *profile, const char *value);
 
+/* The name of a benchmark harness whose loop ran, and which asks the clock unless told not to; or NULL. */
+const char *profile_known_harness(const struct profile *profile);
+
 /* Who chose the amount of work by the clock: "the program", if a test showed it; or else a known harness whose loop
  * ran. NULL if there is no sign of either. */
 const char *profile_timed_harness(const struct profile *profile);
+
+/* Whether the new run read the clock less often, as a timed loop does around slower code, and no test has cleared it.
+ */
+bool profiles_suggest_timed_loop(const struct profile *old, const struct profile *new);

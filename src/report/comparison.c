@@ -287,6 +287,10 @@ void comparison_add_verdict(const struct comparison *comparison, struct document
     add_rises(gate->unmeasured, "Over the limit, by what may be noise:", document);
 }
 
+static bool clock_sets_work(const struct diff *diff) {
+    return profile_timed_harness(diff->profiles[OLD]) != NULL || profile_timed_harness(diff->profiles[NEW]) != NULL;
+}
+
 /* What both profiles say is said once. */
 void comparison_add_remarks(const struct diff *diff, struct document *document) {
     struct profile *both = profile_new(NULL, NULL);
@@ -297,12 +301,11 @@ void comparison_add_remarks(const struct diff *diff, struct document *document) 
     for (size_t i = 0; i < arrlenu(diff->warnings); i++) {
         profile_remark(both, REMARK_WARNING, "%s", diff->warnings[i]);
     }
-    for (int side = OLD; side < SIDES; side++) {
-        if (profile_clock_is(diff->profiles[side], CLOCK_WATCHED) &&
-            profile_timed_harness(diff->profiles[side]) == NULL) {
-            profile_remark(both, REMARK_NOTE,
-                           "The program timed its own work. Whether the clock set how much it did was not tested.");
-        }
+    const struct profile *old = diff->profiles[OLD], *new = diff->profiles[NEW];
+    if (!clock_sets_work(diff) && (profile_clock_is(old, CLOCK_WATCHED) || profile_clock_is(new, CLOCK_WATCHED) ||
+                                   profiles_suggest_timed_loop(old, new))) {
+        profile_remark(both, REMARK_NOTE,
+                       "The program timed its own work. Whether the clock set how much it did was not tested.");
     }
     report_add_remarks(both, document);
     profile_free(both);
@@ -327,7 +330,7 @@ void comparison_add_headline(const struct diff *diff, struct document *document)
                            .real = 100 * (double)change.change / (double)lead->sides[OLD]->total};
     char *amount = cell_text(&change);
     char *share = change.change != 0 && lead->sides[OLD]->total != 0 ? cell_text(&percent) : NULL;
-    if (profile_timed_harness(diff->profiles[OLD]) != NULL || profile_timed_harness(diff->profiles[NEW]) != NULL) {
+    if (clock_sets_work(diff)) {
         document_add(document, BLOCK_HEADING, "No verdict on %s: the clock set the amount of work", lead->name);
     } else if (share != NULL && (gate_lacks_runs(diff->profiles[OLD]) || gate_lacks_runs(diff->profiles[NEW]))) {
         document_add(document, BLOCK_HEADING, "Noise not measured: single runs that can vary differ by %s %s (%s)",

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #define DIGITS "0123456789"
+#define TO_TEST_CLOCK "let a plain `tally compare` test the clock's part"
 
 /* With these, all the arithmetic is exact in 128 bits. */
 enum { MOST_DIGITS = 18, MOST_DECIMALS = 9 };
@@ -113,8 +114,9 @@ static const char *find_timed_harness(struct gate *gate, const struct diff *diff
         if (harness != NULL) {
             return arena_format(&gate->arena,
                                 "%s: %s decides by the clock how much work to do, so slower code would not count as "
-                                "more; give it a fixed number of iterations",
-                                diff->labels[side], harness);
+                                "more; give it a fixed number of iterations%s",
+                                diff->labels[side], harness,
+                                profile_clock_is(diff->profiles[side], CLOCK_SETS_WORK) ? "" : ", and " TO_TEST_CLOCK);
         }
     }
     return NULL;
@@ -237,6 +239,11 @@ bool gate_judge(struct gate *gate, const struct diff *diff, bool ignore_failure,
                                      "%s rose by more than %s, but the counts can vary and the noise was not measured; "
                                      "compare them with --runs 5, or save both with it",
                                      gate->unmeasured->event, gate->unmeasured->limit);
+    }
+    if (gate->problem == NULL && gate->failures == NULL && gate->thresholds != NULL &&
+        profiles_suggest_timed_loop(diff->profiles[OLD], diff->profiles[NEW])) {
+        gate->problem = "the new program read the clock less often, as a benchmark does that sets its iterations by "
+                        "the clock when the code is slower; " TO_TEST_CLOCK;
     }
     diff_listing_free(&parts[0]);
     diff_listing_free(&parts[1]);

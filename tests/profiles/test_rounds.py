@@ -52,7 +52,7 @@ def compare(folder, *arguments, status=0, command="compare"):
 
 # ---- Order and side effects ----
 
-CACHING = 'if (access(words[2], F_OK) != 0) { spin(300000); creat(words[2], 0600); } spin(n)'
+CACHING = "if (access(words[2], F_OK) != 0) { spin(300000); creat(words[2], 0600); } spin(n)"
 
 
 @pytest.mark.parametrize("options", [[], ["--repeatable"], ["--runs", "2"]])
@@ -120,6 +120,11 @@ def test_each_row_fails_only_beyond_its_own_noise(turns, steady, failed, tmp_pat
         assert len(diff["new"]["events"][0]["runs"]) == (5 if failed else 15)
 
 
+def test_two_runs_that_agree_by_chance_are_not_taken_for_a_change(tmp_path):
+    built = program("start_a_thread(); spin(1000000 + 50000 * (turn(words[2]) / 2 % 2 == n))")
+    compare(tmp_path, f"{built} 1 a", f"{built} 0 b", "--fail-above", "1%")
+
+
 def saved_pair(folder, old, new, varies):
     for name, runs in ("old", old), ("new", new):
         median = sorted(runs)[len(runs) // 2]
@@ -155,8 +160,8 @@ TIMED = {
     "doubling": "for (long k = 1;; k *= 2) { double t = now(); spin(k * n); if (now() - t > 0.05) break; }",
     "calibrated once": "double t = now(); spin(150000000); spin(1e7 / (now() - t))",
     "time stamps": "for (long end = __builtin_ia32_rdtsc() + 1e8; __builtin_ia32_rdtsc() < end;) spin(n)",
-    "alarm": "signal(SIGALRM, on_alarm); ualarm(60000, 0); until_stopped(0)",
-    "sleeper": "pthread_t t; pthread_create(&t, 0, until_stopped, 0); usleep(60000); stop = 1; pthread_join(t, 0)",
+    "alarm": "signal(SIGALRM, on_alarm); ualarm(100000, 0); until_stopped(0)",
+    "sleeper": "pthread_t t; pthread_create(&t, 0, until_stopped, 0); usleep(100000); stop = 1; pthread_join(t, 0)",
 }
 
 
@@ -165,6 +170,12 @@ def test_work_that_the_clock_sets_has_no_verdict(kind, tmp_path):
     commands = [f"{program(TIMED[kind])} {turns}" for turns in (10000, 78000)]
     assert "by the clock" in compare(tmp_path, *commands, "-o", "old", "-o", "new", status=2)["error"]
     assert "by the clock" in compare(tmp_path, "old", "new", command="diff", status=2)["error"]
+
+
+def test_saved_runs_of_an_unknown_timed_loop_do_not_pass(tmp_path):
+    for name, turns in ("old", 1000), ("new", 7800):
+        tally("count", "-q", "--repeatable", "-o", tmp_path / name, program(TIMED["deadline"]), turns, check=True)
+    assert "clock" in compare(tmp_path, "old", "new", "--fail-above", "1000%", command="diff", status=2)["error"]
 
 
 READERS = {

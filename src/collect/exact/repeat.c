@@ -15,7 +15,7 @@
 #define PORTABLE_DATE_NS UINT64_C(1704067200000000000)
 #define PORTABLE_MEMORY (UINT64_C(8) << 30)
 
-enum { OPEN_FOLDERS = 8, MANY_CLOCK_READINGS = 100 };
+enum { OPEN_FOLDERS = 8 };
 
 const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {"x86-64-v3", "x86-64-v2", "native"};
 
