@@ -7,6 +7,8 @@
 #   make bench         run the benchmarks
 #   make lint          formatters, linters and types
 #   make install       into PREFIX, below DESTDIR
+#   make dist          an archive that needs nothing from the host, in build/
+#   make wheel         a Python wheel with the same programs, in build/
 #   make deb           a Debian package, in build/
 #
 # Too long for CI:
@@ -23,7 +25,7 @@ export TALLY_BUILD = $(abspath $(BUILD))
 PYTEST = /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
 BENCHMARKS = $(shell find bench -maxdepth 1 -type f -perm -u+x | sort)
 
-.PHONY: all demo test bench lint install deb stress test-sanitize test-cpython test-fresh clean
+.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-fresh clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -38,7 +40,7 @@ demo: ready-to-build
 	$(BUILD)/tally count --by process -- cc -O2 -g bench/workloads/sieve.c -o $(BUILD)/sieve
 	$(BUILD)/tally count -- $(BUILD)/sieve
 
-test: ready-to-test+wheel
+test: ready-to-test+wheel+package
 	@scripts/install-runtimes
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST) --durations 10
@@ -54,6 +56,14 @@ install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX:~/%=$(HOME)/%)"
 	@# After `sudo make install` this would be root's, and would stop every later install or package.
 	@rm -f $(BUILD)/install_manifest.txt
+
+dist: ready-to-package
+	cmake --build $(BUILD) --target dist
+
+wheel: ready-to-package+wheel
+	@# setup.py would go on without the command if this failed.
+	cmake --build $(BUILD) --target dist-tree
+	/usr/bin/python3 -m pip wheel --no-build-isolation --no-deps --no-index --wheel-dir $(BUILD) ./python
 
 deb: ready-to-package
 	cd $(BUILD) && cpack -G DEB

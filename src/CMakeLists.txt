@@ -8,6 +8,8 @@ if(APPLE)
   return()
 endif()
 
+include(requirements.cmake)
+
 # Makes the C files of the current folder a static library, tally_NAME, that may use only the libraries listed.
 function(tally_layer name)
   file(GLOB sources CONFIGURE_DEPENDS *.c)

@@ -1,35 +1,27 @@
 /* libpfm4 takes milliseconds to load, so it is loaded only for a name that tally does not know. It is unloaded again
  * because its tables would count towards the peak memory of every program that tally then starts. */
+#include "collect/event_names_pfm.h"
+
 #include "base/memory.h"
 #include "collect/event_names.h"
 
 #include <dlfcn.h>
-#include <perfmon/pfmlib_perf_event.h>
 #include <string.h>
-
-#define FUNCTIONS(X)             \
-    X(pfm_initialize)            \
-    X(pfm_terminate)             \
-    X(pfm_get_os_event_encoding) \
-    X(pfm_get_pmu_info)          \
-    X(pfm_get_event_info)        \
-    X(pfm_get_event_attr_info)   \
-    X(pfm_get_event_next)
 
 struct pfm {
     void *library;
 #define X(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
-    FUNCTIONS(X)
+    PFM_FUNCTIONS(X)
 #undef X
 };
 
 static bool pfm_load(struct pfm *pfm) {
-    pfm->library = dlopen("libpfm.so.4", RTLD_NOW);
+    pfm->library = dlopen(PFM_LIBRARY, RTLD_NOW);
     if (pfm->library == NULL) {
         return false;
     }
 #define X(name) *(void **)&pfm->name = dlsym(pfm->library, #name);
-    FUNCTIONS(X)
+    PFM_FUNCTIONS(X)
 #undef X
     return pfm->pfm_initialize() == PFM_SUCCESS;
 }

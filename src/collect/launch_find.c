@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -97,8 +98,9 @@ void program_free(struct program *program) {
 char *companion_find(const char *name, struct error *error) {
     static const char *const places[] = {"", "/../libexec/tally"};
     char folder[PATH_MAX] = {0};
-    if (readlink("/proc/self/exe", folder, sizeof folder - 1) < 0) {
-        fail(error, "cannot find %s, since /proc/self/exe is unreadable: %m; mount /proc", name);
+    if (readlink("/proc/self/exe", folder, sizeof folder - 1) < 0 &&
+        realpath((const char *)getauxval(AT_EXECFN), folder) == NULL) {
+        fail(error, "cannot find %s, since tally's own path is unknown: %m; mount /proc", name);
         return NULL;
     }
     *strrchr(folder, '/') = '\0';

@@ -6,8 +6,7 @@
 #include "collect/sample/kernel.h"
 #include "symbols/image.h"
 
-#include <dlfcn.h>
-#include <gnu/libc-version.h>
+#include <glob.h>
 
 static char *const trivial_command[] = {"/bin/sh", "-c", ":", NULL};
 
@@ -67,11 +66,15 @@ static bool test_kernel_symbols(struct error *finding) {
     return works;
 }
 
+/* tally itself may be linked statically, so the system's C library is looked for by name. */
 static bool test_debug_files(struct error *finding) {
-    Dl_info libc;
-    struct image *image = dladdr(gnu_get_libc_version(), &libc) ? image_open(libc.dli_fname, finding) : NULL;
+    glob_t found = {0};
+    glob("/{lib/{x86_64,aarch64}-linux-gnu/libc.so.6,lib64/libc.so.6,lib/libc.so.6,lib/ld-musl-*}", GLOB_BRACE, NULL,
+         &found);
+    struct image *image = found.gl_pathc > 0 ? image_open(found.gl_pathv[0], finding) : NULL;
     bool works = image != NULL && !image_is_stripped(image);
     image_close(image);
+    globfree(&found);
     fail(finding, works ? "the C library's inner functions have names"
                         : "the C library is stripped, so its inner functions show as addresses; run `sudo apt-get "
                           "install libc6-dbg`");

@@ -3,11 +3,6 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#define TEXT(token) #token
-#define LIBRARY_NAME(major) "libcapstone.so." TEXT(major)
-
-#define CAPSTONE_FUNCTIONS(X) X(cs_open) X(cs_option) X(cs_disasm) X(cs_free) X(cs_close)
-
 static struct {
 #define X(name) __typeof__(name) *(name);
     CAPSTONE_FUNCTIONS(X)
@@ -28,7 +23,7 @@ static void capstone_close(struct decoder *decoder) {
 }
 
 bool capstone_open(struct decoder *decoder, cs_arch architecture, cs_mode mode, struct error *error) {
-    void *library = dlopen(LIBRARY_NAME(CS_API_MAJOR), RTLD_NOW);
+    void *library = dlopen(CAPSTONE_LIBRARY, RTLD_NOW);
     bool is_whole = library != NULL;
 #define X(name) is_whole = is_whole && (capstone.name = (__typeof__(name) *)dlsym(library, #name)) != NULL;
     CAPSTONE_FUNCTIONS(X)
