@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Many test programs die by a signal on purpose.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    os.environ.pop("DEBUGINFOD_URLS", None)  # Some systems set it, and no test may reach their servers.
     # A background job or nohup ignores these, and so would every test program. A handler is not inherited.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:

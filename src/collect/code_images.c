@@ -1,5 +1,6 @@
 #include "collect/code_images.h"
 
+#include "collect/name_hints.h"
 #include "lib/ticks.h"
 #include "profile/names.h"
 
@@ -14,6 +15,7 @@ struct code_image {
     struct image *symbols;
     char *problem; /* why `symbols` is missing or must not be used */
     uint32_t row;  /* PROFILE_NONE until some of its code has run */
+    bool is_stripped;
     uint64_t last_use;
     struct {
         uint64_t key; /* the function's start */
@@ -129,6 +131,17 @@ struct image *code_image_symbols(const struct code_image *image) {
     return image->problem == NULL ? image->symbols : NULL;
 }
 
+/* What went wrong with an image matters only if some of its code ran. */
+static void close_symbols(struct profile *profile, struct code_image *image) {
+    char *const *problems =
+        image->symbols != NULL && image->row != PROFILE_NONE ? image_problems(image->symbols) : NULL;
+    for (size_t i = 0; i < arrlenu(problems); i++) {
+        profile_remark(profile, REMARK_WARNING, "%s", problems[i]);
+    }
+    image_close(image->symbols);
+    image->symbols = NULL;
+}
+
 static int by_last_use(const void *one, const void *other) {
     return ORDER((*(struct code_image *const *)other)->last_use, (*(struct code_image *const *)one)->last_use);
 }
@@ -142,8 +155,7 @@ void code_images_trim(struct code_images *images) {
         struct code_image *image = images->open[i];
         /* With no row, its first process is still running. */
         if (image->row != PROFILE_NONE) {
-            image_close(image->symbols);
-            image->symbols = NULL;
+            close_symbols(images->profile, image);
             arrdelswap(images->open, i);
         }
     }
@@ -175,6 +187,7 @@ static uint32_t image_row(struct profile *profile, struct code_image *image) {
         image->row =
             profile_add_image(profile, name, image->path[0] == '[' ? NULL : image->path, *build_id ? build_id : NULL);
         profile->images[image->row].kind = symbols && image_is_executable(symbols) ? IMAGE_EXECUTABLE : IMAGE_FILE;
+        image->is_stripped = symbols != NULL && image->problem == NULL && image_is_stripped(image->symbols);
         note_libc(profile, name, build_id);
     }
     return image->row;
@@ -255,9 +268,23 @@ uint32_t jit_function_row(struct code_images *images, const struct jit_function 
     return row;
 }
 
-static void code_image_free(struct code_image *image) {
+static void add_hints(const struct code_images *images) {
+    bool *lacks_names = xcalloc(arrlenu(images->profile->images), sizeof *lacks_names);
+    for (ptrdiff_t i = 0; i < hmlen(images->files); i++) {
+        if (images->files[i].value->is_stripped) {
+            lacks_names[images->files[i].value->row] = true;
+        }
+    }
+    if (images->unnamed_jit != NULL) {
+        lacks_names[images->unnamed_jit->row] = true;
+    }
+    name_hints_add(images->profile, lacks_names);
+    free(lacks_names);
+}
+
+static void code_image_free(struct profile *profile, struct code_image *image) {
     if (image != NULL) {
-        image_close(image->symbols);
+        close_symbols(profile, image);
         hmfree(image->functions);
         free(image->problem);
         free(image->path);
@@ -265,13 +292,14 @@ static void code_image_free(struct code_image *image) {
     }
 }
 
-void code_images_free(struct code_images *images) {
+void code_images_close(struct code_images *images) {
+    add_hints(images);
     for (ptrdiff_t i = 0; i < hmlen(images->files); i++) {
-        code_image_free(images->files[i].value);
+        code_image_free(images->profile, images->files[i].value);
     }
-    code_image_free(images->vdso);
-    code_image_free(images->jit);
-    code_image_free(images->unnamed_jit);
+    code_image_free(images->profile, images->vdso);
+    code_image_free(images->profile, images->jit);
+    code_image_free(images->profile, images->unnamed_jit);
     arrfree(images->open);
     hmfree(images->files);
     shfree(images->jit_functions);

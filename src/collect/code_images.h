@@ -39,4 +39,5 @@ bool code_images_index_next(struct code_images *images);
 uint32_t code_function_row(struct code_images *images, struct code_image *image, const struct function *function);
 uint32_t jit_function_row(struct code_images *images, const struct jit_function *function);
 
-void code_images_free(struct code_images *images);
+/* Tells the profile, whose functions must have their costs, what names it lacks and why. Frees the images. */
+void code_images_close(struct code_images *images);

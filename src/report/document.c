@@ -127,7 +127,7 @@ static bool names_function(const struct table *table, size_t cell) {
 
 /* The columns are shortened together, so that a caller and a callee look alike only if they are the same. */
 char **table_texts(const struct table *table, size_t width) {
-    size_t count = arrlenu(table->cells);
+    size_t count = table->columns != NULL ? arrlenu(table->cells) : 0;
     char **texts = xcalloc(count, sizeof *texts);
     char **names = xcalloc(count, sizeof *names);
     size_t named = 0;

@@ -9,4 +9,4 @@ enum { USUAL_NAME_WIDTH = 100 };
 /* Replaces each name that is longer than `width` with one that has "…" for what is in its innermost brackets, as in
  * `std::vector<…>::push_back(…)`. Names that differ still do afterwards, even if that takes more room:
  * `std::map<…int…>::find(…)`. The names must be from malloc, and may be indented. */
-void names_shorten(char **names, size_t count, size_t width);
+void names_shorten(char **texts, size_t count, size_t width);

@@ -103,9 +103,7 @@ static char *short_name(const struct image *image) {
     return xstrdup(length > 0 && strncmp(file, linked, length) == 0 && file[length] == '.' ? linked : file);
 }
 
-static char *build_id_text(Elf *elf) {
-    const void *bytes = NULL;
-    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+char *hexadecimal(const void *bytes, ssize_t size) {
     char *text = xcalloc(size > 0 ? 2 * size + 1 : 1, 1);
     for (ssize_t i = 0; i < size; i++) {
         snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
@@ -133,10 +131,9 @@ static void read_layout(struct image *image) {
 }
 
 /* Linkers put the section headers last. libelf takes a file that ends before them for one that has no sections. */
-static bool check_header(struct image *image, const char *path, struct error *error) {
-    const GElf_Ehdr *header = gelf_getehdr(image->elf, &image->header);
+bool elf_check_header(Elf *elf, GElf_Ehdr *header, const char *path, struct error *error) {
     size_t size = 0;
-    if (header == NULL || elf_rawfile(image->elf, &size) == NULL) {
+    if (gelf_getehdr(elf, header) == NULL || elf_rawfile(elf, &size) == NULL) {
         return fail(error, "%s is not an ELF file, or is damaged", path);
     }
     uint64_t needed = header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize;
@@ -147,14 +144,16 @@ static struct image *image_new(Elf *elf, void *memory, const char *path, struct 
     struct image *image = xcalloc(1, sizeof *image);
     image->elf = elf;
     image->memory = memory;
-    if (!check_header(image, path, error)) {
+    if (!elf_check_header(elf, &image->header, path, error)) {
         image_close(image);
         return NULL;
     }
     image->path = xstrdup(path);
     read_layout(image);
     image->name = short_name(image);
-    image->build_id = build_id_text(elf);
+    const void *id = NULL;
+    ssize_t id_size = dwelf_elf_gnu_build_id(elf, &id);
+    image->build_id = hexadecimal(id, id_size);
     return image;
 }
 
@@ -179,6 +178,12 @@ struct image *image_from_memory(const void *bytes, size_t size, const char *name
     return image_new(elf_memory(copy, size), copy, name, error);
 }
 
+void elf_file_close(struct elf_file *file) {
+    elf_end(file->elf);
+    arrfree(file->sections);
+    free(file->path);
+}
+
 void image_close(struct image *image) {
     if (image == NULL) {
         return;
@@ -186,7 +191,11 @@ void image_close(struct image *image) {
     inline_index_free(image->inlines);
     line_index_free(image->lines);
     dwarf_end(image->dwarf);
-    elf_end(image->debug_elf);
+    dwarf_end(image->supplement_dwarf);
+    go_free(image);
+    elf_file_close(&image->debug);
+    elf_file_close(&image->supplement);
+    elf_file_close(&image->mini_debug);
     elf_end(image->elf);
     hmfree(image->plt_slots);
     arrfree(image->frames.keys);
@@ -195,7 +204,14 @@ void image_close(struct image *image) {
     arrfree(image->folded);
     arrfree(image->segments);
     arrfree(image->sections);
-    arrfree(image->debug_sections);
+    for (size_t i = 0; i < arrlenu(image->blocks); i++) {
+        free(image->blocks[i]);
+    }
+    for (size_t i = 0; i < arrlenu(image->problems); i++) {
+        free(image->problems[i]);
+    }
+    arrfree(image->blocks);
+    arrfree(image->problems);
     free(image->functions);
     free(image->reach);
     free(image->memory);
@@ -203,6 +219,24 @@ void image_close(struct image *image) {
     free(image->name);
     free(image->path);
     free(image);
+}
+
+void image_note_problem(struct image *image, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *problem = xvformat(format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < arrlenu(image->problems); i++) {
+        if (strcmp(image->problems[i], problem) == 0) {
+            free(problem);
+            return;
+        }
+    }
+    arrput(image->problems, problem);
+}
+
+char *const *image_problems(const struct image *image) {
+    return image->problems;
 }
 
 const char *image_name(const struct image *image) {

@@ -33,6 +33,8 @@ bool image_is_executable(const struct image *image);
 Elf *image_elf(const struct image *image);
 /* From the image or its debug file; NULL if neither has any. Slow: it decompresses every debug section. */
 Dwarf *image_dwarf(struct image *image);
+/* A sentence for each piece of debug information that was needed so far and could not be read: an stb_ds array. */
+char *const *image_problems(const struct image *image);
 
 /* Between offsets in the file and addresses. False if no segment loads the byte. */
 bool image_address_of(const struct image *image, uint64_t offset, uint64_t *address);
@@ -49,13 +51,14 @@ struct symbol {
     bool is_code;          /* in an executable section */
 };
 
-/* The rows of the fullest table there is: the image's symtab, else its debug file's, else its dynsym. */
+/* The rows of the fullest table there is: the image's symtab, else its debug file's; else its dynsym, with the symbols
+ * of its .gnu_debugdata and the functions of Go's table. */
 size_t image_symbol_count(struct image *image);
 /* False for a row that defines no address: an import, a file, a section or a thread-local variable. */
 bool image_symbol(struct image *image, size_t index, struct symbol *symbol);
 /* The first symbol of this (mangled) name, in any version. */
 bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol);
-/* Whether only exported symbols are known. */
+/* Whether it has no symtab, nor has a debug file. */
 bool image_is_stripped(struct image *image);
 
 /* ---- Functions ---- */

@@ -42,19 +42,38 @@ struct plt_slot {
     const char *value;
 };
 
+/* An ELF file that goes with an image. */
+struct elf_file {
+    Elf *elf; /* NULL if there is none */
+    struct section *sections;
+    char *path;
+};
+
+/* How one file names another that has debug information: by a build-id if there is one, or else by a checksum. */
+struct debug_link {
+    const char *name; /* or NULL */
+    const void *id;
+    ssize_t id_size;
+    GElf_Word checksum;
+};
+
 struct line_index;
 struct inline_index;
 
 struct image {
     char *path, *name, *build_id;
     void *memory; /* the file's bytes, if they are ours to free */
-    Elf *elf, *debug_elf;
+    Elf *elf;
+    struct elf_file debug, supplement, mini_debug;
     GElf_Ehdr header;
     GElf_Phdr *segments;
-    struct section *sections, *debug_sections;
+    struct section *sections;
     uint64_t base; /* the lowest address of code */
     bool debug_sought, symbols_ready, stripped, functions_ready, plt_ready, dwarf_sought, variants_ready, folded_ready;
-    struct symbol_table symbols;
+    struct symbol_table symbols, mini_symbols;
+    bool go_sought;
+    struct go_table *go;
+    struct go_copy *go_copies;
     address_key *functions; /* the index is the symbol's */
     uint32_t *reach;        /* for each of `functions`, the furthest end of it or one before it, from `base` */
     size_t function_count;
@@ -62,9 +81,11 @@ struct image {
     struct alias *variants, *folded;
     struct frame_index frames;
     struct plt_slot *plt_slots;
-    Dwarf *dwarf;
+    Dwarf *dwarf, *supplement_dwarf;
     struct line_index *lines;
     struct inline_index *inlines;
+    char **problems; /* stb_ds arrays */
+    void **blocks;   /* to free with the image */
 };
 
 /* A run of addresses, without its end. */
@@ -74,12 +95,39 @@ struct span {
 
 /* image.c */
 Elf *elf_map(int fd);
+/* `elf` may be NULL, which fails. */
+bool elf_check_header(Elf *elf, GElf_Ehdr *header, const char *path, struct error *error);
+void elf_file_close(struct elf_file *file);
 struct section *elf_sections(Elf *elf);
 const struct section *section_named(const struct section *sections, const char *name);
 const struct section *code_section_at(const struct image *image, uint64_t address);
+/* Empty if `size` is not positive. The caller frees it. */
+char *hexadecimal(const void *bytes, ssize_t size);
+/* Adds to image_problems, unless that has the same sentence. */
+void image_note_problem(struct image *image, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* debug_file.c: NULL if there is none. */
-Elf *image_debug_elf(struct image *image);
+const struct elf_file *image_debug_file(struct image *image);
+/* Fills `image->supplement` with the file that the DWARF of `linker`, a path, goes on in. */
+bool supplement_find(struct image *image, const char *linker, const struct debug_link *link);
+
+/* dwarf.c: what a .debug_sup section says. */
+bool supplement_link_read(const struct section *sections, struct debug_link *link);
+/* Replaces the entry with the one that its attribute refers to. */
+bool entry_follow(Dwarf_Die *entry, unsigned name);
+/* A string attribute of the entry, or of one that it is a copy or the definition of; or NULL. */
+const char *entry_text(const Dwarf_Die *entry, unsigned name);
+
+/* compressed.c: both note what goes wrong as the image's problem. */
+bool sections_expand(struct image *image, const struct elf_file *file);
+bool mini_debug_open(struct image *image, struct symbol_table *table);
+
+/* go.c: the image's own functions, for what only Go's table knows. */
+size_t go_symbol_count(struct image *image);
+bool go_symbol(struct image *image, size_t index, struct symbol *symbol);
+bool go_line_at(struct image *image, uint64_t address, struct source_line *line);
+struct inlined_call *go_inlined_at(struct image *image, uint64_t address);
+void go_free(struct image *image);
 
 /* symbols.c */
 bool symbol_table_open(struct symbol_table *table, Elf *elf, const struct section *sections, uint32_t type);
@@ -113,7 +161,7 @@ const struct line_row *line_table_find(const struct line_row *rows, uint64_t add
 /* lines.c: units are numbered from 0, and `unit_at` is false if none holds the address. */
 bool unit_at(struct image *image, uint64_t address, size_t *unit);
 /* With split DWARF, the entry in the unit's .dwo file. */
-Dwarf_Die unit_entry(const struct image *image, size_t unit);
+Dwarf_Die unit_entry(struct image *image, size_t unit);
 /* The path of a file of the unit's line table, or NULL. */
 const char *unit_file(struct image *image, size_t unit, uint64_t file);
 void line_index_free(struct line_index *lines);

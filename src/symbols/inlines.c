@@ -75,9 +75,7 @@ static bool next_range(const struct image *image, Dwarf_Die *entry, ptrdiff_t *n
 
 static Dwarf_Die origin_of(Dwarf_Die *entry) {
     Dwarf_Die origin = *entry;
-    Dwarf_Attribute attribute;
-    for (int hops = 0; hops < 4 && dwarf_attr(&origin, DW_AT_abstract_origin, &attribute) != NULL; hops++) {
-        dwarf_formref_die(&attribute, &origin);
+    for (int hops = 0; hops < 4 && entry_follow(&origin, DW_AT_abstract_origin); hops++) {
     }
     return origin;
 }
@@ -223,9 +221,8 @@ static void read_host(struct inline_index *index, struct host *host) {
 /* ---- Names and sites ---- */
 
 static const char *linkage_name(Dwarf_Die *entry) {
-    Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_linkage_name, &attribute));
-    return name != NULL ? name : dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_MIPS_linkage_name, &attribute));
+    const char *name = entry_text(entry, DW_AT_linkage_name);
+    return name != NULL ? name : entry_text(entry, DW_AT_MIPS_linkage_name);
 }
 
 static bool is_cplusplus(Dwarf_Die *entry) {
@@ -239,7 +236,7 @@ static bool is_cplusplus(Dwarf_Die *entry) {
 static const char *find_symbol(struct inline_index *index, Dwarf_Die *origin) {
     const char *symbol = linkage_name(origin);
     if (symbol != NULL || !is_cplusplus(origin)) {
-        return symbol != NULL ? symbol : dwarf_diename(origin);
+        return symbol != NULL ? symbol : entry_text(origin, DW_AT_name);
     }
     uint64_t start = hmget(index->outlined, origin->addr);
     symbol = start != 0 ? symbol_starting_at(index->image, start, STT_FUNC) : NULL;
@@ -274,7 +271,7 @@ static void describe(struct inline_index *index, size_t unit, struct copy *copy)
 struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
     size_t unit = 0;
     if (!unit_at(image, address, &unit)) {
-        return NULL;
+        return go_inlined_at(image, address);
     }
     if (image->inlines == NULL) {
         image->inlines = xcalloc(1, sizeof *image->inlines);

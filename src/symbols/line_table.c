@@ -157,7 +157,7 @@ static int by_address(const void *first, const void *second) {
 
 /* libdw has decompressed the section in place. */
 static Elf_Data *line_programs(const struct image *image) {
-    const struct section *sections = dwarf_getelf(image->dwarf) == image->elf ? image->sections : image->debug_sections;
+    const struct section *sections = dwarf_getelf(image->dwarf) == image->elf ? image->sections : image->debug.sections;
     const struct section *section = section_named(sections, ".debug_line");
     section = section ? section : section_named(sections, ".zdebug_line");
     return section ? elf_getdata(section->handle, NULL) : NULL;

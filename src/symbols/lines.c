@@ -29,55 +29,13 @@ struct line_index {
     } * files;
 };
 
-/* A JIT registers a relocatable object with its sections' addresses filled in, and leaves the rest to the reader. */
-static void relocate_section(struct image *image, Elf_Data *relocations, Elf_Data *target) {
-    GElf_Rela relocation;
-    GElf_Sym row;
-    for (int i = 0; gelf_getrela(relocations, i, &relocation) != NULL; i++) {
-        uint32_t type = GELF_R_TYPE(relocation.r_info);
-        size_t size = type == R_X86_64_64 ? 8 : type == R_X86_64_32 ? 4 : 0;
-        if (relocation.r_offset > target->d_size || size > target->d_size - relocation.r_offset ||
-            gelf_getsym(image->symbols.rows, GELF_R_SYM(relocation.r_info), &row) == NULL ||
-            row.st_shndx >= arrlen(image->sections)) {
-            continue;
-        }
-        const struct section *section = &image->sections[row.st_shndx];
-        uint64_t base = strncmp(section->name, ".debug", 6) == 0 ? 0 : section->address;
-        uint64_t value = base + row.st_value + relocation.r_addend;
-        memcpy((char *)target->d_buf + relocation.r_offset, &value, size);
-    }
-}
-
-static void relocate_debug_sections(struct image *image) {
-    image_symbol_count(image);
-    for (ptrdiff_t i = 0; i < arrlen(image->sections); i++) {
-        GElf_Shdr header;
-        if (strncmp(image->sections[i].name, ".rela.debug", 11) != 0 ||
-            gelf_getshdr(image->sections[i].handle, &header) == NULL) {
-            continue;
-        }
-        Elf_Data *target = elf_getdata(elf_getscn(image->elf, header.sh_info), NULL);
-        if (target != NULL && target->d_buf != NULL) {
-            relocate_section(image, elf_getdata(image->sections[i].handle, NULL), target);
-        }
-    }
-}
-
-Dwarf *image_dwarf(struct image *image) {
-    if (!image->dwarf_sought) {
-        image->dwarf_sought = true;
-        if (image->memory != NULL && image->header.e_type == ET_REL && image->header.e_machine == EM_X86_64) {
-            relocate_debug_sections(image);
-        }
-        bool own = section_named(image->sections, ".debug_info") || section_named(image->sections, ".zdebug_info");
-        Elf *elf = own ? image->elf : image_debug_elf(image);
-        image->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-    }
-    return image->dwarf;
-}
-
 static int by_start(const void *one, const void *other) {
     return ORDER(((const struct unit_range *)one)->span.start, ((const struct unit_range *)other)->span.start);
+}
+
+static void note_damage(struct image *image, const char *part) {
+    image_note_problem(image, "%s lacks source lines: %s of its DWARF is damaged, or of an unknown version",
+                       image->name, part);
 }
 
 static struct line_index *index_units(struct image *image) {
@@ -85,7 +43,10 @@ static struct line_index *index_units(struct image *image) {
     sh_new_arena(lines->paths);
     Dwarf_CU *unit = NULL;
     Dwarf_Die die;
-    while (dwarf_get_units(image_dwarf(image), unit, &unit, NULL, NULL, &die, NULL) == 0) {
+    int status = 1;
+    bool is_damaged = false;
+    while (image_dwarf(image) != NULL &&
+           (status = dwarf_get_units(image->dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0) {
         struct unit_range range = {.unit = arrlenu(lines->units)};
         arrput(lines->units, (struct unit){.die = die});
         Dwarf_Addr base = 0;
@@ -96,6 +57,10 @@ static struct line_index *index_units(struct image *image) {
                 arrput(lines->ranges, range);
             }
         }
+        is_damaged |= next < 0 || dwarf_tag(&die) == DW_TAG_invalid;
+    }
+    if (is_damaged || status < 0) {
+        note_damage(image, "a unit");
     }
     arrsort(lines->ranges, by_start);
     return lines;
@@ -137,11 +102,14 @@ bool unit_at(struct image *image, uint64_t address, size_t *unit) {
     return range != NULL;
 }
 
-Dwarf_Die unit_entry(const struct image *image, size_t unit) {
+Dwarf_Die unit_entry(struct image *image, size_t unit) {
     Dwarf_Die whole = image->lines->units[unit].die;
     Dwarf_Die split = {0};
     uint8_t type = 0;
     dwarf_cu_info(whole.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+    if (type == DW_UT_skeleton && split.addr == NULL) {
+        image_note_problem(image, "%s lacks inlined functions: its .dwo files are not where it was built", image->name);
+    }
     return type == DW_UT_skeleton && split.addr != NULL ? split : whole;
 }
 
@@ -150,6 +118,9 @@ static struct unit *read_unit(struct image *image, size_t index) {
     if (!unit->is_read) {
         unit->is_read = true;
         unit->rows = dwarf_getsrcfiles(&unit->die, &unit->files, NULL) == 0 ? line_table_read(image, &unit->die) : NULL;
+        if (unit->rows == NULL && dwarf_hasattr(&unit->die, DW_AT_stmt_list)) {
+            note_damage(image, "a line table");
+        }
     }
     return unit;
 }
@@ -162,8 +133,10 @@ const char *unit_file(struct image *image, size_t unit, uint64_t file) {
 
 bool image_line_at(struct image *image, uint64_t address, struct source_line *line) {
     size_t unit = 0;
-    const struct line_row *row =
-        unit_at(image, address, &unit) ? line_table_find(read_unit(image, unit)->rows, address) : NULL;
+    if (!unit_at(image, address, &unit)) {
+        return go_line_at(image, address, line);
+    }
+    const struct line_row *row = line_table_find(read_unit(image, unit)->rows, address);
     const char *file = row != NULL ? unit_file(image, unit, row->file) : NULL;
     if (file != NULL) {
         *line = (struct source_line){file, row->line};

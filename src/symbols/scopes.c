@@ -48,9 +48,8 @@ static bool descend(struct scope_index *scopes, Dwarf_Die *scope, const Dwarf_Di
 /* A definition outside its class points to the declaration within. */
 static Dwarf_Die declaration_of(Dwarf_Die *entry) {
     Dwarf_Die declaration = *entry;
-    Dwarf_Attribute attribute;
-    dwarf_formref_die(dwarf_attr_integrate(entry, DW_AT_specification, &attribute), &declaration);
-    return declaration;
+    entry_follow(&declaration, DW_AT_abstract_origin);
+    return entry_follow(&declaration, DW_AT_specification) ? declaration : *entry;
 }
 
 /* A class with no name in a function is a lambda's. They are numbered within their block. */
@@ -66,7 +65,7 @@ static unsigned lambda_number(struct scope_index *scopes, Dwarf_Die *block, cons
 }
 
 static void write_scope(struct scope_index *scopes, Dwarf_Die *parent, Dwarf_Die *scope, FILE *out) {
-    const char *name = dwarf_diename(scope);
+    const char *name = entry_text(scope, DW_AT_name);
     int tag = dwarf_tag(scope);
     bool is_local = dwarf_tag(parent) == DW_TAG_subprogram || dwarf_tag(parent) == DW_TAG_lexical_block;
     if (name != NULL) {
@@ -92,7 +91,7 @@ char *scope_qualified_name(struct scope_index *scopes, Dwarf_Die *entry) {
         }
         write_scope(scopes, &parent, &scope, out);
     }
-    const char *name = dwarf_diename(entry);
+    const char *name = entry_text(entry, DW_AT_name);
     fputs(name != NULL ? name : UNKNOWN_FUNCTION, out);
     fclose(out);
     return text;

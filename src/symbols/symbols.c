@@ -33,43 +33,44 @@ const char *symbol_table_name(const struct symbol_table *table, const GElf_Sym *
     return row->st_name < table->strings_size ? table->strings + row->st_name : "";
 }
 
-static const struct symbol_table *symbols_of(struct image *image) {
-    struct symbol_table *table = &image->symbols;
-    if (!image->symbols_ready) {
-        image->symbols_ready = true;
-        image->stripped = !symbol_table_open(table, image->elf, image->sections, SHT_SYMTAB) &&
-                          !(image_debug_elf(image) != NULL &&
-                            symbol_table_open(table, image->debug_elf, image->debug_sections, SHT_SYMTAB));
-        if (image->stripped) {
-            symbol_table_open(table, image->elf, image->sections, SHT_DYNSYM);
-        }
+static void open_symbols(struct image *image) {
+    if (image->symbols_ready) {
+        return;
     }
-    return table;
+    image->symbols_ready = true;
+    struct symbol_table *table = &image->symbols;
+    image->stripped = !symbol_table_open(table, image->elf, image->sections, SHT_SYMTAB) &&
+                      !(image_debug_file(image) != NULL &&
+                        symbol_table_open(table, image->debug.elf, image->debug.sections, SHT_SYMTAB));
+    if (image->stripped) {
+        symbol_table_open(table, image->elf, image->sections, SHT_DYNSYM);
+        mini_debug_open(image, &image->mini_symbols);
+    }
 }
 
+/* The rows of `symbols` come first, then those of `mini_symbols`, and then Go's functions. */
 size_t image_symbol_count(struct image *image) {
-    return symbols_of(image)->count;
+    open_symbols(image);
+    return image->symbols.count + image->mini_symbols.count + (image->stripped ? go_symbol_count(image) : 0);
 }
 
 bool image_is_stripped(struct image *image) {
-    symbols_of(image);
+    open_symbols(image);
     return image->stripped;
 }
 
 /* GElf's rows are the 64-bit ones, and a direct copy is several times faster than the call. */
-static bool read_row(const struct image *image, size_t index, GElf_Sym *row) {
-    const struct symbol_table *table = &image->symbols;
-    if (index < table->count && table->is_64_bit) {
+static bool read_row(const struct symbol_table *table, size_t index, GElf_Sym *row) {
+    if (table->is_64_bit) {
         memcpy(row, (const char *)table->rows->d_buf + index * sizeof *row, sizeof *row);
         return true;
     }
     return gelf_getsym(table->rows, (int)index, row) != NULL;
 }
 
-bool image_symbol(struct image *image, size_t index, struct symbol *symbol) {
-    const struct symbol_table *table = image->symbols_ready ? &image->symbols : symbols_of(image);
+static bool table_symbol(const struct symbol_table *table, size_t index, struct symbol *symbol) {
     GElf_Sym row;
-    if (!read_row(image, index, &row) || row.st_name == 0 || row.st_shndx == SHN_UNDEF ||
+    if (!read_row(table, index, &row) || row.st_name == 0 || row.st_shndx == SHN_UNDEF ||
         row.st_shndx >= SHN_LORESERVE || row.st_shndx >= arrlen(table->sections)) {
         return false;
     }
@@ -86,14 +87,27 @@ bool image_symbol(struct image *image, size_t index, struct symbol *symbol) {
     return symbol->type != STT_SECTION && symbol->type != STT_FILE && symbol->type != STT_TLS;
 }
 
-bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol) {
-    const struct symbol_table *table = symbols_of(image);
-    size_t length = strlen(name);
-    /* Most questions are about a name that the image lacks, and one pass over the strings settles those. */
-    if (table->count == 0 || memmem(table->strings, table->strings_size, name, length) == NULL) {
-        return false;
+bool image_symbol(struct image *image, size_t index, struct symbol *symbol) {
+    open_symbols(image);
+    if (index < image->symbols.count) {
+        return table_symbol(&image->symbols, index, symbol);
     }
-    for (size_t i = 0; i < table->count; i++) {
+    index -= image->symbols.count;
+    return index < image->mini_symbols.count ? table_symbol(&image->mini_symbols, index, symbol)
+                                             : go_symbol(image, index - image->mini_symbols.count, symbol);
+}
+
+static bool may_have(const struct symbol_table *table, const char *name) {
+    return table->count > 0 && memmem(table->strings, table->strings_size, name, strlen(name)) != NULL;
+}
+
+bool image_find_symbol(struct image *image, const char *name, struct symbol *symbol) {
+    size_t count = image_symbol_count(image), length = strlen(name);
+    /* Most questions are about a name that the image lacks, and one pass over the strings settles those. */
+    bool is_in_tables = may_have(&image->symbols, name) || may_have(&image->mini_symbols, name);
+    size_t rows = image->symbols.count + image->mini_symbols.count;
+    size_t end = strchr(name, '.') != NULL ? count : rows; /* Go's names start with a package. */
+    for (size_t i = is_in_tables ? 0 : rows; i < end; i++) {
         if (image_symbol(image, i, symbol) && strncmp(symbol->name, name, length) == 0 &&
             (symbol->name[length] == '\0' || symbol->name[length] == '@')) {
             return true;

@@ -1,5 +1,6 @@
 """Short, seeded runs of the fuzzers, under sanitizers. TALLY_FUZZ_SECONDS=N runs each for that long with a new seed."""
 
+import itertools
 import os
 import re
 import struct
@@ -13,7 +14,7 @@ HERE = Path(__file__).parent
 IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 PATTERNS = """base/*.c profile/calls.c profile/profile.c profile/instructions.c symbols/*.c collect/code_images.c
-    collect/shared_file.c collect/exact/*.c"""
+    collect/name_hints.c collect/packages.c collect/shared_file.c profile/names.c collect/exact/*.c"""
 SOURCES = [path for pattern in PATTERNS.split() for path in sorted((ROOT / "src").glob(pattern))]
 UNUSED_PARTS = "-Wl,--allow-shlib-undefined"  # The folder also holds code that no fuzzer reaches.
 
@@ -32,9 +33,33 @@ def jitdump_seed():
     return header + load(1, 0x1000, b"first", b"\x90" * 4) + load(2, 0x1000, b"second", b"\xc3") + move
 
 
+def go_seed():
+    """The module's words, then a table with one function of 16 bytes, whose second half is an inlined call."""
+    names, units, files = b"main.f\0main.g\0\0\0", struct.pack("<I", 0), b"a.go\0\0\0\0"
+    values = bytes([0, 2, 16, 0, 20, 8, 2, 8, 0, 0, 8, 2, 8, 0, 0, 0])
+    function = struct.pack("<10I3xB7I", 0, 0, 0, 0, 1, 1, 4, 3, 0, 0, 4, 0, 0, 9, 0, 0, 0, 0)
+    parts = [names, units, files, values, struct.pack("<4I", 0, 16, 16, 0) + function]
+    offsets = list(itertools.accumulate(map(len, parts), initial=72))
+    table = struct.pack("<I2xBB8Q", 0xFFFFFFF1, 1, 8, 1, 1, 0, *offsets[:-1]) + b"".join(parts)
+    words = {0: 46 * 8, 1: 46 * 8 + 72, 22: 0x1000, 40: 46 * 8 + len(table)}
+    return struct.pack("<46Q", *(words.get(i, 0) for i in range(46))) + table + struct.pack("<4I", 0, 7, 0, 1)
+
+
 def with_readers(source, *flags):
     shared = ("-shared", "-fPIC", "-fsanitize=fuzzer-no-link", f"-fsanitize-ignorelist={IGNORED}")
-    readers = build(*SOURCES, *FLAGS, *shared, "-ldw", "-lelf", "-liberty", "-lz", name="readers.so", compiler="clang")
+    readers = build(
+        *SOURCES,
+        *FLAGS,
+        *shared,
+        "-ldw",
+        "-lelf",
+        "-liberty",
+        "-lz",
+        "-llzma",
+        "-lzstd",
+        name="readers.so",
+        compiler="clang",
+    )
     return build(HERE / source, readers, *FLAGS, *flags, UNUSED_PARTS, compiler="clang")
 
 
@@ -49,8 +74,9 @@ def counts_seed():
         ("counts.c", "-DCOUNTS", counts_seed, 15_000, 600),
         ("jit_file.c", "-DFORMAT=JIT_PERF_MAP", perf_map_seed, 30_000, 150),
         ("jit_file.c", "-DFORMAT=JIT_JITDUMP", jitdump_seed, 30_000, 150),
+        ("go_table.c", "-DGO", go_seed, 20_000, 150),
     ],
-    ids=["counts", "perf map", "jitdump"],
+    ids=["counts", "perf map", "jitdump", "go"],
 )
 def test_reader_survives(source, define, seed, runs, least_coverage, tmp_path):
     require("clang")

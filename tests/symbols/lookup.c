@@ -1,5 +1,7 @@
 /* `lookup IMAGE [lines|inlined]` reads hexadecimal addresses, and prints a line for each: `FROM END NAME`; or
- * `FILE:LINE`; or the symbol and the `FILE:LINE` of each inlined call, innermost first, with a tab after each. */
+ * `FILE:LINE`; or the symbol and the `FILE:LINE` of each inlined call, innermost first, with a tab after each.
+ * What could not be read goes to stderr. */
+#include "base/memory.h"
 #include "symbols/image.h"
 
 #include <inttypes.h>
@@ -40,6 +42,9 @@ int main(int count, char **arguments) {
     char text[32];
     while (fgets(text, sizeof text, stdin) != NULL) {
         print(image, strtoull(text, NULL, 16));
+    }
+    for (size_t i = 0; i < arrlenu(image_problems(image)); i++) {
+        fprintf(stderr, "%s\n", image_problems(image)[i]);
     }
     image_close(image);
     return 0;

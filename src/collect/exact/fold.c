@@ -197,6 +197,6 @@ void folder_add(struct folder *folder, const struct counts_file *file, struct fi
 void folder_close(struct folder *folder) {
     calls_close(folder);
     profile_sum_functions(folder->profile);
-    code_images_free(&folder->images);
+    code_images_close(&folder->images);
     fold_threads_free(folder);
 }

@@ -242,7 +242,7 @@ static void free_sites(struct sites *sites) {
     hmfree(sites->nodes);
     hmfree(sites->frames);
     kernel_symbols_free(sites->kernel);
-    code_images_free(&sites->images);
+    code_images_close(&sites->images);
 }
 
 void sites_finish(struct sites *sites, bool instructions) {

@@ -1,0 +1,117 @@
+/* Compressed debug information: DWARF's sections, and the ELF file of symbols in .gnu_debugdata. */
+#include "base/memory.h"
+#include "symbols/image_private.h"
+
+#include <lzma.h>
+#include <string.h>
+#include <zstd.h>
+
+enum { COMPRESSED_BY_ZSTD = 2 }; /* ELFCOMPRESS_ZSTD, which glibc's elf.h has from 2.37 */
+
+#define LARGEST_MINI_DEBUG (UINT64_C(1) << 30)
+
+/* libelf reads zstd only from 0.189, and only if it was built to. The section is made to look as if it never was
+ * compressed. */
+static const char *expand_zstd(struct image *image, Elf *elf, const struct section *section, uint64_t size) {
+    Elf_Data *data = elf_getdata(section->handle, NULL);
+    size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
+    char *plain = malloc(size); /* A damaged header may ask for any size. */
+    if (plain == NULL) {
+        return "it does not fit in memory";
+    }
+    arrput(image->blocks, plain);
+    size_t result = ZSTD_decompress(plain, size, (const char *)data->d_buf + skipped, data->d_size - skipped);
+    if (result != size) {
+        return ZSTD_isError(result) ? ZSTD_getErrorName(result) : "it is shorter than its header says";
+    }
+    data->d_buf = plain;
+    data->d_size = size;
+    data->d_type = ELF_T_BYTE;
+    GElf_Shdr header;
+    gelf_getshdr(section->handle, &header);
+    header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    return gelf_update_shdr(section->handle, &header) != 0 ? NULL : elf_errmsg(-1);
+}
+
+/* Why it failed, or NULL. */
+static const char *expand(struct image *image, Elf *elf, const struct section *section) {
+    GElf_Chdr header;
+    if (gelf_getchdr(section->handle, &header) == NULL) {
+        return elf_errmsg(-1);
+    }
+    if (elf_compress(section->handle, 0, 0) >= 0) {
+        return NULL;
+    }
+    return header.ch_type == COMPRESSED_BY_ZSTD ? expand_zstd(image, elf, section, header.ch_size) : elf_errmsg(-1);
+}
+
+/* Where variables live and what macros mean. libdw would decompress these too, which is a fifth of the work. */
+static bool is_unused(const char *name) {
+    return strncmp(name, ".debug_loc", 10) == 0 || strncmp(name, ".debug_mac", 10) == 0;
+}
+
+bool sections_expand(struct image *image, const struct elf_file *file) {
+    for (ptrdiff_t i = 0; i < arrlen(file->sections); i++) {
+        const struct section *section = &file->sections[i];
+        GElf_Shdr header;
+        if (strncmp(section->name, ".debug_", 7) != 0 || gelf_getshdr(section->handle, &header) == NULL ||
+            (header.sh_flags & SHF_COMPRESSED) == 0 || header.sh_type == SHT_NOBITS) {
+            continue;
+        }
+        if (is_unused(section->name)) {
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section->handle, &header);
+            continue;
+        }
+        const char *cause = expand(image, file->elf, section);
+        if (cause != NULL) {
+            image_note_problem(image, "%s has no source lines: cannot decompress %s of %s: %s", image->name,
+                               section->name, file->path, cause);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* NULL unless the stream is whole. */
+static char *expand_xz(const Elf_Data *data, size_t *size) {
+    lzma_stream stream = LZMA_STREAM_INIT;
+    lzma_ret status = lzma_stream_decoder(&stream, LARGEST_MINI_DEBUG, 0);
+    stream.next_in = data->d_buf;
+    stream.avail_in = data->d_size;
+    char *plain = NULL;
+    for (size_t room = 8 * data->d_size; status == LZMA_OK && room <= LARGEST_MINI_DEBUG; room *= 2) {
+        plain = xrealloc(plain, room);
+        stream.next_out = (uint8_t *)plain + stream.total_out;
+        stream.avail_out = room - stream.total_out;
+        status = lzma_code(&stream, LZMA_FINISH);
+    }
+    *size = stream.total_out;
+    lzma_end(&stream);
+    if (status != LZMA_STREAM_END) {
+        free(plain);
+        return NULL;
+    }
+    return plain;
+}
+
+bool mini_debug_open(struct image *image, struct symbol_table *table) {
+    const struct section *section = section_named(image->sections, ".gnu_debugdata");
+    if (section == NULL) {
+        return false;
+    }
+    Elf_Data *data = elf_getdata(section->handle, NULL);
+    size_t size = 0;
+    char *bytes = data != NULL && data->d_buf != NULL && data->d_size > 0 ? expand_xz(data, &size) : NULL;
+    struct elf_file *mini = &image->mini_debug;
+    if (bytes != NULL) {
+        arrput(image->blocks, bytes);
+        mini->elf = elf_memory(bytes, size);
+        mini->sections = elf_sections(mini->elf);
+    }
+    if (!symbol_table_open(table, mini->elf, mini->sections, SHT_SYMTAB)) {
+        image_note_problem(image, "%s lacks names: its .gnu_debugdata section is damaged", image->name);
+        return false;
+    }
+    return true;
+}
