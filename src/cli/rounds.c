@@ -343,41 +343,69 @@ static bool run_at_pace(struct series *series, const struct side *side, struct p
            fail(error, "%s: the program was interrupted", side->line->text);
 }
 
-/* A loop that runs until its time is up does less when time passes faster. Chores such as a progress bar do more.
- * `control` is one more run at the usual pace, or NULL. */
-static bool did_less(const struct series *series, const struct side *side, const struct profile *fast,
-                     const struct profile *control) {
+/* The runs of one side's test, as stb_ds arrays. The controls are further runs at the usual pace. */
+struct trials {
+    struct profile **fast, **controls;
+};
+
+/* A loop that runs until its time is up does less when time passes faster. Chores such as a progress bar do more. */
+static bool did_less(const struct series *series, const struct side *side, const struct trials *trials) {
     const struct profile *model = side->runs[0];
     uint64_t percent = profile_likely_noise(model) != 0 ? 10 : 1;
     bool less = false;
     for (size_t i = 0; !less && i < count_parts(series, model); i++) {
         struct part part = part_of(model, i, 0);
         uint64_t *usual = amounts_of(series, side, part);
-        if (control != NULL) {
-            arrput(usual, amount_of(series, control, part));
+        for (size_t run = 0; run < arrlenu(trials->controls); run++) {
+            arrput(usual, amount_of(series, trials->controls[run], part));
         }
         struct range range = statistics_range(usual);
-        uint64_t noise = MIN((range.most - range.least) / 2, range.least / 4);
-        less = amount_of(series, fast, part) + noise + range.least * percent / 100 < range.least;
+        uint64_t margin = MIN((range.most - range.least) / 2, range.least / 4) + range.least * percent / 100;
+        less = true;
+        for (size_t run = 0; run < arrlenu(trials->fast); run++) {
+            less &= amount_of(series, trials->fast[run], part) + margin < range.least;
+        }
         arrfree(usual);
     }
     return less;
 }
 
-/* Sets `*verdict` to a value of FACT_CLOCK. The control shows that it was the clock, and not running again. */
+static bool add_trial(struct series *series, const struct side *side, struct pace pace, struct profile ***runs,
+                      struct error *error) {
+    struct profile *run = NULL;
+    bool ok = run_at_pace(series, side, pace, &run, error);
+    if (run != NULL) {
+        arrput(*runs, run);
+    }
+    return ok;
+}
+
+static void free_runs(struct profile **runs) {
+    while (arrlen(runs) > 0) {
+        profile_free(arrpop(runs));
+    }
+    arrfree(runs);
+}
+
+/* Sets `*verdict` to a value of FACT_CLOCK. A control shows that it was the clock, and not running again. Racing
+ * threads can halve a count by chance, so they must do less several times over. */
 static bool test_clock(struct series *series, const struct side *side, const char **verdict, struct error *error) {
-    struct profile *fast = NULL, *control = NULL;
+    struct trials trials = {0};
+    struct pace pace = {0};
     bool ok = true;
-    for (size_t i = 0; ok && fast == NULL && i < COUNT_OF(test_paces); i++) {
-        ok = run_at_pace(series, side, test_paces[i], &fast, error);
+    for (size_t i = 0; ok && trials.fast == NULL && i < COUNT_OF(test_paces); i++) {
+        pace = test_paces[i];
+        ok = add_trial(series, side, pace, &trials.fast, error);
     }
-    *verdict = fast != NULL ? CLOCK_HARMLESS : CLOCK_WATCHED;
-    if (ok && fast != NULL && did_less(series, side, fast, NULL)) {
-        ok = run_at_pace(series, side, (struct pace){0}, &control, error);
-        *verdict = did_less(series, side, fast, control) ? CLOCK_SETS_WORK : CLOCK_HARMLESS;
+    size_t wanted = profile_likely_noise(side->runs[0]) == NOISE_OF_RACES ? NOISE_ROUNDS : 1;
+    for (size_t i = 0; ok && trials.fast != NULL && i < wanted && did_less(series, side, &trials); i++) {
+        bool needs_control = i == 0 || arrlenu(side->runs) + i < wanted;
+        ok = (i == 0 || add_trial(series, side, pace, &trials.fast, error)) &&
+             (!needs_control || add_trial(series, side, (struct pace){0}, &trials.controls, error));
     }
-    profile_free(fast);
-    profile_free(control);
+    *verdict = trials.fast == NULL ? CLOCK_WATCHED : did_less(series, side, &trials) ? CLOCK_SETS_WORK : CLOCK_HARMLESS;
+    free_runs(trials.fast);
+    free_runs(trials.controls);
     return ok;
 }
 

@@ -3,9 +3,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* Threads that spin or steal work can move a total by a fifth. The other sources change a few system calls. */
-enum { NOISE_OF_RACES = 50, NOISE_OF_OTHERS = 5 };
-
 /* For profiles that were saved without a test of the clock. */
 static const struct {
     const char *name, *function;
