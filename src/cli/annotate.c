@@ -20,6 +20,7 @@ static const struct option_row annotate_options[] = {
      FIELD(outputs.sources.folders)},
     {"only-image", 0, "GLOB", "look for the function in these images alone", option_texts,
      FIELD(outputs.selection.only_images)},
+    {"inlined", 0, NULL, "treat inlined functions as functions", option_flag, FIELD(outputs.selection.inlined)},
     {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(outputs.report.events)},
     {"top", 0, "N", "show the N costliest functions that match, or all", option_top, FIELD(outputs.report.top)},
     {0},

@@ -20,7 +20,49 @@ bool comparing_prepare(struct comparing *comparing, const struct invocation *inv
     return outputs_limit_formats(&comparing->outputs, error) && outputs_prepare(&comparing->outputs, invocation, error);
 }
 
-static bool compare_with_first(const struct comparing *comparing, size_t index, struct comparison *comparison,
+/* A command may find its work done when it runs again. */
+static bool did_the_same(const struct profile *first, const struct profile *again) {
+    uint64_t usual = first->events[0].total;
+    return again->events[0].total >= usual - usual / 10 && again->events[0].total <= usual + usual / 10;
+}
+
+static const struct profile *with_calls(struct comparing *comparing, size_t index) {
+    while (arrlenu(comparing->with_calls) <= index) {
+        arrput(comparing->with_calls, NULL);
+    }
+    struct profile **profile = &comparing->with_calls[index];
+    struct error ignored;
+    if (*profile == NULL && (*profile = comparing->count_calls(comparing->state, index)) != NULL &&
+        !(profile_select(*profile, &comparing->outputs.selection, &ignored) &&
+          did_the_same(comparing->profiles[index], *profile))) {
+        profile_free(*profile);
+        *profile = NULL;
+    }
+    return *profile;
+}
+
+/* The verdict is settled, and stands whatever becomes of the further runs. */
+static bool find_own_lines(struct comparing *comparing, size_t index, struct comparison *comparison,
+                           struct error *error) {
+    const struct gate *gate = &comparison->gate;
+    struct blame *blame = &comparison->blame;
+    if (gate->problem != NULL || gate->failures == NULL) {
+        return true;
+    }
+    if (!blame_find(blame, comparison->diff.profiles, comparison->diff.labels, gate->failures[0].event, error)) {
+        return false;
+    }
+    const struct profile *reruns[SIDES];
+    if (comparing->count_calls == NULL || !blame_lacks_calls(blame) ||
+        (reruns[OLD] = with_calls(comparing, 0)) == NULL || (reruns[NEW] = with_calls(comparing, index)) == NULL) {
+        return true;
+    }
+    bool ok = blame_find(blame, reruns, comparison->diff.labels, gate->failures[0].event, error);
+    blame->is_from_reruns = true;
+    return ok;
+}
+
+static bool compare_with_first(struct comparing *comparing, size_t index, struct comparison *comparison,
                                struct error *error) {
     const struct report_options *options = &comparing->outputs.report;
     *comparison = (struct comparison){
@@ -35,7 +77,7 @@ static bool compare_with_first(const struct comparing *comparing, size_t index, 
     }
     return diff_begin(&comparison->diff, options, error) &&
            gate_judge(&comparison->gate, &comparison->diff, comparing->ignore_failure, error) &&
-           comparison_list(comparison, options, error);
+           comparison_list(comparison, options, error) && find_own_lines(comparing, index, comparison, error);
 }
 
 static void write_one(struct json *json, const void *subject) {
@@ -117,6 +159,10 @@ void comparing_free(struct comparing *comparing) {
     for (size_t i = 0; i < arrlenu(comparing->profiles); i++) {
         profile_free(comparing->profiles[i]);
     }
+    for (size_t i = 0; i < arrlenu(comparing->with_calls); i++) {
+        profile_free(comparing->with_calls[i]);
+    }
+    arrfree(comparing->with_calls);
     arrfree(comparing->profiles);
     arrfree(comparing->labels);
     arrfree(comparing->thresholds);

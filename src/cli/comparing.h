@@ -13,6 +13,10 @@ struct comparing {
     const char **labels;
     const char *doubt; /* why the runs cannot support a verdict, or NULL */
     bool as_list;      /* the JSON is a list of comparisons, not one */
+    /* Optional: runs a profile's command once more with --calls, to explain a failed gate. NULL if it cannot. */
+    struct profile *(*count_calls)(void *state, size_t index);
+    void *state;
+    struct profile **with_calls; /* stb_ds array: what it gave */
 };
 
 extern const struct option_row gate_options[];

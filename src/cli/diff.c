@@ -7,7 +7,8 @@ static bool load(struct comparing *comparing, const char *path, struct error *er
     }
     sources_set_profile(&comparing->outputs.sources, path); /* the page shows the source of the last */
     arrput(comparing->labels, path);
-    arrput(comparing->profiles, profile_load(path, outputs_need_instructions(&comparing->outputs), error));
+    bool needs_lines = comparing->thresholds != NULL || outputs_need_instructions(&comparing->outputs);
+    arrput(comparing->profiles, profile_load(path, needs_lines, error));
     return arrlast(comparing->profiles) != NULL;
 }
 

@@ -11,7 +11,7 @@ static bool option_switch(void *field, const char *text, struct error *error) {
     return true;
 }
 
-enum { USUAL_CONTEXTS = 2000000, MOST_CONTEXTS = 10000000 };
+enum { MOST_CONTEXTS = 10000000 };
 
 static bool option_calls(void *field, const char *text, struct error *error) {
     (void)text;

@@ -4,6 +4,8 @@
 #include "cli/command.h"
 #include "collect/exact.h"
 
+enum { USUAL_CONTEXTS = 2000000 }; /* for --calls */
+
 extern const struct option_row engine_options[];
 
 /* Frees what they stored. */

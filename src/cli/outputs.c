@@ -60,12 +60,18 @@ const struct option_row format_options[] = {
 const struct option_row page_options[] = {HTML_OPTION, {0}};
 
 const struct option_row view_options[] = {
-    {"by", 0, "VIEW", "function, image, line, thread, process, region, mnemonic,\ngroup, opcode, call or context",
-     parse_view, FIELD(report.view)},
+    {"by", 0, "VIEW",
+     "function, image, line, own-line, thread, process, region,\nmnemonic, group, opcode, call or context", parse_view,
+     FIELD(report.view)},
+    {"inlined", 0, NULL, "treat inlined functions as functions", option_flag, FIELD(selection.inlined)},
+    {"own", 0, "GLOB", "this folder or file is your own source; can be repeated", option_texts,
+     FIELD(selection.own_source.own)},
+    {"not-own", 0, "GLOB", "this one is not", option_texts, FIELD(selection.own_source.not_own)},
     {"format", 0, "FORMAT", TABLE_FORMATS "; for one profile also\ncallgrind, pprof or folded", parse_format,
      FIELD(report.format)},
     {"top", 0, "N", "show N rows of each table, or all", option_top, FIELD(report.top)},
-    {"sort", 0, "KEY", "an event; for one profile also name, inclusive or call_count", option_text, FIELD(report.sort)},
+    {"sort", 0, "KEY", "an event or inclusive; for one profile also name or call_count", option_text,
+     FIELD(report.sort)},
     {"columns", 0, "EVENT,...", "the events to show, or all", option_list, FIELD(report.events)},
     {"only-image", 0, "GLOB", "keep only these images; each filter can be repeated", option_texts,
      FIELD(selection.only_images)},
@@ -162,7 +168,7 @@ bool outputs_open(const struct outputs *outputs, struct output *output, const ch
 
 bool outputs_need_instructions(const struct outputs *outputs) {
     return outputs->profile_path != NULL || outputs->profile_paths != NULL || outputs->html_path != NULL ||
-           report_needs_instructions(&outputs->report);
+           outputs->selection.inlined || report_needs_instructions(&outputs->report);
 }
 
 void outputs_free(struct outputs *outputs) {

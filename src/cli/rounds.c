@@ -1,5 +1,6 @@
 #include "cli/rounds.h"
 
+#include "cli/engine_options.h"
 #include "cli/rerun.h"
 #include "collect/exact/callers_world.h"
 #include "profile/merge.h"
@@ -456,6 +457,7 @@ bool rounds_run(struct rounds *rounds, struct profile ***profiles, const char **
         arrput(series.sides, (struct side){.line = &rounds->lines[i]});
     }
     bool ok = run_series(&series, error);
+    rounds->once = series.is_final;
     if (series.order_mattered) {
         *doubt = "one command used files that another changed, and they ran only once, so their order may decide the "
                  "result; give each a folder of its own";
@@ -475,4 +477,17 @@ bool rounds_run(struct rounds *rounds, struct profile ***profiles, const char **
     arrfree(series.sides);
     profile_free(series.notes);
     return ok;
+}
+
+struct profile *rounds_count_calls(void *rounds, size_t index) {
+    struct rounds again = *(struct rounds *)rounds;
+    struct error ignored;
+    again.engine.settings.max_contexts = USUAL_CONTEXTS;
+    struct profile *profile =
+        again.once ? NULL : run_once(&again, &(struct side){.line = &again.lines[index]}, SHOW_NOTHING, &ignored);
+    if (profile != NULL && !gate_check_run(profile, again.ignore_failure, &ignored)) {
+        profile_free(profile);
+        return NULL;
+    }
+    return profile;
 }

@@ -30,3 +30,5 @@ struct rounds {
 /* Appends one profile for each command to the stb_ds array `profiles`. Sets `*doubt` if the order of the commands may
  * have decided the result. */
 bool rounds_run(struct rounds *rounds, struct profile ***profiles, const char **doubt, struct error *error);
+/* Afterwards: runs a command once more, unseen, with a call graph. NULL if it cannot run again, or fails. */
+struct profile *rounds_count_calls(void *rounds, size_t index);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { USUAL_ROWS = 15, VIEW_ROWS = 40 };
+enum { USUAL_ROWS = 15, VIEW_ROWS = 40, USUAL_CONTEXTS = 3 };
 
 static const struct listing_kind *const usual_listings[] = {&region_listing, &group_listing, &opcode_listing,
                                                             &image_listing, &function_listing};
@@ -29,10 +29,17 @@ bool comparison_list(struct comparison *comparison, const struct report_options 
         for (size_t i = 0; ok && lead->in_rows && i < COUNT_OF(usual_listings); i++) {
             ok = add_listing(comparison, usual_listings[i], error);
         }
-        return ok;
+        return ok && (!diff_has_calls(&comparison->diff) || report_is_data(options) ||
+                      diff_listing_build(&comparison->contexts, &comparison->diff, &context_listing, error));
     }
-    if (view->listing == NULL || view->listing == &context_listing) {
+    if (view->listing == NULL) {
         return fail(error, "profiles cannot be compared by %s", view->name);
+    }
+    if (view->listing == &context_listing && lead->in_rows) { /* it has rows only where something changed */
+        return (diff_has_calls(&comparison->diff) ||
+                fail(error, "only profiles that both have a call graph can be compared by context: %s",
+                     view->listing->when_empty)) &&
+               diff_listing_build(arraddnptr(comparison->listings, 1), &comparison->diff, view->listing, error);
     }
     if (!lead->in_rows) {
         return fail(error, "%s is known only for the whole run", lead->name);
@@ -47,6 +54,8 @@ void comparison_free(struct comparison *comparison) {
         diff_listing_free(&comparison->listings[i]);
     }
     arrfree(comparison->listings);
+    diff_listing_free(&comparison->contexts);
+    blame_free(&comparison->blame);
     gate_free(&comparison->gate);
     diff_free(&comparison->diff);
 }
@@ -124,7 +133,15 @@ static bool shows_also(const struct table_plan *plan, const struct diff_event *e
     return asked && event->in_rows && event != plan->diff->lead;
 }
 
+static bool shows_ids(const struct table_plan *plan) {
+    return plan->listing->kind == &context_listing && report_is_data(plan->options);
+}
+
+/* A context that only passes a change on is among the callers of the one that explains it. */
 static bool shows_row(const struct table_plan *plan, const struct diff_row *row) {
+    if (shows_ids(plan) || (plan->listing->kind == &context_listing && row->height != 0)) {
+        return shows_ids(plan);
+    }
     bool changed = row->rank != 0 || row->dearer != 0 || plan->listing->kind == &region_listing;
     for (size_t i = 0; !changed && i < arrlenu(plan->diff->events); i++) {
         changed = shows_also(plan, &plan->diff->events[i]) && diff_change(row, &plan->diff->events[i]) != 0;
@@ -133,8 +150,9 @@ static bool shows_row(const struct table_plan *plan, const struct diff_row *row)
 }
 
 static bool shows_image(const struct table_plan *plan) {
-    return plan->listing->kind == &function_listing ||
-           (plan->listing->rows[0].image != NULL && report_is_data(plan->options));
+    const struct listing_kind *kind = plan->listing->kind;
+    return kind == &function_listing ||
+           (report_is_data(plan->options) && (kind->name_is_function || listing_is_by_line(kind)));
 }
 
 /* The cost of an IR opcode is only its executions. */
@@ -145,11 +163,15 @@ static bool shows_each(const struct table_plan *plan) {
 static void add_columns(const struct table_plan *plan, struct table *table) {
     const struct listing_kind *kind = plan->listing->kind;
     unsigned flags = diff_listing_is_approximate(plan->listing, plan->diff) ? COLUMN_APPROXIMATE : 0;
-    add_change_columns(table, plan->diff->lead->name, COLUMN_OPTIONAL);
+    const char *prefix = !plan->listing->is_inclusive    ? ""
+                         : report_is_data(plan->options) ? "inclusive_"
+                                                         : "inclusive ";
+    add_change_columns(table, arena_format(table->arena, "%s%s", prefix, plan->diff->lead->name), COLUMN_OPTIONAL);
     table->columns[0].flags |= flags;
     for (size_t i = 0; i < arrlenu(plan->diff->events); i++) {
         if (shows_also(plan, &plan->diff->events[i])) {
-            table_column(table, plan->diff->events[i].name, COLUMN_OPTIONAL | flags);
+            table_column(table, arena_format(table->arena, "%s%s", prefix, plan->diff->events[i].name),
+                         COLUMN_OPTIONAL | flags);
         }
     }
     if (shows_each(plan)) {
@@ -158,6 +180,10 @@ static void add_columns(const struct table_plan *plan, struct table *table) {
         table_column(table, "new each", COLUMN_NUMBER);
         table_column(table, "old with calls", COLUMN_OPTIONAL);
         table_column(table, "new with calls", COLUMN_OPTIONAL);
+    }
+    if (shows_ids(plan)) {
+        table_column(table, "id", COLUMN_NUMBER);
+        table_column(table, "parent", COLUMN_NUMBER);
     }
     if (shows_image(plan)) {
         table_column(table, "image", COLUMN_NAME | COLUMN_DIM);
@@ -191,13 +217,18 @@ static void add_row(const struct table_plan *plan, const struct diff_row *row, s
             table_real(table, diff_per_execution(row, lead, i % SIDES, i >= SIDES), 2);
         }
     }
+    if (shows_ids(plan)) {
+        table_count(table, row->id);
+        table_count(table, plan->listing->contexts[row->id - 1].parent);
+    }
     if (shows_image(plan)) {
         table_text(table, row->image);
     }
     if (diff_context_title(kind) != NULL) {
-        table_text(table, row->context);
+        table_text(table, row->id != 0 && !shows_ids(plan) ? diff_callers_text(plan->listing, row, table->arena)
+                                                           : row->context);
     }
-    uint64_t line = kind == &line_listing ? row->numbers[row->costs[NEW] != NULL ? NEW : OLD] : 0;
+    uint64_t line = listing_is_by_line(kind) ? row->numbers[row->costs[NEW] != NULL ? NEW : OLD] : 0;
     line != 0 ? table_format(table, "%s:%" PRIu64, row->name, line) : table_text(table, row->name);
 }
 
@@ -233,11 +264,18 @@ void comparison_add_listing(const struct diff *diff, const struct diff_listing *
         plan.origin = OTHER_CODE;
     }
     add_table(&plan, document);
+    if (listing->note != NULL) {
+        document_add(document, BLOCK_NOTE, "%s", listing->note);
+    }
 }
 
 static void add_listings(const struct comparison *comparison, const struct report_options *options,
                          struct document *document) {
     size_t count = arrlenu(comparison->listings);
+    if (comparison->contexts.rows != NULL && comparison->contexts.rows[0].rank != 0) {
+        document_add(document, BLOCK_LINE, "The deepest calls that explain the change:");
+        comparison_add_listing(&comparison->diff, &comparison->contexts, options, USUAL_CONTEXTS, document);
+    }
     for (size_t i = report_is_data(options) && count > 0 ? count - 1 : 0; i < count; i++) {
         comparison_add_listing(&comparison->diff, &comparison->listings[i], options,
                                options->view != NULL ? VIEW_ROWS : USUAL_ROWS, document);
@@ -283,6 +321,7 @@ void comparison_add_verdict(const struct comparison *comparison, struct document
     }
     free(limits);
     add_rises(gate->failures, NULL, document);
+    blame_add_to_document(&comparison->blame, document);
     add_rises(gate->within_noise, "Over the limit, but not clear of the noise:", document);
     add_rises(gate->unmeasured, "Over the limit, by what may be noise:", document);
 }

@@ -1,6 +1,7 @@
 /* A diff and its gate, for people and as JSON. */
 #pragma once
 
+#include "report/blame.h"
 #include "report/diff.h"
 #include "report/gate.h"
 
@@ -8,6 +9,8 @@ struct comparison {
     struct diff diff;
     struct gate gate;
     struct diff_listing *listings; /* stb_ds array: those of the view, or else the usual ones that have rows */
+    struct diff_listing contexts;  /* beside the usual ones, for people */
+    struct blame blame;
 };
 
 /* Call after diff_begin(). */

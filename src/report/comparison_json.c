@@ -20,16 +20,36 @@ static void write_side(struct json *json, const struct diff *diff, const struct 
         return;
     }
     json_begin_object(json, side_names[side]);
-    if (kind == &region_listing || kind == &opcode_listing || (kind == &line_listing && row->numbers[side] != 0)) {
+    if (kind == &region_listing || kind == &opcode_listing || (listing_is_by_line(kind) && row->numbers[side] != 0)) {
         json_count(json, kind->numbers[0].key, row->numbers[side]);
     }
-    write_cost(json, diff, row->costs[side], side);
-    if (row->inclusive[side] != NULL) {
+    write_cost(json, diff, listing->is_inclusive ? row->own[side] : row->costs[side], side);
+    const uint64_t *inclusive = listing->is_inclusive ? row->costs[side] : row->inclusive[side];
+    if (inclusive != NULL) {
         json_begin_object(json, "inclusive");
-        write_cost(json, diff, row->inclusive[side], side);
+        write_cost(json, diff, inclusive, side);
         json_end_object(json);
     }
     json_end_object(json);
+}
+
+static void write_change(struct json *json, const char *key, const struct diff *diff,
+                         const uint64_t *const costs[SIDES]) {
+    json_begin_object(json, key);
+    for (size_t i = 0; i < arrlenu(diff->events); i++) {
+        if (diff->events[i].in_rows) {
+            json_integer(json, diff->events[i].name,
+                         diff_change(&(struct diff_row){.costs = {costs[OLD], costs[NEW]}}, &diff->events[i]));
+        }
+    }
+    json_end_object(json);
+}
+
+/* A line that vanished has its old number. */
+static void write_own_line(struct json *json, const struct diff_row *row) {
+    uint64_t line = row->numbers[row->costs[NEW] != NULL ? NEW : OLD];
+    json_text(json, "file", row->image != NULL ? row->name : NULL);
+    line != 0 ? json_count(json, "line", line) : json_null(json, "line");
 }
 
 static void write_row(struct json *json, const struct diff *diff, const struct diff_listing *listing,
@@ -42,17 +62,32 @@ static void write_row(struct json *json, const struct diff *diff, const struct d
     if (row->context != NULL) {
         json_text(json, diff_context_title(listing->kind), row->context);
     }
-    json_text(json, "status", diff_row_status(diff, row));
-    json_begin_object(json, "change");
-    for (size_t i = 0; i < arrlenu(diff->events); i++) {
-        if (diff->events[i].in_rows) {
-            json_integer(json, diff->events[i].name, diff_change(row, &diff->events[i]));
-        }
+    if (listing->kind == &own_line_listing) {
+        write_own_line(json, row);
     }
-    json_end_object(json);
+    if (row->id != 0) {
+        json_count(json, "id", row->id);
+        json_count(json, "parent", listing->contexts[row->id - 1].parent);
+    }
+    json_text(json, "status", diff_row_status(diff, row));
+    write_change(json, "change", diff, listing->is_inclusive ? row->own : row->costs);
+    if (listing->is_inclusive) {
+        write_change(json, "inclusive_change", diff, row->costs);
+    }
     write_side(json, diff, listing, row, OLD);
     write_side(json, diff, listing, row, NEW);
     json_end_object(json);
+}
+
+static void write_listing(struct json *json, const struct diff *diff, const struct diff_listing *listing) {
+    bool has_all = listing->kind == &region_listing || listing->kind == &context_listing;
+    json_begin_array(json, listing->kind->plural);
+    for (size_t row = 0; row < arrlenu(listing->rows); row++) {
+        if (has_all || strcmp(diff_row_status(diff, &listing->rows[row]), "same") != 0) {
+            write_row(json, diff, listing, &listing->rows[row]);
+        }
+    }
+    json_end_array(json);
 }
 
 static void write_rises(struct json *json, const char *key, const struct gate_failure *rises) {
@@ -120,14 +155,12 @@ void comparison_write_json(const struct comparison *comparison, struct json *jso
     }
     write_totals(json, diff);
     comparison->gate.thresholds != NULL ? write_gate(json, &comparison->gate) : json_null(json, "gate");
+    bool has_own_lines = false;
     for (size_t i = 0; i < arrlenu(comparison->listings); i++) {
-        const struct diff_listing *listing = &comparison->listings[i];
-        json_begin_array(json, listing->kind->plural);
-        for (size_t row = 0; row < arrlenu(listing->rows); row++) {
-            if (listing->kind == &region_listing || strcmp(diff_row_status(diff, &listing->rows[row]), "same") != 0) {
-                write_row(json, diff, listing, &listing->rows[row]);
-            }
-        }
-        json_end_array(json);
+        write_listing(json, diff, &comparison->listings[i]);
+        has_own_lines |= comparison->listings[i].kind == &own_line_listing;
+    }
+    if (!has_own_lines && comparison->blame.lines.rows != NULL) {
+        write_listing(json, &comparison->blame.diff, &comparison->blame.lines);
     }
 }

@@ -79,7 +79,11 @@ bool diff_begin(struct diff *diff, const struct report_options *options, struct 
         diff->lead =
             strcmp(options->events[i], "all") != 0 ? diff_find_event(diff, options->events[i], error) : diff->lead;
     }
-    if (diff->lead != NULL && options->sort != NULL) {
+    diff->by_inclusive = options->sort != NULL && strcmp(options->sort, "inclusive") == 0;
+    if (diff->by_inclusive && !diff_has_calls(diff)) {
+        return fail(error, "--sort inclusive needs a call graph in both profiles; run the programs with --calls");
+    }
+    if (diff->lead != NULL && options->sort != NULL && !diff->by_inclusive) {
         diff->lead = diff_find_event(diff, options->sort, error);
     }
     return diff->lead != NULL;
@@ -121,7 +125,7 @@ static struct diff_row describe(struct diff_listing *listing, const struct diff 
     bool is_function = kind == &function_listing || kind == &call_listing;
     described.name = is_function ? diff_function_name(diff, side, row->image, row->name, &listing->arena)
                                  : arena_text(&listing->arena, row->name);
-    if (kind == &line_listing) {
+    if (listing_is_by_line(kind) && row->image != PROFILE_NONE) {
         described.context =
             diff_function_name(diff, side, row->image, row->labels[LINE_FUNCTION_LABEL], &listing->arena);
     } else if (kind == &call_listing) {
@@ -141,7 +145,7 @@ struct row_by_key {
 static void add_side(struct diff_listing *listing, const struct diff *diff, int side, const struct listing *source,
                      struct row_by_key **known) {
     const struct profile *profile = diff->profiles[side];
-    bool is_line = listing->kind == &line_listing;
+    bool is_line = listing_is_by_line(listing->kind);
     bool has_amount = listing->kind == &region_listing || listing->kind == &opcode_listing;
     for (size_t i = 0; i < arrlenu(source->rows); i++) {
         const struct listing_row *row = &source->rows[i];
@@ -159,7 +163,7 @@ static void add_side(struct diff_listing *listing, const struct diff *diff, int 
         if (sum->costs[side] == NULL) {
             sum->costs[side] = arena_allocate(&listing->arena, profile->row_events * sizeof(uint64_t));
         }
-        profile_add_cost(profile, sum->costs[side], row->cost);
+        profile_add_cost(profile, (uint64_t *)sum->costs[side], row->cost);
         sum->inclusive[side] = listing->kind == &opcode_listing && source->has_inclusive ? row->inclusive : NULL;
         sum->numbers[side] = is_line || has_amount ? row->numbers[0] : 0;
     }
@@ -173,9 +177,11 @@ static int compare_rows(const void *left, const void *right) {
     const struct diff_row *a = left;
     const struct diff_row *b = right;
     int order = a->dearer != b->dearer ? ORDER(b->dearer, a->dearer) : ORDER(b->rank, a->rank);
+    order = order != 0 ? order : ORDER(a->height, b->height);
     order = order != 0 ? order : strcmp(a->name, b->name);
     order = order != 0 ? order : compare_texts(a->image, b->image);
     order = order != 0 ? order : compare_texts(a->context, b->context);
+    order = order != 0 ? order : ORDER(a->id, b->id);
     return order != 0 ? order : ORDER(a->numbers[NEW], b->numbers[NEW]);
 }
 
@@ -195,29 +201,48 @@ static double how_much_dearer(const struct diff_row *row, const struct diff_even
     return most;
 }
 
-bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
-                        struct error *error) {
-    *listing = (struct diff_listing){.kind = kind};
+void diff_rank_by_change(struct diff_listing *listing, const struct diff *diff) {
+    for (size_t i = 0; i < arrlenu(listing->rows); i++) {
+        int64_t change = diff_change(&listing->rows[i], diff->lead);
+        listing->rows[i].rank = change < 0 ? -(uint64_t)change : (uint64_t)change;
+        listing->rows[i].dearer = listing->kind == &opcode_listing ? how_much_dearer(&listing->rows[i], diff->lead) : 0;
+    }
+}
+
+static bool add_sides(struct diff_listing *listing, const struct diff *diff, struct error *error) {
     struct row_by_key *known = NULL;
     sh_new_arena(known);
     bool ok = true;
     for (int side = OLD; ok && side < SIDES; side++) {
         struct listing source;
-        ok = listing_build(&source, kind, diff->profiles[side], error) || fail_within(error, "%s", diff->labels[side]);
+        ok = listing_build(&source, listing->kind, diff->profiles[side], error) ||
+             fail_within(error, "%s", diff->labels[side]);
         add_side(listing, diff, side, &source, &known);
+        listing->note = source.note != NULL ? arena_text(&listing->arena, source.note) : listing->note;
         listing_free(&source);
     }
     shfree(known);
+    return ok;
+}
+
+bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
+                        struct error *error) {
+    *listing = (struct diff_listing){.kind = kind};
+    bool ok = kind == &context_listing || add_sides(listing, diff, error);
     if (!diff->lead->in_rows) {
         return ok;
     }
-    if (kind == &line_listing) {
+    if (listing_is_by_line(kind)) {
         diff_align_lines(listing, diff);
     }
-    for (size_t i = 0; i < arrlenu(listing->rows); i++) {
-        int64_t change = diff_change(&listing->rows[i], diff->lead);
-        listing->rows[i].rank = change < 0 ? -(uint64_t)change : (uint64_t)change;
-        listing->rows[i].dearer = kind == &opcode_listing ? how_much_dearer(&listing->rows[i], diff->lead) : 0;
+    if (kind == &context_listing) {
+        diff_list_contexts(listing, diff);
+    } else if (kind == &call_listing) {
+        diff_rank_calls(listing, diff);
+    } else if (kind == &function_listing && diff->by_inclusive) {
+        diff_make_inclusive(listing, diff);
+    } else {
+        diff_rank_by_change(listing, diff);
     }
     arrsort(listing->rows, compare_rows);
     return ok;
@@ -225,11 +250,12 @@ bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, c
 
 void diff_listing_free(struct diff_listing *listing) {
     arrfree(listing->rows);
+    arrfree(listing->contexts);
     arena_free(&listing->arena);
 }
 
 bool diff_listing_is_approximate(const struct diff_listing *listing, const struct diff *diff) {
-    return listing->kind == &call_listing &&
+    return (listing->kind == &call_listing || listing->is_inclusive) &&
            (profile_has_merged_contexts(diff->profiles[OLD]) || profile_has_merged_contexts(diff->profiles[NEW]));
 }
 
@@ -249,10 +275,14 @@ const char *diff_row_status(const struct diff *diff, const struct diff_row *row)
 }
 
 const char *diff_context_title(const struct listing_kind *kind) {
-    return kind == &line_listing       ? "function"
-           : kind == &call_listing     ? "caller"
-           : kind == &mnemonic_listing ? "class"
-                                       : NULL;
+    return listing_is_by_line(kind)                            ? "function"
+           : kind == &call_listing || kind == &context_listing ? "caller"
+           : kind == &mnemonic_listing                         ? "class"
+                                                               : NULL;
+}
+
+bool diff_has_calls(const struct diff *diff) {
+    return diff->profiles[OLD]->contexts != NULL && diff->profiles[NEW]->contexts != NULL;
 }
 
 bool diff_has_runs(const struct diff *diff) {

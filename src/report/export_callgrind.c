@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "profile/calls.h"
 #include "profile/instructions.h"
+#include "profile/sites.h"
 #include "report/export.h"
 #include "report/figures.h"
 
@@ -80,16 +81,36 @@ static void write_own_cost(struct exporter *exporter, uint32_t index) {
     }
 }
 
-/* The model has no call sites, so a call is placed at the start of its caller. Readers take a count of 0, which
- * sampled stacks have, for no call at all. They add up the calls to a function for its inclusive cost, so a
+/* A call whose place is unknown stands at the start of its caller. Readers take a count of 0, which sampled stacks and
+ * inlined calls have, for no call at all. They add up the calls to a function for its inclusive cost, so a
  * recursive call has no cost of its own. */
-static void write_call(const struct exporter *exporter, const struct call_edge *edge) {
+static void write_call(const struct exporter *exporter, const struct profile_call_site *site,
+                       const struct site_total *total) {
     const struct profile_function *functions = exporter->profile->functions;
-    write_function(exporter, edge->caller, false);
-    write_function(exporter, edge->callee, true);
-    fprintf(exporter->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", edge->total.calls != 0 ? edge->total.calls : 1,
-            functions[edge->callee].address, exporter->starts[edge->callee].line);
-    write_cost(exporter, functions[edge->caller].address, exporter->starts[edge->caller].line, edge->outermost);
+    bool is_placed = site->address != 0 || site->is_inlined;
+    write_function(exporter, site->caller, false);
+    if (site->position.line != 0 && site->position.file != exporter->starts[site->caller].file) {
+        write_file(exporter, "fi", site->position.file);
+    }
+    write_function(exporter, site->callee, true);
+    fprintf(exporter->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", total->calls != 0 ? total->calls : 1,
+            functions[site->callee].address, exporter->starts[site->callee].line);
+    write_cost(exporter, site->address != 0 ? site->address : functions[site->caller].address,
+               is_placed ? site->position.line : exporter->starts[site->caller].line, total->inclusive);
+}
+
+/* Filters leave the calls to and from the functions that they select. */
+static void write_calls(const struct exporter *exporter) {
+    const struct profile *profile = exporter->profile;
+    const struct call_total *functions = call_graph_of(profile)->functions;
+    for (size_t i = 0; i < arrlenu(profile->call_sites); i++) {
+        const struct profile_call_site *site = &profile->call_sites[i];
+        if (site->caller != PROFILE_NONE && (!profile_cost_is_zero(profile, functions[site->caller].inclusive) ||
+                                             !profile_cost_is_zero(profile, functions[site->callee].inclusive))) {
+            fputc('\n', exporter->out);
+            write_call(exporter, site, &site_totals_of(profile)[i]);
+        }
+    }
 }
 
 static void write_totals(const struct exporter *exporter, const char *key) {
@@ -123,9 +144,14 @@ static bool find_starts(struct exporter *exporter, struct error *error) {
         if (!profile_read_instructions(exporter->profile, i, &exporter->instructions)) {
             return profile_fail_instructions(exporter->profile, i, error);
         }
-        const struct profile_instruction *first = instruction_list_first_line(&exporter->instructions);
-        exporter->starts[i] =
-            first != NULL ? (struct start){first->file, first->line} : (struct start){PROFILE_NONE, 0};
+        struct profile_position start = instruction_list_start(exporter->profile, &exporter->instructions);
+        exporter->starts[i] = (struct start){start.line != 0 ? start.file : PROFILE_NONE, start.line};
+    }
+    for (size_t i = 0; i < arrlenu(exporter->profile->call_sites); i++) { /* for those that do nothing but call */
+        const struct profile_call_site *site = &exporter->profile->call_sites[i];
+        if (site->position.line != 0 && site->caller != PROFILE_NONE && exporter->starts[site->caller].line == 0) {
+            exporter->starts[site->caller] = (struct start){site->position.file, site->position.line};
+        }
     }
     return true;
 }
@@ -139,11 +165,7 @@ static void write_body(struct exporter *exporter) {
             write_own_cost(exporter, i);
         }
     }
-    const struct call_graph *graph = call_graph_of(profile);
-    for (size_t i = 0; i < arrlenu(graph->edges); i++) {
-        fputc('\n', exporter->out);
-        write_call(exporter, &graph->edges[i]);
-    }
+    write_calls(exporter);
 }
 
 bool export_callgrind(const struct profile *profile, const struct report_options *options, FILE *out,

@@ -1,9 +1,10 @@
 /* pprof's format: https://github.com/google/pprof/blob/main/proto/profile.proto
  *
- * With a call graph, a sample is a calling context and a location is a function. Without, both are a source line. */
+ * A location is a line with its chain of inlined calls. A sample is one of those below a stack of call sites. */
 #include "base/text.h"
 #include "base/varint.h"
-#include "profile/instructions.h"
+#include "profile/division.h"
+#include "profile/inlining.h"
 #include "report/export.h"
 #include "report/figures.h"
 
@@ -22,18 +23,41 @@ enum {
     MAPPING_BUILD_ID,
     MAPPING_HAS_FUNCTIONS,
     MAPPING_HAS_FILES,
-    MAPPING_HAS_LINES
+    MAPPING_HAS_LINES,
+    MAPPING_HAS_INLINING
 };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
+/* pprof's functions each have one file. */
+struct function_key {
+    const char *name, *file;
+};
+
+struct location_key {
+    uint32_t function;
+    struct profile_position position;
+};
+
 struct exporter {
     const struct profile *profile;
     FILE *out;
     struct figures figures;
-    uint64_t strings, locations, functions; /* how many have been written */
-    uint8_t *message;                       /* stb_ds array: the one being built */
+    uint64_t strings; /* how many have been written */
+    /* Each id is one more than the place in its map. */
+    struct {
+        struct function_key key;
+    } * functions;
+    struct {
+        struct location_key key;
+    } * locations;
+    struct {
+        const char *key; /* one of the profile's strings, by its address */
+        uint64_t value;
+    } * texts;
+    uint32_t *site_locations;
+    uint8_t *message, *inner; /* stb_ds arrays: the one being built, and a part of it */
 };
 
 static void put_varint(uint8_t **message, uint64_t value) {
@@ -91,7 +115,7 @@ static void write_mapping(struct exporter *exporter, uint32_t index) {
     put_number(&exporter->message, MAPPING_FILE,
                write_string(exporter, image->path != NULL ? image->path : image->name));
     put_number(&exporter->message, MAPPING_BUILD_ID, write_string(exporter, image->build_id));
-    for (int field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_LINES; field++) {
+    for (int field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINING; field++) {
         put_number(&exporter->message, field, true);
     }
     end_message(exporter, TOP_MAPPING);
@@ -108,72 +132,94 @@ static void write_mappings(struct exporter *exporter) {
     }
 }
 
-/* Each of these returns the id of what it wrote. */
-static uint64_t write_function(struct exporter *exporter, const char *name, const char *file) {
-    put_number(&exporter->message, FUNCTION_ID, ++exporter->functions);
-    put_number(&exporter->message, FUNCTION_NAME, write_string(exporter, name));
-    put_number(&exporter->message, FUNCTION_FILE, write_string(exporter, file));
-    end_message(exporter, TOP_FUNCTION);
-    return exporter->functions;
+/* Makes `inner` a field of the message. */
+static void end_inner(struct exporter *exporter, int field) {
+    size_t size = arrlenu(exporter->inner);
+    put_varint(&exporter->message, field << 3 | WIRE_BYTES);
+    put_varint(&exporter->message, size);
+    memcpy(arraddnptr(exporter->message, size), exporter->inner, size);
+    arrclear(exporter->inner);
 }
 
-static uint64_t write_location(struct exporter *exporter, uint32_t image, uint64_t function, uint32_t line) {
-    uint8_t *inner = NULL;
-    put_number(&inner, LINE_FUNCTION, function);
-    put_number(&inner, LINE_NUMBER, line);
-    put_number(&exporter->message, LOCATION_ID, ++exporter->locations);
-    put_number(&exporter->message, LOCATION_MAPPING, image + 1);
-    put_varint(&exporter->message, LOCATION_LINE << 3 | WIRE_BYTES);
-    put_varint(&exporter->message, arrlenu(inner));
-    memcpy(arraddnptr(exporter->message, arrlenu(inner)), inner, arrlenu(inner));
-    end_message(exporter, TOP_LOCATION);
-    arrfree(inner);
-    return exporter->locations;
-}
-
-/* Call after putting the sample's locations, leaf first. */
-static void end_sample(struct exporter *exporter, const uint64_t *cost) {
-    for (size_t i = 0; i < exporter->figures.count; i++) {
-        put_number(&exporter->message, SAMPLE_VALUE, cost[exporter->figures.columns[i].event]);
+/* Each of these returns the id of something, and writes it if it is new. */
+static uint64_t text_id(struct exporter *exporter, const char *text) {
+    if (hmgeti(exporter->texts, text) < 0) {
+        hmput(exporter->texts, text, write_string(exporter, text));
     }
+    return hmget(exporter->texts, text);
+}
+
+static uint64_t function_id(struct exporter *exporter, uint32_t function, struct profile_position position) {
+    const struct profile *profile = exporter->profile;
+    struct function_key key = {profile_name_at(profile, function, position),
+                               position.line != 0 ? profile->files[position.file].path : NULL};
+    ptrdiff_t known = hmgeti(exporter->functions, key);
+    if (known >= 0) {
+        return known + 1;
+    }
+    hmputs(exporter->functions, (__typeof__(*exporter->functions)){key});
+    uint8_t *message = NULL;
+    put_number(&message, FUNCTION_ID, hmlenu(exporter->functions));
+    put_number(&message, FUNCTION_NAME, text_id(exporter, key.name));
+    put_number(&message, FUNCTION_FILE, text_id(exporter, key.file));
+    write_bytes(exporter, TOP_FUNCTION, message, arrlenu(message));
+    arrfree(message);
+    return hmlenu(exporter->functions);
+}
+
+static uint64_t location_id(struct exporter *exporter, uint32_t function, struct profile_position position) {
+    struct location_key key = {function, position};
+    ptrdiff_t known = hmgeti(exporter->locations, key);
+    if (known >= 0) {
+        return known + 1;
+    }
+    hmputs(exporter->locations, (__typeof__(*exporter->locations)){key});
+    put_number(&exporter->message, LOCATION_ID, hmlenu(exporter->locations));
+    put_number(&exporter->message, LOCATION_MAPPING, exporter->profile->functions[function].image + 1);
+    for (;; position = profile_call_around(exporter->profile, position)->site) {
+        put_number(&exporter->inner, LINE_FUNCTION, function_id(exporter, function, position));
+        put_number(&exporter->inner, LINE_NUMBER, position.line);
+        end_inner(exporter, LOCATION_LINE);
+        if (position.inlined == 0) {
+            break;
+        }
+    }
+    end_message(exporter, TOP_LOCATION);
+    return hmlenu(exporter->locations);
+}
+
+static struct profile_position line_part(void *state, uint32_t function, struct profile_position position) {
+    (void)state;
+    (void)function;
+    return position;
+}
+
+static void write_sample(void *state, const struct piece *piece) {
+    struct exporter *exporter = state;
+    const struct profile_site_context *nodes = exporter->profile->site_contexts;
+    uint64_t leaf = location_id(exporter, piece->function, piece->position);
+    put_varint(&exporter->inner, leaf);
+    for (uint32_t node = piece->site_context; node != PROFILE_NONE && nodes[node].parent != PROFILE_NONE;
+         node = nodes[node].parent) {
+        put_varint(&exporter->inner, exporter->site_locations[nodes[node].site]);
+    }
+    end_inner(exporter, SAMPLE_LOCATION);
+    for (size_t i = 0; i < exporter->figures.count; i++) {
+        put_varint(&exporter->inner, piece->cost[exporter->figures.columns[i].event]);
+    }
+    end_inner(exporter, SAMPLE_VALUE);
     end_message(exporter, TOP_SAMPLE);
 }
 
-static void write_stacks(struct exporter *exporter) {
+static bool write_samples(struct exporter *exporter, struct error *error) {
     const struct profile *profile = exporter->profile;
-    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
-        write_location(exporter, profile->functions[i].image,
-                       write_function(exporter, profile->functions[i].name, NULL), 0);
+    exporter->site_locations = xcalloc(arrlenu(profile->call_sites), sizeof *exporter->site_locations);
+    for (size_t i = 0; i < arrlenu(profile->call_sites); i++) {
+        const struct profile_call_site *site = &profile->call_sites[i];
+        exporter->site_locations[i] =
+            site->caller != PROFILE_NONE ? location_id(exporter, site->caller, site->position) : 0;
     }
-    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
-        if (profile_cost_is_zero(profile, profile->contexts[i].cost)) {
-            continue;
-        }
-        for (uint32_t context = i; context != PROFILE_NONE; context = profile->contexts[context].parent) {
-            put_number(&exporter->message, SAMPLE_LOCATION, profile->contexts[context].function + 1);
-        }
-        end_sample(exporter, profile->contexts[i].cost);
-    }
-}
-
-/* `listing` is by line or by function. */
-static void write_flat(struct exporter *exporter, const struct listing *listing) {
-    bool by_line = listing->kind == &line_listing;
-    const char *last_name = NULL;
-    const char *last_file = NULL;
-    for (size_t i = 0; i < arrlenu(listing->rows); i++) {
-        const struct listing_row *row = &listing->rows[i];
-        const char *name = by_line ? row->labels[LINE_FUNCTION_LABEL] : row->name;
-        const char *file = by_line && row->numbers[0] != 0 ? row->name : NULL;
-        if (name != last_name || file != last_file) {
-            write_function(exporter, name, file);
-        }
-        last_name = name;
-        last_file = file;
-        uint64_t location = write_location(exporter, row->image, exporter->functions, row->numbers[0]);
-        put_number(&exporter->message, SAMPLE_LOCATION, location);
-        end_sample(exporter, row->cost);
-    }
+    return profile_divide(profile, &(struct division){line_part, write_sample, exporter}, error);
 }
 
 bool export_pprof(const struct profile *profile, const struct report_options *options, FILE *out, struct error *error) {
@@ -181,17 +227,18 @@ bool export_pprof(const struct profile *profile, const struct report_options *op
         return fail(error, "the pprof format is binary; redirect it to a file");
     }
     struct exporter exporter = {.profile = profile, .out = out};
-    struct listing listing = {0};
-    const struct listing_kind *flat = profile_has_instructions(profile) ? &line_listing : &function_listing;
-    bool ok = figures_choose_events(&exporter.figures, profile, options, error) &&
-              (profile->contexts != NULL || listing_build(&listing, flat, profile, error));
+    bool ok = figures_choose_events(&exporter.figures, profile, options, error);
     if (ok) {
         write_string(&exporter, "");
         write_types(&exporter);
         write_mappings(&exporter);
-        profile->contexts != NULL ? write_stacks(&exporter) : write_flat(&exporter, &listing);
+        ok = write_samples(&exporter, error);
     }
-    listing_free(&listing);
+    hmfree(exporter.functions);
+    hmfree(exporter.locations);
+    hmfree(exporter.texts);
+    free(exporter.site_locations);
     arrfree(exporter.message);
+    arrfree(exporter.inner);
     return ok;
 }

@@ -21,6 +21,11 @@ bool listing_build(struct listing *listing, const struct listing_kind *kind, con
     return true;
 }
 
+bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row,
+                             const struct profile *profile) {
+    return listing->kind->name_is_function && row->calls == 0 && profile->functions[row->function].was_inlined;
+}
+
 unsigned listing_name_flags(const struct listing_kind *kind) {
     return kind->name_is_path ? COLUMN_PATH : kind->name_is_function ? COLUMN_FUNCTION : COLUMN_NAME;
 }
@@ -123,6 +128,7 @@ static void fill_contexts(const struct profile *profile, struct listing *listing
         const struct profile_function *function = &profile->functions[context->function];
         struct listing_row *row = listing_add(listing, function->name, context->cost);
         row->image = function->image;
+        row->function = context->function;
         row->labels[0] = profile->images[function->image].name;
         row->numbers[CONTEXT_ID] = ids[i] = arrlenu(listing->rows);
         row->numbers[CONTEXT_PARENT] = context->parent != PROFILE_NONE ? ids[context->parent] : 0;
@@ -136,6 +142,7 @@ static void fill_contexts(const struct profile *profile, struct listing *listing
 const struct listing_kind context_listing = {
     .singular = "function",
     .plural = "contexts",
+    .name_is_function = true,
     .labels = {{"image", COLUMN_NAME, .is_data = true}},
     .numbers = {[CONTEXT_ID] = {"id", .is_data = true}, [CONTEXT_PARENT] = {"parent", .is_data = true}},
     .when_empty = "run the program with --calls",

@@ -26,6 +26,7 @@ struct listing {
     const struct listing_kind *kind;
     struct listing_row *rows; /* stb_ds array */
     bool has_inclusive, has_calls;
+    const char *note; /* what a reader of the rows should know; or NULL */
     struct arena arena;
 };
 
@@ -49,7 +50,7 @@ struct listing_kind {
 };
 
 extern const struct listing_kind function_listing, image_listing, thread_listing, process_listing, region_listing,
-    group_listing, opcode_listing, line_listing, mnemonic_listing, call_listing, context_listing;
+    group_listing, opcode_listing, line_listing, own_line_listing, mnemonic_listing, call_listing, context_listing;
 
 /* The labels of call_listing, whose rows are named after the callee and cost all that ran within the calls. */
 enum { CALL_CALLER, CALL_CALLER_IMAGE, CALL_CALLEE_IMAGE };
@@ -63,6 +64,15 @@ enum { LINE_IMAGE_LABEL, LINE_FUNCTION_LABEL };
 /* The name of a row of line_listing for code with no line. */
 #define NO_SOURCE "(no source)"
 
+/* own_line_listing has the same labels, and one row for each line. Its second number is how much of the first event was
+ * divided in proportion, as profile/division.h describes. The row for all that no own line led to has no image. */
+enum { OWN_LINE_APPORTIONED = 1 };
+#define NO_OWN_LINE "(no line of your own)"
+
+static inline bool listing_is_by_line(const struct listing_kind *kind) {
+    return kind == &line_listing || kind == &own_line_listing;
+}
+
 enum listing_order { BY_COST, BY_INCLUSIVE, BY_CALLS, BY_NAME };
 
 /* Free the listing even if this fails. */
@@ -71,6 +81,9 @@ bool listing_build(struct listing *listing, const struct listing_kind *kind, con
 void listing_sort(struct listing *listing, enum listing_order order, uint32_t event);
 void listing_free(struct listing *listing);
 
+/* Whether the row is of a function that was only ever inlined, or of calls to one: nobody counted those. */
+bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row,
+                             const struct profile *profile);
 /* Of the column of its rows' names. */
 unsigned listing_name_flags(const struct listing_kind *kind);
 

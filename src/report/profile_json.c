@@ -105,21 +105,27 @@ void report_json_run(struct json *json, const struct profile *profile) {
 static void write_row(struct json *json, const struct profile *profile, const struct listing *listing,
                       const struct listing_row *row) {
     const struct listing_kind *kind = listing->kind;
-    bool has_line = kind != &line_listing || row->numbers[0] != 0;
+    bool has_line = !listing_is_by_line(kind) || row->numbers[0] != 0;
+    bool has_name = has_line || (kind == &own_line_listing && row->image != PROFILE_NONE);
     json_begin_object(json, NULL);
-    json_text(json, kind == &line_listing || kind == &call_listing ? kind->singular : "name",
-              has_line ? row->name : NULL);
+    json_text(json, listing_is_by_line(kind) || kind == &call_listing ? kind->singular : "name",
+              has_name ? row->name : NULL);
     for (int i = 0; i < LISTING_FIELDS && kind->labels[i].key != NULL; i++) {
         json_text(json, kind->labels[i].key, row->labels[i]);
     }
     for (int i = 0; i < LISTING_FIELDS && kind->numbers[i].key != NULL; i++) {
-        has_line ? json_count(json, kind->numbers[i].key, row->numbers[i]) : json_null(json, kind->numbers[i].key);
+        has_line || i > 0 ? json_count(json, kind->numbers[i].key, row->numbers[i])
+                          : json_null(json, kind->numbers[i].key);
     }
     if (kind == &function_listing && profile->functions[row->function].aliases != NULL) {
         json_texts(json, "aliases", profile->functions[row->function].aliases);
     }
+    if (kind == &function_listing && profile->functions[row->function].was_inlined) {
+        json_bool(json, "inlined", true);
+    }
     if (listing->has_calls) {
-        json_count(json, "call_count", row->calls);
+        listing_row_lacks_calls(listing, row, profile) ? json_null(json, "call_count")
+                                                       : json_count(json, "call_count", row->calls);
     }
     report_json_cost(json, profile, row->cost);
     if (kind == &group_listing) {

@@ -26,6 +26,7 @@ static const struct report_view views[] = {
     {"region", report_listing, &region_listing},     {"mnemonic", report_listing, &mnemonic_listing},
     {"group", report_listing, &group_listing},       {"opcode", report_listing, &opcode_listing},
     {"call", report_listing, &call_listing},         {"context", report_contexts, &context_listing},
+    {"own-line", report_listing, &own_line_listing},
 };
 
 static const struct report_format formats[] = {

@@ -121,7 +121,8 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
         add_figure_cells(plan, &plan->figures->columns[i], row);
     }
     if (plan->listing->has_calls) {
-        table_count(table, row->calls);
+        listing_row_lacks_calls(plan->listing, row, plan->profile) ? table_blank(table)
+                                                                   : table_count(table, row->calls);
     }
     for (int i = 0; i < LISTING_FIELDS; i++) {
         if (shows_field(plan, &kind->numbers[i])) {
@@ -134,7 +135,7 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
             table_text(table, row->labels[i]);
         }
     }
-    if (kind == &line_listing && !plan->is_data && row->numbers[0] != 0) {
+    if (listing_is_by_line(kind) && !plan->is_data && row->numbers[0] != 0) {
         table_format(table, "%s:%" PRIu64, row->name, row->numbers[0]);
     } else if ((kind == &function_listing || kind == &call_listing) && !plan->is_data) {
         add_function_cell(table, &plan->profile->functions[row->function]);
@@ -299,6 +300,9 @@ bool report_listing(const struct profile *profile, const struct report_options *
             add_classes(profile, &listing, figures.lead, document);
         }
         report_add_table(profile, &listing, &figures, options, VIEW_ROWS, document);
+        if (listing.note != NULL) {
+            document_add(document, BLOCK_NOTE, "%s", listing.note);
+        }
         report_add_remarks(profile, document);
     }
     listing_free(&listing);
