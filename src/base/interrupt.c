@@ -30,6 +30,10 @@ void interrupt_defer(void) {
     replace_handlers(SIG_DFL, note);
 }
 
+bool interrupt_is_pending(void) {
+    return noted != 0;
+}
+
 void interrupt_allow(void) {
     replace_handlers(note, SIG_DFL);
 }

@@ -4,8 +4,12 @@
  * on a pipe still fails. */
 #pragma once
 
+#include <stdbool.h>
+
 /* From now on such a signal is only noted, and passing `ulimit -f` is an error of the write. */
 void interrupt_defer(void);
+/* Whether one was noted, so that long work can stop early. */
+bool interrupt_is_pending(void);
 /* A further signal ends tally at once. One that was noted still waits. */
 void interrupt_allow(void);
 /* Allows signals, and if one was noted, says so and ends tally by it. */

@@ -1,21 +1,18 @@
 #include "collect/exact/repeat.h"
 
+#include "base/folder.h"
 #include "collect/exact/environment.h"
 #include "collect/processor.h"
 #include "profile/steadiness.h"
 
-#include <ftw.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/shm.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* 2024 begins. A date in the future would make every file look old, and some programs delete old files. */
 #define PORTABLE_DATE_NS UINT64_C(1704067200000000000)
 #define PORTABLE_MEMORY (UINT64_C(8) << 30)
-
-enum { OPEN_FOLDERS = 8 };
 
 const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {"x86-64-v3", "x86-64-v2", "native"};
 
@@ -63,22 +60,6 @@ static bool make_home(struct repeat *repeat, struct counts_repeat *settings, str
     }
     repeat->home = xstrdup(settings->home);
     return true;
-}
-
-/* A folder that may not be written cannot be emptied, and one that may not be read is not walked. */
-static int unlock_folder(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)place;
-    bool locked = (kind == FTW_D || kind == FTW_DNR) && (status->st_mode & S_IRWXU) != S_IRWXU;
-    if (locked && chmod(path, S_IRWXU) == 0 && kind == FTW_DNR) {
-        nftw(path, unlock_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
-    }
-    return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
 }
 
 static uint32_t cores_of(const struct repeat_options *options) {
@@ -136,8 +117,7 @@ void repeat_close(struct repeat *repeat) {
         shmdt(repeat->log);
     }
     if (repeat->home != NULL) {
-        nftw(repeat->home, unlock_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
-        nftw(repeat->home, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        folder_remove(repeat->home);
         free(repeat->home);
     }
 }
