@@ -12,3 +12,5 @@ bool profile_write(const struct profile *profile, FILE *out, struct error *error
 bool profile_save(const struct profile *profile, const char *path, struct error *error);
 /* Costs by instruction are most of a file, and are read only on request. Trusts nothing in the file. */
 struct profile *profile_load(const char *path, bool with_instructions, struct error *error);
+/* The same for what profile_write wrote, as a suite holds it. */
+struct profile *profile_read(const void *bytes, size_t size, bool with_instructions, struct error *error);

@@ -330,6 +330,10 @@ static bool check_header(const char *path, const struct file_header *header, uin
     if (size < sizeof *header) {
         return fail(error, "%s is truncated", path);
     }
+    if (big_endian(header->application_id, 4) == STORE_SUITE_ID) {
+        return fail(error, "%s holds a suite's results, not one profile; choose a benchmark with --benchmark NAME",
+                    path);
+    }
     if (big_endian(header->application_id, 4) != STORE_APPLICATION_ID) {
         return fail(error, "%s is an SQLite database, but not a tally profile", path);
     }
@@ -360,32 +364,49 @@ static bool check_file(const char *path, struct error *error) {
     return check_header(path, &header, size < sizeof header ? size : (uint64_t)status.st_size, error);
 }
 
-static bool read_database(const char *path, bool with_instructions, struct profile *profile, struct error *error) {
-    sqlite3 *database;
-    char *name = xformat("%s%s", *path == '/' ? "" : "./", path); /* never ":memory:" or a "file:" URI */
-    bool ok = sqlite3_open_v2(name, &database, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK ||
-              fail(error, "%s", sqlite3_errmsg(database));
-    free(name);
-    if (ok) { /* a view in place of a table could run for ever */
-        sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
-        sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+/* Closes the database. `status` is that of opening it. */
+static struct profile *read_database(sqlite3 *database, int status, bool with_instructions, struct error *error) {
+    struct profile *profile = profile_new(NULL, NULL);
+    bool ok = status == SQLITE_OK || fail(error, "%s", sqlite3_errmsg(database));
+    if (ok) {
+        store_distrust(database);
     }
     for (size_t i = 0; ok && i < COUNT_OF(tables); i++) {
         ok = (tables[i].is_instructions && !with_instructions) || read_table(database, i, profile, error);
     }
     sqlite3_close(database);
-    return ok;
+    if (!ok || !check_sums(profile, error)) {
+        profile_free(profile);
+        return NULL;
+    }
+    return profile;
 }
 
 struct profile *profile_load(const char *path, bool with_instructions, struct error *error) {
     if (!check_file(path, error)) {
         return NULL;
     }
-    struct profile *profile = profile_new(NULL, NULL);
-    if (!read_database(path, with_instructions, profile, error) || !check_sums(profile, error)) {
+    sqlite3 *database;
+    int status = store_open(path, &database);
+    struct profile *profile = read_database(database, status, with_instructions, error);
+    if (profile == NULL) {
         fail_within(error, "%s is damaged", path);
-        profile_free(profile);
-        return NULL;
     }
     return profile;
+}
+
+struct profile *profile_read(const void *bytes, size_t size, bool with_instructions, struct error *error) {
+    struct file_header header = {0};
+    if (size > 0) {
+        memcpy(&header, bytes, size < sizeof header ? size : sizeof header);
+    }
+    if (!check_header("its profile", &header, size, error)) {
+        return NULL;
+    }
+    sqlite3 *database;
+    int status = sqlite3_open_v2(":memory:", &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (status == SQLITE_OK) {
+        status = sqlite3_deserialize(database, "main", (void *)bytes, size, size, SQLITE_DESERIALIZE_READONLY);
+    }
+    return read_database(database, status, with_instructions, error);
 }
