@@ -31,6 +31,7 @@ struct exact_options {
     char *const *environment; /* the program's; tally's own by default */
     int streams[3];           /* descriptors to use as the program's stdin, stdout and stderr */
     bool instructions;        /* record the cost, code and source line of each instruction */
+    bool own_lines_only;      /* but look for no lines in installed libraries and programs, which takes time */
     bool progress;            /* show a progress line, if stderr is a terminal */
     const char *engine;       /* its path, if it is not the one installed with tally */
     struct exact_extension extension;

@@ -9,6 +9,7 @@ static uint64_t *new_cost(struct call_graph *graph, const struct profile *profil
 static void link_and_sum_contexts(struct call_graph *graph, const struct profile *profile) {
     size_t count = arrlenu(profile->contexts);
     graph->context_inclusive = arena_allocate(&graph->arena, count * sizeof(uint64_t *));
+    graph->is_recursive = arena_allocate(&graph->arena, count * sizeof(bool));
     graph->first_child = arena_allocate(&graph->arena, count * sizeof(uint32_t));
     graph->next_sibling = arena_allocate(&graph->arena, count * sizeof(uint32_t));
     for (size_t i = 0; i < count; i++) {
@@ -47,8 +48,7 @@ static uint32_t *find_edges(struct call_graph *graph, const struct profile *prof
         if (edge_of[i] == PROFILE_NONE) {
             edge_of[i] = arrlenu(graph->edges);
             hmput(known, key, edge_of[i]);
-            struct call_edge edge = {
-                caller, context->function, {0, new_cost(graph, profile)}, new_cost(graph, profile)};
+            struct call_edge edge = {caller, context->function, {0, new_cost(graph, profile)}};
             arrput(graph->edges, edge);
         }
     }
@@ -74,12 +74,9 @@ static void enter(const struct walk *walk, uint32_t context) {
     uint32_t function = walk->profile->contexts[context].function;
     uint32_t edge = walk->edge_of[context];
     enter_total(walk, context, &walk->graph->functions[function], &walk->function_depth[function]);
+    walk->graph->is_recursive[context] = walk->function_depth[function] > 1;
     if (edge != PROFILE_NONE) {
         enter_total(walk, context, &walk->graph->edges[edge].total, &walk->edge_depth[edge]);
-        if (walk->function_depth[function] == 1) {
-            profile_add_cost(walk->profile, walk->graph->edges[edge].outermost,
-                             walk->graph->context_inclusive[context]);
-        }
     }
 }
 

@@ -12,7 +12,6 @@ struct call_total {
 struct call_edge {
     uint32_t caller, callee;
     struct call_total total;
-    uint64_t *outermost; /* the part of its inclusive cost where the callee was not running already */
 };
 
 struct call_graph {
@@ -21,7 +20,9 @@ struct call_graph {
     struct call_edge *edges;      /* stb_ds array */
     /* The tree from the top: the first child and next sibling of each context, or PROFILE_NONE. */
     uint32_t first_root, *first_child, *next_sibling;
-    bool *is_hidden; /* for each context, after call_graph_narrow; else NULL */
+    bool *is_hidden;          /* for each context, after call_graph_narrow; else NULL */
+    bool *is_recursive;       /* for each context: its function is above it too */
+    struct site_total *sites; /* see profile/sites.h */
     struct arena arena;
 };
 

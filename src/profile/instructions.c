@@ -1,6 +1,7 @@
 #include "profile/instructions.h"
 
 #include "base/varint.h"
+#include "profile/inlining.h"
 
 #include <string.h>
 
@@ -33,6 +34,18 @@ static uint8_t *pack_cost(uint8_t *out, uint8_t *head, struct profile_packed *st
     return out;
 }
 
+static void pack_inlining(struct profile_packed *state, uint32_t inlined) {
+    if (inlined != state->inlined) {
+        uint8_t change[2 * VARINT_MAX_SIZE];
+        size_t size =
+            varint_write(varint_write(change, state->run), zigzag((uint64_t)inlined - state->inlined)) - change;
+        memcpy(arraddnptr(state->inlining, size), change, size);
+        state->inlined = inlined;
+        state->run = 0;
+    }
+    state->run++;
+}
+
 void profile_add_instruction(struct profile *profile, uint32_t function,
                              const struct profile_instruction *instruction) {
     struct profile_packed *state = &profile->functions[function].instructions;
@@ -61,6 +74,12 @@ void profile_add_instruction(struct profile *profile, uint32_t function,
     state->line = instruction->line;
     out = pack_cost(out, record, state, instruction->cost, profile->row_events);
     memcpy(arraddnptr(state->bytes, out - record), record, out - record);
+    pack_inlining(state, instruction->inlined);
+}
+
+void profile_packed_free(struct profile_packed *packed) {
+    arrfree(packed->bytes);
+    arrfree(packed->inlining);
 }
 
 bool profile_has_instructions(const struct profile *profile) {
@@ -115,6 +134,22 @@ static void unpack_instruction(const struct profile *profile, struct reader *rea
     arrput(list->rows, row);
 }
 
+static bool unpack_inlining(const struct profile *profile, const uint8_t *bytes, struct instruction_list *list) {
+    struct reader reader = {.in = bytes, .end = bytes + arrlenu(bytes)};
+    uint64_t inlined = 0;
+    for (size_t row = 0; row < arrlenu(list->rows);) {
+        uint64_t run = reader.in < reader.end ? next_number(&reader) : UINT64_MAX;
+        for (; run > 0 && row < arrlenu(list->rows); run--) {
+            list->rows[row++].inlined = inlined;
+        }
+        inlined += run == 0 ? unzigzag(next_number(&reader)) : 0;
+        if (reader.damaged || inlined > arrlenu(profile->inlined_calls)) {
+            return false;
+        }
+    }
+    return reader.in == reader.end;
+}
+
 /* Code that was rewritten leaves different instructions at one address. */
 static int compare_instructions(const void *left, const void *right) {
     const struct profile_instruction *a = left;
@@ -150,7 +185,8 @@ bool profile_read_instructions(const struct profile *profile, uint32_t function,
     while (reader.in < reader.end && !reader.damaged) {
         unpack_instruction(profile, &reader, list);
     }
-    if (reader.damaged) {
+    const uint8_t *inlining = profile->functions[function].instructions.inlining;
+    if (reader.damaged || (inlining != NULL && !unpack_inlining(profile, inlining, list))) {
         arrclear(list->rows);
         return false;
     }
@@ -172,13 +208,21 @@ bool profile_fail_instructions(const struct profile *profile, uint32_t function,
 
 void profile_compact_instructions(struct profile *profile, uint32_t function, struct instruction_list *list) {
     if (profile_read_instructions(profile, function, list)) {
-        uint8_t *before = profile->functions[function].instructions.bytes;
+        struct profile_packed before = profile->functions[function].instructions;
         profile->functions[function].instructions = (struct profile_packed){0};
         for (size_t i = 0; i < arrlenu(list->rows); i++) {
             profile_add_instruction(profile, function, &list->rows[i]);
         }
-        arrfree(before);
+        profile_packed_free(&before);
     }
+}
+
+struct profile_position instruction_list_start(const struct profile *profile, const struct instruction_list *list) {
+    struct profile_position start = {0};
+    for (size_t i = 0; start.line == 0 && i < arrlenu(list->rows); i++) {
+        start = profile_outermost(profile, instruction_position(&list->rows[i]));
+    }
+    return start;
 }
 
 const struct profile_instruction *instruction_list_first_line(const struct instruction_list *list) {

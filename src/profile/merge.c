@@ -1,6 +1,8 @@
 #include "profile/merge.h"
 
+#include "profile/inlining.h"
 #include "profile/instructions.h"
+#include "profile/sites.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -153,25 +155,65 @@ static uint32_t *add_functions(struct merger *merger, const struct profile *part
     return rows;
 }
 
-static void add_instructions(struct profile *sum, const struct profile *part, const uint32_t *functions) {
+/* For each file of a part, its row in the sum; and the same for a position's `inlined`. */
+struct source_rows {
+    uint32_t *files, *inlined;
+};
+
+static struct profile_position position_in_sum(const struct source_rows *rows, struct profile_position position) {
+    return (struct profile_position){position.line != 0 ? rows->files[position.file] : 0, position.line,
+                                     rows->inlined[position.inlined]};
+}
+
+static struct source_rows add_source(struct profile *sum, const struct profile *part) {
+    struct source_rows rows = {xcalloc(arrlenu(part->files), sizeof(uint32_t)),
+                               xcalloc(arrlenu(part->inlined_calls) + 1, sizeof(uint32_t))};
+    for (size_t i = 0; i < arrlenu(part->files); i++) {
+        rows.files[i] = profile_file(sum, part->files[i].path);
+        profile_set_file_md5(sum, rows.files[i], part->files[i].md5);
+    }
+    for (size_t i = 0; i < arrlenu(part->inlined_calls); i++) {
+        const struct profile_inlined_call *call = &part->inlined_calls[i];
+        uint32_t name = profile_inlined_name(sum, part->inlined_names[call->name]);
+        rows.inlined[i + 1] = profile_inlined_call(sum, name, position_in_sum(&rows, call->site));
+    }
+    return rows;
+}
+
+static void add_instructions(struct profile *sum, const struct profile *part, const uint32_t *functions,
+                             const struct source_rows *source) {
     struct instruction_list list = {0};
     for (size_t function = 0; function < arrlenu(part->functions); function++) {
         profile_read_instructions(part, function, &list);
-        uint32_t file = PROFILE_NONE;
-        uint32_t merged_file = 0;
         for (size_t i = 0; i < arrlenu(list.rows); i++) {
             struct profile_instruction *row = &list.rows[i];
-            if (row->line != 0 && row->file != file) {
-                file = row->file;
-                merged_file = profile_file(sum, part->files[file].path);
-                profile_set_file_md5(sum, merged_file, part->files[file].md5);
-            }
-            row->file = merged_file;
+            instruction_set_position(row, position_in_sum(source, instruction_position(row)));
             profile_add_instruction(sum, functions[function], row);
         }
         profile_compact_instructions(sum, functions[function], &list);
     }
     instruction_list_free(&list);
+}
+
+static void add_site_contexts(struct profile *sum, const struct profile *part, const uint32_t *functions,
+                              const struct source_rows *source) {
+    uint32_t *sites = xcalloc(arrlenu(part->call_sites), sizeof *sites);
+    for (size_t i = 0; i < arrlenu(part->call_sites); i++) {
+        struct profile_call_site site = part->call_sites[i];
+        site.caller = site.caller != PROFILE_NONE ? functions[site.caller] : PROFILE_NONE;
+        site.callee = functions[site.callee];
+        site.position = position_in_sum(source, site.position);
+        sites[i] = profile_call_site(sum, &site);
+    }
+    uint32_t *rows = xcalloc(arrlenu(part->site_contexts), sizeof *rows);
+    for (size_t i = 0; i < arrlenu(part->site_contexts); i++) {
+        const struct profile_site_context *node = &part->site_contexts[i];
+        rows[i] = profile_site_context(sum, node->parent != PROFILE_NONE ? rows[node->parent] : PROFILE_NONE,
+                                       sites[node->site]);
+        profile_charge_site_context(sum, rows[i], node->calls, node->cost);
+    }
+    free(rows);
+    free(sites);
 }
 
 static void add_contexts(struct profile *sum, const struct profile *part, const uint32_t *functions) {
@@ -234,10 +276,14 @@ bool merger_add(struct merger *merger, const struct profile *part, struct error 
     add_run(merger->sum, part);
     uint32_t *images = add_images(merger, part);
     uint32_t *functions = add_functions(merger, part, images);
-    add_instructions(merger->sum, part, functions);
-    add_contexts(merger->sum, part, functions);
+    struct source_rows source = add_source(merger->sum, part);
+    add_instructions(merger->sum, part, functions, &source);
+    part->site_contexts != NULL ? add_site_contexts(merger->sum, part, functions, &source)
+                                : add_contexts(merger->sum, part, functions);
     add_parts(merger->sum, part);
     add_opcodes(merger->sum, part);
+    free(source.files);
+    free(source.inlined);
     free(images);
     free(functions);
     return true;

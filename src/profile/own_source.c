@@ -93,11 +93,17 @@ static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static bool is_in_package_folder(const char *path) {
-    bool found = starts_with(path, "external/") || starts_with(path, "/proc/self/cwd/external/"); /* Bazel's */
+bool path_is_in_system_folder(const char *path) {
+    bool found = false;
     for (size_t i = 0; !found && i < COUNT_OF(system_folders); i++) {
         found = starts_with(path, system_folders[i]);
     }
+    return found;
+}
+
+static bool is_in_package_folder(const char *path) {
+    bool is_bazel_s = starts_with(path, "external/") || starts_with(path, "/proc/self/cwd/external/");
+    bool found = is_bazel_s || path_is_in_system_folder(path);
     for (size_t i = 0; !found && i < COUNT_OF(package_folders); i++) {
         const char *folder = package_folders[i];
         found = strstr(path, folder) != NULL || (folder[0] == '/' && starts_with(path, folder + 1));

@@ -12,3 +12,5 @@ struct own_source_rules {
 void profile_set_own_source(struct profile *profile, const struct own_source_rules *rules);
 /* For a source file of code in that image. It takes constant time after the first call. */
 bool profile_is_own_source(const struct profile *profile, uint32_t image, uint32_t file);
+/* Such as /usr/lib. */
+bool path_is_in_system_folder(const char *path);

@@ -1,7 +1,8 @@
 #include "profile/profile.h"
 
-#include "base/tree.h"
 #include "profile/calls.h"
+#include "profile/index.h"
+#include "profile/instructions.h"
 
 #include <string.h>
 #include <sys/wait.h>
@@ -10,23 +11,6 @@ const char *const profile_source_names[SOURCE_COUNT] = {
 #define X(NAME, name) #name,
     PROFILE_SOURCES(X)
 #undef X
-};
-
-struct by_name {
-    char *key;
-    uint32_t value;
-};
-
-struct by_pair {
-    uint64_t key;
-    uint32_t value;
-};
-
-/* Finds the rows that are unique by name, or by a pair of indexes. */
-struct profile_index {
-    struct by_name *regions, *opcodes, *groups, *files, *remarks[REMARK_KIND_COUNT];
-    struct by_pair *opcode_pairs;
-    struct tree contexts;
 };
 
 struct profile *profile_new(const char *collector, char *const *command) {
@@ -47,10 +31,21 @@ static void free_index(struct profile_index *index) {
     shfree(index->groups);
     shfree(index->files);
     hmfree(index->opcode_pairs);
-    tree_free(&index->contexts);
+    shfree(index->inlined_names);
+    hmfree(index->inlined_calls);
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
         shfree(index->remarks[kind]);
     }
+}
+
+void profile_clear_calls(struct profile *profile) {
+    arrfree(profile->contexts);
+    arrfree(profile->call_sites);
+    arrfree(profile->site_contexts);
+    hmfree(profile->index->call_sites);
+    tree_free(&profile->index->contexts);
+    tree_free(&profile->index->site_contexts);
+    call_graph_forget(profile);
 }
 
 void profile_free(struct profile *profile) {
@@ -62,7 +57,7 @@ void profile_free(struct profile *profile) {
         arrfree(profile->events[i].filtered_runs);
     }
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
-        arrfree(profile->functions[i].instructions.bytes);
+        profile_packed_free(&profile->functions[i].instructions);
         arrfree(profile->functions[i].aliases);
     }
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
@@ -80,12 +75,14 @@ void profile_free(struct profile *profile) {
     arrfree(profile->processes);
     arrfree(profile->threads);
     arrfree(profile->regions);
-    arrfree(profile->contexts);
+    arrfree(profile->inlined_calls);
+    arrfree(profile->inlined_names);
     arrfree(profile->opcodes);
     arrfree(profile->opcode_pairs);
     arrfree(profile->groups);
     arrfree(profile->files);
-    call_graph_forget(profile);
+    profile_clear_calls(profile);
+    profile_free(profile->expanded);
     free_index(profile->index);
     arena_free(&profile->arena);
     free(profile);
@@ -134,8 +131,7 @@ bool profile_is_of_ir(const struct profile *profile) {
     return strcmp(profile->collector, "ir") == 0;
 }
 
-/* Sets `row` to the number of `name` in the map. Returns the profile's copy of the name if it is new, else NULL. */
-static const char *enter_name(struct profile *profile, struct by_name **map, const char *name, uint32_t *row) {
+const char *profile_enter_name(struct profile *profile, struct by_name **map, const char *name, uint32_t *row) {
     ptrdiff_t found = shgeti(*map, name);
     if (found >= 0) {
         *row = (*map)[found].value;
@@ -151,7 +147,7 @@ __attribute__((format(printf, 3, 0))) static void add_remark(struct profile *pro
                                                              const char *format, va_list arguments) {
     char *text = xvformat(format, arguments);
     uint32_t row;
-    const char *copy = enter_name(profile, &profile->index->remarks[kind], text, &row);
+    const char *copy = profile_enter_name(profile, &profile->index->remarks[kind], text, &row);
     if (copy != NULL) {
         arrput(profile->remarks[kind], copy);
     }
@@ -252,7 +248,7 @@ uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid,
 
 uint32_t profile_region(struct profile *profile, const char *name) {
     uint32_t row;
-    const char *copy = enter_name(profile, &profile->index->regions, name, &row);
+    const char *copy = profile_enter_name(profile, &profile->index->regions, name, &row);
     if (copy != NULL) {
         arrput(profile->regions, ((struct profile_region){copy, .cost = profile_new_cost(profile)}));
     }
@@ -266,7 +262,7 @@ uint32_t profile_find_region(const struct profile *profile, const char *name) {
 
 uint32_t profile_opcode(struct profile *profile, const char *name) {
     uint32_t row;
-    const char *copy = enter_name(profile, &profile->index->opcodes, name, &row);
+    const char *copy = profile_enter_name(profile, &profile->index->opcodes, name, &row);
     if (copy != NULL) {
         struct profile_opcode opcode = {copy, 0, profile_new_cost(profile), profile_new_cost(profile)};
         arrput(profile->opcodes, opcode);
@@ -285,7 +281,7 @@ uint32_t profile_opcode_pair(struct profile *profile, uint32_t first, uint32_t s
 
 uint32_t profile_group(struct profile *profile, const char *name) {
     uint32_t row;
-    const char *copy = enter_name(profile, &profile->index->groups, name, &row);
+    const char *copy = profile_enter_name(profile, &profile->index->groups, name, &row);
     if (copy != NULL) {
         arrput(profile->groups, ((struct profile_group){copy, profile_new_cost(profile)}));
     }
@@ -299,7 +295,7 @@ void profile_clear_groups(struct profile *profile) {
 
 uint32_t profile_file(struct profile *profile, const char *path) {
     uint32_t row;
-    const char *copy = enter_name(profile, &profile->index->files, path, &row);
+    const char *copy = profile_enter_name(profile, &profile->index->files, path, &row);
     if (copy != NULL) {
         arrput(profile->files, ((struct profile_file){.path = copy}));
     }

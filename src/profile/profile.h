@@ -65,9 +65,10 @@ struct profile_image {
 
 /* A function's instructions, packed. See profile/instructions.h. */
 struct profile_packed {
-    uint8_t *bytes; /* stb_ds array */
+    uint8_t *bytes, *inlining; /* stb_ds arrays */
     uint64_t address, amount;
-    uint32_t file, line;
+    uint32_t file, line, inlined;
+    uint32_t run; /* how many records in a row have had that `inlined` */
 };
 
 struct profile_function {
@@ -77,6 +78,7 @@ struct profile_function {
     uint64_t address; /* as objdump shows it for a file; as it ran for JIT code */
     uint64_t *cost;   /* its own, without what it calls */
     struct profile_packed instructions;
+    bool was_inlined; /* after profile_expand_inlined: the row holds inlined copies, whose calls nobody counted */
 };
 
 struct profile_process {
@@ -104,6 +106,36 @@ struct profile_context {
     uint32_t parent; /* PROFILE_NONE for a root */
     uint32_t function;
     uint64_t calls; /* from the parent; 0 where stacks were sampled */
+    uint64_t *cost;
+};
+
+/* A line of source in a function, or in what was inlined into it. All zero is an unknown line of the function. */
+struct profile_position {
+    uint32_t file; /* 0 if `line` is */
+    uint32_t line;
+    uint32_t inlined; /* one more than the row of the innermost inlined call around it; or 0 */
+};
+
+/* See profile/inlining.h. A call comes after the one around its site. */
+struct profile_inlined_call {
+    uint32_t name; /* of the function that was inlined, as a row of `inlined_names` */
+    struct profile_position site;
+};
+
+/* A place where one function calls or jumps to another. See profile/sites.h. It is a key, so it has no padding. */
+struct profile_call_site {
+    uint64_t address; /* of the instruction, in the same terms as its function's; 0 if unknown */
+    uint32_t callee;
+    uint32_t caller; /* PROFILE_NONE for the start of a thread */
+    struct profile_position position;
+    uint32_t is_inlined; /* only after profile_expand_inlined; never saved */
+};
+
+/* The part of a context that one chain of call sites leads to. A parent comes before its children. */
+struct profile_site_context {
+    uint32_t parent; /* PROFILE_NONE for a root */
+    uint32_t site, context;
+    uint64_t calls;
     uint64_t *cost;
 };
 
@@ -178,6 +210,10 @@ struct profile {
     struct profile_region *regions;
     uint64_t **selected_runs; /* the `runs` of the region that filters will add; never saved */
     struct profile_context *contexts;
+    struct profile_call_site *call_sites;
+    struct profile_site_context *site_contexts; /* only with costs by instruction */
+    struct profile_inlined_call *inlined_calls;
+    const char **inlined_names;
     struct profile_opcode *opcodes;
     struct profile_opcode_pair *opcode_pairs;
     struct profile_group *groups;
@@ -186,6 +222,7 @@ struct profile {
     struct arena arena;
     struct profile_index *index;
     struct call_graph *call_graph; /* see profile/calls.h */
+    struct profile *expanded;      /* a copy in which inlined functions are functions, if select.c has needed one */
 };
 
 /* Starts complete and empty. `command` ends in NULL, and may be NULL. */

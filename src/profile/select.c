@@ -2,7 +2,11 @@
 
 #include "base/text.h"
 #include "profile/calls.h"
+#include "profile/inlining.h"
+#include "profile/instructions.h"
+#include "profile/merge.h"
 #include "profile/names.h"
+#include "profile/sites.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -118,6 +122,8 @@ void selection_free(struct selection *selection) {
     arrfree(selection->only_functions);
     arrfree(selection->exclude_functions);
     arrfree(selection->groups);
+    arrfree(selection->own_source.own);
+    arrfree(selection->own_source.not_own);
 }
 
 static bool is_excluded(const struct profile *profile, const struct selection *selection,
@@ -134,7 +140,23 @@ static bool is_selected(const struct profile *profile, const struct selection *s
            !is_excluded(profile, selection, function);
 }
 
+/* The profile as patterns see it. The original may still be saved, so it stays as it is. */
+static const struct profile *as_selected(const struct selection *selection, const struct profile *profile) {
+    if (!selection->inlined || (selection->only_functions == NULL && selection->exclude_functions == NULL)) {
+        return profile;
+    }
+    struct merger copier = {0};
+    struct error ignored; /* profile_select will meet it too */
+    if (profile->expanded == NULL && merger_add(&copier, profile, &ignored)) {
+        profile_expand_inlined(copier.sum, &ignored);
+        ((struct profile *)profile)->expanded = copier.sum;
+    }
+    merger_free(&copier);
+    return profile->expanded != NULL ? profile->expanded : profile;
+}
+
 void selection_sum(const struct selection *selection, const struct profile *profile, uint64_t *sum) {
+    profile = as_selected(selection, profile);
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         if (is_selected(profile, selection, &profile->functions[i])) {
             profile_add_cost(profile, sum, profile->functions[i].cost);
@@ -176,7 +198,7 @@ static void zero_unselected(struct profile *profile, const bool *selected) {
                 profile->events[event].filtered_out += profile->functions[i].cost[event];
             }
             memset(profile->functions[i].cost, 0, cost_size);
-            arrfree(profile->functions[i].instructions.bytes);
+            profile_packed_free(&profile->functions[i].instructions);
         }
     }
     profile_sum_functions(profile);
@@ -217,6 +239,7 @@ void selection_sum_within(const struct selection *selection, const struct profil
     if (!selection_adds_region(selection, profile)) {
         return;
     }
+    profile = as_selected(selection, profile);
     struct context_choice *choices = choose_contexts(profile, selection);
     for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
         if (choices[i].keeps_cost) {
@@ -275,6 +298,11 @@ static bool filter(struct profile *profile, const struct selection *selection, s
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error) {
     if (profile->functions == NULL && (selection_filters(selection) || selection->groups != NULL)) {
         return fail(error, "a profile from `tally %s` has no functions to filter or group", profile->collector);
+    }
+    profile_supply_sites(profile);
+    profile_set_own_source(profile, &selection->own_source);
+    if (selection->inlined && !profile_expand_inlined(profile, error)) {
+        return false;
     }
     if (selection_filters(selection) && !filter(profile, selection, error)) {
         return false;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/profile.h"
+#include "profile/own_source.h"
 
 #define CHOSEN_REGION "(the selected functions and all that they call)"
 
@@ -13,6 +13,8 @@ struct selection {
     const char **only_images, **exclude_images;
     const char **only_functions, **exclude_functions;
     const char **groups; /* each "NAME=PATTERN,PATTERN...", of functions or images */
+    struct own_source_rules own_source;
+    bool inlined; /* inlined functions are functions, for the patterns and in the profile that results */
 };
 
 /* Whether it leaves anything out. */

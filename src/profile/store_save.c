@@ -1,4 +1,5 @@
 /* A profile is built as a database in memory and then written out, so no journal or half-made file ever exists. */
+#include "base/varint.h"
 #include "profile/store.h"
 #include "profile/store_format.h"
 
@@ -60,6 +61,10 @@ static void put_number(struct writer *writer, uint64_t number) {
 
 static void put_text(struct writer *writer, const char *text) {
     check(writer, sqlite3_bind_text(writer->insert, ++writer->field, text, -1, SQLITE_STATIC));
+}
+
+static void put_bytes(struct writer *writer, const void *bytes, size_t size) {
+    check(writer, sqlite3_bind_blob64(writer->insert, ++writer->field, bytes, size, SQLITE_STATIC));
 }
 
 static void put_optional(struct writer *writer, bool is_present, uint64_t number) {
@@ -200,10 +205,83 @@ static void write_instructions(struct writer *writer, const struct profile *prof
         const uint8_t *bytes = profile->functions[i].instructions.bytes;
         if (bytes != NULL) {
             put_number(writer, i);
-            check(writer, sqlite3_bind_blob64(writer->insert, ++writer->field, bytes, arrlenu(bytes), SQLITE_STATIC));
+            put_bytes(writer, bytes, arrlenu(bytes));
             end_row(writer, NULL);
         }
     }
+}
+
+#define POSITION_COLUMNS "file INTEGER REFERENCES files, line INTEGER, within INTEGER REFERENCES inlined_calls"
+
+static void put_position(struct writer *writer, struct profile_position position) {
+    put_optional(writer, position.line != 0, position.file);
+    put_optional(writer, position.line != 0, position.line);
+    put_optional(writer, position.inlined != 0, position.inlined - 1);
+}
+
+static void write_inlining(struct writer *writer, const struct profile *profile) {
+    begin_table(writer, "inlined_names", "id INTEGER PRIMARY KEY, name TEXT", false);
+    for (size_t i = 0; i < arrlenu(profile->inlined_names); i++) {
+        put_number(writer, i);
+        put_text(writer, profile->inlined_names[i]);
+        end_row(writer, NULL);
+    }
+    begin_table(writer, "inlined_calls",
+                "id INTEGER PRIMARY KEY, name INTEGER REFERENCES inlined_names, " POSITION_COLUMNS, false);
+    for (size_t i = 0; i < arrlenu(profile->inlined_calls); i++) {
+        put_number(writer, i);
+        put_number(writer, profile->inlined_calls[i].name);
+        put_position(writer, profile->inlined_calls[i].site);
+        end_row(writer, NULL);
+    }
+    begin_table(writer, "code_inlining", "function INTEGER PRIMARY KEY REFERENCES functions, packed BLOB", false);
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        const uint8_t *bytes = profile->functions[i].instructions.inlining;
+        if (bytes != NULL) {
+            put_number(writer, i);
+            put_bytes(writer, bytes, arrlenu(bytes));
+            end_row(writer, NULL);
+        }
+    }
+}
+
+/* There can be millions, and a row for each would double the time that saving takes. */
+static void write_site_contexts(struct writer *writer, const struct profile *profile) {
+    enum { ROW_SIZE = 1 << 16, RECORD_SIZE = (4 + PROFILE_MAX_ROW_EVENTS) * VARINT_MAX_SIZE };
+    uint8_t *bytes = xcalloc(ROW_SIZE + RECORD_SIZE, 1);
+    uint8_t *out = bytes;
+    begin_table(writer, "site_contexts", "packed BLOB", false);
+    for (size_t i = 0; i < arrlenu(profile->site_contexts); i++) {
+        const struct profile_site_context *node = &profile->site_contexts[i];
+        out = varint_write(out, node->parent != PROFILE_NONE ? i - node->parent : 0);
+        out = varint_write(varint_write(varint_write(out, node->site), node->context), node->calls);
+        for (uint32_t event = 0; event < profile->row_events; event++) {
+            out = varint_write(out, node->cost[event]);
+        }
+        if (out - bytes >= ROW_SIZE || i + 1 == arrlenu(profile->site_contexts)) {
+            put_bytes(writer, bytes, out - bytes);
+            end_row(writer, NULL);
+            out = bytes;
+        }
+    }
+    free(bytes);
+}
+
+static void write_sites(struct writer *writer, const struct profile *profile) {
+    begin_table(writer, "call_sites",
+                "id INTEGER PRIMARY KEY, caller INTEGER REFERENCES functions, callee INTEGER REFERENCES functions, "
+                "address INTEGER, " POSITION_COLUMNS,
+                false);
+    for (size_t i = 0; i < arrlenu(profile->call_sites); i++) {
+        const struct profile_call_site *site = &profile->call_sites[i];
+        put_number(writer, i);
+        put_optional(writer, site->caller != PROFILE_NONE, site->caller);
+        put_number(writer, site->callee);
+        put_optional(writer, site->address != 0, site->address);
+        put_position(writer, site->position);
+        end_row(writer, NULL);
+    }
+    write_site_contexts(writer, profile);
 }
 
 static void write_parts(struct writer *writer, const struct profile *profile) {
@@ -287,6 +365,8 @@ bool profile_write(const struct profile *profile, FILE *out, struct error *error
     write_opcodes(&writer, profile);
     write_files(&writer, profile);
     write_instructions(&writer, profile);
+    write_inlining(&writer, profile);
+    write_sites(&writer, profile);
     sqlite3_finalize(writer.insert);
     execute(&writer, sqlite3_mprintf("COMMIT"));
     int status = writer.status == SQLITE_OK ? serialize(writer.database, out) : writer.status;

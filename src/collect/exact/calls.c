@@ -1,6 +1,7 @@
 #include "collect/exact/calls.h"
 
 #include "collect/exact/fold.h"
+#include "profile/sites.h"
 
 #include <gelf.h>
 #include <inttypes.h>
@@ -243,4 +244,7 @@ void calls_close(struct folder *folder) {
                        strays);
     }
     arrfree(folder->claimed);
+    if (folder->instructions) {
+        profile_supply_sites(profile);
+    }
 }

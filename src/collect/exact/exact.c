@@ -344,6 +344,7 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
         options, profile_new(options->collector ? options->collector : "count", command),
         .server = {.images = &run.folder.images, .chosen = &run.chosen, .extension = &options->extension}};
     folder_open(&run.folder, run.profile, options->instructions);
+    run.folder.images.own_lines_only = options->own_lines_only;
     run.folder.calls = options->settings.max_contexts != 0;
     choose_functions(&run);
     run.folder.images.keep_open = options->extension.find_hooks != NULL;

@@ -4,7 +4,6 @@
 
 #include "collect/exact/calls.h"
 #include "collect/exact/places.h"
-#include "collect/source_files.h"
 #include "profile/instructions.h"
 
 #include <string.h>
@@ -16,9 +15,7 @@ struct folding {
     const struct counts_file *file;
     struct places places;
     struct events total;
-    struct events *banks;    /* the cost of each that is reported or in a region */
-    const char *source_file; /* the last one seen, and its row */
-    uint32_t source_row;
+    struct events *banks; /* the cost of each that is reported or in a region */
 };
 
 static void record_instruction(struct folding *folding, const struct place *place, const struct counts_block *block,
@@ -31,15 +28,7 @@ static void record_instruction(struct folding *folding, const struct place *plac
                                               .code = folding->file->CODE + block->code + offset,
                                               .size = offset + size <= block->size ? size : 0,
                                               .cost = cost};
-    struct source_line line;
-    if (place->lines != NULL && image_line_at(place->lines, instruction.address, &line)) {
-        if (line.file != folding->source_file) {
-            folding->source_file = line.file;
-            folding->source_row = source_file_row(profile, &line, image_path(place->lines));
-        }
-        instruction.file = folding->source_row;
-        instruction.line = line.line;
-    }
+    instruction_set_position(&instruction, places_position(&folding->places, place, block->address + offset));
     profile_add_instruction(profile, place->function, &instruction);
 }
 

@@ -1,5 +1,7 @@
 #include "collect/exact/places.h"
 
+#include "profile/own_source.h"
+
 #include <string.h>
 
 /* ---- JIT names, from the notes. A block's date is its index. ---- */
@@ -124,7 +126,9 @@ static struct place find_in_image(struct places *places, uint32_t mapping, uint6
     }
     uint64_t bias = address - own;
     uint32_t row = code_function_row(places->images, image, &function);
-    return (struct place){function.from + bias, function.end + bias, bias, symbols, mapping, row};
+    bool skips_lines =
+        places->images->own_lines_only && symbols != NULL && path_is_in_system_folder(image_path(symbols));
+    return (struct place){function.from + bias, function.end + bias, bias, skips_lines ? NULL : symbols, mapping, row};
 }
 
 const struct place *places_find(struct places *places, uint32_t block, uint64_t address) {
@@ -143,18 +147,24 @@ const struct place *places_find(struct places *places, uint32_t block, uint64_t 
     return place;
 }
 
+struct profile_position places_position(struct places *places, const struct place *place, uint64_t address) {
+    return place->lines != NULL ? source_position(&places->source, place->lines, address - place->bias)
+                                : (struct profile_position){0};
+}
+
 void places_open(struct places *places, const struct counts_file *file, struct code_images *images,
                  uint64_t started_ns) {
     size_t recent = 64;
     while (recent < file->header.rows[TABLE_BLOCKS] / 64) {
         recent *= 2;
     }
-    *places = (struct places){file, images, started_ns, .recent_mask = recent - 1};
+    *places = (struct places){file, images, started_ns, .recent_mask = recent - 1, .source.profile = images->profile};
     places->mappings = xcalloc(file->header.rows[TABLE_MAPPINGS], sizeof *places->mappings);
     places->last = places->recent = xcalloc(recent, sizeof *places->recent);
 }
 
 void places_close(struct places *places) {
+    source_rows_free(&places->source);
     jit_names_free(places->jit);
     free(places->mappings);
     free(places->recent);

@@ -3,6 +3,7 @@
 
 #include "collect/code_images.h"
 #include "collect/exact/file.h"
+#include "collect/source_files.h"
 
 struct place {
     uint64_t from, end;  /* the addresses in the process that share this answer */
@@ -22,6 +23,7 @@ struct places {
     size_t recent_mask;
     struct place *last;
     struct place jit_place;
+    struct source_rows source;
 };
 
 /* `started_ns` is when the process started (CLOCK_REALTIME), to tell its perf map from a stale one. */
@@ -29,4 +31,6 @@ void places_open(struct places *places, const struct counts_file *file, struct c
                  uint64_t started_ns);
 /* For an address in that block. The answer is good until the next call. */
 const struct place *places_find(struct places *places, uint32_t block, uint64_t address);
+/* The source of an address of the process in that place. */
+struct profile_position places_position(struct places *places, const struct place *place, uint64_t address);
 void places_close(struct places *places);

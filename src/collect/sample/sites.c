@@ -4,6 +4,7 @@
 #include "collect/source_files.h"
 #include "lib/ticks.h"
 #include "profile/instructions.h"
+#include "profile/sites.h"
 
 #include <Zydis/Zydis.h>
 #include <sys/stat.h>
@@ -18,13 +19,11 @@ struct site_by_key {
     struct site *value;
 };
 
-/* A node of the tree of stacks. Its key pairs its parent with its function, or else with UNRESOLVED and its site. */
+/* A node of the tree of stacks. Its key pairs its parent with its site. */
 struct stack_node {
     uint64_t key;
     uint64_t *cost;
 };
-
-#define UNRESOLVED (UINT32_C(1) << 30)
 
 struct frames_by_image {
     struct image *key;
@@ -143,8 +142,7 @@ void sites_count(struct sites *sites, struct site *site, uint32_t event) {
 void sites_count_stack(struct sites *sites, struct site *const *stack, uint32_t event) {
     ptrdiff_t node = -1; /* which is PROFILE_NONE in a key */
     for (size_t i = arrlenu(stack); i-- > 0;) {
-        uint32_t function = stack[i]->function != PROFILE_NONE ? stack[i]->function : UNRESOLVED | stack[i]->index;
-        uint64_t key = PAIR_KEY((uint32_t)node, function);
+        uint64_t key = PAIR_KEY((uint32_t)node, stack[i]->index);
         node = hmgeti(sites->nodes, key);
         if (node < 0) {
             node = hmlen(sites->nodes);
@@ -192,37 +190,47 @@ static void read_code(struct image *image, struct profile_instruction *instructi
     }
 }
 
-static void add_instruction(struct profile *profile, const struct site *site) {
+static struct profile_position position_of(struct source_rows *source, const struct site *site) {
+    struct image *image = site->image != NULL ? code_image_symbols(site->image) : NULL;
+    return image != NULL ? source_position(source, image, site->address) : (struct profile_position){0};
+}
+
+static void add_instruction(struct source_rows *source, const struct site *site) {
+    struct profile *profile = source->profile;
     struct profile_instruction instruction = {.address = site->address, .cost = site->cost};
     const char *problem = site->image != NULL ? code_image_check(site->image) : NULL;
     if (problem != NULL) {
         profile_remark(profile, REMARK_WARNING, "%s, so its samples have no code or source lines", problem);
     }
     struct image *image = site->image != NULL ? code_image_symbols(site->image) : NULL;
-    struct source_line line;
     if (image != NULL) {
         read_code(image, &instruction);
-        if (image_line_at(image, site->address, &line)) {
-            instruction.file = source_file_row(profile, &line, image_path(image));
-            instruction.line = line.line;
-        }
     }
+    instruction_set_position(&instruction, position_of(source, site));
     profile_add_instruction(profile, site->function, &instruction);
 }
 
-/* A node comes after its parent, and nodes that turn out to be the same function merge. */
-static void add_contexts(const struct sites *sites, struct profile *profile) {
-    uint32_t *contexts = xcalloc(hmlenu(sites->nodes), sizeof *contexts);
+static const struct site *site_of(const struct sites *sites, uint32_t node) {
+    return sites->by_key[(uint32_t)sites->nodes[node].key].value;
+}
+
+/* A node comes after its parent, and nodes in the same function merge. */
+static void add_contexts(const struct sites *sites, struct source_rows *source, bool with_lines) {
+    struct profile *profile = source->profile;
+    uint32_t *rows = xcalloc(hmlenu(sites->nodes), sizeof *rows);
     for (size_t i = 0; i < hmlenu(sites->nodes); i++) {
-        const struct stack_node *node = &sites->nodes[i];
-        uint32_t parent = node->key >> 32, function = (uint32_t)node->key;
-        function = function & UNRESOLVED ? sites->by_key[function ^ UNRESOLVED].value->function : function;
-        contexts[i] = profile_context(profile, parent != PROFILE_NONE ? contexts[parent] : PROFILE_NONE, function);
-        if (node->cost != NULL) {
-            profile_add_cost(profile, profile->contexts[contexts[i]].cost, node->cost);
+        uint32_t parent = sites->nodes[i].key >> 32;
+        struct profile_call_site call = {.caller = PROFILE_NONE, .callee = site_of(sites, i)->function};
+        if (parent != PROFILE_NONE) {
+            call.caller = site_of(sites, parent)->function;
+            call.address = site_of(sites, parent)->address;
+            call.position = with_lines ? position_of(source, site_of(sites, parent)) : call.position;
         }
+        rows[i] = profile_site_context(profile, parent != PROFILE_NONE ? rows[parent] : PROFILE_NONE,
+                                       profile_call_site(profile, &call));
+        profile_charge_site_context(profile, rows[i], 0, sites->nodes[i].cost);
     }
-    free(contexts);
+    free(rows);
 }
 
 static void free_sites(struct sites *sites) {
@@ -247,6 +255,7 @@ static void free_sites(struct sites *sites) {
 
 void sites_finish(struct sites *sites, bool instructions) {
     struct profile *profile = sites->images.profile;
+    struct source_rows source = {.profile = profile};
     for (size_t i = 0; i < hmlenu(sites->by_key); i++) {
         struct site *site = sites->by_key[i].value;
         if (site->jit != NULL) {
@@ -257,10 +266,11 @@ void sites_finish(struct sites *sites, bool instructions) {
             profile_add_cost(profile, profile->functions[site->function].cost, site->cost);
         }
         if (site->cost != NULL && instructions) {
-            add_instruction(profile, site);
+            add_instruction(&source, site);
         }
     }
-    add_contexts(sites, profile);
+    add_contexts(sites, &source, instructions);
+    source_rows_free(&source);
     profile_sum_functions(profile);
     free_sites(sites);
 }
