@@ -1,7 +1,7 @@
 /* The images that a run's code came from, shared by all its processes, and their rows in the profile. */
 #pragma once
 
-#include "engine/counts.h"
+#include "contract/protocol.h"
 #include "profile/profile.h"
 #include "symbols/image.h"
 #include "symbols/jit.h"

@@ -4,11 +4,12 @@
 #include "base/error.h"
 #include "collect/exact/cache.h"
 #include "collect/exact/repeat.h"
-#include "engine/counts.h"
+#include "contract/protocol.h"
+#include "contract/settings.h"
 #include "profile/profile.h"
 
 struct counts_file;
-struct folder;
+struct fold;
 struct image;
 
 /* Lets a collector that builds on this one place hooks and read tables of its own. Either function may be NULL. */
@@ -17,7 +18,7 @@ struct exact_extension {
      * engine is blocked meanwhile. The image lives until exact_collect returns. */
     void (*find_hooks)(void *context, struct image *image, uint64_t bias, uint32_t wanted, struct counts_hook **hooks);
     /* Called for each sound counts file, after its costs are in the profile. See collect/exact/fold.h. */
-    void (*fold)(void *context, const struct counts_file *file, struct folder *folder);
+    void (*fold)(void *context, const struct counts_file *file, struct fold *fold);
     void *context;
 };
 

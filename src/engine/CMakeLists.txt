@@ -1,11 +1,25 @@
 # The engine runs between the program's instructions, so it may touch neither vector registers nor thread-local storage.
 enable_language(ASM)
-file(GLOB sources CONFIGURE_DEPENDS *.c util/*.c observe/*.c repeat/*.c linux/*.c x86_64/*.c x86_64/*.S)
-add_executable(tally-engine ${sources})
-target_include_directories(tally-engine PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(tally-engine PRIVATE
-  -mgeneral-regs-only -fno-stack-protector -fcf-protection=none -fno-sanitize=all -fno-strict-aliasing -fPIE
-  -U_FORTIFY_SOURCE)
-target_link_options(tally-engine PRIVATE -pie -fno-sanitize=all -Wl,-z,now -Wl,-z,noexecstack)
-target_link_libraries(tally-engine PRIVATE Zydis)
-set_source_files_properties(util/string.c PROPERTIES COMPILE_OPTIONS -ffreestanding)
+set(arch arch/${CMAKE_SYSTEM_PROCESSOR})
+include(${arch}/arch.cmake)
+
+file(GLOB sources CONFIGURE_DEPENDS
+  *.c runtime/*.c arch/*.c ${arch}/*.c ${arch}/*.S record/*.c core/*.c jit/*.c linux/*.c tools/*/*.c)
+set_source_files_properties(runtime/string.c PROPERTIES COMPILE_OPTIONS -ffreestanding)
+
+function(add_engine target is_checked)
+  add_executable(${target} ${ARGN} ${sources})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${target} PRIVATE ENGINE_CHECKED=${is_checked})
+  target_compile_options(${target} PRIVATE ${arch_options}
+    -mgeneral-regs-only -fno-stack-protector -fno-sanitize=all -fno-strict-aliasing -fPIE -U_FORTIFY_SOURCE)
+  target_link_options(${target} PRIVATE -pie -fno-sanitize=all -Wl,-z,now -Wl,-z,noexecstack)
+  target_link_libraries(${target} PRIVATE ${arch_libraries})
+endfunction()
+
+add_engine(tally-engine 0)
+
+# The same with its assertions, for the tests: `cmake --build build -t checked-engine`.
+add_engine(checked-engine 1 EXCLUDE_FROM_ALL)
+set_target_properties(checked-engine PROPERTIES
+  OUTPUT_NAME tally-engine RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/checked EXPORT_COMPILE_COMMANDS OFF)

@@ -15,9 +15,9 @@ struct merged_row {
 
 const char *fact_plural(const char *key) {
     static const struct profile_fact plurals[] = {
-        {FACT_CPU, "CPU identities"},     {FACT_MODE, "modes"},
-        {FACT_LIBC, "libc builds"},       {FACT_SEED, "seeds"},
-        {FACT_CACHE, "simulated caches"}, {FACT_SCOPE, "choices of --only-in"},
+        {FACT_ARCHITECTURE, "architectures"}, {FACT_CPU, "CPU identities"}, {FACT_MODE, "modes"},
+        {FACT_LIBC, "libc builds"},           {FACT_SEED, "seeds"},         {FACT_CACHE, "simulated caches"},
+        {FACT_SCOPE, "choices of --only-in"},
     };
     for (size_t i = 0; i < COUNT_OF(plurals); i++) {
         if (strcmp(plurals[i].key, key) == 0) {

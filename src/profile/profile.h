@@ -173,10 +173,11 @@ struct profile_fact {
     const char *key, *value;
 };
 
-#define FACT_CPU "cpu"     /* the identity that the program saw: "x86-64-v3", or the model name if native */
-#define FACT_MODE "mode"   /* "repeatable" or "native" */
-#define FACT_LIBC "libc"   /* its file name and build-id */
-#define FACT_SCOPE "scope" /* "everything", or the patterns of --only-in */
+#define FACT_CPU "cpu" /* the identity that the program saw: "x86-64-v3", or the model name if native */
+#define FACT_ARCHITECTURE "architecture" /* of the machine code, as `uname -m` has it */
+#define FACT_MODE "mode"                 /* "repeatable" or "native" */
+#define FACT_LIBC "libc"                 /* its file name and build-id */
+#define FACT_SCOPE "scope"               /* "everything", or the patterns of --only-in */
 #define FACT_SEED "seed"
 #define FACT_CACHE "cache" /* the simulated geometry and latencies */
 
@@ -238,6 +239,13 @@ int profile_exit_status(const struct profile *profile);
 void profile_set_fact(struct profile *profile, const char *key, const char *value);
 /* Or NULL. */
 const char *profile_fact(const struct profile *profile, const char *key);
+
+/* A profile that does not say was made when tally had only the one. */
+static inline const char *profile_architecture(const struct profile *profile) {
+    const char *name = profile_fact(profile, FACT_ARCHITECTURE);
+    return name != NULL ? name : "x86_64";
+}
+
 bool profile_has_merged_contexts(const struct profile *profile);
 /* Whether its instructions and opcodes are those of LLVM IR, and so have no machine code. */
 bool profile_is_of_ir(const struct profile *profile);

@@ -62,7 +62,7 @@ static enum mnemonic_class classify(const ZydisDecodedInstruction *instruction, 
     return CLASS_GENERAL;
 }
 
-struct mnemonic disassemble_mnemonic(const uint8_t *code, size_t size) {
+static struct mnemonic disassemble_mnemonic(const uint8_t *code, size_t size) {
     ZydisDecodedInstruction instruction;
     if (!decode(code, size, &instruction, NULL)) {
         return (struct mnemonic){"", "(unknown)", CLASS_UNKNOWN, 0};
@@ -77,7 +77,7 @@ struct mnemonic disassemble_mnemonic(const uint8_t *code, size_t size) {
     return (struct mnemonic){prefixes[prefix].text, name, class, number};
 }
 
-struct assembly disassemble(const uint8_t *code, size_t size, uint64_t address) {
+static struct assembly disassemble(const uint8_t *code, size_t size, uint64_t address) {
     struct assembly assembly = {.text = "(unknown)"};
     ZydisDecodedInstruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -96,3 +96,5 @@ struct assembly disassemble(const uint8_t *code, size_t size, uint64_t address) 
     }
     return assembly;
 }
+
+const struct disassembler x86_64_disassembler = {"x86_64", disassemble_mnemonic, disassemble};

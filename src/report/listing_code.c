@@ -63,7 +63,7 @@ const struct listing_kind line_listing = {
 
 static void add_mnemonic(const struct profile *profile, const struct profile_instruction *instruction,
                          uint64_t ***costs, struct listing *listing) {
-    struct mnemonic mnemonic = disassemble_mnemonic(instruction->code, instruction->size);
+    struct mnemonic mnemonic = disassembler_for(profile)->mnemonic(instruction->code, instruction->size);
     while (arrlenu(*costs) <= mnemonic.number) {
         arrput(*costs, NULL);
     }

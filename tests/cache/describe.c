@@ -3,8 +3,8 @@
  *     describe MASK < MACHINE_CODE
  *
  * Its base register holds 0, its k register MASK, and element N of its index register 100 N. */
-#include "engine/util/map.h"
-#include "engine/x86_64/access.h"
+#include "engine/arch/access.h"
+#include "engine/arch/x86_64/cpu.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,6 +15,10 @@ struct cpu cpu;
 
 void cpu_call_library(void function(void *), void *argument) {
     function(argument);
+}
+
+uint64_t cpu_get_fs(void) {
+    return 0;
 }
 
 void array_grow(struct array *array, size_t bytes) {
@@ -49,7 +53,7 @@ int main(int argc, char **argv) {
         wide[i] = narrow[i] = 100 * i;
     }
     uint64_t mask = strtoull(argv[1], NULL, 0);
-    struct access_values values = {&(struct segments){0}, .mask = &mask,
+    struct access_values values = {&(struct thread_bases){0}, .mask = &mask,
                                    .indexes = accesses->flags & ACCESS_WIDE_INDEX ? (void *)wide : narrow};
     for (uint64_t set = accesses->elements != 0 ? access_selected(accesses, &values) : 1; set != 0; set &= set - 1) {
         uint64_t address = access_address(accesses, &values, __builtin_ctzll(set));

@@ -33,7 +33,7 @@ from support import ROOT, build, run
 )
 def test_bytes_touched(instruction, mask, touched, tmp_path):
     describe = build(
-        Path(__file__).with_name("describe.c"), f"-I{ROOT}/src", ROOT / "src/engine/x86_64/access.c", "-lZydis"
+        Path(__file__).with_name("describe.c"), f"-I{ROOT}/src", ROOT / "src/engine/arch/x86_64/access.c", "-lZydis"
     )
     run("as", "-o", tmp_path / "object", input=instruction + "\n", check=True)
     run("objcopy", "-O", "binary", "-j", ".text", tmp_path / "object", tmp_path / "code", check=True)

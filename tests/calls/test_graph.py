@@ -257,4 +257,5 @@ def test_the_log_keeps_step_with_the_counters_in_generated_programs(kind, mode):
 @pytest.mark.parametrize(("topic", "name"), [*cases_of("faults"), *cases_of("signals")])
 def test_faults_and_signals_are_as_they_are_bare(topic, name, tmp_path):
     report = check_case(program_of(topic), name, options=OPTIONS, cwd=tmp_path).report
-    check_graph(report, strays=not report["complete"] or report["warnings"])
+    was_killed = "signal" in report["exit"] or any("a signal killed" in line for line in report["warnings"])
+    check_graph(report, strays=was_killed)

@@ -1,12 +1,15 @@
 import pytest
 
+from support import BUILD
+
 pytest.register_assert_rewrite("engine.cases")
 
+CHECKED = {"TALLY_ENGINE": BUILD / "checked/tally-engine"}
 MODES = {
     "default": {},
-    "traces": {"TALLY_TRACE_THRESHOLD": 1},
-    "tiny-cache": {"TALLY_TRACE_THRESHOLD": 8, "TALLY_CACHE_KIB": 256, "TALLY_LARGE_PROGRAM": 2000},
-    "large": {"TALLY_TRACE_THRESHOLD": 2, "TALLY_LARGE_PROGRAM": 1},
+    "traces": CHECKED | {"TALLY_TRACE_THRESHOLD": 1},
+    "tiny-cache": CHECKED | {"TALLY_TRACE_THRESHOLD": 8, "TALLY_CACHE_KIB": 256, "TALLY_LARGE_PROGRAM": 2000},
+    "large": CHECKED | {"TALLY_TRACE_THRESHOLD": 2, "TALLY_LARGE_PROGRAM": 1},
 }
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from engine.cases import check_expectations, program_of
-from support import BUILD, TALLY, Counted, run, start, tally, wait_until
+from support import BUILD, TALLY, Counted, count, run, start, tally, wait_until
 from support.terminal import Dialogue, interactive_shell
 
 SPUN = 6 * 5000 + 1  # before `wait_for_input` says that it is ready
@@ -187,5 +187,8 @@ def test_as_another_user():
 
 
 def test_tally_counts_itself_counting():
-    result = tally("count", "-q", "--", TALLY, "count", "-q", "--", "echo", "inner")
-    assert result.outcome == (0, "inner\n") or (result.status == 125 and result.stderr.startswith("tally"))
+    """The inner engine runs bare, so the outer report has the inner collector alone, and says so."""
+    outer = count(TALLY, "count", "-q", "--", "echo", "inner")
+    assert outer.stdout == "inner\n"
+    assert not outer.report["complete"]
+    assert any("counting for another tally" in warning for warning in outer.report["warnings"])

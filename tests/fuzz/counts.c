@@ -14,7 +14,7 @@ static int unpack(const uint8_t *data, const uint8_t *end) {
         synthetic_rows(&file, table, data + 2, row_sizes[table], size / row_sizes[table]);
         data += 2 + size;
     }
-    synthetic_write(&file, data, end - data, COUNTS_BANK_OFFSET(&file.header, 0));
+    synthetic_write(&file, data, end - data, counts_bank_offset(file.header.bank_capacity, 0));
     synthetic_finish(&file, COUNTS_EXITED);
     return file.fd;
 }
@@ -41,14 +41,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct counts_file file;
     struct error error;
     if (counts_open(&file, fd, &error)) {
-        struct folder folder;
-        folder_open(&folder, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
-        folder.only_in = data[0] & FLAG_ONLY_IN ? "chosen" : NULL;
-        folder_add(&folder, &file, (struct file_origin){0});
+        struct fold fold;
+        fold_open(&fold, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
+        fold.only_in = data[0] & FLAG_ONLY_IN ? "chosen" : NULL;
+        fold_add(&fold, &file, (struct file_origin){0});
         counts_instructions(&file);
-        folder_close(&folder);
-        check_sums(folder.profile);
-        profile_free(folder.profile);
+        fold_close(&fold);
+        check_sums(fold.profile);
+        profile_free(fold.profile);
         counts_close(&file);
     }
     close(fd);

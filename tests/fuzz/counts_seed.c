@@ -23,7 +23,7 @@ static void add_rows(struct synthetic *file, struct counts_text object) {
     uint32_t path = SYNTHETIC_ROW(file, PATHS, counts_path, head, synthetic_block(file, vdso, 64, "mp", ENDING_CALL));
     synthetic_count(file, bank, (struct counts_counter){path, 2, COUNTS_RUNS}, 8);
     synthetic_count(file, bank, (struct counts_counter){path, 1, COUNTS_RUNS}, 7);
-    synthetic_count(file, 0, (struct counts_counter){path, 1, COUNTS_REP_ITERATIONS}, 6);
+    synthetic_count(file, 0, (struct counts_counter){path, 1, EVENT_REP_ITERATIONS}, 6);
     for (uint32_t kind = 0; kind <= NOTE_JITDUMP; kind++) {
         uint32_t date = kind == NOTE_JIT_REMOVED ? 2 : 0;
         SYNTHETIC_ROW(file, NOTES, counts_note, kind, date, 1, kind == NOTE_JIT_OBJECT ? object : name);
@@ -46,8 +46,8 @@ int main(int count, char **arguments) {
     for (int table = 0; table < TABLE_COUNT; table++) {
         uint16_t length = file.header.rows[table] * row_sizes[table];
         fwrite(&length, sizeof length, 1, stdout);
-        print_part(&file, COUNTS_TABLE_OFFSET(table), length);
+        print_part(&file, counts_table_offset(table), length);
     }
-    print_part(&file, COUNTS_BANK_OFFSET(&file.header, 0), 2 * CAPACITY * sizeof(uint64_t));
+    print_part(&file, counts_bank_offset(file.header.bank_capacity, 0), 2 * CAPACITY * sizeof(uint64_t));
     return 0;
 }

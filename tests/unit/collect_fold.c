@@ -14,43 +14,43 @@
 /* A pid above the kernel's limit, so that no real perf map is found for it. */
 enum { PID = 5000000 };
 
-static struct folder folder;
+static struct fold fold;
 
 static int set_up(void **state) {
     (void)state;
-    folder_open(&folder, profile_new("count", NULL), false);
+    fold_open(&fold, profile_new("count", NULL), false);
     return 0;
 }
 
 static int tear_down(void **state) {
     (void)state;
-    folder_close(&folder);
-    profile_free(folder.profile);
+    fold_close(&fold);
+    profile_free(fold.profile);
     return 0;
 }
 
-static void fold(struct synthetic *synthetic, uint32_t sequence) {
+static void fold_file(struct synthetic *synthetic, uint32_t sequence) {
     struct counts_file file;
     struct error error;
     synthetic_finish(synthetic, COUNTS_EXITED);
     assert_true(shared_file_try_seal(synthetic->fd));
     assert_true(counts_open(&file, synthetic->fd, &error));
-    uint64_t before = folder.instructions_so_far;
-    folder_add(&folder, &file, (struct file_origin){.sequence = sequence});
-    assert_int_equal(counts_instructions(&file), folder.instructions_so_far - before);
+    uint64_t before = fold.instructions_so_far;
+    fold_add(&fold, &file, (struct file_origin){.sequence = sequence});
+    assert_int_equal(counts_instructions(&file), fold.instructions_so_far - before);
     counts_close(&file);
     close(synthetic->fd);
-    profile_sum_functions(folder.profile);
+    profile_sum_functions(fold.profile);
 }
 
 static uint64_t total(enum counts_event event) {
-    return folder.profile->events[event].total;
+    return fold.profile->events[event].total;
 }
 
 static uint64_t instructions_in(const char *name) {
-    for (ptrdiff_t i = 0; i < arrlen(folder.profile->functions); i++) {
-        if (strcmp(folder.profile->functions[i].name, name) == 0) {
-            return folder.profile->functions[i].cost[EVENT_INSTRUCTIONS];
+    for (ptrdiff_t i = 0; i < arrlen(fold.profile->functions); i++) {
+        if (strcmp(fold.profile->functions[i].name, name) == 0) {
+            return fold.profile->functions[i].cost[EVENT_INSTRUCTIONS];
         }
     }
     return 0;
@@ -68,7 +68,7 @@ static void add_trace(struct synthetic *file, uint32_t bank) {
     synthetic_count(file, bank, (struct counts_counter){third, 3, COUNTS_RUNS}, 102);
     synthetic_count(file, bank, (struct counts_counter){third, 3, COUNTS_RUNS}, -UINT64_C(2));
     synthetic_count(file, bank, (struct counts_counter){third, 1, COUNTS_RUNS}, 2);
-    synthetic_count(file, bank, (struct counts_counter){third, 2, COUNTS_REP_ITERATIONS}, 4096);
+    synthetic_count(file, bank, (struct counts_counter){third, 2, EVENT_REP_ITERATIONS}, 4096);
 }
 
 enum { TRACE_INSTRUCTIONS = 109 * 2 + 102 * 2 + 100 * 3 + 2 };
@@ -93,28 +93,28 @@ static void paths_charge_every_block_before_them(void **state) {
     (void)state;
     struct synthetic file = synthetic_new(PID, "program");
     add_trace(&file, 0);
-    fold(&file, 0);
-    assert_string_equal(folder.profile->images[0].name, JIT_UNNAMED_IMAGE);
-    expect_trace(folder.profile->images[0].cost);
-    expect_trace(folder.profile->threads[0].cost);
-    expect_trace(folder.profile->processes[0].cost);
+    fold_file(&file, 0);
+    assert_string_equal(fold.profile->images[0].name, JIT_UNNAMED_IMAGE);
+    expect_trace(fold.profile->images[0].cost);
+    expect_trace(fold.profile->threads[0].cost);
+    expect_trace(fold.profile->processes[0].cost);
 }
 
 static void instructions_sum_to_their_function(void **state) {
     (void)state;
-    folder.instructions = true;
+    fold.instructions = true;
     struct synthetic file = synthetic_new(PID, "program");
     add_trace(&file, 0);
-    fold(&file, 0);
+    fold_file(&file, 0);
     struct instruction_list list = {0};
-    assert_true(profile_read_instructions(folder.profile, 0, &list));
+    assert_true(profile_read_instructions(fold.profile, 0, &list));
     assert_int_equal(arrlen(list.rows), 7);
     uint64_t sum[EVENT_COUNT] = {0};
     for (ptrdiff_t i = 0; i < arrlen(list.rows); i++) {
-        profile_add_cost(folder.profile, sum, list.rows[i].cost);
+        profile_add_cost(fold.profile, sum, list.rows[i].cost);
     }
     expect_trace(sum);
-    expect_trace(folder.profile->functions[0].cost);
+    expect_trace(fold.profile->functions[0].cost);
     assert_int_equal(list.rows[5].address, 0x2001);
     assert_int_equal(list.rows[5].cost[EVENT_REP_ITERATIONS], 4096);
     assert_int_equal(list.rows[6].code[0], 'l');
@@ -130,8 +130,8 @@ static void banks_and_shares_go_to_their_threads(void **state) {
     SYNTHETIC_ROW(&file, BANKS, counts_bank, COUNTS_NONE, COUNTS_NONE); /* for a clone that failed */
     synthetic_run(&file, 0, 0x3000, "...", 10);
     SYNTHETIC_ROW(&file, SHARES, counts_share, vforked, 0, {[EVENT_INSTRUCTIONS] = 9});
-    fold(&file, 0);
-    const struct profile *profile = folder.profile;
+    fold_file(&file, 0);
+    const struct profile *profile = fold.profile;
     assert_int_equal(profile->threads[0].cost[EVENT_INSTRUCTIONS], 21);
     expect_trace(profile->threads[1].cost);
     assert_int_equal(profile->threads[2].cost[EVENT_INSTRUCTIONS], 9);
@@ -147,13 +147,13 @@ static void a_process_is_named_by_its_last_program_in_any_order(void **state) {
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         struct synthetic file = synthetic_new(PID, commands[order[i]]);
         synthetic_run(&file, 0, 0x1000, ".", 5);
-        fold(&file, order[i]);
+        fold_file(&file, order[i]);
     }
-    assert_int_equal(arrlen(folder.profile->processes), 1);
-    assert_int_equal(arrlen(folder.profile->threads), 1);
-    assert_string_equal(folder.profile->processes[0].name, "third");
-    assert_string_equal(folder.profile->threads[0].name, "third");
-    assert_int_equal(folder.profile->processes[0].cost[EVENT_INSTRUCTIONS], 15);
+    assert_int_equal(arrlen(fold.profile->processes), 1);
+    assert_int_equal(arrlen(fold.profile->threads), 1);
+    assert_string_equal(fold.profile->processes[0].name, "third");
+    assert_string_equal(fold.profile->threads[0].name, "third");
+    assert_int_equal(fold.profile->processes[0].cost[EVENT_INSTRUCTIONS], 15);
 }
 
 static void holes_in_banks_stay_holes(void **state) {
@@ -172,7 +172,7 @@ static void holes_in_banks_stay_holes(void **state) {
     struct stat before;
     struct stat after;
     fstat(kept, &before);
-    fold(&file, 0);
+    fold_file(&file, 0);
     fstat(kept, &after);
     close(kept);
     assert_int_equal(total(EVENT_INSTRUCTIONS), BANKS);
@@ -190,7 +190,7 @@ static void a_block_is_split_where_its_function_ends(void **state) {
     dprintf(map, "1000 8 three\n");
     SYNTHETIC_ROW(&file, NOTES, counts_note, NOTE_PERF_MAP, 1, lseek(map, 0, SEEK_CUR), synthetic_text(&file, path));
     synthetic_run(&file, 0, 0x1000, ".....", 1);
-    fold(&file, 0);
+    fold_file(&file, 0);
     close(map);
     unlink(path);
     assert_int_equal(instructions_in("one"), 20);
@@ -205,12 +205,12 @@ static void an_image_that_changed_gives_no_names_and_a_warning(void **state) {
     uint32_t gone = SYNTHETIC_ROW(&file, MAPPINGS, counts_mapping, .inode = 1, .path = synthetic_text(&file, "/gone"));
     synthetic_run(&file, changed, 0x5000, "..", 1);
     synthetic_run(&file, gone, 0x5000, "...", 1);
-    fold(&file, 0);
+    fold_file(&file, 0);
     assert_int_equal(total(EVENT_INSTRUCTIONS), 5);
-    assert_string_equal(folder.profile->functions[0].name, UNKNOWN_FUNCTION);
-    assert_non_null(strstr(folder.profile->remarks[REMARK_WARNING][0], "/bin/sh changed"));
-    assert_non_null(strstr(folder.profile->remarks[REMARK_WARNING][1], "/gone: No such file"));
-    assert_true(folder.profile->complete);
+    assert_string_equal(fold.profile->functions[0].name, UNKNOWN_FUNCTION);
+    assert_non_null(strstr(fold.profile->remarks[REMARK_WARNING][0], "/bin/sh changed"));
+    assert_non_null(strstr(fold.profile->remarks[REMARK_WARNING][1], "/gone: No such file"));
+    assert_true(fold.profile->complete);
 }
 
 static void only_a_standing_note_makes_the_run_incomplete(void **state) {
@@ -218,15 +218,15 @@ static void only_a_standing_note_makes_the_run_incomplete(void **state) {
     for (int value = 0; value < 2; value++) {
         struct synthetic file = synthetic_new(PID, "program");
         SYNTHETIC_ROW(&file, NOTES, counts_note, NOTE_UNCOUNTED, 0, value, synthetic_text(&file, "su ran bare"));
-        fold(&file, 0);
-        assert_int_equal(folder.profile->complete, value == 0);
+        fold_file(&file, 0);
+        assert_int_equal(fold.profile->complete, value == 0);
     }
-    assert_string_equal(folder.profile->remarks[REMARK_WARNING][0], "su ran bare");
+    assert_string_equal(fold.profile->remarks[REMARK_WARNING][0], "su ran bare");
 }
 
 static void every_index_out_of_range_is_refused(void **state) {
     (void)state;
-#define FIELD(TABLE, type, field) (COUNTS_TABLE_OFFSET(TABLE_##TABLE) + offsetof(struct type, field))
+#define FIELD(TABLE, type, field) ((TABLE_##TABLE + 1) * COUNTS_TABLE_SPAN + offsetof(struct type, field))
     static const uint64_t offsets[] = {
         offsetof(struct counts_header, magic),
         offsetof(struct counts_header, command),

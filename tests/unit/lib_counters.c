@@ -1,5 +1,5 @@
 /* Counters and the benchmark helper on the real kernel's software events. */
-#include "engine/counts.h"
+#include "contract/events.h"
 
 #include <tally/bench.h>
 #include <tally/region.h>

@@ -22,7 +22,7 @@ static inline void synthetic_write(const struct synthetic *file, const void *byt
 static inline uint32_t synthetic_rows(struct synthetic *file, enum counts_table table, const void *rows, size_t size,
                                       size_t count) {
     uint32_t first = file->header.rows[table];
-    synthetic_write(file, rows, size * count, COUNTS_TABLE_OFFSET(table) + first * size);
+    synthetic_write(file, rows, size * count, counts_table_offset(table) + first * size);
     file->header.rows[table] += count;
     return first;
 }
@@ -42,6 +42,7 @@ static inline struct synthetic synthetic_adopt(int fd, uint32_t pid, const char 
         abort();
     }
     file.header.pid = pid;
+    file.header.events.is_complete = true;
     file.header.bank_capacity = 1 << 24;
     file.header.command = synthetic_text(&file, command);
     struct counts_thread thread = {.pid = pid, .tid = pid};
@@ -75,7 +76,8 @@ static inline uint32_t synthetic_block(struct synthetic *file, uint32_t mapping,
 static inline void synthetic_count(struct synthetic *file, uint32_t bank, struct counts_counter counter,
                                    uint64_t amount) {
     uint32_t row = synthetic_rows(file, TABLE_COUNTERS, &counter, sizeof counter, 1);
-    synthetic_write(file, &amount, sizeof amount, COUNTS_BANK_OFFSET(&file->header, bank) + row * sizeof amount);
+    synthetic_write(file, &amount, sizeof amount,
+                    counts_bank_offset(file->header.bank_capacity, bank) + row * sizeof amount);
 }
 
 /* A block that heads a trace of its own and ran `runs` times. Returns its path. */

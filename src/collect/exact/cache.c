@@ -1,6 +1,7 @@
 #include "collect/exact/cache.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* These follow the exact events in a cost. */
 #define SIMULATED_EVENTS(X)                               \
@@ -96,21 +97,39 @@ bool cache_model_open(struct cache_model *model, const struct cache_model *wante
     return check_first_levels(model, error);
 }
 
-void cache_model_charge(const struct cache_model *model, uint64_t *cost,
-                        const uint64_t events[EVENT_COUNT_WITH_CACHES]) {
-    uint64_t reads = events[EVENT_LOADS] + events[EVENT_EXTRA_READS];
-    uint64_t writes = events[EVENT_STORES] + events[EVENT_EXTRA_WRITES];
-    uint64_t d1_misses = events[EVENT_D1_READ_MISSES] + events[EVENT_D1_WRITE_MISSES];
-    uint64_t l1_misses = events[EVENT_I1_MISSES] + d1_misses;
+bool cache_model_claims(struct cache_model *model, const char *name, unsigned event) {
+    static const char *const names[] = {
+#define X(NAME, name) #name,
+        COUNTS_CACHE_EVENTS(X)
+#undef X
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(names[i], name) == 0) {
+            model->events[i] = event;
+            return true;
+        }
+    }
+    return false;
+}
+
+void cache_model_charge(const struct cache_model *model, uint64_t *cost, const uint64_t events[EVENT_LIMIT]) {
+    uint64_t found[CACHE_EVENT_COUNT];
+    for (int i = 0; i < CACHE_EVENT_COUNT; i++) {
+        found[i] = events[model->events[i]];
+    }
+    uint64_t reads = events[EVENT_LOADS] + found[CACHE_EXTRA_READS];
+    uint64_t writes = events[EVENT_STORES] + found[CACHE_EXTRA_WRITES];
+    uint64_t d1_misses = found[CACHE_D1_READ_MISSES] + found[CACHE_D1_WRITE_MISSES];
+    uint64_t l1_misses = found[CACHE_I1_MISSES] + d1_misses;
     uint64_t ll_misses =
-        events[EVENT_LL_INSTRUCTION_MISSES] + events[EVENT_LL_READ_MISSES] + events[EVENT_LL_WRITE_MISSES];
+        found[CACHE_LL_INSTRUCTION_MISSES] + found[CACHE_LL_READ_MISSES] + found[CACHE_LL_WRITE_MISSES];
     cost[SIMULATED_DATA_READS] += reads;
     cost[SIMULATED_DATA_WRITES] += writes;
-    for (int i = 0; i <= EVENT_LL_WRITE_MISSES - EVENT_I1_MISSES; i++) {
-        cost[SIMULATED_I1_MISSES + i] += events[EVENT_I1_MISSES + i];
+    for (int i = 0; i <= CACHE_LL_WRITE_MISSES - CACHE_I1_MISSES; i++) {
+        cost[SIMULATED_I1_MISSES + i] += found[CACHE_I1_MISSES + i];
     }
     cost[SIMULATED_LL_BYTES] +=
-        events[EVENT_I1_MISSES] * model->levels[CACHE_I1].line_bytes + d1_misses * model->levels[CACHE_D1].line_bytes;
+        found[CACHE_I1_MISSES] * model->levels[CACHE_I1].line_bytes + d1_misses * model->levels[CACHE_D1].line_bytes;
     cost[SIMULATED_MEMORY_BYTES] += ll_misses * model->levels[CACHE_LL].line_bytes;
     cost[SIMULATED_ESTIMATED_CYCLES] +=
         (events[EVENT_INSTRUCTIONS] + reads + writes - l1_misses) * model->latencies.l1 +

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "engine/counts.h"
+#include "contract/cache.h"
+#include "contract/events.h"
 #include "profile/profile.h"
 
 /* The cycles that an access takes, by where its line is found. */
@@ -15,6 +16,7 @@ struct cache_model {
     bool simulated;
     struct counts_cache levels[CACHE_LEVELS];
     struct cache_latencies latencies;
+    uint8_t events[CACHE_EVENT_COUNT]; /* the numbers that the engine gave them */
 };
 
 /* Makes `model` what `wanted` asks for. If that is a simulation, adds its events to the profile, which must have the
@@ -22,6 +24,8 @@ struct cache_model {
 bool cache_model_open(struct cache_model *model, const struct cache_model *wanted, struct profile *profile,
                       struct error *error);
 
+/* Whether an event that the engine has added is one of the simulation's. If so, notes its number. */
+bool cache_model_claims(struct cache_model *model, const char *name, unsigned event);
+
 /* Adds to the simulated events of a cost. All are linear in `events`, so a cost may be charged in parts. */
-void cache_model_charge(const struct cache_model *model, uint64_t *cost,
-                        const uint64_t events[EVENT_COUNT_WITH_CACHES]);
+void cache_model_charge(const struct cache_model *model, uint64_t *cost, const uint64_t events[EVENT_LIMIT]);

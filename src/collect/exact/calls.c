@@ -86,7 +86,7 @@ void calls_add_bounds(struct image *image, uint64_t bias, struct counts_hook **h
 /* ---- Contexts ---- */
 
 struct walk {
-    struct folder *folder;
+    struct fold *fold;
     struct places *places;
     const struct counts_file *file;
     uint32_t *rows;      /* in the profile, for each context; PROFILE_NONE for one with no cost in or below it */
@@ -121,7 +121,7 @@ static void mark_unused(const struct walk *walk) {
     }
     for (uint32_t i = file->header.rows[TABLE_CONTEXTS]; i-- > 0;) {
         const struct counts_context *context = &file->CONTEXTS[i];
-        walk->rows[i] = context->lanes[0] != 0 ? 0 : walk->rows[i];
+        walk->rows[i] = context->packed[0] != 0 ? 0 : walk->rows[i];
         if (walk->rows[i] == 0 && context->parent != COUNTS_NONE) {
             walk->rows[context->parent] = 0;
         }
@@ -144,14 +144,14 @@ static uint32_t function_of(const struct walk *walk, const struct counts_context
 }
 
 /* Contexts may never claim more of a function than the counters gave it, so that every view of a profile agrees. */
-static void charge(struct folder *folder, uint32_t row, uint64_t calls, const struct events *events) {
-    struct profile *profile = folder->profile;
+static void charge(struct fold *fold, uint32_t row, uint64_t calls, const struct events *events) {
+    struct profile *profile = fold->profile;
     struct profile_context *context = &profile->contexts[row];
     uint64_t cost[PROFILE_MAX_ROW_EVENTS];
     memset(cost, 0, profile->row_events * sizeof *cost);
-    folder_charge(folder, cost, events);
+    fold_charge(fold, cost, events);
     const uint64_t *whole = profile->functions[context->function].cost;
-    uint64_t *claimed = folder->claimed + (size_t)context->function * profile->row_events;
+    uint64_t *claimed = fold->claimed + (size_t)context->function * profile->row_events;
     for (uint32_t event = 0; event < profile->row_events; event++) {
         uint64_t amount = MIN(cost[event], whole[event] - claimed[event]);
         context->cost[event] += amount;
@@ -160,16 +160,16 @@ static void charge(struct folder *folder, uint32_t row, uint64_t calls, const st
     context->calls += calls;
 }
 
-static void extend_claims(struct folder *folder) {
-    size_t needed = arrlenu(folder->profile->functions) * folder->profile->row_events;
-    while (arrlenu(folder->claimed) < needed) {
-        arrput(folder->claimed, 0);
+static void extend_claims(struct fold *fold) {
+    size_t needed = arrlenu(fold->profile->functions) * fold->profile->row_events;
+    while (arrlenu(fold->claimed) < needed) {
+        arrput(fold->claimed, 0);
     }
 }
 
 /* The engine takes each block of JIT code for a function. Those that share a name become one again here. */
 static void add_context(const struct walk *walk, uint32_t index) {
-    struct profile *profile = walk->folder->profile;
+    struct profile *profile = walk->fold->profile;
     const struct counts_context *context = &walk->file->CONTEXTS[index];
     uint32_t parent = context->parent != COUNTS_NONE ? walk->rows[context->parent] : PROFILE_NONE;
     uint32_t function = function_of(walk, context);
@@ -177,23 +177,23 @@ static void add_context(const struct walk *walk, uint32_t index) {
         context->arrival != ARRIVAL_CALL && parent != PROFILE_NONE && profile->contexts[parent].function == function;
     walk->rows[index] = continues ? parent : profile_context(profile, parent, function);
     struct events events = {0};
-    uint64_t entries = counts_unpack_lanes(events.of, context->lanes);
+    uint64_t entries = counts_unpack_events(events.of, context->packed);
     if (walk->sums[index] != 0) { /* not charged by itself, since its extra reads and writes may be negative */
         const struct counts_context_sum *sum = &walk->file->CONTEXT_SUMS[walk->sums[index] - 1];
         add_events(&events, sum->events);
         entries += sum->entries;
     }
-    extend_claims(walk->folder);
-    charge(walk->folder, walk->rows[index], continues ? 0 : entries, &events);
+    extend_claims(walk->fold);
+    charge(walk->fold, walk->rows[index], continues ? 0 : entries, &events);
 }
 
-void calls_fold(struct folder *folder, struct places *places) {
+void calls_fold(struct fold *fold, struct places *places) {
     const struct counts_file *file = places->file;
     const uint32_t *rows = file->header.rows;
-    if (!folder->calls || !contexts_are_sound(file)) {
+    if (!fold->calls || !contexts_are_sound(file)) {
         return;
     }
-    struct walk walk = {.folder = folder,
+    struct walk walk = {.fold = fold,
                         .places = places,
                         .file = file,
                         .rows = large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
@@ -209,26 +209,26 @@ void calls_fold(struct folder *folder, struct places *places) {
     free(walk.sums);
     free(walk.functions);
     if (file->header.contexts_merged) {
-        profile_set_fact(folder->profile, FACT_CONTEXTS, "merged");
-        profile_remark(folder->profile, REMARK_WARNING,
+        profile_set_fact(fold->profile, FACT_CONTEXTS, "merged");
+        profile_remark(fold->profile, REMARK_WARNING,
                        "a process had more than %" PRIu32 " calling contexts, and later ones were merged into earlier "
                        "ones: call counts and own costs are exact, but inclusive costs are not; raise --max-contexts",
                        file->header.settings.max_contexts);
     }
 }
 
-void calls_close(struct folder *folder) {
-    struct profile *profile = folder->profile;
-    if (!folder->calls) {
+void calls_close(struct fold *fold) {
+    struct profile *profile = fold->profile;
+    if (!fold->calls) {
         return;
     }
-    extend_claims(folder);
+    extend_claims(fold);
     uint64_t strays = 0;
     for (uint32_t function = 0; function < arrlenu(profile->functions); function++) {
         uint64_t rest[PROFILE_MAX_ROW_EVENTS] = {0};
         for (uint32_t event = 0; event < profile->row_events; event++) {
             rest[event] =
-                profile->functions[function].cost[event] - folder->claimed[function * profile->row_events + event];
+                profile->functions[function].cost[event] - fold->claimed[function * profile->row_events + event];
         }
         if (!profile_cost_is_zero(profile, rest)) {
             uint32_t root = profile_context(profile, PROFILE_NONE, function);
@@ -243,8 +243,8 @@ void calls_close(struct folder *folder) {
                        "ones of a killed thread do",
                        strays);
     }
-    arrfree(folder->claimed);
-    if (folder->instructions) {
+    arrfree(fold->claimed);
+    if (fold->instructions) {
         profile_supply_sites(profile);
     }
 }

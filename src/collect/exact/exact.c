@@ -36,7 +36,7 @@ struct casualties {
 struct run {
     const struct exact_options *options;
     struct profile *profile;
-    struct folder folder;
+    struct fold fold;
     struct chosen_functions chosen;
     struct server server;
     struct launch launch;
@@ -101,7 +101,7 @@ static void note_fate(struct run *run, const struct counts_file *file, bool is_f
 }
 
 /* Closes the file. */
-static void fold(struct run *run, const struct live_file *live, bool is_final) {
+static void fold_file(struct run *run, const struct live_file *live, bool is_final) {
     struct counts_file file;
     struct error error;
     /* A running process may be caught as it fills in its header. */
@@ -109,11 +109,11 @@ static void fold(struct run *run, const struct live_file *live, bool is_final) {
         const struct exact_extension *extension = &run->options->extension;
         if (file.header.state != COUNTS_ABANDONED) {
             run->any_read = true;
-            folder_add(&run->folder, &file, live->origin);
+            fold_add(&run->fold, &file, live->origin);
             note_fate(run, &file, live->origin.sequence == 0, is_final);
         }
         if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
-            extension->fold(extension->context, &file, &run->folder);
+            extension->fold(extension->context, &file, &run->fold);
         }
         if (*file.chunk_error != 0) {
             fail(&run->failure, "cannot read the counts of process %u: %s", file.header.pid,
@@ -136,6 +136,16 @@ static bool is_final(const struct run *run, const struct live_file *live) {
     return shared_file_try_seal(live->fd);
 }
 
+/* Nothing can be served before the profile has all its events. False while the first engine has yet to name them. */
+static bool learn_events(struct run *run) {
+    struct counts_header header;
+    if (!run->fold.knows_events && counts_read_header(run->files->fd, &header) && header.events.is_complete) {
+        fold_learn_events(&run->fold, &header.events);
+    }
+    run->fold.knows_events |= run->launch.ended;
+    return run->fold.knows_events;
+}
+
 static void serve(struct run *run) {
     server_serve(&run->server);
     for (ptrdiff_t i = 0; i < arrlen(run->server.adopted); i++) {
@@ -149,7 +159,7 @@ static void sweep(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
         if (is_final(run, &run->files[i])) {
             serve(run);
-            fold(run, &run->files[i], true);
+            fold_file(run, &run->files[i], true);
             arrdel(run->files, i);
             i--;
         }
@@ -164,7 +174,7 @@ static void show_progress(struct run *run) {
     if (!progress_is_due(&run->progress, start)) {
         return;
     }
-    uint64_t instructions = run->folder.instructions_so_far;
+    uint64_t instructions = run->fold.instructions_so_far;
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
         struct counts_file file;
         struct error ignored;
@@ -189,6 +199,9 @@ static void step(struct run *run, int timeout_ms) {
         launch_check(&run->launch);
     }
     free(fds);
+    if (!learn_events(run)) {
+        return;
+    }
     serve(run);
     if (run->launch.ended || tally_clock_ns(CLOCK_MONOTONIC) >= run->sweep_due_ns) {
         sweep(run);
@@ -199,7 +212,7 @@ static void follow(struct run *run) {
     progress_open(&run->progress, run->options->progress, tally_clock_ns(CLOCK_MONOTONIC));
     while (!run->launch.ended) {
         show_progress(run);
-        step(run, code_images_index_next(&run->folder.images) ? 0 : SWEEP_INTERVAL_MS);
+        step(run, code_images_index_next(&run->fold.images) ? 0 : SWEEP_INTERVAL_MS);
     }
     progress_close(&run->progress);
     uint64_t deadline = tally_clock_ns(CLOCK_MONOTONIC) + SHARED_FILE_GRACE_NS;
@@ -207,7 +220,7 @@ static void follow(struct run *run) {
         step(run, 1);
     }
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
-        fold(run, &run->files[i], false);
+        fold_file(run, &run->files[i], false);
     }
     arrclear(run->files);
 }
@@ -224,7 +237,7 @@ static const char *describe(struct run *run, const struct casualties *casualties
  * to nothing of the run, so is what they lost, and there is nothing to warn of. */
 static void note_killed(struct run *run) {
     enum { NEGLIGIBLE_PART = 1000 };
-    bool is_negligible = run->killed_instructions < run->folder.instructions_so_far / NEGLIGIBLE_PART;
+    bool is_negligible = run->killed_instructions < run->fold.instructions_so_far / NEGLIGIBLE_PART;
     profile_remark(run->profile, is_negligible ? REMARK_NOTE : REMARK_WARNING,
                    "a signal killed %s, whose last few instructions may be missing", describe(run, &run->killed));
 }
@@ -258,7 +271,7 @@ static void conclude(struct run *run) {
 
 /* ---- Starting ---- */
 
-/* The settings that only tests use. */
+/* The settings for those who work on the engine. */
 static bool read_variable(const char *name, uint32_t *setting, struct error *error) {
     const char *text = getenv(name);
     if (text == NULL || text[0] == '\0') {
@@ -273,8 +286,13 @@ static bool read_variable(const char *name, uint32_t *setting, struct error *err
 static bool read_test_settings(struct counts_settings *settings, struct error *error) {
     if (!read_variable("TALLY_TRACE_THRESHOLD", &settings->trace_threshold, error) ||
         !read_variable("TALLY_CACHE_KIB", &settings->cache_kib, error) ||
-        !read_variable("TALLY_LARGE_PROGRAM", &settings->lavish_instructions, error)) {
+        !read_variable("TALLY_LARGE_PROGRAM", &settings->large_program, error)) {
         return false;
+    }
+    const char *tools = getenv("TALLY_TOOLS");
+    if (tools != NULL && tools[0] != '\0' &&
+        snprintf(settings->tools, sizeof settings->tools, "%s,", tools) >= (int)sizeof settings->tools) {
+        return fail(error, "TALLY_TOOLS may have at most %zu characters", sizeof settings->tools - 2);
     }
     uint32_t threshold = settings->trace_threshold;
     return (threshold <= 256 && (threshold & (threshold - 1)) == 0) ||
@@ -283,7 +301,8 @@ static bool read_test_settings(struct counts_settings *settings, struct error *e
 
 static bool start_engine(struct run *run, const struct program *program, int counts, struct error *error) {
     const struct exact_options *options = run->options;
-    char *engine = options->engine ? xstrdup(options->engine) : companion_find("tally-engine", error);
+    const char *chosen = options->engine != NULL ? options->engine : getenv("TALLY_ENGINE");
+    char *engine = chosen != NULL && chosen[0] != '\0' ? xstrdup(chosen) : companion_find("tally-engine", error);
     char *variable = xformat(COUNTS_FD_VARIABLE "=%d", counts);
     struct launch_plan plan = {engine, program->arguments, (char *[]){variable, NULL}, .passed_fd = counts};
     memcpy(plan.streams, options->streams, sizeof plan.streams);
@@ -296,8 +315,8 @@ static bool start_engine(struct run *run, const struct program *program, int cou
 
 static bool count_program(struct run *run, const struct program *program, struct error *error) {
     struct counts_settings settings = run->options->settings;
-    settings.only_in_functions = run->folder.only_in != NULL;
-    memcpy(settings.caches, run->folder.caches.levels, sizeof settings.caches);
+    settings.only_in_functions = run->fold.only_in != NULL;
+    memcpy(settings.caches, run->fold.caches.levels, sizeof settings.caches);
     if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
         return false;
     }
@@ -308,6 +327,7 @@ static bool count_program(struct run *run, const struct program *program, struct
     if (started) {
         track(run, counts);
         profile_set_fact(run->profile, FACT_CPU, processor_name());
+        profile_set_fact(run->profile, FACT_ARCHITECTURE, PROCESSOR_ARCHITECTURE);
         follow(run);
         launch_end(&run->launch);
         conclude(run);
@@ -328,7 +348,7 @@ static void choose_functions(struct run *run) {
         text_append_item(&list, patterns[i]);
     }
     if (list != NULL) {
-        run->folder.only_in = profile_text(run->profile, list);
+        run->fold.only_in = profile_text(run->profile, list);
         profile_remark(run->profile, REMARK_NOTE, "only what ran inside %s is counted", list);
     }
     profile_set_fact(run->profile, FACT_SCOPE, list != NULL ? list : "everything");
@@ -340,18 +360,17 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
     if (!program_find(&program, command, error)) {
         return NULL;
     }
-    struct run run = {
-        options, profile_new(options->collector ? options->collector : "count", command),
-        .server = {.images = &run.folder.images, .chosen = &run.chosen, .extension = &options->extension}};
-    folder_open(&run.folder, run.profile, options->instructions);
-    run.folder.images.own_lines_only = options->own_lines_only;
-    run.folder.calls = options->settings.max_contexts != 0;
+    struct run run = {options, profile_new(options->collector ? options->collector : "count", command),
+                      .server = {.images = &run.fold.images, .chosen = &run.chosen, .extension = &options->extension}};
+    fold_open(&run.fold, run.profile, options->instructions);
+    run.fold.images.own_lines_only = options->own_lines_only;
+    run.fold.calls = options->settings.max_contexts != 0;
     choose_functions(&run);
-    run.folder.images.keep_open = options->extension.find_hooks != NULL;
-    bool counted = cache_model_open(&run.folder.caches, &options->caches, run.profile, error) &&
+    run.fold.images.keep_open = options->extension.find_hooks != NULL;
+    bool counted = cache_model_open(&run.fold.caches, &options->caches, run.profile, error) &&
                    count_program(&run, &program, error) && chosen_all_ran(&run.chosen, run.profile, error);
     chosen_close(&run.chosen);
-    folder_close(&run.folder);
+    fold_close(&run.fold);
     arrfree(run.files);
     program_free(&program);
     if (!counted) {

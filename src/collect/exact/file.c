@@ -14,12 +14,6 @@
 /* Below this size, copying a table is cheaper than mapping it. */
 enum { SMALLEST_MAPPED = 16 << 10 };
 
-static const size_t row_sizes[TABLE_COUNT] = {
-#define X(NAME, type) sizeof(type),
-    COUNTS_TABLES(X)
-#undef X
-};
-
 /* ---- Making ---- */
 
 static struct counts_text append_strings(char **text, const char *const *strings) {
@@ -39,7 +33,7 @@ static bool fill(int fd, const struct counts_settings *settings, const char *pat
     header.rows[TABLE_TEXT] = arrlenu(text);
     bool filled = fchmod(fd, S_IRUSR | S_IWUSR) == 0 && ftruncate(fd, COUNTS_FILE_SIZE) == 0 &&
                   pwrite(fd, &header, sizeof header, 0) == sizeof header &&
-                  pwrite(fd, text, arrlenu(text), COUNTS_TABLE_OFFSET(TABLE_TEXT)) == arrlen(text);
+                  pwrite(fd, text, arrlenu(text), counts_table_offset(TABLE_TEXT)) == arrlen(text);
     arrfree(text);
     return filled;
 }
@@ -97,9 +91,11 @@ static bool code_is_sound(const struct counts_file *file) {
     }
     for (uint32_t i = 0; sound && i < rows[TABLE_COUNTERS]; i++) {
         const struct counts_counter *counter = &file->COUNTERS[i];
-        sound = counter->path < rows[TABLE_PATHS] && counter->kind < COUNTS_KIND_COUNT &&
-                counter->instructions <= file->BLOCKS[file->PATHS[counter->path].block].instructions &&
-                (counter->kind == COUNTS_RUNS || counter->instructions > 0);
+        sound =
+            counter->path < rows[TABLE_PATHS] &&
+            (counter->event == COUNTS_RUNS || (counter->event >= EVENT_STATIC_COUNT && counter->event < EVENT_LIMIT)) &&
+            counter->instructions <= file->BLOCKS[file->PATHS[counter->path].block].instructions &&
+            (counter->event == COUNTS_RUNS || counter->instructions > 0);
     }
     return sound;
 }
@@ -107,7 +103,7 @@ static bool code_is_sound(const struct counts_file *file) {
 static bool owners_are_sound(const struct counts_file *file) {
     const struct counts_header *header = &file->header;
     const uint32_t *rows = header->rows;
-    uint64_t room = (COUNTS_FILE_SIZE - COUNTS_BANK_OFFSET(header, 0)) / sizeof(uint64_t);
+    uint64_t room = (COUNTS_FILE_SIZE - counts_bank_offset(header->bank_capacity, 0)) / sizeof(uint64_t);
     bool sound = (uint64_t)rows[TABLE_BANKS] * header->bank_capacity <= room &&
                  rows[TABLE_COUNTERS] <= header->bank_capacity && text_fits(file, header->command);
     for (uint32_t i = 0; i < rows[TABLE_BANKS]; i++) {
@@ -135,7 +131,7 @@ bool counts_read_header(int fd, struct counts_header *header) {
 }
 
 static size_t table_size(const struct counts_file *file, enum counts_table table) {
-    return file->header.rows[table] * row_sizes[table];
+    return file->header.rows[table] * counts_row_sizes[table];
 }
 
 /* Reading a hole allocates it, so a header that claims more rows than were ever written could exhaust memory. */
@@ -155,7 +151,7 @@ static bool tables_exist(const struct counts_file *file) {
 /* A file that can still change is copied, so that what was checked is what is used. */
 static bool load_table(struct counts_file *file, enum counts_table table, bool sealed) {
     size_t size = table_size(file, table);
-    off_t offset = COUNTS_TABLE_OFFSET(table);
+    off_t offset = counts_table_offset(table);
     if (!sealed || size < SMALLEST_MAPPED) {
         file->tables[table] = xrealloc(NULL, size);
         return size == 0 || pread(file->fd, file->tables[table], size, offset) == (ssize_t)size;
@@ -228,7 +224,7 @@ static off_t skip_hole(int fd, off_t from, off_t end) {
 
 bool counts_next_chunk(const struct counts_file *file, struct counts_chunk *chunk) {
     const size_t word = sizeof *chunk->amounts;
-    off_t bank = COUNTS_BANK_OFFSET(&file->header, chunk->bank);
+    off_t bank = counts_bank_offset(file->header.bank_capacity, chunk->bank);
     off_t end = bank + file->header.rows[TABLE_COUNTERS] * word;
     off_t next = bank + ((uint64_t)chunk->first + chunk->count) * word;
     next = skip_hole(file->fd, next, end);

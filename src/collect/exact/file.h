@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "engine/counts.h"
+#include "contract/file.h"
+#include "contract/weights.h"
 
 #include <stddef.h>
 

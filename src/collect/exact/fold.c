@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 struct folding {
-    struct folder *folder;
+    struct fold *fold;
     const struct counts_file *file;
     struct places places;
     struct events total;
@@ -20,10 +20,10 @@ struct folding {
 
 static void record_instruction(struct folding *folding, const struct place *place, const struct counts_block *block,
                                unsigned offset, unsigned size, const struct events *events) {
-    struct profile *profile = folding->folder->profile;
+    struct profile *profile = folding->fold->profile;
     uint64_t cost[PROFILE_MAX_ROW_EVENTS];
     memset(cost, 0, profile->row_events * sizeof *cost);
-    folder_charge(folding->folder, cost, events);
+    fold_charge(folding->fold, cost, events);
     struct profile_instruction instruction = {.address = block->address + offset - place->bias,
                                               .code = folding->file->CODE + block->code + offset,
                                               .size = offset + size <= block->size ? size : 0,
@@ -36,9 +36,9 @@ static void charge_instruction(struct folding *folding, uint32_t index, unsigned
                                const struct events *events) {
     const struct counts_block *block = &folding->file->BLOCKS[index];
     const struct place *place = places_find(&folding->places, index, block->address + offset);
-    folder_charge(folding->folder, folding->folder->profile->functions[place->function].cost, events);
+    fold_charge(folding->fold, folding->fold->profile->functions[place->function].cost, events);
     add_events(&folding->total, events->of);
-    if (folding->folder->instructions) {
+    if (folding->fold->instructions) {
         record_instruction(folding, place, block, offset, size, events);
     }
 }
@@ -51,17 +51,17 @@ static void charge_block(struct folding *folding, uint32_t index, unsigned count
         return;
     }
     const struct place *place = places_find(&folding->places, index, block->address);
-    bool in_detail = folding->folder->instructions || folding->folder->caches.simulated;
+    bool in_detail = folding->fold->instructions || folding->fold->caches.simulated;
     if (!in_detail && block->address + block->size <= place->end) {
-        struct block_events events = block_events(file, block, 0, count);
-        add_runs(folding->folder->profile->functions[place->function].cost, events, runs);
-        add_runs(folding->total.of, events, runs);
+        struct counts_weight events = counts_weigh_block(file->CODE, block, 0, count);
+        counts_add_runs(folding->fold->profile->functions[place->function].cost, events, runs);
+        counts_add_runs(folding->total.of, events, runs);
         return;
     }
     for (unsigned i = 0, offset = 0; i < count; i++) {
         struct events events = {0};
         unsigned size = counts_shapes(file, block)[i] & SHAPE_LENGTH;
-        add_runs(events.of, block_events(file, block, i, i + 1), runs);
+        counts_add_runs(events.of, counts_weigh_block(file->CODE, block, i, i + 1), runs);
         charge_instruction(folding, index, offset, size, &events);
         offset += size;
     }
@@ -82,8 +82,8 @@ static void charge_amount(struct folding *folding, uint32_t index, unsigned inst
 static void add_counter(struct folding *folding, const struct counts_counter *counter, uint64_t amount,
                         uint64_t *path_runs) {
     const struct counts_path *path = &folding->file->PATHS[counter->path];
-    if (counts_is_amount(counter->kind)) {
-        charge_amount(folding, path->block, counter->instructions - 1, counts_amount_event(counter->kind), amount);
+    if (counter->event != COUNTS_RUNS) {
+        charge_amount(folding, path->block, counter->instructions - 1, counter->event, amount);
     } else if (counter->instructions == folding->file->BLOCKS[path->block].instructions) {
         path_runs[counter->path] += amount;
     } else {
@@ -98,11 +98,11 @@ static void add_counter(struct folding *folding, const struct counts_counter *co
  * a program with one thread the weighing of its paths. */
 static void sum_banks(struct folding *folding, uint64_t *path_runs) {
     const struct counts_file *file = folding->file;
-    struct path_events *paths = NULL;
+    struct counts_weight *paths = NULL;
     bool any_reported = false;
     struct counts_chunk chunk;
     for (chunk.bank = 0; chunk.bank < file->header.rows[TABLE_BANKS]; chunk.bank++) {
-        bool reported = folder_reports(folding->folder, &file->BANKS[chunk.bank]);
+        bool reported = fold_reports(folding->fold, &file->BANKS[chunk.bank]);
         bool weighed = reported ? any_reported : file->BANKS[chunk.bank].region != COUNTS_NONE;
         any_reported |= reported;
         for (chunk.first = chunk.count = 0; (reported || weighed) && counts_next_chunk(file, &chunk);) {
@@ -153,39 +153,51 @@ static void fold_functions(struct folding *folding) {
     free(block_runs);
 }
 
-void folder_open(struct folder *folder, struct profile *profile, bool instructions) {
-    *folder = (struct folder){profile, instructions, .images.profile = profile};
+void fold_open(struct fold *fold, struct profile *profile, bool instructions) {
+    *fold = (struct fold){profile, instructions, .images.profile = profile};
 #define X(NAME, name) profile_add_event(profile, #name, SOURCE_EXACT);
     COUNTS_EVENTS(X)
 #undef X
 }
 
-void folder_add(struct folder *folder, const struct counts_file *file, struct file_origin origin) {
-    struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
-    struct folding folding = {.folder = folder, .file = file, .banks = banks};
-    places_open(&folding.places, file, &folder->images, origin.arrived_ns);
-    fold_functions(&folding);
-    calls_fold(folder, &folding.places);
-    places_close(&folding.places);
-    code_images_trim(&folder->images);
-    complete_bank_costs(folder, file, banks, &folding.total);
-    fold_threads(folder, file, origin.sequence, banks);
-    fold_regions(folder, file, banks);
-    free(banks);
-    folder->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
-    for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {
-        const struct counts_note *note = &file->NOTES[i];
-        if (note->kind == NOTE_UNCOUNTED && note->value != 0) {
-            profile_incomplete(folder->profile, "%s", counts_string(file, note->text));
-        } else if (note->kind == NOTE_WARNING) {
-            profile_remark(folder->profile, REMARK_WARNING, "%s", counts_string(file, note->text));
+void fold_learn_events(struct fold *fold, const struct counts_added_events *added) {
+    fold->knows_events = true;
+    for (unsigned i = 0; i < MIN(added->count, COUNT_OF(added->names)); i++) {
+        const char *name =
+            arena_format(&fold->profile->arena, "%.*s", (int)sizeof added->names[i].text, added->names[i].text);
+        if (!cache_model_claims(&fold->caches, name, EVENT_COUNT + i)) {
+            fold->columns[EVENT_COUNT + i] = profile_add_event(fold->profile, name, SOURCE_EXACT);
+            fold->has_columns = true;
         }
     }
 }
 
-void folder_close(struct folder *folder) {
-    calls_close(folder);
-    profile_sum_functions(folder->profile);
-    code_images_close(&folder->images);
-    fold_threads_free(folder);
+void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {
+    struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
+    struct folding folding = {.fold = fold, .file = file, .banks = banks};
+    places_open(&folding.places, file, &fold->images, origin.arrived_ns);
+    fold_functions(&folding);
+    calls_fold(fold, &folding.places);
+    places_close(&folding.places);
+    code_images_trim(&fold->images);
+    complete_bank_costs(fold, file, banks, &folding.total);
+    fold_threads(fold, file, origin.sequence, banks);
+    fold_regions(fold, file, banks);
+    free(banks);
+    fold->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
+    for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {
+        const struct counts_note *note = &file->NOTES[i];
+        if (note->kind == NOTE_UNCOUNTED && note->value != 0) {
+            profile_incomplete(fold->profile, "%s", counts_string(file, note->text));
+        } else if (note->kind == NOTE_WARNING) {
+            profile_remark(fold->profile, REMARK_WARNING, "%s", counts_string(file, note->text));
+        }
+    }
+}
+
+void fold_close(struct fold *fold) {
+    calls_close(fold);
+    profile_sum_functions(fold->profile);
+    code_images_close(&fold->images);
+    fold_threads_free(fold);
 }

@@ -5,7 +5,7 @@
 #include "collect/exact/cache.h"
 #include "collect/exact/file.h"
 
-struct folder {
+struct fold {
     struct profile *profile;
     bool instructions;   /* whether to record each instruction's cost */
     const char *only_in; /* if set, only the chosen functions are reported, as a region of this name */
@@ -13,8 +13,10 @@ struct folder {
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;
     struct cache_model caches;
-    bool calls;        /* whether to record calling contexts */
-    uint64_t *claimed; /* stb_ds array: for each function, the cost that its contexts have */
+    bool knows_events, has_columns;
+    uint8_t columns[EVENT_LIMIT]; /* for each event that a tool added: its place in a cost, or 0 if it has none */
+    bool calls;                   /* whether to record calling contexts */
+    uint64_t *claimed;            /* stb_ds array: for each function, the cost that its contexts have */
 };
 
 /* What the collector knows about a file without trusting it. */
@@ -24,10 +26,13 @@ struct file_origin {
 };
 
 /* Adds the exact events to the profile, which must have none. */
-void folder_open(struct folder *folder, struct profile *profile, bool instructions);
-void folder_add(struct folder *folder, const struct counts_file *file, struct file_origin origin);
+void fold_open(struct fold *fold, struct profile *profile, bool instructions);
+/* Adds those of the engine's tools. Comes before the profile has any row. */
+void fold_learn_events(struct fold *fold, const struct counts_added_events *added);
+
+void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin);
 /* Sums the images and the totals. */
-void folder_close(struct folder *folder);
+void fold_close(struct fold *fold);
 
 /* The sum of a file's instructions, for the progress line. */
 uint64_t counts_instructions(const struct counts_file *file);
@@ -37,75 +42,46 @@ void counts_command(const struct counts_file *file, char *line, size_t size);
 /* ---- Between the files that fold ---- */
 
 struct events {
-    uint64_t of[EVENT_COUNT_WITH_CACHES];
+    uint64_t of[EVENT_LIMIT];
 };
 
 static inline void add_events(struct events *sum, const uint64_t *amounts) {
-    for (int event = 0; event < EVENT_COUNT_WITH_CACHES; event++) {
+    for (int event = 0; event < EVENT_LIMIT; event++) {
         sum->of[event] += amounts[event];
     }
 }
 
 /* Adds events to a cost in the profile. */
-static inline void folder_charge(const struct folder *folder, uint64_t *cost, const struct events *events) {
+static inline void fold_charge(const struct fold *fold, uint64_t *cost, const struct events *events) {
     for (int event = 0; event < EVENT_COUNT; event++) {
         cost[event] += events->of[event];
     }
-    if (folder->caches.simulated) {
-        cache_model_charge(&folder->caches, cost, events->of);
+    for (int event = EVENT_COUNT; event < EVENT_LIMIT && fold->has_columns; event++) {
+        cost[fold->columns[event]] += fold->columns[event] != 0 ? events->of[event] : 0;
+    }
+    if (fold->caches.simulated) {
+        cache_model_charge(&fold->caches, cost, events->of);
     }
 }
 
 /* Whether a bank's counts go to the totals, functions and threads. One that no thread ever started on has none. */
-static inline bool folder_reports(const struct folder *folder, const struct counts_bank *bank) {
+static inline bool fold_reports(const struct fold *fold, const struct counts_bank *bank) {
     return bank->thread != COUNTS_NONE &&
-           (folder->only_in == NULL || (counts_bank_flags(bank->region) & BANK_IN_FUNCTION) != 0);
-}
-
-/* The events of one run of some instructions. A block has at most 255. */
-struct block_events {
-    uint8_t of[EVENT_COUNT];
-};
-
-/* Of a block's instructions from `first` up to `end`. */
-static inline struct block_events block_events(const struct counts_file *file, const struct counts_block *block,
-                                               unsigned first, unsigned end) {
-    const uint8_t *shapes = counts_shapes(file, block);
-    struct block_events events = {0};
-    unsigned of_ending = counts_instruction_events(0, end == block->instructions && end > first ? block->ending : 0);
-#pragma GCC unroll 16
-    for (int event = 0; event < EVENT_COUNT; event++) {
-        events.of[event] = of_ending >> event & 1;
-    }
-    events.of[EVENT_INSTRUCTIONS] = end - first;
-    for (unsigned i = first; i < end; i++) {
-        events.of[EVENT_LOADS] += (shapes[i] & SHAPE_LOAD) != 0;
-        events.of[EVENT_STORES] += (shapes[i] & SHAPE_STORE) != 0;
-        events.of[EVENT_PREFETCHES] += (shapes[i] & SHAPE_PREFETCH) != 0;
-    }
-    return events;
-}
-
-static inline void add_runs(uint64_t *cost, struct block_events events, uint64_t runs) {
-#pragma GCC unroll 16
-    for (int event = 0; event < EVENT_COUNT; event++) {
-        cost[event] += events.of[event] * runs;
-    }
+           (fold->only_in == NULL || (counts_bank_flags(bank->region) & BANK_IN_FUNCTION) != 0);
 }
 
 /* Like xcalloc, on huge pages if it is large: faulting small ones in would take longer than the fold itself. */
 void *large_table(size_t count, size_t size);
 
 /* threads.c */
-struct path_events;
 /* Adds a chunk's events. `*paths` is NULL at first, and the caller frees it. */
-void weigh_chunk(struct events *sum, const struct counts_file *file, struct path_events **paths,
+void weigh_chunk(struct events *sum, const struct counts_file *file, struct counts_weight **paths,
                  const struct counts_chunk *chunk);
 /* Gives the first reported bank what the other reported ones leave of `total`. */
-void complete_bank_costs(const struct folder *folder, const struct counts_file *file, struct events *banks,
+void complete_bank_costs(const struct fold *fold, const struct counts_file *file, struct events *banks,
                          const struct events *total);
-void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence, const struct events *banks);
-void fold_threads_free(struct folder *folder);
+void fold_threads(struct fold *fold, const struct counts_file *file, uint32_t sequence, const struct events *banks);
+void fold_threads_free(struct fold *fold);
 
 /* regions.c */
-void fold_regions(struct folder *folder, const struct counts_file *file, const struct events *banks);
+void fold_regions(struct fold *fold, const struct counts_file *file, const struct events *banks);

@@ -1,7 +1,9 @@
 /* What a run did to the file system, in as much detail as it takes to tell whether it can affect another run. */
 #pragma once
 
-#include "engine/counts.h"
+#include "contract/repeat.h"
+
+#include <stdbool.h>
 
 /* Starts zeroed, as that of a run that touched nothing. */
 struct footprint {

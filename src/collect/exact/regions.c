@@ -31,21 +31,21 @@ static struct events flagged_cost(const struct counts_file *file, const struct e
 }
 
 /* The row that is named as the patterns of --only-in is theirs alone: shared, it would count the same code twice. */
-static const char *marked_name(const struct folder *folder, const char *name) {
-    if (folder->only_in == NULL) {
+static const char *marked_name(const struct fold *fold, const char *name) {
+    if (fold->only_in == NULL) {
         return name;
     }
-    profile_remark(folder->profile, REMARK_NOTE, "marked regions are counted whole, inside those functions or not");
-    return strcmp(name, folder->only_in) == 0 ? arena_format(&folder->profile->arena, "%s (marked)", name) : name;
+    profile_remark(fold->profile, REMARK_NOTE, "marked regions are counted whole, inside those functions or not");
+    return strcmp(name, fold->only_in) == 0 ? arena_format(&fold->profile->arena, "%s (marked)", name) : name;
 }
 
-void fold_regions(struct folder *folder, const struct counts_file *file, const struct events *banks) {
+void fold_regions(struct fold *fold, const struct counts_file *file, const struct events *banks) {
     struct events *costs = marked_costs(file, banks);
     const struct events in_function = flagged_cost(file, banks, BANK_IN_FUNCTION);
     const struct events collected = flagged_cost(file, banks, BANK_COLLECTING);
     for (uint32_t i = 0; i < file->header.rows[TABLE_REGIONS]; i++) {
         const struct counts_region *region = &file->REGIONS[i];
-        bool is_chosen = region->kind == REGION_FUNCTIONS && folder->only_in != NULL;
+        bool is_chosen = region->kind == REGION_FUNCTIONS && fold->only_in != NULL;
         if (is_chosen) {
             costs[i] = in_function;
         } else if (region->kind == REGION_COLLECTED) {
@@ -55,10 +55,10 @@ void fold_regions(struct folder *folder, const struct counts_file *file, const s
         }
         /* A forked child inherits every row, and may be inside a region that it never entered. */
         if (region->entries != 0 || costs[i].of[EVENT_INSTRUCTIONS] != 0) {
-            const char *name = is_chosen ? folder->only_in : marked_name(folder, counts_string(file, region->name));
-            uint32_t row = profile_region(folder->profile, name);
-            folder->profile->regions[row].entries += region->entries;
-            folder_charge(folder, folder->profile->regions[row].cost, &costs[i]);
+            const char *name = is_chosen ? fold->only_in : marked_name(fold, counts_string(file, region->name));
+            uint32_t row = profile_region(fold->profile, name);
+            fold->profile->regions[row].entries += region->entries;
+            fold_charge(fold, fold->profile->regions[row].cost, &costs[i]);
         }
     }
     free(costs);

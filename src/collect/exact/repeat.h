@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collect/exact/footprint.h"
 #include "collect/launch.h"
-#include "engine/counts.h"
+#include "contract/settings.h"
 #include "profile/profile.h"
 
 enum repeat_cpu { REPEAT_CPU_V3, REPEAT_CPU_V2, REPEAT_CPU_NATIVE, REPEAT_CPU_COUNT };

@@ -12,53 +12,18 @@ struct owner_by_id {
     uint32_t named_by; /* the sequence of the file that gave its name: the last program that it ran wins */
 };
 
-/* The events of one run of a path, from the head of its trace. */
-struct path_events {
-    uint32_t of[EVENT_REP_ITERATIONS];
-};
-
-static struct path_events *weigh_paths(const struct counts_file *file) {
-    struct path_events *paths = large_table(file->header.rows[TABLE_PATHS], sizeof *paths);
-    for (uint32_t i = 0; i < file->header.rows[TABLE_PATHS]; i++) {
-        const struct counts_path *path = &file->PATHS[i];
-        const struct counts_block *block = &file->BLOCKS[path->block];
-        struct block_events own = block_events(file, block, 0, block->instructions);
-        for (size_t event = 0; event < COUNT_OF(paths->of); event++) {
-            paths[i].of[event] = own.of[event] + (path->parent != COUNTS_NONE ? paths[path->parent].of[event] : 0);
-        }
-    }
-    return paths;
-}
-
-static void add_counter(struct events *sum, const struct counts_file *file, const struct path_events *paths,
-                        const struct counts_counter *counter, uint64_t amount) {
-    if (counts_is_amount(counter->kind)) {
-        sum->of[counts_amount_event(counter->kind)] += amount;
-        return;
-    }
-    uint32_t whole = counter->path;
-    const struct counts_block *block = &file->BLOCKS[file->PATHS[whole].block];
-    if (counter->instructions < block->instructions) {
-        add_runs(sum->of, block_events(file, block, 0, counter->instructions), amount);
-        whole = file->PATHS[whole].parent;
-    }
-    for (size_t event = 0; whole != COUNTS_NONE && event < COUNT_OF(paths->of); event++) {
-        sum->of[event] += paths[whole].of[event] * amount;
-    }
-}
-
-void weigh_chunk(struct events *sum, const struct counts_file *file, struct path_events **paths,
+void weigh_chunk(struct events *sum, const struct counts_file *file, struct counts_weight **paths,
                  const struct counts_chunk *chunk) {
-    *paths = *paths != NULL ? *paths : weigh_paths(file);
-    for (uint32_t i = 0; i < chunk->count; i++) {
-        if (chunk->amounts[i] != 0) {
-            add_counter(sum, file, *paths, &file->COUNTERS[chunk->first + i], chunk->amounts[i]);
-        }
+    struct counts_code tables = {file->CODE, file->BLOCKS, file->PATHS};
+    if (*paths == NULL) {
+        *paths = large_table(file->header.rows[TABLE_PATHS], sizeof **paths);
+        counts_weigh_paths(&tables, *paths, 0, file->header.rows[TABLE_PATHS]);
     }
+    counts_add_counters(sum->of, &tables, *paths, file->COUNTERS + chunk->first, chunk->amounts, chunk->count);
 }
 
 uint64_t counts_instructions(const struct counts_file *file) {
-    struct path_events *paths = NULL;
+    struct counts_weight *paths = NULL;
     struct events sum = {0};
     struct counts_chunk chunk;
     for (chunk.bank = 0; chunk.bank < file->header.rows[TABLE_BANKS]; chunk.bank++) {
@@ -81,17 +46,17 @@ void counts_command(const struct counts_file *file, char *line, size_t size) {
 }
 
 static void transfer(struct events *from, struct events *to, const uint64_t *amounts) {
-    for (int event = 0; event < EVENT_COUNT_WITH_CACHES; event++) {
+    for (int event = 0; event < EVENT_LIMIT; event++) {
         from->of[event] -= amounts[event];
         to->of[event] += amounts[event];
     }
 }
 
-void complete_bank_costs(const struct folder *folder, const struct counts_file *file, struct events *banks,
+void complete_bank_costs(const struct fold *fold, const struct counts_file *file, struct events *banks,
                          const struct events *total) {
     struct events *first = NULL;
     for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
-        bool reported = folder_reports(folder, &file->BANKS[bank]);
+        bool reported = fold_reports(fold, &file->BANKS[bank]);
         if (reported && first == NULL) {
             first = &banks[bank];
             *first = *total;
@@ -101,18 +66,18 @@ void complete_bank_costs(const struct folder *folder, const struct counts_file *
     }
 }
 
-static struct events *thread_costs(const struct folder *folder, const struct counts_file *file,
+static struct events *thread_costs(const struct fold *fold, const struct counts_file *file,
                                    const struct events *banks) {
     const uint32_t *rows = file->header.rows;
     struct events *threads = xcalloc(rows[TABLE_THREADS], sizeof *threads);
     for (uint32_t bank = 0; bank < rows[TABLE_BANKS]; bank++) {
-        if (folder_reports(folder, &file->BANKS[bank])) {
+        if (fold_reports(fold, &file->BANKS[bank])) {
             add_events(&threads[file->BANKS[bank].thread], banks[bank].of);
         }
     }
     for (uint32_t i = 0; i < rows[TABLE_SHARES]; i++) {
         const struct counts_share *share = &file->SHARES[i];
-        if (folder_reports(folder, &file->BANKS[share->bank])) {
+        if (fold_reports(fold, &file->BANKS[share->bank])) {
             transfer(&threads[file->BANKS[share->bank].thread], &threads[share->thread], share->events);
         }
     }
@@ -133,11 +98,11 @@ static bool enter_owner(struct owner_by_id **owners, uint64_t id, uint32_t seque
     return is_later;
 }
 
-static uint64_t *process_cost(struct folder *folder, const struct counts_thread *thread, const char *command,
+static uint64_t *process_cost(struct fold *fold, const struct counts_thread *thread, const char *command,
                               uint32_t sequence) {
-    struct profile *profile = folder->profile;
+    struct profile *profile = fold->profile;
     uint32_t row = 0;
-    if (enter_owner(&folder->processes, thread->pid, sequence, arrlenu(profile->processes), &row)) {
+    if (enter_owner(&fold->processes, thread->pid, sequence, arrlenu(profile->processes), &row)) {
         profile->processes[row].name = profile_text(profile, command);
     } else if (row == arrlenu(profile->processes)) {
         profile_add_process(profile, thread->pid, thread->parent_pid, command);
@@ -145,13 +110,13 @@ static uint64_t *process_cost(struct folder *folder, const struct counts_thread 
     return profile->processes[row].cost;
 }
 
-static uint64_t *thread_cost(struct folder *folder, const struct counts_thread *thread, uint32_t sequence) {
-    struct profile *profile = folder->profile;
+static uint64_t *thread_cost(struct fold *fold, const struct counts_thread *thread, uint32_t sequence) {
+    struct profile *profile = fold->profile;
     char name[sizeof thread->name + 1] = {0};
     memcpy(name, thread->name, sizeof thread->name);
     uint32_t row = 0;
     uint64_t id = (uint64_t)thread->pid << 32 | thread->tid;
-    if (enter_owner(&folder->threads, id, sequence, arrlenu(profile->threads), &row)) {
+    if (enter_owner(&fold->threads, id, sequence, arrlenu(profile->threads), &row)) {
         profile->threads[row].name = profile_text(profile, name);
     } else if (row == arrlenu(profile->threads)) {
         profile_add_thread(profile, thread->pid, thread->tid, name);
@@ -159,23 +124,22 @@ static uint64_t *thread_cost(struct folder *folder, const struct counts_thread *
     return profile->threads[row].cost;
 }
 
-void fold_threads(struct folder *folder, const struct counts_file *file, uint32_t sequence,
-                  const struct events *banks) {
+void fold_threads(struct fold *fold, const struct counts_file *file, uint32_t sequence, const struct events *banks) {
     static const struct events nothing;
     char command[LONGEST_COMMAND];
     counts_command(file, command, sizeof command);
-    struct events *threads = thread_costs(folder, file, banks);
+    struct events *threads = thread_costs(fold, file, banks);
     for (uint32_t i = 0; i < file->header.rows[TABLE_THREADS]; i++) {
         if (memcmp(&threads[i], &nothing, sizeof nothing) == 0) {
             continue;
         }
-        folder_charge(folder, process_cost(folder, &file->THREADS[i], command, sequence), &threads[i]);
-        folder_charge(folder, thread_cost(folder, &file->THREADS[i], sequence), &threads[i]);
+        fold_charge(fold, process_cost(fold, &file->THREADS[i], command, sequence), &threads[i]);
+        fold_charge(fold, thread_cost(fold, &file->THREADS[i], sequence), &threads[i]);
     }
     free(threads);
 }
 
-void fold_threads_free(struct folder *folder) {
-    hmfree(folder->processes);
-    hmfree(folder->threads);
+void fold_threads_free(struct fold *fold) {
+    hmfree(fold->processes);
+    hmfree(fold->threads);
 }

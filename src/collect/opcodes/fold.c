@@ -1,4 +1,4 @@
-/* From the steps that the engine counted to the cost of each opcode. */
+/* From the slices that the engine counted to the cost of each opcode. */
 #include "collect/exact/fold.h"
 #include "collect/opcodes/run.h"
 
@@ -11,7 +11,7 @@ struct mapped {
 struct folding {
     struct opcodes_run *run;
     const struct counts_file *file;
-    const struct folder *folder;
+    const struct fold *fold;
     struct mapped *mappings;
 };
 
@@ -21,61 +21,62 @@ static bool is_in_loop(const struct folding *folding, const struct counts_block 
 }
 
 /* Also false for what ran before any handler. */
-static bool step_is_sound(const struct folding *folding, const struct counts_step *step) {
+static bool slice_is_sound(const struct folding *folding, const struct counts_slice *slice) {
     const struct counts_file *file = folding->file;
     size_t handlers = arrlenu(folding->run->handlers);
-    if (step->entry == STEP_AMOUNT) {
-        return step->handler < handlers && step->other < file->header.rows[TABLE_COUNTERS] &&
-               counts_is_amount(file->COUNTERS[step->other].kind);
+    if (slice->entry == SLICE_AMOUNT) {
+        return slice->handler < handlers && slice->other < file->header.rows[TABLE_COUNTERS] &&
+               file->COUNTERS[slice->other].event != COUNTS_RUNS;
     }
-    return step->handler < handlers && (step->other < handlers || step->other == COUNTS_NONE) &&
-           step->path < file->header.rows[TABLE_PATHS] &&
-           step->instructions <= file->BLOCKS[file->PATHS[step->path].block].instructions;
+    return slice->handler < handlers && (slice->other < handlers || slice->other == COUNTS_NONE) &&
+           slice->path < file->header.rows[TABLE_PATHS] &&
+           slice->instructions <= file->BLOCKS[file->PATHS[slice->path].block].instructions;
 }
 
 static void charge(const struct folding *folding, struct profile_opcode *opcode, const struct counts_block *block,
                    const struct events *events) {
-    folder_charge(folding->folder, opcode->inclusive, events);
+    fold_charge(folding->fold, opcode->inclusive, events);
     if (is_in_loop(folding, block)) {
-        folder_charge(folding->folder, opcode->cost, events);
+        fold_charge(folding->fold, opcode->cost, events);
     }
 }
 
 static void charge_amount(const struct folding *folding, struct profile_opcode *opcode,
-                          const struct counts_step *step) {
+                          const struct counts_slice *slice) {
     const struct counts_file *file = folding->file;
-    const struct counts_counter *counter = &file->COUNTERS[step->other];
+    const struct counts_counter *counter = &file->COUNTERS[slice->other];
     struct events events = {0};
-    events.of[counts_amount_event(counter->kind)] = step->amount;
+    events.of[counter->event] = slice->amount;
     charge(folding, opcode, &file->BLOCKS[file->PATHS[counter->path].block], &events);
 }
 
 static void charge_blocks(const struct folding *folding, struct profile_opcode *opcode,
-                          const struct counts_step *step) {
+                          const struct counts_slice *slice) {
     const struct counts_file *file = folding->file;
-    uint32_t path = step->path;
-    for (unsigned i = 0; i < step->blocks && path != COUNTS_NONE; i++, path = file->PATHS[path].parent) {
+    uint32_t path = slice->path;
+    for (unsigned i = 0; i < slice->blocks && path != COUNTS_NONE; i++, path = file->PATHS[path].parent) {
         const struct counts_block *block = &file->BLOCKS[file->PATHS[path].block];
         struct events events = {0};
-        add_runs(events.of, block_events(file, block, 0, i == 0 ? step->instructions : block->instructions),
-                 step->amount);
+        counts_add_runs(events.of,
+                        counts_weigh_block(file->CODE, block, 0, i == 0 ? slice->instructions : block->instructions),
+                        slice->amount);
         charge(folding, opcode, block, &events);
     }
 }
 
-static void fold_step(const struct folding *folding, const struct counts_step *step) {
-    struct profile *profile = folding->folder->profile;
+static void fold_slice(const struct folding *folding, const struct counts_slice *slice) {
+    struct profile *profile = folding->fold->profile;
     struct numbered_handler *handlers = folding->run->handlers;
-    uint32_t row = profile_opcode(profile, handlers[step->handler].name);
-    (step->entry == STEP_AMOUNT ? charge_amount : charge_blocks)(folding, &profile->opcodes[row], step);
-    if (step->entry == STEP_EXECUTES) {
-        profile->opcodes[row].executions += step->amount;
+    uint32_t row = profile_opcode(profile, handlers[slice->handler].name);
+    (slice->entry == SLICE_AMOUNT ? charge_amount : charge_blocks)(folding, &profile->opcodes[row], slice);
+    if (slice->entry == SLICE_EXECUTES) {
+        profile->opcodes[row].executions += slice->amount;
     }
-    if (step->entry == STEP_EXECUTES && step->other != COUNTS_NONE) {
-        uint32_t pair = profile_opcode_pair(profile, profile_opcode(profile, handlers[step->other].name), row);
-        profile->opcode_pairs[pair].executions += step->amount;
-    } else if (step->entry == STEP_SHARES && step->other != COUNTS_NONE) {
-        handlers[step->other].direct_entries += step->amount;
+    if (slice->entry == SLICE_EXECUTES && slice->other != COUNTS_NONE) {
+        uint32_t pair = profile_opcode_pair(profile, profile_opcode(profile, handlers[slice->other].name), row);
+        profile->opcode_pairs[pair].executions += slice->amount;
+    } else if (slice->entry == SLICE_SHARES && slice->other != COUNTS_NONE) {
+        handlers[slice->other].direct_entries += slice->amount;
     }
 }
 
@@ -90,9 +91,9 @@ static void fold_reductions(struct opcodes_run *run, const struct counts_file *f
     run->sums_missed++;
 }
 
-void opcodes_fold(void *context, const struct counts_file *file, struct folder *folder) {
+void opcodes_fold(void *context, const struct counts_file *file, struct fold *fold) {
     uint32_t mappings = file->header.rows[TABLE_MAPPINGS];
-    struct folding folding = {context, file, folder, xcalloc(mappings, sizeof *folding.mappings)};
+    struct folding folding = {context, file, fold, xcalloc(mappings, sizeof *folding.mappings)};
     bool has_reductions = false, has_handlers = false;
     for (uint32_t i = 0; i < mappings; i++) {
         const struct interpreter *interpreter =
@@ -104,14 +105,14 @@ void opcodes_fold(void *context, const struct counts_file *file, struct folder *
             has_reductions |= interpreter->has_reductions;
         }
     }
-    for (uint32_t i = 0; i < file->header.rows[TABLE_STEPS]; i++) {
-        struct counts_step step = file->STEPS[i];
-        if (step.amount != 0 && step_is_sound(&folding, &step)) {
-            fold_step(&folding, &step);
+    for (uint32_t i = 0; i < file->header.rows[TABLE_SLICES]; i++) {
+        struct counts_slice slice = file->SLICES[i];
+        if (slice.amount != 0 && slice_is_sound(&folding, &slice)) {
+            fold_slice(&folding, &slice);
         }
     }
     if (has_handlers && file->header.state == COUNTS_RUNNING) {
-        profile_incomplete(folder->profile,
+        profile_incomplete(fold->profile,
                            "an interpreter did not exit, so the last opcodes of each of its threads, up to tens of "
                            "thousands, are in the totals but in no opcode's row");
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/opcodes.h"
+#include "contract/opcodes.h"
 #include "vm/vm.h"
 
 /* A function that a group's table points to. */
@@ -41,7 +42,7 @@ struct opcodes_run {
 const struct interpreter *opcodes_interpreter(const struct opcodes_run *run, const char *path);
 
 /* For struct exact_extension. `context` is the run. */
-void opcodes_fold(void *context, const struct counts_file *file, struct folder *folder);
+void opcodes_fold(void *context, const struct counts_file *file, struct fold *fold);
 
 struct group_member *opcodes_find_members(struct vm *vm);
 void opcodes_sum_groups(const struct opcodes_run *run, struct profile *profile);

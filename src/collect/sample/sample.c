@@ -24,6 +24,7 @@ static void begin(struct session *session, char *const *command, const struct sa
     session->target.profile = profile_new("sample", command);
     session->target.recorder = recorder_new(session->target.profile, options->calls, options->instructions);
     profile_set_fact(session->target.profile, FACT_CPU, processor_name());
+    profile_set_fact(session->target.profile, FACT_ARCHITECTURE, PROCESSOR_ARCHITECTURE);
 }
 
 static bool open_source(pid_t pid, void *context, struct error *error) {

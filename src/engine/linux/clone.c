@@ -1,20 +1,22 @@
-/* The beginning and end of threads and processes. */
-#include "engine/dispatch.h"
-#include "engine/guard.h"
-#include "engine/ledger.h"
-#include "engine/linux/guest.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
-#include "engine/observe/log.h"
-#include "engine/util/lock.h"
-#include "engine/x86_64/switch.h"
+/* The beginning of threads and processes. */
+#include "engine/arch/switch.h"
+#include "engine/core/log.h"
+#include "engine/core/state.h"
+#include "engine/linux/ending.h"
+#include "engine/linux/filters.h"
+#include "engine/linux/guard.h"
+#include "engine/record/ledger.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
 
 #include <linux/ptrace.h>
 #include <linux/sched.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 
-/* clone, clone3, fork and vfork in one form. */
+/* clone and clone3 in one form. */
 struct request {
     long number;
     uint64_t arguments[6];
@@ -44,12 +46,7 @@ static long read_request(const struct syscall *call, struct request *request) {
         request->stack = args->stack + args->stack_size;
         return (args->stack == 0) == (args->stack_size == 0) ? 0 : -EINVAL;
     }
-    for (int i = 0; call->number == SYS_clone && i < 5; i++) {
-        request->arguments[i] = call->arguments[i];
-    }
-    if (call->number != SYS_clone) {
-        request->arguments[0] = SIGCHLD | (call->number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0);
-    }
+    memcpy(request->arguments, call->arguments, sizeof request->arguments);
     request->flags = (uint32_t)request->arguments[0];
     request->stack = request->arguments[1];
     return 0;
@@ -65,34 +62,37 @@ static void set_kernel_stack(struct request *request, struct thread *child) {
     }
 }
 
-_Noreturn void clone_start(struct thread *thread);
-
-/* Called by sys_clone, with all signals blocked. */
-void clone_start(struct thread *thread) {
+void engine_cloned(struct cpu_state *cpu) {
+    struct thread *thread = thread_of(cpu);
     signals_start_thread(thread);
     engine_lock();
     thread_start(thread);
-    log_start_thread(thread);
-    repeat_start_child(thread);
     engine_unlock();
-    if (thread->start.flags & CLONE_CLEAR_SIGHAND) {
+    if (linux_thread(thread)->clone_flags & CLONE_CLEAR_SIGHAND) {
         signals_clear_handlers(thread);
     }
-    signals_set_mask(thread->start.mask);
-    dispatch(thread);
+    sys_set_signal_mask(linux_thread(thread)->first_mask);
+    engine_restarted(cpu);
+}
+
+static void set_program_stack(struct thread *thread, const struct request *request) {
+    if (request->stack != 0) {
+        thread->cpu.registers.r[arch.stack_pointer] = request->stack;
+    }
 }
 
 /* A thread, or a child that shares memory, such as vfork's: one more thread to the engine. */
 static long clone_sharing(struct thread *parent, struct request *request, uint64_t mask) {
     bool same_process = request->flags & CLONE_THREAD;
+    bool counted = parent->row != NONE && (same_process || !ledger.settings.skip_children);
     engine_lock();
-    struct thread *child = thread_create(parent->row != NONE && (same_process || !ledger.settings.skip_children));
-    child->registers = parent->registers;
-    child->repeat = parent->repeat;
-    child->registers.r[RSP] = request->stack != 0 ? request->stack : parent->registers.r[RSP];
-    child->bank->program_gs = parent->bank->program_gs;
-    child->start = (struct thread_start){request->flags, mask, same_process ? parent->start.parent_pid : parent->pid};
-    syscall_return(child, 0);
+    struct thread *child = thread_create(parent, counted, sizeof(struct linux_thread));
+    child->parent_pid = same_process ? parent->parent_pid : parent->pid;
+    child->cpu.registers = parent->cpu.registers;
+    set_program_stack(child, request);
+    syscall_return(&child->cpu.registers, 0);
+    linux_thread(child)->clone_flags = request->flags;
+    linux_thread(child)->first_mask = mask;
     signals_inherit(child, parent, request->flags);
     engine_unlock();
 
@@ -100,7 +100,7 @@ static long clone_sharing(struct thread *parent, struct request *request, uint64
     long result = sys_clone(request->number, request->arguments);
     if (result < 0 || ((request->flags & CLONE_VFORK) && !same_process)) {
         engine_lock();
-        thread_finish(child);
+        ending_finish_thread(child);
         child->released = true;
         engine_unlock();
     }
@@ -117,10 +117,9 @@ static long clone_copying(struct thread *thread, struct request *request) {
     long result = sys(request->number, a[0], a[1], a[2], a[3], a[4]);
     guard_after_fork(result);
     if (result == 0) {
-        thread->start = (struct thread_start){.parent_pid = thread->pid};
+        linux_thread(thread)->clone_flags = 0;
         thread_forked(thread);
-        log_forked(thread);
-        thread->registers.r[RSP] = request->stack != 0 ? request->stack : thread->registers.r[RSP];
+        set_program_stack(thread, request);
         if (request->flags & CLONE_CLEAR_SIGHAND) {
             signals_clear_handlers(thread);
         }
@@ -129,7 +128,7 @@ static long clone_copying(struct thread *thread, struct request *request) {
     return result;
 }
 
-long hook_clone(struct syscall *call) {
+long filter_clone(struct syscall *call) {
     struct request request;
     uint64_t mask = 0;
     long result = read_request(call, &request);
@@ -139,68 +138,15 @@ long hook_clone(struct syscall *call) {
     if (!signals_hold(call->thread, &mask)) {
         return SYS_RESTART;
     }
-    signals_set_mask(UINT64_MAX);
+    sys_set_signal_mask(UINT64_MAX);
     result =
         request.flags & CLONE_VM ? clone_sharing(call->thread, &request, mask) : clone_copying(call->thread, &request);
-    signals_set_mask(mask);
+    sys_set_signal_mask(mask);
     return result;
 }
 
-static bool has_siblings(const struct thread *thread) {
-    for (const struct thread *other = all_threads; other != NULL; other = other->next) {
-        if (other != thread && other->live && (other->pid == thread->pid || other->pid == 0)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* A vfork child leaves everything to its parent. */
-static bool is_cleaned_up_by_parent(const struct thread *thread) {
-    return (thread->start.flags & (CLONE_VFORK | CLONE_THREAD)) == CLONE_VFORK;
-}
-
-long hook_exit_group(struct syscall *call) {
-    uint64_t mask = 0;
-    if (!signals_hold(call->thread, &mask)) {
-        return SYS_RESTART;
-    }
-    engine_lock();
-    bool owns_memory = thread_end_process(call->thread, COUNTS_EXITED);
-    if (owns_memory) {
-        guard_leave(true);
-    }
-    /* Holding on keeps other threads from leaving the ledger half written, but another process would wait for ever. */
-    if (!owns_memory || thread_shares_memory(call->thread)) {
-        engine_unlock();
-    }
-    return sys(SYS_exit_group, call->arguments[0]);
-}
-
-long hook_exit(struct syscall *call) {
-    struct thread *thread = call->thread;
-    uint64_t mask = 0;
-    if (!signals_hold(thread, &mask)) {
-        return SYS_RESTART;
-    }
-    signals_set_mask(UINT64_MAX);
-    engine_lock();
-    if (!has_siblings(thread)) {
-        if (thread_end_process(thread, COUNTS_EXITED)) {
-            guard_leave(true);
-        }
-    } else if (!is_cleaned_up_by_parent(thread)) {
-        thread_record_name(thread);
-        thread_finish(thread);
-    }
-    int unused = 0;
-    int *released = thread->live ? &unused : &thread->released;
-    engine_unlock();
-    sys_exit_thread(released, (long)call->arguments[0]);
-}
-
 static bool is_in_this_memory(uint32_t tid) {
-    for (const struct thread *thread = all_threads; thread != NULL; thread = thread->next) {
+    for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
         if (thread->live && thread->tid == tid) {
             return true;
         }
@@ -222,7 +168,7 @@ static void await_stop(uint32_t tid) {
 }
 
 /* LeakSanitizer stops all threads from a child in the same memory. None may stop with the lock that the child needs. */
-long hook_ptrace(struct syscall *call) {
+long filter_ptrace(struct syscall *call) {
     const uint64_t *a = call->arguments;
     if (a[0] != PTRACE_ATTACH && a[0] != PTRACE_INTERRUPT) {
         return syscall_forward(call);

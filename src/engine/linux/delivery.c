@@ -1,58 +1,45 @@
 /* The engine's signal handler, and the way from it to the program's handler and back. See signals.h. */
-#include "engine/block.h"
-#include "engine/guard.h"
-#include "engine/link.h"
-#include "engine/linux/guest.h"
+#include "engine/arch/signal.h"
+#include "engine/arch/switch.h"
+#include "engine/core/log.h"
+#include "engine/core/state.h"
+#include "engine/jit/block.h"
+#include "engine/jit/link.h"
+#include "engine/jit/recover.h"
+#include "engine/linux/ending.h"
+#include "engine/linux/filters.h"
+#include "engine/linux/guard.h"
 #include "engine/linux/maps.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
-#include "engine/util/lock.h"
-#include "engine/x86_64/frame.h"
-#include "engine/x86_64/log.h"
-#include "engine/x86_64/recover.h"
-#include "engine/x86_64/switch.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
 
 #include <sys/mman.h>
 
-enum { TRAP_ILLEGAL = 6, TRAP_PROTECTION = 13, TRAP_PAGE = 14 };
-enum { FAULT_PRESENT = 1, FAULT_WRITE = 2, FAULT_USER = 4, FAULT_FETCH = 16 };
-
-static bool within(uint64_t pc, const char *start, const char *end) {
-    return pc >= (uintptr_t)start && pc < (uintptr_t)end;
-}
-
-static struct signal_event event_of(const siginfo_t *info, const struct signal_context *context, bool fault) {
-    const greg_t *saved = context->machine.gregs;
-    return (struct signal_event){*info,
-                                 context->mask,
-                                 .trap = saved[REG_TRAPNO],
-                                 .error = saved[REG_ERR],
-                                 .fault_address = saved[REG_CR2],
-                                 .fault = fault};
+static struct signal_event event_of(const siginfo_t *info, struct signal_context *context, bool fault) {
+    return (struct signal_event){*info, *context_mask(context), .detail = context_fault(context), .fault = fault};
 }
 
 /* An instruction's fault gives way to a signal that is pending: it will recur when that one's handler returns. */
 static void raise_fault(struct thread *thread, struct signal_event event) {
     if (signals_hold(thread, &event.mask)) {
         event.fault = true;
-        thread->signals.event = event;
-        thread->signals.pending = true;
+        linux_thread(thread)->signals.event = event;
+        thread->cpu.signal_pending = true;
     }
 }
 
 void signals_raise_fetch_fault(struct thread *thread, uint64_t address) {
-    const struct region *region = maps_find(address);
+    const struct area *area = maps_find(address);
     /* Reading makes the stack grow that far if it can, as fetching would have. */
-    bool mapped = region != NULL && !(region->flags & REGION_ENGINE) &&
-                  (!(region->flags & REGION_GROWS) || guest_read(&(char){0}, address, 1) || maps_is_mapped(address));
-    bool present = mapped && region->protection != PROT_NONE;
-    struct signal_event event = {
-        .trap = TRAP_PAGE, .error = FAULT_USER | FAULT_FETCH | present, .fault_address = address};
-    if ((int64_t)address >> 47 != (int64_t)address >> 63) {
+    bool mapped = area != NULL && !(area->flags & AREA_ENGINE) &&
+                  (!(area->flags & AREA_GROWS) || guest_read(&(char){0}, address, 1) || maps_is_mapped(address));
+    struct signal_event event = {.detail = fault_of_fetch(address, mapped && area->protection != PROT_NONE)};
+    if (address_is_malformed(address)) {
         signals_raise_protection_fault(thread);
         return;
     }
-    bool past_file_end = mapped && (region->protection & PROT_EXEC);
+    bool past_file_end = mapped && (area->protection & PROT_EXEC);
     event.info.si_signo = past_file_end ? SIGBUS : SIGSEGV;
     event.info.si_code = past_file_end ? BUS_ADRERR : mapped ? SEGV_ACCERR : SEGV_MAPERR;
     event.info.si_addr = (void *)address;
@@ -60,13 +47,13 @@ void signals_raise_fetch_fault(struct thread *thread, uint64_t address) {
 }
 
 void signals_raise_protection_fault(struct thread *thread) {
-    raise_fault(thread,
-                (struct signal_event){.info = {.si_signo = SIGSEGV, .si_code = SI_KERNEL}, .trap = TRAP_PROTECTION});
+    raise_fault(thread, (struct signal_event){.info = {.si_signo = SIGSEGV, .si_code = SI_KERNEL},
+                                              .detail = fault_of_protection()});
 }
 
-void signals_probe(struct thread *thread, const uint8_t *code) {
-    raise_fault(thread, (struct signal_event){.info = {.si_signo = SIGILL}, .trap = TRAP_ILLEGAL});
-    thread->signals.probe = thread->signals.event.fault ? code : NULL;
+void signals_try_instruction(struct thread *thread, const uint8_t *code) {
+    raise_fault(thread, (struct signal_event){.info = {.si_signo = SIGILL}});
+    linux_thread(thread)->signals.trial = linux_thread(thread)->signals.event.fault ? code : NULL;
 }
 
 /* Gives a signal back to the kernel. */
@@ -78,45 +65,74 @@ static _Noreturn void die_of(const siginfo_t *info) {
     engine_unlock();
     sys(SYS_rt_sigaction, info->si_signo, &(struct signal_action){0}, 0, sizeof(uint64_t));
     send_again(info);
-    signals_set_mask(~SIGNAL_BIT(info->si_signo));
+    sys_set_signal_mask(~SIGNAL_BIT(info->si_signo));
     sys(SYS_exit_group, 128 + info->si_signo); /* a namespace's init cannot be killed by a sent signal */
     __builtin_unreachable();
 }
 
-static void settle(struct thread_signals *signals) {
+static void settle(struct thread *thread) {
+    struct thread_signals *signals = &linux_thread(thread)->signals;
     if (signals->postponed_count > 0) {
-        signals_set_mask(UINT64_MAX);
+        sys_set_signal_mask(UINT64_MAX);
     }
     while (signals->postponed_count > 0) {
         send_again(&signals->postponed[--signals->postponed_count]);
     }
-    signals->pending = false;
+    thread->cpu.signal_pending = false;
     engine_unlock();
+}
+
+static void aim_at_engine(struct thread *thread, struct signal_context *context, uint64_t mask) {
+    context_aim_at_engine(context, &thread->cpu);
+    *context_stack(context) = (stack_t){.ss_sp = (char *)thread - THREAD_STACK, .ss_size = THREAD_STACK};
+    *context_mask(context) = mask;
 }
 
 /* The program goes on where it was, once the engine's handler returns. */
 static void go_on(struct thread *thread, struct signal_context *context, uint64_t mask) {
-    context_aim_at_dispatch(context, thread, mask);
-    settle(&thread->signals);
+    aim_at_engine(thread, context, mask);
+    settle(thread);
+}
+
+/* False if the stack has no room. */
+static bool push_frame(struct thread *thread, const struct signal_action *action,
+                       const struct signal_context *context) {
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    const struct signal_event *event = &signals->event;
+    bool nested = signals_on_stack(&signals->stack, stack_pointer(&thread->cpu.registers));
+    bool enters = (action->flags & SA_ONSTACK) && signals->stack.ss_size != 0 && !nested;
+    uint64_t bottom = nested || enters ? (uintptr_t)signals->stack.ss_sp : 0;
+    struct frame_request request = {action,         event->info,
+                                    event->detail,  event->mask | signals->blocked,
+                                    signals->stack, enters ? bottom + signals->stack.ss_size : 0,
+                                    bottom};
+    EACH_TOOL(tool, edit_signal) {
+        tool->edit_signal(&request.info);
+    }
+    bool pushed = frame_push(&thread->cpu.registers, context, &request);
+    if (pushed && (signals->stack.ss_flags & STACK_AUTODISARM)) {
+        signals->stack = (stack_t){.ss_flags = SS_DISABLE};
+    }
+    return pushed;
 }
 
 /* The kernel has reset the vector state for the engine's handler, which is just what the program's should find. */
 static _Noreturn void enter_handler(struct thread *thread, struct signal_action *action, uint64_t mask) {
-    int number = thread->signals.event.info.si_signo;
+    int number = linux_thread(thread)->signals.event.info.si_signo;
     mask |= action->mask | (action->flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
     if (action->flags & SA_RESETHAND) {
         action->handler = (uintptr_t)SIG_DFL;
         signals_install(number, action, NULL);
     }
-    thread->signals.blocked = mask & RESERVED_SIGNALS;
-    settle(&thread->signals);
-    signals_set_mask(mask & ~RESERVED_SIGNALS);
-    switch_restart(thread);
+    linux_thread(thread)->signals.blocked = mask & RESERVED_SIGNALS;
+    settle(thread);
+    sys_set_signal_mask(mask & ~RESERVED_SIGNALS);
+    switch_restart(&thread->cpu);
 }
 
 /* Acts on the pending signal, with the program's state in the thread's registers. Lets go of the engine's lock. */
 static void deliver(struct thread *thread, struct signal_context *context) {
-    struct thread_signals *signals = &thread->signals;
+    struct thread_signals *signals = &linux_thread(thread)->signals;
     struct signal_event *event = &signals->event;
     int number = event->info.si_signo;
     struct signal_action *action = &signals->actions[number];
@@ -125,8 +141,8 @@ static void deliver(struct thread *thread, struct signal_context *context) {
     bool reserved = RESERVED_SIGNALS & SIGNAL_BIT(number);
     bool blocked = reserved && (mask & SIGNAL_BIT(number));
     bool handled = action->handler > (uintptr_t)SIG_IGN && !blocked;
-    if (handled && frame_push(thread, action, context)) {
-        log_announce(thread, HANDLER_ENTERED);
+    if (handled && push_frame(thread, action, context)) {
+        tools_notice(thread, HANDLER_ENTERED);
         enter_handler(thread, action, mask);
     }
     if (handled && number != SIGSEGV) {
@@ -136,11 +152,11 @@ static void deliver(struct thread *thread, struct signal_context *context) {
         return;
     }
     if (handled || event->fault || (reserved && !blocked && action->handler == (uintptr_t)SIG_DFL)) {
-        log_end_process(thread, false);
+        ending_leave_process(thread, COUNTS_RUNNING);
         die_of(&event->info);
     }
     if (blocked || action->handler == (uintptr_t)SIG_DFL) {
-        signals_set_mask(UINT64_MAX);
+        sys_set_signal_mask(UINT64_MAX);
         log_drain(thread); /* its guard page cannot work while a SIGSEGV waits in the kernel */
         send_again(&event->info);
     }
@@ -149,9 +165,8 @@ static void deliver(struct thread *thread, struct signal_context *context) {
 
 /* Makes a signal that was sent, or that a system call raised, pending. */
 static void accept_sent(struct thread *thread, const siginfo_t *info, struct signal_context *context) {
-    struct thread_signals *signals = &thread->signals;
-    uint64_t pc = context_pc(context);
-    if (signals->pending) {
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    if (thread->cpu.signal_pending) {
         if (signals->postponed_count < MAX_POSTPONED) {
             signals->postponed[signals->postponed_count++] = *info;
         }
@@ -159,22 +174,19 @@ static void accept_sent(struct thread *thread, const siginfo_t *info, struct sig
     }
     signals->event = event_of(info, context, false);
     signals->event.waiting_mask = signals->waiting_mask;
-    signals->event.in_wait =
-        signals->waiting && pc == (uintptr_t)sys_interruptible_returned && context->machine.gregs[REG_RAX] == -EINTR;
-    signals->pending = true;
-    context->mask = ~RESERVED_SIGNALS;
-    if (within(pc, sys_interruptible_check, sys_interruptible_returned)) {
-        context_set_pc(context, sys_interruptible_restart);
-    }
+    signals->event.in_wait = signals->waiting && context_place(context) == PLACE_AFTER_INTERRUPTED;
+    thread->cpu.signal_pending = true;
+    *context_mask(context) = ~RESERVED_SIGNALS;
+    context_cancel_syscall(context);
 }
 
 /* The fields that give the address of the instruction give the host's. */
 static void correct_addresses(struct thread *thread, uint64_t host_pc) {
-    siginfo_t *info = &thread->signals.event.info;
+    siginfo_t *info = &linux_thread(thread)->signals.event.info;
     if (info->si_code > 0 && info->si_signo == SIGSYS) {
-        info->si_call_addr = (void *)thread->registers.pc;
-    } else if (thread->signals.event.fault && (uintptr_t)info->si_addr == host_pc) {
-        info->si_addr = (void *)thread->registers.pc;
+        info->si_call_addr = (void *)thread->cpu.registers.pc;
+    } else if (linux_thread(thread)->signals.event.fault && (uintptr_t)info->si_addr == host_pc) {
+        info->si_addr = (void *)thread->cpu.registers.pc;
     }
 }
 
@@ -186,35 +198,34 @@ static bool absorb_fault(const siginfo_t *info, const struct signal_context *con
         link_drop_block(block);
         return true;
     }
-    bool forbidden_write =
-        info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR && (context->machine.gregs[REG_ERR] & FAULT_WRITE);
+    bool forbidden_write = info->si_signo == SIGSEGV && info->si_code == SEGV_ACCERR && context_fault_is_write(context);
     return (forbidden_write && guard_explains_fault((uintptr_t)info->si_addr)) || recovery == RECOVERED_AT_OWN_STORE ||
-           recovery == RECOVERED_AT_SEAL;
+           recovery == RECOVERED_AT_POISON;
 }
 
 /* The thread is in translated code, and `fault` is what it raised, or NULL if a pending signal stopped it. */
 static void interrupt(struct thread *thread, const siginfo_t *fault, struct signal_context *context) {
-    struct thread_signals *signals = &thread->signals;
+    struct thread_signals *signals = &linux_thread(thread)->signals;
     uint64_t host_pc = context_pc(context);
     uint32_t block = NONE;
-    context_get_registers(context, &thread->registers);
+    context_get_registers(context, &thread->cpu.registers);
     engine_lock();
     enum recovery recovery = recover(thread, host_pc, fault != NULL, &block);
     if (recovery == NEEDS_STEP || recovery == NEEDS_ENGINE) {
         signals->stepping = recovery == NEEDS_STEP;
-        context_set_trap_flag(context, signals->stepping);
+        context_set_stepping(context, signals->stepping);
         engine_unlock();
         return;
     }
-    thread->bank->in_cache = false;
+    thread->scratch->in_cache = false;
     bool absorbed = fault != NULL && absorb_fault(fault, context, recovery, block);
-    if (absorbed && !signals->pending) {
-        go_on(thread, context, context->mask);
+    if (absorbed && !thread->cpu.signal_pending) {
+        go_on(thread, context, *context_mask(context));
         return;
     }
-    if (fault != NULL && !signals->pending) {
+    if (fault != NULL && !thread->cpu.signal_pending) {
         signals->event = event_of(fault, context, true);
-        signals->pending = true;
+        thread->cpu.signal_pending = true;
     }
     correct_addresses(thread, host_pc);
     deliver(thread, context);
@@ -222,106 +233,116 @@ static void interrupt(struct thread *thread, const siginfo_t *fault, struct sign
 
 /* The thread has the program's state in its struct and is about to resume; the signal counts as coming just after. */
 static void interrupt_resume(struct thread *thread, struct signal_context *context) {
-    const uint8_t *code = thread->bank->resume;
-    if (code == NULL && thread->signals.probe == NULL) {
+    const uint8_t *code = thread->scratch->resume;
+    if (code == NULL && linux_thread(thread)->signals.trial == NULL) {
         engine_lock();
         deliver(thread, context);
         return;
     }
-    context_set_registers(context, &thread->registers);
+    context_set_registers(context, &thread->cpu.registers);
     if (code == NULL) {
-        context_set_pc(context, thread->signals.probe);
-        context_set_trap_flag(context, true);
+        context_set_pc(context, linux_thread(thread)->signals.trial);
+        context_set_stepping(context, true);
         return;
     }
     context_set_pc(context, code);
     interrupt(thread, NULL, context);
 }
 
-static void end_probe(struct thread *thread, const siginfo_t *info, struct signal_context *context) {
-    struct signal_event *event = &thread->signals.event;
-    uint64_t host_pc = (uintptr_t)thread->signals.probe;
-    bool too_long = info->si_signo == SIGSEGV && info->si_code == SI_KERNEL;
-    if (context_pc(context) != host_pc || !(info->si_signo == SIGILL || too_long)) {
-        ledger_fail(125, 0, "the processor runs an instruction at 0x%lx that this version of Zydis cannot decode",
-                    thread->registers.pc);
+static void end_trial(struct thread *thread, const siginfo_t *info, struct signal_context *context) {
+    struct signal_event *event = &linux_thread(thread)->signals.event;
+    uint64_t host_pc = (uintptr_t)linux_thread(thread)->signals.trial;
+    if (context_pc(context) != host_pc || !fault_rejects_instruction(info, &thread->cpu.registers)) {
+        engine_fail(0, "the processor runs an instruction at 0x%lx that this version of the decoder does not know",
+                    thread->cpu.registers.pc);
     }
-    context->mask = event->mask;
+    *context_mask(context) = event->mask;
     *event = event_of(info, context, true);
-    thread->registers.flags |= FLAG_RESUME;
-    thread->signals.probe = NULL;
+    linux_thread(thread)->signals.trial = NULL;
     correct_addresses(thread, host_pc);
     engine_lock();
     deliver(thread, context);
 }
 
-/* Crash reporters send themselves a fault's own siginfo. It arrives as the call that sends or unblocks it returns, at
- * an instruction that cannot fault. */
-static bool follows_syscall(uint64_t pc) {
-    return pc == (uintptr_t)switch_syscall_returned || pc == (uintptr_t)sys_interruptible_returned ||
-           pc == (uintptr_t)sys_call_returned || pc == (uintptr_t)switch_restart_here;
+/* Translated code does not test for room in the log. Whichever register points at the record must follow it. */
+static bool absorb_log_fault(struct thread *thread, const siginfo_t *info, struct signal_context *context) {
+    if (info->si_signo != SIGSEGV || !log_is_on() || !fragments_hold(context_pc(context))) {
+        return false;
+    }
+    uint64_t record = (uintptr_t)thread->scratch->log;
+    struct registers registers = {0};
+    context_get_registers(context, &registers);
+    for (int reg = 0; reg < MAX_REGISTERS; reg++) {
+        if (registers.r[reg] == record && log_make_room(thread, (uintptr_t)info->si_addr)) {
+            registers.r[reg] = (uintptr_t)thread->scratch->log;
+            context_set_registers(context, &registers);
+            return true;
+        }
+    }
+    return false;
 }
 
 void signals_handler(int number, siginfo_t *info, void *raw_context) {
-    cpu_clear_flags(); /* the kernel leaves alignment checks on if the program had them */
+    context_enter_handler();
     struct signal_context *context = raw_context;
-    struct thread *thread = context_thread(context);
-    struct thread_signals *signals = &thread->signals;
-    uint64_t pc = context_pc(context);
-    bool raised = (RESERVED_SIGNALS & SIGNAL_BIT(number)) && info->si_code > 0 && !follows_syscall(pc);
+    struct thread *thread = (struct thread *)((char *)context_stack(context)->ss_sp + context_stack(context)->ss_size);
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    enum engine_place place = context_place(context);
+    /* Crash reporters send themselves a fault's own siginfo. It arrives as the call that sends or unblocks it returns.
+     */
+    bool raised = (RESERVED_SIGNALS & SIGNAL_BIT(number)) && info->si_code > 0 && place < PLACE_AFTER_SYSCALL;
     bool traced = raised && number == SIGTRAP && info->si_code == TRAP_TRACE;
-    if (raised && pc == (uintptr_t)copy_until_fault_instruction) {
-        context_set_pc(context, copy_until_fault_done);
-        return;
-    }
-    if (raised && log_absorb_fault(thread, info, context)) {
+    if (raised && (context_end_copy(context) || absorb_log_fault(thread, info, context))) {
         return;
     }
     if (!raised) {
-        bool was_pending = signals->pending;
+        bool was_pending = thread->cpu.signal_pending;
         accept_sent(thread, info, context);
         if (was_pending) {
             return;
         }
-    } else if (signals->probe != NULL && pc != (uintptr_t)switch_resume_trapped) {
-        end_probe(thread, info, context);
+    } else if (signals->trial != NULL && place != PLACE_RESUME_TRAP) {
+        end_trial(thread, info, context);
         return;
     } else if (traced && !signals->stepping) {
-        ledger_fail(125, 0, "the program sets the trap flag to single-step itself, which the engine does not support");
+        engine_fail(0, "the program sets the trap flag to single-step itself, which the engine does not support");
     }
     if (signals->stepping) {
         signals->stepping = false;
-        context_set_trap_flag(context, false);
+        context_set_stepping(context, false);
     }
-    if (within(pc, (const char *)switch_resume, switch_resume_end)) {
+    if (place == PLACE_RESUMING || place == PLACE_RESUME_TRAP) {
         interrupt_resume(thread, context);
-    } else if (recover_covers(pc)) {
+    } else if (recover_covers(context_pc(context))) {
         interrupt(thread, raised && !traced ? info : NULL, context);
     } else if (raised && !traced) {
-        ledger_fail(
-            125, 0,
-            "the engine crashed with signal %d at 0x%lx (switch_resume is at %p), touching %p; please report this",
-            number, pc, (void *)switch_resume, info->si_addr);
+        engine_fail(
+            0, "the engine crashed with signal %d at 0x%lx (switch_resume is at %p), touching %p; please report this",
+            number, context_pc(context), (void *)switch_resume, info->si_addr);
     }
 }
 
 /* The kernel restores the vector state and the mask, from a copy of the frame that leads back into the engine. */
-long hook_sigreturn(struct syscall *call) {
+long filter_sigreturn(struct syscall *call) {
     struct thread *thread = call->thread;
-    struct signal_context context;
     uint64_t mask = 0;
     if (!signals_hold(thread, &mask)) {
         return SYS_RESTART;
     }
-    log_before_sigreturn(thread);
-    if (!frame_pop(thread, &context)) {
-        signals_set_mask(mask);
+    engine_lock();
+    tools_notice(thread, HANDLER_RETURNED);
+    struct context_copy copy;
+    struct signal_context *context = frame_pop(&thread->cpu.registers, &copy);
+    if (context == NULL) {
+        engine_unlock();
+        sys_set_signal_mask(mask);
         signals_raise_protection_fault(thread);
         return 0;
     }
-    thread->signals.blocked = context.mask & RESERVED_SIGNALS;
-    signals_set_stack(thread, &context.stack);
-    regions_after_sigreturn(thread);
-    context_aim_at_dispatch(&context, thread, context.mask & ~RESERVED_SIGNALS);
-    sys_sigreturn(&context);
+    linux_thread(thread)->signals.blocked = *context_mask(context) & RESERVED_SIGNALS;
+    signals_set_stack(thread, context_stack(context));
+    tools_note_jump(thread);
+    engine_unlock();
+    aim_at_engine(thread, context, *context_mask(context) & ~RESERVED_SIGNALS);
+    context_restore(context);
 }

@@ -1,19 +1,21 @@
 /* execve: a new engine takes the new program's place. Whatever the engine cannot run is left to the kernel, which
  * either gives the right error or runs it uncounted. */
-#include "engine/guard.h"
-#include "engine/ledger.h"
-#include "engine/linux/collector.h"
-#include "engine/linux/guest.h"
-#include "engine/linux/limit.h"
+#include "engine/arch/switch.h"
+#include "engine/core/state.h"
+#include "engine/linux/ending.h"
+#include "engine/linux/files.h"
+#include "engine/linux/filters.h"
+#include "engine/linux/guard.h"
 #include "engine/linux/program.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
-#include "engine/util/lock.h"
-#include "engine/x86_64/switch.h"
+#include "engine/record/collector.h"
+#include "engine/record/ledger.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/limit.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 /* Linux's limits on one string, and on all of them with their pointers. */
@@ -28,32 +30,24 @@ struct exec {
     struct program program;
     const char *engine;
     const char *obstacle; /* why it would run uncounted */
-    /* In the thread's scratch memory: */
+    /* In the thread's `exec_memory`: */
     char *text; /* the name, then the environment */
     size_t text_size;
     const char **arguments;
 };
 
-static const char *engine_path;
-static struct stat first_root;
-
-void exec_set_engine_path(const char *path) {
-    engine_path = path;
-    sys(SYS_stat, "/", &first_root);
-}
-
 /* NULL if it is out of reach, or its libraries may be. */
 static const char *find_engine(void) {
     struct stat root = {0};
-    sys(SYS_stat, "/", &root);
-    if (root.st_dev != first_root.st_dev || root.st_ino != first_root.st_ino) {
+    sys_stat("/", &root);
+    if (root.st_dev != process.first_root.st_dev || root.st_ino != process.first_root.st_ino) {
         return NULL;
     }
     /* The link in /proc needs no right to search the engine's folder, which a changed uid may have lost. */
-    if (sys(SYS_access, OWN_PROC "/exe", F_OK) == 0) {
+    if (sys_access(OWN_PROC "/exe", F_OK) == 0) {
         return OWN_PROC "/exe";
     }
-    return sys(SYS_access, engine_path, F_OK) == 0 ? engine_path : NULL;
+    return sys_access(process.engine_path, F_OK) == 0 ? process.engine_path : NULL;
 }
 
 static bool give_up(struct exec *exec, const char *obstacle) {
@@ -72,7 +66,9 @@ static bool read_path(struct exec *exec) {
     }
     if (!at || (int)a[0] == AT_FDCWD || given.bytes[0] == '/') {
         text_set(&exec->name, given.bytes);
-        repeat_hide_home(&exec->name);
+        EACH_TOOL(tool, path_to_program) {
+            tool->path_to_program(&exec->name);
+        }
         text_set(&exec->path, given.bytes);
     } else if (given.length != 0 || (a[4] & AT_EMPTY_PATH)) {
         text_set(&exec->name, "/dev/fd/");
@@ -83,8 +79,8 @@ static bool read_path(struct exec *exec) {
         text_add(&exec->path, exec->name.bytes + strlen("/dev"));
     }
     struct stat status;
-    if (at && (a[4] & AT_SYMLINK_NOFOLLOW) && given.length != 0 && sys(SYS_lstat, exec->path.bytes, &status) == 0 &&
-        S_ISLNK(status.st_mode)) {
+    if (at && (a[4] & AT_SYMLINK_NOFOLLOW) && given.length != 0 &&
+        sys(SYS_newfstatat, AT_FDCWD, exec->path.bytes, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode)) {
         return false;
     }
     text_set(&exec->path, files_resolve(AT_FDCWD, exec->path.bytes));
@@ -98,9 +94,8 @@ static bool is_script_out_of_reach(const struct exec *exec) {
 }
 
 static bool open_program(struct exec *exec) {
-    /* With a bad argv nothing is run, and since Linux 6.8 the errors of opening the file, such as ETXTBSY, come first.
-     */
-    if (sys(SYS_execve, exec->path.bytes, -PAGE, 0) != -EFAULT) {
+    /* With a bad argv nothing is run. Since Linux 6.8 the errors of opening the file, such as ETXTBSY, come first. */
+    if (sys(SYS_execve, exec->path.bytes, -runtime.page_size, 0) != -EFAULT) {
         return give_up(exec, NULL);
     }
     if (!program_open(&exec->program, exec->path.bytes, exec->name.bytes)) {
@@ -130,8 +125,7 @@ static bool next_pointer(uint64_t list, size_t index, uint64_t *pointer) {
 
 /* Copies the environment and measures the arguments, which the kernel will copy. */
 static bool gather(struct exec *exec) {
-    exec->text = exec->call->thread->scratch = allocate_pages(THREAD_SCRATCH);
-    sys(SYS_madvise, exec->text, THREAD_SCRATCH, MADV_NOHUGEPAGE);
+    exec->text = linux_thread(exec->call->thread)->exec_memory = allocate_sparse_pages(EXEC_MEMORY);
     exec->text_size = exec->name.length + 1;
     memcpy(exec->text, exec->name.bytes, exec->text_size);
     uint64_t room = argument_room();
@@ -184,7 +178,7 @@ static int create_counts_file(struct exec *exec) {
     int fd = ledger_create();
     if (fd >= 0 &&
         !(write_at(fd, &header, sizeof header, 0) &&
-          write_at(fd, exec->text, exec->text_size, COUNTS_TABLE_OFFSET(TABLE_TEXT)) && collector_adopt(fd))) {
+          write_at(fd, exec->text, exec->text_size, counts_table_offset(TABLE_TEXT)) && collector_adopt(fd))) {
         sys(SYS_close, fd);
         fd = -1;
     }
@@ -198,10 +192,7 @@ static int create_counts_file(struct exec *exec) {
 static long replace_process(struct exec *exec, struct syscall *call) {
     struct thread *thread = call->thread;
     engine_lock();
-    bool owns_memory = thread_end_process(thread, COUNTS_EXECUTED);
-    if (owns_memory) {
-        guard_leave(true);
-    }
+    bool owns_memory = ending_leave_process(thread, COUNTS_EXECUTED);
     engine_unlock();
     signals_before_exec(thread, exec->mask);
     long result = syscall_forward(call);
@@ -253,7 +244,7 @@ static long run_bare(struct exec *exec, bool followed) {
     return result;
 }
 
-long hook_exec(struct syscall *call) {
+long filter_exec(struct syscall *call) {
     struct thread *thread = call->thread;
     struct exec exec = {.call = call, .program = {.executable.fd = -1, .interpreter.fd = -1}};
     exec.obstacle = "the engine could not follow the exec";
@@ -267,7 +258,7 @@ long hook_exec(struct syscall *call) {
     limit_restore(&limits);
     long result = counts_fd >= 0 ? run_counted(&exec, counts_fd) : run_bare(&exec, followed);
     program_close(&exec.program);
-    free_pages(thread->scratch, THREAD_SCRATCH);
-    thread->scratch = NULL;
+    free_pages(linux_thread(thread)->exec_memory, EXEC_MEMORY);
+    linux_thread(thread)->exec_memory = NULL;
     return result;
 }

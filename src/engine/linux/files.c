@@ -1,28 +1,24 @@
-/* System calls on paths: /proc/self/exe must be the program and not the engine, and some files tell of JIT code. */
-#include "engine/jit.h"
-#include "engine/linux/guest.h"
+/* /proc/self/exe must be the program and not the engine. */
+#include "engine/linux/files.h"
+
+#include "engine/linux/filters.h"
 #include "engine/linux/maps.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
-#include "engine/util/lock.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-static struct text executable;
-
 const char *files_path_of(int fd, struct text *path) {
     struct text link;
     text_set(&link, OWN_PROC "/fd/");
-    long size = sys(SYS_readlink, text_add_number(&link, (uint32_t)fd), path->bytes, sizeof path->bytes - 1);
+    long size =
+        sys(SYS_readlinkat, AT_FDCWD, text_add_number(&link, (uint32_t)fd), path->bytes, sizeof path->bytes - 1);
     path->length = size > 0 ? size : 0;
     path->bytes[path->length] = '\0';
     return path->bytes;
-}
-
-void files_set_executable(int fd) {
-    files_path_of(fd, &executable);
 }
 
 static bool skip(const char **cursor, const char *prefix) {
@@ -54,60 +50,52 @@ static bool leads_to_own(int folder, const char *path, const char *own_path) {
 }
 
 const char *files_resolve(int folder, const char *path) {
-    return executable.length != 0 && leads_to_own(folder, path, "/proc/self/exe") ? executable.bytes : path;
+    return process.executable.length != 0 && leads_to_own(folder, path, "/proc/self/exe") ? process.executable.bytes
+                                                                                          : path;
 }
 
-static uint64_t *path_argument(struct syscall *call) {
-    return &call->arguments[call->number != SYS_open && call->number != SYS_readlink && call->number != SYS_stat];
+uint64_t files_open_flags(const struct syscall *call) {
+    uint64_t flags = call->arguments[2];
+    return call->number != SYS_openat2 || guest_read(&flags, call->arguments[2], sizeof flags) ? flags : 0;
 }
 
-static int folder_of(struct syscall *call) {
-    return path_argument(call) == call->arguments ? AT_FDCWD : (int)call->arguments[0];
-}
+/* These calls all begin with a folder and a path. */
 
-long hook_open(struct syscall *call) {
-    uint64_t *argument = path_argument(call);
+long filter_open(struct syscall *call) {
+    int folder = (int)call->arguments[0];
     struct text path;
-    if (!guest_read_text(&path, *argument)) {
+    if (!guest_read_text(&path, call->arguments[1])) {
         return syscall_forward(call);
     }
-    uint64_t flags = argument[1];
-    if (call->number == SYS_openat2) {
-        guest_read(&flags, argument[1], sizeof flags);
-    }
-    *argument = (uintptr_t)(flags & O_NOFOLLOW ? path.bytes : files_resolve(folder_of(call), path.bytes));
-    long fd = syscall_forward(call);
-    if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY) {
+    uint64_t flags = files_open_flags(call);
+    struct syscall resolved = *call;
+    resolved.arguments[1] = (uintptr_t)(flags & O_NOFOLLOW ? path.bytes : files_resolve(folder, path.bytes));
+    long fd = syscall_forward(&resolved);
+    if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && leads_to_own(folder, path.bytes, "/proc/self/mem")) {
         engine_lock();
-        if (leads_to_own(folder_of(call), path.bytes, "/proc/self/mem")) {
-            maps_distrust_protection();
-        }
-        jit_file_opened(path.bytes, (int)fd);
+        maps_distrust_protection();
         engine_unlock();
     }
     return fd;
 }
 
-long hook_readlink(struct syscall *call) {
-    const uint64_t *argument = path_argument(call);
-    int capacity = (int)argument[2];
+long filter_readlink(struct syscall *call) {
+    const uint64_t *a = call->arguments;
+    int capacity = (int)a[3];
     struct text path;
-    if (capacity <= 0 || !guest_read_text(&path, argument[0]) ||
-        files_resolve(folder_of(call), path.bytes) == path.bytes) {
+    if (capacity <= 0 || !guest_read_text(&path, a[1]) || files_resolve((int)a[0], path.bytes) == path.bytes) {
         return syscall_forward(call);
     }
-    size_t size = executable.length < (size_t)capacity ? executable.length : (size_t)capacity;
-    return guest_write(argument[1], executable.bytes, size) ? (long)size : -EFAULT;
+    size_t size = process.executable.length < (size_t)capacity ? process.executable.length : (size_t)capacity;
+    return guest_write(a[2], process.executable.bytes, size) ? (long)size : -EFAULT;
 }
 
-long hook_stat(struct syscall *call) {
-    uint64_t *argument = path_argument(call);
-    uint64_t flags = call->number == SYS_statx        ? call->arguments[2]
-                     : call->number == SYS_newfstatat ? call->arguments[3]
-                                                      : 0;
+long filter_stat(struct syscall *call) {
+    struct syscall resolved = *call;
+    uint64_t *a = resolved.arguments;
     struct text path;
-    if (*argument != 0 && !(flags & AT_SYMLINK_NOFOLLOW) && guest_read_text(&path, *argument)) {
-        *argument = (uintptr_t)files_resolve(folder_of(call), path.bytes);
+    if (a[1] != 0 && !(a[call->number == SYS_statx ? 2 : 3] & AT_SYMLINK_NOFOLLOW) && guest_read_text(&path, a[1])) {
+        a[1] = (uintptr_t)files_resolve((int)a[0], path.bytes);
     }
-    return syscall_forward(call);
+    return syscall_forward(&resolved);
 }

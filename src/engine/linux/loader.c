@@ -1,11 +1,13 @@
 #include "engine/linux/loader.h"
 
-#include "engine/ledger.h"
-#include "engine/linux/layout.h"
-#include "engine/linux/limit.h"
+#include "engine/core/state.h"
+#include "engine/linux/files.h"
 #include "engine/linux/maps.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
+#include "engine/linux/memory.h"
+#include "engine/record/ledger.h"
+#include "engine/runtime/fail.h"
+#include "engine/runtime/limit.h"
+#include "engine/runtime/sys.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -15,7 +17,7 @@
 
 enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10 };
 
-struct layout {
+struct placement {
     uint64_t bias, interpreter_bias, heap;
     uint64_t path, platform, random;
     struct prctl_mm_map map;
@@ -25,7 +27,8 @@ static uint64_t map(uint64_t address, uint64_t size, int protection, int flags, 
     long start =
         memory_map(&(struct syscall){NULL, SYS_mmap, {address, size, protection, flags | MAP_PRIVATE, fd, offset}});
     if (sys_failed(start)) {
-        ledger_fail(126, (int)-start, "cannot map %lu KiB of the program at 0x%lx", size >> 10, address);
+        engine_fail_with(COUNTS_STATUS_CANNOT_RUN, (int)-start, "cannot map %lu KiB of the program at 0x%lx",
+                         size >> 10, address);
     }
     return start;
 }
@@ -53,12 +56,12 @@ static void map_segment(int fd, const Elf64_Phdr *segment, uint64_t bias) {
 static uint64_t map_file(const struct elf_file *file) {
     uint64_t bias = 0;
     if (file->header.e_type == ET_DYN) {
-        uint64_t alignment = PAGE;
+        uint64_t alignment = runtime.page_size;
         for (unsigned i = 0; i < file->header.e_phnum; i++) {
             uint64_t wanted = file->segments[i].p_type == PT_LOAD ? file->segments[i].p_align : 0;
             alignment = wanted > alignment && (wanted & (wanted - 1)) == 0 ? wanted : alignment;
         }
-        uint64_t size = file->end - file->start + alignment - PAGE;
+        uint64_t size = file->end - file->start + alignment - runtime.page_size;
         uint64_t room = map(0, size, PROT_NONE, MAP_ANONYMOUS | MAP_DENYWRITE, -1, 0);
         sys(SYS_munmap, room, size);
         maps_remove(room, room + size);
@@ -75,7 +78,7 @@ static uint64_t map_file(const struct elf_file *file) {
 static void record_vdso(const Elf64_Ehdr *header) {
     uint64_t start = (uintptr_t)header;
     uint64_t end = page_up(start + header->e_shoff + header->e_shnum * header->e_shentsize);
-    maps_add((struct region){start, end, start, NONE, .protection = PROT_READ | PROT_EXEC, .flags = REGION_VDSO});
+    maps_add((struct area){start, end, start, NONE, .protection = PROT_READ | PROT_EXEC, .flags = AREA_VDSO});
 }
 
 static uint64_t address_of_segments(const struct elf_file *file) {
@@ -88,23 +91,23 @@ static uint64_t address_of_segments(const struct elf_file *file) {
     return 0;
 }
 
-static uint64_t auxiliary_value(const Elf64_auxv_t *own, const struct elf_file *file, const struct layout *layout) {
+static uint64_t auxiliary_value(const Elf64_auxv_t *own, const struct elf_file *file, const struct placement *placed) {
     switch (own->a_type) {
     case AT_PHDR:
-        return layout->bias + address_of_segments(file);
+        return placed->bias + address_of_segments(file);
     case AT_PHNUM:
         return file->header.e_phnum;
     case AT_ENTRY:
-        return layout->bias + file->header.e_entry;
+        return placed->bias + file->header.e_entry;
     case AT_BASE:
-        return layout->interpreter_bias;
+        return placed->interpreter_bias;
     case AT_EXECFN:
-        return layout->path;
+        return placed->path;
     case AT_PLATFORM:
-        return layout->platform;
+        return placed->platform;
     case AT_RANDOM:
-        memcpy((void *)layout->random, (const void *)own->a_un.a_val, RANDOM_BYTES);
-        return layout->random;
+        memcpy((void *)placed->random, (const void *)own->a_un.a_val, RANDOM_BYTES);
+        return placed->random;
     case AT_SYSINFO_EHDR:
         record_vdso((const Elf64_Ehdr *)own->a_un.a_val);
         return own->a_un.a_val;
@@ -144,14 +147,15 @@ static bool is_free(uint64_t start, uint64_t size) {
 }
 
 /* The stack must lie above all mappings, or they could take its room to grow, and a fortified longjmp to it from a
- * coroutine would abort. The kernel keeps such room below the engine's first stack, which has no further use. A
- * repeatable run places the mappings itself, so it can have a fixed address unless ASLR has put the engine there. */
+ * coroutine would abort. The kernel keeps such room below the engine's first stack, which has no further use. In a
+ * fixed layout the engine places the mappings, so the stack can have a fixed address unless ASLR has put the engine
+ * there. */
 static uint64_t choose_stack_top(void) {
     enum { LEFT_TO_ENGINE = 2 << 20, USUAL_STACK = 16 << 20 };
-    if (repeatable() && is_free(LAYOUT_STACK_TOP - USUAL_STACK, USUAL_STACK)) {
-        return LAYOUT_STACK_TOP;
+    if (process.has_fixed_layout && is_free(arch.layout.stack_top - USUAL_STACK, USUAL_STACK)) {
+        return arch.layout.stack_top;
     }
-    if (repeatable()) {
+    if (process.has_fixed_layout) {
         ledger_note(NOTE_WARNING, true,
                     ledger_add_string("the stack's usual place was taken, so this run may differ; run it again"));
     }
@@ -160,9 +164,9 @@ static uint64_t choose_stack_top(void) {
 
 /* The kernel leaves at least 128 MiB. */
 static uint64_t stack_room(uint64_t top) {
-    const uint64_t least = 120 << 20, most = LAYOUT_STACK_TOP - LAYOUT_MMAP_TOP;
+    const uint64_t least = 120 << 20, most = arch.layout.stack_top - arch.layout.mmaps.end;
     uint64_t limit = page_down(limit_current(RLIMIT_STACK));
-    return top == LAYOUT_STACK_TOP || limit > most ? most : limit < least ? least : limit;
+    return top == arch.layout.stack_top || limit > most ? most : limit < least ? least : limit;
 }
 
 /* It grows on demand up to RLIMIT_STACK, as the kernel's own does. */
@@ -175,11 +179,11 @@ static void map_stack(const struct elf_file *file, uint64_t top, size_t needed) 
     uint64_t limit = page_down(limit_current(RLIMIT_STACK));
     size = size > limit && limit > needed ? limit : size;
     map(top - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
-    maps_add((struct region){top - stack_room(top), top, .file = NONE, .protection = protection,
-                             .flags = REGION_STACK | REGION_GROWS});
+    maps_add((struct area){top - stack_room(top), top, .file = NONE, .protection = protection,
+                           .flags = AREA_STACK | AREA_GROWS});
 }
 
-static uint64_t build_stack(const struct launch *launch, struct layout *layout) {
+static uint64_t build_stack(const struct launch *launch, struct placement *placed) {
     const struct elf_file *file = &launch->program.executable;
     size_t argument_count = count_strings(launch->arguments);
     size_t pointers = 1 + argument_count + 1 + count_strings(launch->environment) + 1;
@@ -188,23 +192,24 @@ static uint64_t build_stack(const struct launch *launch, struct layout *layout) 
         entries++;
     }
     size_t table_size = pointers * sizeof(uint64_t) + entries * sizeof(Elf64_auxv_t);
-    /* A repeatable run leaves room to spare, so that the lengths of paths move neither the stack nor the environment.
-     */
+    /* A fixed layout has room to spare, so that the lengths of paths move neither the stack nor the environment. */
     size_t path_size = strlen(launch->path) + 1;
-    size_t path_room = repeatable() ? PAGE : path_size;
-    size_t alignment = repeatable() ? STRINGS_ROOM : 16;
+    size_t path_room = process.has_fixed_layout ? runtime.page_size : path_size;
+    size_t alignment = process.has_fixed_layout ? STRINGS_ROOM : 16;
     uint64_t top = choose_stack_top();
-    map_stack(file, top, table_size + launch->arguments.size + launch->environment.size + path_room + alignment + PAGE);
+    map_stack(file, top,
+              table_size + launch->arguments.size + launch->environment.size + path_room + alignment +
+                  runtime.page_size);
 
-    struct prctl_mm_map *map = &layout->map;
+    struct prctl_mm_map *map = &placed->map;
     uint64_t sp = top - sizeof(uint64_t) - path_room + path_size;
-    map->env_end = layout->path = push(&sp, launch->path, path_size);
+    map->env_end = placed->path = push(&sp, launch->path, path_size);
     map->arg_end = map->env_start = push(&sp, launch->environment.bytes, launch->environment.size);
     map->arg_start = push(&sp, launch->arguments.bytes, launch->arguments.size);
     sp &= -alignment;
-    layout->platform = push(&sp, "x86_64", sizeof "x86_64");
-    layout->random = sp - RANDOM_BYTES;
-    map->start_stack = (layout->random - table_size) & -UINT64_C(16);
+    placed->platform = push(&sp, arch.name, strlen(arch.name) + 1);
+    placed->random = sp - RANDOM_BYTES;
+    map->start_stack = (placed->random - table_size) & -UINT64_C(16);
 
     uint64_t *word = (uint64_t *)map->start_stack;
     *word++ = argument_count;
@@ -214,7 +219,7 @@ static uint64_t build_stack(const struct launch *launch, struct layout *layout) 
     map->auxv_size = entries * sizeof(Elf64_auxv_t);
     for (size_t i = 0; i < entries; i++) {
         *word++ = launch->auxiliary[i].a_type;
-        *word++ = auxiliary_value(&launch->auxiliary[i], file, layout);
+        *word++ = auxiliary_value(&launch->auxiliary[i], file, placed);
     }
     return map->start_stack;
 }
@@ -242,29 +247,32 @@ static const char *process_name(const char *path, struct text *name) {
 }
 
 /* Makes /proc/self show the program. A kernel built without this shows the right command line all the same. */
-static void describe_to_kernel(const struct launch *launch, struct layout *layout) {
-    struct prctl_mm_map *map = &layout->map;
-    map->start_code = layout->bias + launch->program.executable.start;
-    map->end_code = map->start_data = map->end_data = layout->bias + launch->program.executable.end;
-    map->start_brk = map->brk = layout->heap;
+static void describe_to_kernel(const struct launch *launch, struct placement *placed) {
+    struct prctl_mm_map *map = &placed->map;
+    map->start_code = placed->bias + launch->program.executable.start;
+    map->end_code = map->start_data = map->end_data = placed->bias + launch->program.executable.end;
+    map->start_brk = map->brk = placed->heap;
     map->exe_fd = -1;
     struct text name;
     sys(SYS_prctl, PR_SET_MM, PR_SET_MM_MAP, map, sizeof *map);
     sys(SYS_prctl, PR_SET_NAME, process_name(launch->path, &name));
 }
 
-void loader_load(struct thread *thread, const struct launch *launch) {
+struct entry loader_load(struct thread *thread, struct launch *launch) {
+    EACH_TOOL(tool, auxiliary) {
+        launch->auxiliary = tool->auxiliary(thread, launch->auxiliary);
+    }
     const struct elf_file *executable = &launch->program.executable;
     const struct elf_file *interpreter = &launch->program.interpreter;
-    struct layout layout = {.bias = map_file(executable)};
-    uint64_t entry = layout.bias + executable->header.e_entry;
+    struct placement placed = {.bias = map_file(executable)};
+    uint64_t entry = placed.bias + executable->header.e_entry;
     if (interpreter->fd >= 0) {
-        layout.interpreter_bias = map_file(interpreter);
-        entry = layout.interpreter_bias + interpreter->header.e_entry;
+        placed.interpreter_bias = map_file(interpreter);
+        entry = placed.interpreter_bias + interpreter->header.e_entry;
     }
-    layout.heap = executable->header.e_type == ET_EXEC ? executable->end : LAYOUT_HEAP;
-    memory_set_heap(layout.heap);
-    thread->registers =
-        (struct registers){.r[RSP] = build_stack(launch, &layout), .flags = FLAGS_AT_START, .pc = entry};
-    describe_to_kernel(launch, &layout);
+    placed.heap = executable->header.e_type == ET_EXEC ? executable->end : arch.layout.heap;
+    process.heap = (struct range){placed.heap, placed.heap};
+    uint64_t stack = build_stack(launch, &placed);
+    describe_to_kernel(launch, &placed);
+    return (struct entry){entry, stack};
 }

@@ -1,8 +1,8 @@
 /* Does what the kernel does for execve: maps the program and its interpreter, and builds the first stack. */
 #pragma once
 
+#include "engine/core/thread.h"
 #include "engine/linux/program.h"
-#include "engine/thread.h"
 
 /* A list of strings, back to back. */
 struct strings {
@@ -17,5 +17,10 @@ struct launch {
     const Elf64_auxv_t *auxiliary; /* the engine's own */
 };
 
-/* Leaves the thread's registers at the first instruction. */
-void loader_load(struct thread *thread, const struct launch *launch);
+/* Where the program begins. */
+struct entry {
+    uint64_t pc, stack;
+};
+
+/* The caller holds the engine's lock. */
+struct entry loader_load(struct thread *thread, struct launch *launch);

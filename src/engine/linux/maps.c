@@ -1,31 +1,26 @@
 #include "engine/linux/maps.h"
 
-#include "engine/block.h"
-#include "engine/linux/collector.h"
-#include "engine/linux/limit.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
-#include "engine/util/map.h"
-#include "engine/util/text.h"
+#include "engine/jit/block.h"
+#include "engine/linux/files.h"
+#include "engine/record/collector.h"
+#include "engine/runtime/fail.h"
+#include "engine/runtime/limit.h"
+#include "engine/runtime/map.h"
+#include "engine/runtime/sys.h"
+#include "engine/runtime/text.h"
 
 #include <elf.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-struct array regions;
-
-static struct array files, paths;
-static struct map files_by_identity, mappings_by_place;
-static bool protection_distrusted;
-
-struct region *maps_from(uint64_t address) {
-    if (regions.count == 0) {
-        *ARRAY_PUSH(&regions, struct region) = (struct region){UINT64_MAX, UINT64_MAX, .file = NONE};
+struct area *maps_from(uint64_t address) {
+    if (process.areas.count == 0) {
+        *ARRAY_PUSH(&process.areas, struct area) = (struct area){UINT64_MAX, UINT64_MAX, .file = NONE};
     }
-    struct region *rows = regions.rows;
+    struct area *rows = process.areas.rows;
     uint32_t low = 0;
-    for (uint32_t high = regions.count - 1; low < high;) {
+    for (uint32_t high = process.areas.count - 1; low < high;) {
         uint32_t middle = low + (high - low) / 2;
         if (rows[middle].end > address) {
             high = middle;
@@ -36,27 +31,22 @@ struct region *maps_from(uint64_t address) {
     return &rows[low];
 }
 
-struct region *maps_find(uint64_t address) {
-    struct region *region = maps_from(address);
-    return region->start <= address && address < region->end ? region : NULL;
+struct area *maps_find(uint64_t address) {
+    struct area *area = maps_from(address);
+    return area->start <= address && address < area->end ? area : NULL;
 }
 
 bool maps_is_mapped(uint64_t address) {
-    return sys(SYS_msync, page_down(address), PAGE, MS_ASYNC) == 0;
-}
-
-struct region *maps_executable(uint64_t address) {
-    struct region *region = maps_find(address);
-    return region != NULL && (region->protection & PROT_EXEC) ? region : NULL;
+    return sys(SYS_msync, page_down(address), runtime.page_size, MS_ASYNC) == 0;
 }
 
 struct mapped_file *maps_file(uint32_t file) {
-    return (struct mapped_file *)files.rows + file;
+    return (struct mapped_file *)process.files.rows + file;
 }
 
 static uint32_t add_file(struct mapped_file file) {
-    *ARRAY_PUSH(&files, struct mapped_file) = file;
-    return files.count - 1;
+    *ARRAY_PUSH(&process.files, struct mapped_file) = file;
+    return process.files.count - 1;
 }
 
 static struct mapped_file describe(const struct stat *status) {
@@ -70,15 +60,15 @@ static struct mapped_file describe(const struct stat *status) {
 }
 
 static uint32_t *file_place(uint64_t device, uint64_t inode) {
-    return map_place(&files_by_identity, hash_bytes(inode, &device, sizeof device));
+    return map_place(&process.files_by_identity, hash_bytes(inode, &device, sizeof device));
 }
 
 static bool has_view(uint32_t file) {
-    const struct region *region = maps_from(0);
-    while (region->start != UINT64_MAX && region->file != file) {
-        region++;
+    const struct area *area = maps_from(0);
+    while (area->start != UINT64_MAX && area->file != file) {
+        area++;
     }
-    return region->file == file;
+    return area->file == file;
 }
 
 uint32_t maps_file_for_descriptor(int fd) {
@@ -95,9 +85,9 @@ uint32_t maps_file_for_descriptor(int fd) {
     }
     struct text path;
     files_path_of(fd, &path);
-    file.path = paths.count;
+    file.path = process.paths.count;
     file.unwatchable = !file.nameless || (old != NULL && old->unwatchable);
-    memcpy(array_extend(&paths, path.length + 1, 1), path.bytes, path.length + 1);
+    memcpy(array_extend(&process.paths, path.length + 1, 1), path.bytes, path.length + 1);
     *known = add_file(file);
     return *known;
 }
@@ -105,7 +95,7 @@ uint32_t maps_file_for_descriptor(int fd) {
 uint32_t maps_known_file(int fd) {
     struct stat status = {0};
     sys(SYS_fstat, fd, &status);
-    return map_get(&files_by_identity, hash_bytes(status.st_ino, &status.st_dev, sizeof status.st_dev));
+    return map_get(&process.files_by_identity, hash_bytes(status.st_ino, &status.st_dev, sizeof status.st_dev));
 }
 
 uint32_t maps_file_for_segment(int id) {
@@ -120,9 +110,10 @@ uint32_t maps_new_shared_memory(void) {
     return add_file((struct mapped_file){.nameless = true});
 }
 
-bool region_is_volatile(const struct region *region) {
-    return (region->protection & PROT_WRITE) || (region->flags & REGION_SHARED) ||
-           (region->file != NONE && maps_file(region->file)->nameless) || protection_distrusted;
+/* Whether the bytes can change with no system call about this area. */
+static bool area_is_volatile(const struct area *area) {
+    return (area->protection & PROT_WRITE) || (area->flags & AREA_SHARED) ||
+           (area->file != NONE && maps_file(area->file)->nameless) || process.protection_distrusted;
 }
 
 static struct counts_mapping identify(const struct mapped_file *file, uint64_t base) {
@@ -137,78 +128,87 @@ void maps_note_executable(uint32_t number, int fd) {
         file->is_image = true;
         struct counts_mapping mapping = identify(file, 0);
         if (!ledger.detached) {
-            collector_show_image(&mapping, (const char *)paths.rows + file->path, fd);
+            collector_show_image(&mapping, (const char *)process.paths.rows + file->path, fd);
         }
     }
 }
 
-static uint32_t add_mapping(const struct region *region, enum counts_mapping_kind kind) {
+static uint32_t add_mapping(const struct area *area, enum counts_mapping_kind kind) {
     struct counts_mapping row = {.kind = kind};
     if (kind == MAPPING_VDSO) {
-        row.base = region->base;
-        row.path = ledger_add_text((const void *)region->start, region->end - region->start);
+        row.base = area->base;
+        row.path = ledger_add_text((const void *)area->start, area->end - area->start);
     } else if (kind == MAPPING_FILE) {
-        const struct mapped_file *file = maps_file(region->file);
-        row = (struct counts_mapping){
-            region->base, file->device,      file->inode,
-            file->size,   file->modified_ns, .path = ledger_add_string((const char *)paths.rows + file->path)};
+        const struct mapped_file *file = maps_file(area->file);
+        row = identify(file, area->base);
+        row.path = ledger_add_string((const char *)process.paths.rows + file->path);
     }
     return ledger_append(TABLE_MAPPINGS, &row, 1);
 }
 
-uint32_t region_mapping(struct region *region) {
-    region->flags |= REGION_HAS_CODE;
-    if (region->mapping == NONE) {
-        const struct mapped_file *file = region->file != NONE ? maps_file(region->file) : NULL;
+/* Its row in the ledger. Asking marks the area as holding code. */
+static uint32_t area_mapping(struct area *area) {
+    area->flags |= AREA_HAS_CODE;
+    if (area->mapping == NONE) {
+        const struct mapped_file *file = area->file != NONE ? maps_file(area->file) : NULL;
         bool named = file != NULL && (!file->nameless || file->is_image);
-        enum counts_mapping_kind kind = named                         ? MAPPING_FILE
-                                        : region->flags & REGION_VDSO ? MAPPING_VDSO
-                                                                      : MAPPING_ANONYMOUS;
-        uint64_t key = named ? hash_bytes(region->base, &region->file, sizeof region->file) : kind;
-        uint32_t *known = map_place(&mappings_by_place, key);
-        *known = *known != NONE ? *known : add_mapping(region, kind);
-        region->mapping = *known;
+        enum counts_mapping_kind kind = named                     ? MAPPING_FILE
+                                        : area->flags & AREA_VDSO ? MAPPING_VDSO
+                                                                  : MAPPING_ANONYMOUS;
+        uint64_t key = named ? hash_bytes(area->base, &area->file, sizeof area->file) : kind;
+        uint32_t *known = map_place(&process.mappings_by_place, key);
+        *known = *known != NONE ? *known : add_mapping(area, kind);
+        area->mapping = *known;
     }
-    return region->mapping;
+    return area->mapping;
 }
 
-static struct region *regions_end(void) {
-    return (struct region *)regions.rows + regions.count;
+bool maps_find_code(uint64_t address, struct code_area *found) {
+    struct area *area = maps_find(address);
+    if (area == NULL || !(area->protection & PROT_EXEC)) {
+        return false;
+    }
+    *found = (struct code_area){area->end, area_mapping(area), area_is_volatile(area)};
+    return true;
 }
 
-static void insert(struct region *at, struct region region) {
-    ARRAY_PUSH(&regions, struct region);
-    memmove(at + 1, at, (regions_end() - 1 - at) * sizeof *at);
-    *at = region;
+static struct area *areas_end(void) {
+    return (struct area *)process.areas.rows + process.areas.count;
 }
 
-static void erase(struct region *from, struct region *to) {
+static void insert(struct area *at, struct area area) {
+    ARRAY_PUSH(&process.areas, struct area);
+    memmove(at + 1, at, (areas_end() - 1 - at) * sizeof *at);
+    *at = area;
+}
+
+static void erase(struct area *from, struct area *to) {
     if (from != to) {
-        memmove(from, to, (regions_end() - to) * sizeof *to);
-        regions.count -= to - from;
+        memmove(from, to, (areas_end() - to) * sizeof *to);
+        process.areas.count -= to - from;
     }
 }
 
-/* Returns the first region at or after `address`, which no region then straddles. */
-static struct region *split(uint64_t address) {
-    struct region *region = maps_from(address);
-    if (region->start >= address) {
-        return region;
+/* Returns the first area at or after `address`, which no area then straddles. */
+static struct area *split(uint64_t address) {
+    struct area *area = maps_from(address);
+    if (area->start >= address) {
+        return area;
     }
-    insert(region, *region);
-    region[0].end = region[1].start = address;
-    return region + 1;
+    insert(area, *area);
+    area[0].end = area[1].start = address;
+    return area + 1;
 }
 
-static bool continues(const struct region *a, const struct region *b) {
+static bool continues(const struct area *a, const struct area *b) {
     return a->end == b->start && a->protection == b->protection && a->file == b->file &&
-           (a->file == NONE || a->base == b->base) && ((a->flags ^ b->flags) & ~REGION_HAS_CODE) == 0;
+           (a->file == NONE || a->base == b->base) && ((a->flags ^ b->flags) & ~AREA_HAS_CODE) == 0;
 }
 
 static void merge(uint64_t start, uint64_t end) {
-    struct region *kept = maps_from(start - (start != 0));
-    struct region *next = kept + 1;
-    for (; next < regions_end() && next->start <= end; next++) {
+    struct area *kept = maps_from(start - (start != 0));
+    struct area *next = kept + 1;
+    for (; next < areas_end() && next->start <= end; next++) {
         if (continues(kept, next)) {
             kept->end = next->end;
             kept->flags |= next->flags;
@@ -220,64 +220,63 @@ static void merge(uint64_t start, uint64_t end) {
 }
 
 void maps_retire_code(uint64_t start, uint64_t end) {
-    for (const struct region *region = maps_from(start); region->start < end; region++) {
-        if (region->flags & REGION_HAS_CODE) {
-            block_visit_range(region->start > start ? region->start : start, region->end < end ? region->end : end,
-                              block_retire);
+    for (const struct area *area = maps_from(start); area->start < end; area++) {
+        if (area->flags & AREA_HAS_CODE) {
+            block_retire_range(area->start > start ? area->start : start, area->end < end ? area->end : end);
         }
     }
 }
 
 void maps_remove(uint64_t start, uint64_t end) {
     maps_retire_code(start, end);
-    struct region *first = split(start);
+    struct area *first = split(start);
     erase(first, split(end));
 }
 
-static void note_if_volatile(const struct region *region) {
-    if ((region->protection & PROT_EXEC) && region_is_volatile(region) && !(region->flags & REGION_STACK)) {
-        syscall_hook_all();
+static void note_if_volatile(const struct area *area) {
+    if ((area->protection & PROT_EXEC) && area_is_volatile(area) && !(area->flags & AREA_STACK)) {
+        syscall_divert_all();
     }
 }
 
-void maps_add(struct region region) {
-    region.mapping = NONE;
-    region.flags &= ~REGION_HAS_CODE;
-    maps_remove(region.start, region.end);
-    insert(maps_from(region.start), region);
-    note_if_volatile(&region);
-    merge(region.start, region.end);
+void maps_add(struct area area) {
+    area.mapping = NONE;
+    area.flags &= ~AREA_HAS_CODE;
+    maps_remove(area.start, area.end);
+    insert(maps_from(area.start), area);
+    note_if_volatile(&area);
+    merge(area.start, area.end);
 }
 
 void maps_protect(uint64_t start, uint64_t end, int protection) {
-    struct region *region = split(start);
-    for (const struct region *after = split(end); region < after; region++) {
-        if (region->protection != protection) {
-            maps_retire_code(region->start, region->end);
-            region->flags &= ~REGION_HAS_CODE;
-            region->protection = protection;
-            note_if_volatile(region);
+    struct area *area = split(start);
+    for (const struct area *after = split(end); area < after; area++) {
+        if (area->protection != protection) {
+            maps_retire_code(area->start, area->end);
+            area->flags &= ~AREA_HAS_CODE;
+            area->protection = protection;
+            note_if_volatile(area);
         }
     }
     merge(start, end);
 }
 
 void maps_distrust_protection(void) {
-    if (!protection_distrusted) {
-        protection_distrusted = true;
+    if (!process.protection_distrusted) {
+        process.protection_distrusted = true;
         maps_retire_code(0, UINT64_MAX);
     }
 }
 
 bool maps_protection_is_trusted(void) {
-    return !protection_distrusted;
+    return !process.protection_distrusted;
 }
 
 uint64_t maps_find_room(uint64_t size, uint64_t bottom, uint64_t top) {
-    const struct region *above = maps_from(top);
+    const struct area *above = maps_from(top);
     for (;; above--) {
         top = above->start < top ? above->start : top;
-        uint64_t floor = above == regions.rows || above[-1].end < bottom ? bottom : above[-1].end;
+        uint64_t floor = above == process.areas.rows || above[-1].end < bottom ? bottom : above[-1].end;
         if (top >= floor && top - floor >= size) {
             return top - size;
         }
@@ -292,9 +291,9 @@ void *maps_reserve(uint64_t address, uint64_t size, int protection) {
     limit_charge((int64_t)size);
     long start = sys(SYS_mmap, address, size, protection, flags, -1);
     if (sys_failed(start)) {
-        ledger_fail(125, (int)-start, "the engine cannot map %lu KiB of %s memory", size >> 10,
+        engine_fail((int)-start, "the engine cannot map %lu KiB of %s memory", size >> 10,
                     protection & PROT_EXEC ? "writable and executable" : "low");
     }
-    maps_add((struct region){start, start + size, .file = NONE, .flags = REGION_ENGINE});
+    maps_add((struct area){start, start + size, .file = NONE, .flags = AREA_ENGINE});
     return (void *)start;
 }

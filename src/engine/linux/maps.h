@@ -1,22 +1,20 @@
 /* The program's memory map, as the engine has seen it made: what may be executed, what may change, and where it came
- * from. Callers hold the engine's lock; a pointer to a region is good until the map changes. */
+ * from. Callers hold the engine's lock; a pointer to an area is good until the map changes. */
 #pragma once
 
-#include "engine/counts.h"
-#include "engine/util/array.h"
+#include "engine/linux/state.h"
+#include "engine/runtime/guest.h"
 
-#include <stdbool.h>
-
-enum region_flag {
-    REGION_SHARED = 1 << 0,
-    REGION_ENGINE = 1 << 1, /* the code cache or its tables */
-    REGION_VDSO = 1 << 2,
-    REGION_STACK = 1 << 3,
-    REGION_HAS_CODE = 1 << 4, /* blocks may have been read from it */
-    REGION_GROWS = 1 << 5,    /* the first stack, with the room that it has not yet grown into */
+enum area_flag {
+    AREA_SHARED = 1 << 0,
+    AREA_ENGINE = 1 << 1, /* the code cache or its tables */
+    AREA_VDSO = 1 << 2,
+    AREA_STACK = 1 << 3,
+    AREA_HAS_CODE = 1 << 4, /* blocks may have been read from it */
+    AREA_GROWS = 1 << 5,    /* the first stack, with the room that it has not yet grown into */
 };
 
-struct region {
+struct area {
     uint64_t start, end;
     uint64_t base;    /* the address that offset 0 of the file would have */
     uint32_t file;    /* or NONE for private anonymous memory */
@@ -25,7 +23,7 @@ struct region {
     uint8_t flags;
 };
 
-/* Anything that two regions can both map. */
+/* Anything that two areas can both map. */
 struct mapped_file {
     uint64_t device, inode, size, modified_ns;
     uint32_t path;    /* in a private table */
@@ -34,14 +32,14 @@ struct mapped_file {
     bool unwatchable; /* it may change in ways that no guard page would show */
 };
 
-extern struct array regions;
+/* The first area that ends after `address`. There is always one: the last lies past all addresses. */
+struct area *maps_from(uint64_t address);
+struct area *maps_find(uint64_t address);
 
-/* The first region that ends after `address`. There is always one: the last lies past all addresses. */
-struct region *maps_from(uint64_t address);
-struct region *maps_find(uint64_t address);
-struct region *maps_executable(uint64_t address);
+/* As struct guest_memory has it. */
+bool maps_find_code(uint64_t address, struct code_area *found);
 
-/* Whether the kernel has a mapping there, as it may not in a REGION_GROWS. */
+/* Whether the kernel has a mapping there, as it may not in a AREA_GROWS. */
 bool maps_is_mapped(uint64_t address);
 
 struct mapped_file *maps_file(uint32_t file);
@@ -55,14 +53,8 @@ void maps_note_executable(uint32_t number, int fd);
 /* The file open as `fd` if it has been mapped, or NONE. */
 uint32_t maps_known_file(int fd);
 
-/* Whether the bytes can change with no system call about this region. */
-bool region_is_volatile(const struct region *region);
-
-/* Its row in the ledger. Asking marks the region as holding code. */
-uint32_t region_mapping(struct region *region);
-
 /* These follow system calls that have succeeded, and retire the blocks that they affect. */
-void maps_add(struct region region);
+void maps_add(struct area area);
 void maps_remove(uint64_t start, uint64_t end);
 void maps_protect(uint64_t start, uint64_t end, int protection);
 void maps_retire_code(uint64_t start, uint64_t end);

@@ -1,9 +1,10 @@
 #include "engine/linux/outputs.h"
 
-#include "engine/guard.h"
-#include "engine/linux/guest.h"
-#include "engine/linux/sys.h"
-#include "engine/util/lock.h"
+#include "engine/core/state.h"
+#include "engine/linux/guard.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -18,25 +19,24 @@ enum output_kind { NO_OUTPUT, TO_ARRAY, TO_VECTOR, TO_MESSAGE, TO_MESSAGES, TO_F
 /* The number of elements is the argument after `argument`. */
 static const struct output {
     uint8_t kind, argument, element_size;
-} outputs[SYSCALL_LIMIT] = {
+} outputs[KNOWN_SYSCALLS] = {
     [SYS_read] = {TO_ARRAY, 1, 1},
     [SYS_pread64] = {TO_ARRAY, 1, 1},
     [SYS_recvfrom] = {TO_ARRAY, 1, 1},
     [SYS_getrandom] = {TO_ARRAY, 0, 1},
     [SYS_getdents64] = {TO_ARRAY, 1, 1},
     [SYS_getcwd] = {TO_ARRAY, 0, 1},
-    [SYS_readlink] = {TO_ARRAY, 1, 1},
     [SYS_readlinkat] = {TO_ARRAY, 2, 1},
     [SYS_getxattr] = {TO_ARRAY, 2, 1},
     [SYS_lgetxattr] = {TO_ARRAY, 2, 1},
     [SYS_fgetxattr] = {TO_ARRAY, 2, 1},
     [SYS_msgrcv] = {TO_ARRAY, 1, 1},
     [SYS_mq_timedreceive] = {TO_ARRAY, 1, 1},
-    [SYS_poll] = {TO_ARRAY, 0, sizeof(struct pollfd)},
+    [OLD_POLL] = {TO_ARRAY, 0, sizeof(struct pollfd)},
     [SYS_ppoll] = {TO_ARRAY, 0, sizeof(struct pollfd)},
-    [SYS_epoll_wait] = {TO_ARRAY, 1, sizeof(struct epoll_event)},
+    [OLD_EPOLL_WAIT] = {TO_ARRAY, 1, sizeof(struct epoll_event)},
     [SYS_epoll_pwait] = {TO_ARRAY, 1, sizeof(struct epoll_event)},
-    [SYS_epoll_pwait2] = {TO_ARRAY, 1, sizeof(struct epoll_event)},
+    [SYSCALL_EPOLL_PWAIT2] = {TO_ARRAY, 1, sizeof(struct epoll_event)},
     [SYS_readv] = {TO_VECTOR, 1, 0},
     [SYS_preadv] = {TO_VECTOR, 1, 0},
     [SYS_preadv2] = {TO_VECTOR, 1, 0},
@@ -90,16 +90,22 @@ void outputs_make_way(const struct syscall *call) {
         guard_forbid_file((int)place);
     }
     for (int i = 0; i < 6; i++) {
-        call->thread->call[i] = call->arguments[i];
+        linux_thread(call->thread)->call[i] = call->arguments[i];
         guard_release_if_any(call->arguments[i], call->arguments[i] + LARGE_STRUCT);
     }
     engine_unlock();
 }
 
+void outputs_done(struct thread *thread) {
+    for (int i = 0; i < 6; i++) {
+        __atomic_store_n(&linux_thread(thread)->call[i], 0, __ATOMIC_RELAXED);
+    }
+}
+
 bool outputs_may_reach(uint64_t page) {
-    for (const struct thread *thread = all_threads; thread != NULL; thread = thread->next) {
+    for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
         for (int i = 0; i < 6 && thread->live; i++) {
-            if (thread->call[i] + LARGE_STRUCT - page < LARGE_STRUCT + PAGE) {
+            if (linux_thread(thread)->call[i] + LARGE_STRUCT - page < LARGE_STRUCT + runtime.page_size) {
                 return true;
             }
         }

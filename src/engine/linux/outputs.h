@@ -4,8 +4,9 @@
 
 #include "engine/linux/syscall.h"
 
-/* Comes before a call, without the engine's lock. The call is under way until the thread's `call` is cleared. */
+/* Comes before a call, without the engine's lock. The call is under way until outputs_done. */
 void outputs_make_way(const struct syscall *call);
+void outputs_done(struct thread *thread);
 
 /* Whether a call that is under way may write to the page. The caller holds the engine's lock. */
 bool outputs_may_reach(uint64_t page);

@@ -1,7 +1,7 @@
 #include "engine/linux/program.h"
 
-#include "engine/linux/sys.h"
-#include "engine/repeat/repeat.h"
+#include "engine/core/state.h"
+#include "engine/runtime/sys.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -17,18 +17,18 @@ static bool refuse(struct program *program, long error, const char *reason) {
 
 static bool open_executable(struct program *program, const char *path, int *fd) {
     struct stat status;
-    long result = sys(SYS_stat, path, &status);
+    long result = sys_stat(path, &status);
     if (result == 0 && !S_ISREG(status.st_mode)) {
         return refuse(program, EACCES, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a regular file");
     }
     if (result == 0) {
         result = sys(SYS_faccessat2, AT_FDCWD, path, X_OK, AT_EACCESS);
-        result = result == -ENOSYS || result == -EPERM ? sys(SYS_access, path, X_OK) : result;
+        result = result == -ENOSYS || result == -EPERM ? sys_access(path, X_OK) : result;
     }
     if (result < 0) {
         return refuse(program, result, NULL);
     }
-    result = sys(SYS_open, path, O_RDONLY | O_CLOEXEC);
+    result = sys_open_to_read(path);
     *fd = result >= 0 ? (int)result : -1;
     return result >= 0 || refuse(program, result, result == -EACCES ? "it can be executed but not read" : NULL);
 }
@@ -51,7 +51,7 @@ static const char *check_segments(struct elf_file *file, uint64_t file_size) {
             (segment->p_offset > file_size || segment->p_filesz > file_size - segment->p_offset)) {
             return "the file is truncated";
         }
-        if (segment->p_filesz > segment->p_memsz || end < segment->p_vaddr || end >> 47 != 0) {
+        if (segment->p_filesz > segment->p_memsz || end < segment->p_vaddr || end >= arch.layout.end) {
             return "its ELF headers are damaged";
         }
         file->start = page_down(segment->p_vaddr) < file->start ? page_down(segment->p_vaddr) : file->start;
@@ -72,10 +72,8 @@ static const char *read_elf(struct elf_file *file) {
     if (size < (long)sizeof *header) {
         return "the file is truncated";
     }
-    if (header->e_machine != EM_X86_64 || header->e_ident[EI_CLASS] != ELFCLASS64) {
-        bool x86 = header->e_machine == EM_386 || header->e_machine == EM_X86_64;
-        return x86 ? "it is a 32-bit program, and the engine runs x86-64 only"
-                   : "it is for another architecture than x86-64";
+    if (arch_refuse_elf(header) != NULL) {
+        return arch_refuse_elf(header);
     }
     if (header->e_type != ET_EXEC && header->e_type != ET_DYN) {
         return "it is an ELF file but not a program";
@@ -122,7 +120,7 @@ static bool open_elf(struct program *program) {
 }
 
 static void prepend(struct program *program, const char *word) {
-    program->words[sizeof program->words / sizeof *program->words - ++program->word_count] = word;
+    program->words[COUNT_OF(program->words) - ++program->word_count] = word;
 }
 
 static bool is_blank(char c) {
@@ -187,7 +185,10 @@ bool program_open(struct program *program, const char *path, const char *name) {
             return refuse(program, ENOEXEC, "its #! line names no interpreter");
         }
         text_set(&program->culprit, path);
-        path = repeat_real_home(&program->culprit);
+        EACH_TOOL(tool, path_to_kernel) {
+            tool->path_to_kernel(&program->culprit);
+        }
+        path = program->culprit.bytes;
         program_close(program);
     }
     return false;

@@ -1,7 +1,8 @@
-/* Opens a program as execve would: through its #! lines to an ELF file that the engine can load. */
+/* Opens a program as execve would: through its #! lines to an ELF file that the engine can load. Needs no lock. */
 #pragma once
 
-#include "engine/util/text.h"
+#include "engine/runtime/array.h"
+#include "engine/runtime/text.h"
 
 #include <elf.h>
 
@@ -37,5 +38,5 @@ bool program_adopt(struct program *program, int fd);
 void program_close(struct program *program);
 
 static inline const char *const *program_words(const struct program *program) {
-    return program->words + sizeof program->words / sizeof *program->words - program->word_count;
+    return program->words + COUNT_OF(program->words) - program->word_count;
 }

@@ -1,12 +1,12 @@
 /* What the program has asked for: actions, masks and alternate stacks. */
 #include "engine/linux/signals.h"
 
-#include "engine/linux/guest.h"
-#include "engine/linux/sys.h"
-#include "engine/linux/syscall.h"
-#include "engine/util/lock.h"
-#include "engine/x86_64/frame.h"
-#include "engine/x86_64/switch.h"
+#include "engine/arch/signal.h"
+#include "engine/arch/switch.h"
+#include "engine/linux/filters.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
 
 #include <linux/sched.h>
 #include <string.h>
@@ -26,7 +26,7 @@ long signals_install(int number, const struct signal_action *action, struct sign
         real.handler = (uintptr_t)signals_handler;
         real.flags = handled ? action->flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT) : SA_RESTART;
         real.flags |= SA_SIGINFO | SA_ONSTACK | ACTION_HAS_RESTORER | (is_reserved(number) ? SA_NODEFER : 0);
-        real.restorer = (uintptr_t)sys_sigreturn_trampoline;
+        real.restorer = (uintptr_t)context_leave_handler;
         real.mask = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)); /* the handler touches the program's memory */
     }
     return sys(SYS_rt_sigaction, number, &real, old, sizeof real.mask);
@@ -35,20 +35,14 @@ long signals_install(int number, const struct signal_action *action, struct sign
 static void install_reserved(struct thread *thread) {
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         int number = __builtin_ctzl(set) + 1;
-        signals_install(number, &thread->signals.actions[number], NULL);
+        signals_install(number, &linux_thread(thread)->signals.actions[number], NULL);
     }
-}
-
-uint64_t signals_set_mask(uint64_t mask) {
-    uint64_t old = 0;
-    sys(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
-    return old;
 }
 
 bool signals_hold(struct thread *thread, uint64_t *old_mask) {
     uint64_t mask = ~RESERVED_SIGNALS;
     uint64_t arguments[6] = {SIG_BLOCK, (uintptr_t)&mask, (uintptr_t)old_mask, sizeof mask};
-    return sys_interruptible(thread, SYS_rt_sigprocmask, arguments) != SYS_RESTART;
+    return sys_interruptible(&thread->cpu, SYS_rt_sigprocmask, arguments) != SYS_RESTART;
 }
 
 void signals_start_thread(struct thread *thread) {
@@ -57,9 +51,9 @@ void signals_start_thread(struct thread *thread) {
 }
 
 void signals_init(struct thread *thread) {
-    static struct signal_action actions[SIGNAL_LIMIT];
-    thread->signals.actions = actions;
-    thread->signals.stack.ss_flags = SS_DISABLE;
+    struct signal_action *actions = process.actions;
+    linux_thread(thread)->signals.actions = actions;
+    linux_thread(thread)->signals.stack.ss_flags = SS_DISABLE;
     signals_start_thread(thread);
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         int number = __builtin_ctzl(set) + 1;
@@ -67,23 +61,24 @@ void signals_init(struct thread *thread) {
     }
     uint64_t mask = 0;
     sys(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, sizeof mask);
-    thread->signals.blocked = mask & RESERVED_SIGNALS;
-    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &thread->signals.blocked, 0, sizeof mask);
+    linux_thread(thread)->signals.blocked = mask & RESERVED_SIGNALS;
+    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &linux_thread(thread)->signals.blocked, 0, sizeof mask);
 }
 
 void signals_inherit(struct thread *child, struct thread *parent, uint64_t clone_flags) {
-    struct thread_signals *signals = &child->signals;
-    signals->blocked = parent->signals.blocked;
-    signals->stack = clone_flags & CLONE_VFORK ? parent->signals.stack : (stack_t){.ss_flags = SS_DISABLE};
-    signals->actions = clone_flags & CLONE_SIGHAND ? parent->signals.actions : signals->own_actions;
+    struct thread_signals *signals = &linux_thread(child)->signals;
+    signals->blocked = linux_thread(parent)->signals.blocked;
+    signals->stack =
+        clone_flags & CLONE_VFORK ? linux_thread(parent)->signals.stack : (stack_t){.ss_flags = SS_DISABLE};
+    signals->actions = clone_flags & CLONE_SIGHAND ? linux_thread(parent)->signals.actions : signals->own_actions;
     if (!(clone_flags & CLONE_SIGHAND)) {
-        memcpy(signals->own_actions, parent->signals.actions, sizeof signals->own_actions);
+        memcpy(signals->own_actions, linux_thread(parent)->signals.actions, sizeof signals->own_actions);
     }
 }
 
 void signals_clear_handlers(struct thread *thread) {
     for (int number = 1; number < SIGNAL_LIMIT; number++) {
-        struct signal_action *action = &thread->signals.actions[number];
+        struct signal_action *action = &linux_thread(thread)->signals.actions[number];
         *action = (struct signal_action){.handler = action->handler == (uintptr_t)SIG_IGN};
     }
     install_reserved(thread);
@@ -91,20 +86,21 @@ void signals_clear_handlers(struct thread *thread) {
 
 void signals_before_exec(struct thread *thread, uint64_t mask) {
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
-        const struct signal_action *action = &thread->signals.actions[__builtin_ctzl(set) + 1];
+        const struct signal_action *action = &linux_thread(thread)->signals.actions[__builtin_ctzl(set) + 1];
         if (action->handler == (uintptr_t)SIG_IGN) {
             sys(SYS_rt_sigaction, __builtin_ctzl(set) + 1, action, 0, sizeof mask);
         }
     }
-    signals_set_mask(mask | thread->signals.blocked);
+    sys_set_signal_mask(mask | linux_thread(thread)->signals.blocked);
 }
 
 void signals_after_failed_exec(struct thread *thread) {
     install_reserved(thread);
-    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &thread->signals.blocked, 0, sizeof thread->signals.blocked);
+    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &linux_thread(thread)->signals.blocked, 0,
+        sizeof linux_thread(thread)->signals.blocked);
 }
 
-long hook_sigaction(struct syscall *call) {
+long filter_sigaction(struct syscall *call) {
     enum {
         KNOWN_FLAGS =
             SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | ACTION_HAS_RESTORER
@@ -119,7 +115,7 @@ long hook_sigaction(struct syscall *call) {
     if (sets && !guest_read(&action, call->arguments[1], sizeof action)) {
         return -EFAULT;
     }
-    struct signal_action *recorded = &call->thread->signals.actions[number];
+    struct signal_action *recorded = &linux_thread(call->thread)->signals.actions[number];
     engine_lock();
     long result =
         sets ? signals_install(number, &action, &old) : sys(SYS_rt_sigaction, number, 0, &old, sizeof old.mask);
@@ -137,8 +133,8 @@ long hook_sigaction(struct syscall *call) {
 }
 
 /* A reserved signal that is sent while the program blocks it gets blocked for real, so unblocking passes through. */
-long hook_sigprocmask(struct syscall *call) {
-    struct thread_signals *signals = &call->thread->signals;
+long filter_sigprocmask(struct syscall *call) {
+    struct thread_signals *signals = &linux_thread(call->thread)->signals;
     int how = (int)call->arguments[0];
     bool sets = call->arguments[1] != 0;
     uint64_t set = 0;
@@ -151,7 +147,7 @@ long hook_sigprocmask(struct syscall *call) {
     }
     uint64_t real = how == SIG_UNBLOCK ? set : set & ~RESERVED_SIGNALS;
     uint64_t arguments[6] = {how, sets ? (uintptr_t)&real : 0, (uintptr_t)&old, sizeof set};
-    long result = sys_interruptible(call->thread, SYS_rt_sigprocmask, arguments);
+    long result = sys_interruptible(&call->thread->cpu, SYS_rt_sigprocmask, arguments);
     if (result != 0) {
         return result;
     }
@@ -163,8 +159,8 @@ long hook_sigprocmask(struct syscall *call) {
 }
 
 /* A handler that ends such a wait runs with the wait's mask, which its frame does not show. */
-long hook_wait_with_mask(struct syscall *call) {
-    struct thread_signals *signals = &call->thread->signals;
+long filter_wait_with_mask(struct syscall *call) {
+    struct thread_signals *signals = &linux_thread(call->thread)->signals;
     uint64_t mask = call->arguments[call->number == SYS_rt_sigsuspend ? 0 : call->number == SYS_ppoll ? 3 : 4];
     if (call->number == SYS_pselect6 &&
         (call->arguments[5] == 0 || !guest_read(&mask, call->arguments[5], sizeof mask))) {
@@ -183,7 +179,7 @@ bool signals_on_stack(const stack_t *stack, uint64_t sp) {
 
 long signals_set_stack(struct thread *thread, const stack_t *stack) {
     unsigned mode = stack->ss_flags & ~STACK_AUTODISARM;
-    if (signals_on_stack(&thread->signals.stack, thread->registers.r[RSP])) {
+    if (signals_on_stack(&linux_thread(thread)->signals.stack, stack_pointer(&thread->cpu.registers))) {
         return -EPERM;
     }
     if (mode != SS_DISABLE && mode != SS_ONSTACK && mode != 0) {
@@ -192,14 +188,16 @@ long signals_set_stack(struct thread *thread, const stack_t *stack) {
     if (mode != SS_DISABLE && stack->ss_size < LEAST_STACK) {
         return -ENOMEM;
     }
-    thread->signals.stack = mode == SS_DISABLE ? (stack_t){.ss_flags = stack->ss_flags} : *stack;
+    linux_thread(thread)->signals.stack = mode == SS_DISABLE ? (stack_t){.ss_flags = stack->ss_flags} : *stack;
     return 0;
 }
 
-long hook_sigaltstack(struct syscall *call) {
+long filter_sigaltstack(struct syscall *call) {
     struct thread *thread = call->thread;
-    stack_t old = thread->signals.stack;
-    int state = old.ss_size == 0 ? SS_DISABLE : signals_on_stack(&old, thread->registers.r[RSP]) ? SS_ONSTACK : 0;
+    stack_t old = linux_thread(thread)->signals.stack;
+    int state = old.ss_size == 0                                                ? SS_DISABLE
+                : signals_on_stack(&old, stack_pointer(&thread->cpu.registers)) ? SS_ONSTACK
+                                                                                : 0;
     old.ss_flags = (int)(old.ss_flags & STACK_AUTODISARM) | state;
     if (call->arguments[0] != 0) {
         stack_t stack;

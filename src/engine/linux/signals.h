@@ -6,12 +6,13 @@
  * translated code; there it traps, so that every delivery starts from a fresh kernel frame.
  *
  * The five signals that an instruction can raise are reserved: the engine always handles them and never blocks them,
- * and keeps the program's action and mask for them on the side. */
+ * and keeps the program's action and mask for them on the side.
+ *
+ * Each function acts for the calling thread, and needs no lock. */
 #pragma once
 
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "engine/arch/signal.h"
+#include "engine/core/thread.h"
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 #define RESERVED_SIGNALS \
@@ -19,29 +20,21 @@
 
 enum { SIGNAL_LIMIT = 65, MAX_POSTPONED = 5 };
 
-struct thread;
-
-/* As rt_sigaction has it. */
-struct signal_action {
-    uint64_t handler, flags, restorer, mask;
-};
-
 struct signal_event {
     siginfo_t info;
     uint64_t mask;         /* the real one, to go back to */
     uint64_t waiting_mask; /* what a call such as sigsuspend had put in its place */
-    uint64_t trap, error, fault_address;
+    struct fault_detail detail;
     bool in_wait;
     bool fault; /* raised by an instruction, and so fatal unless handled */
 };
 
 struct thread_signals {
-    volatile uint32_t pending; /* `event` awaits delivery */
-    struct signal_event event;
-    bool stepping;         /* the engine has set the trap flag */
-    const uint8_t *probe;  /* `event` is no signal yet: this code must show whether its instruction is illegal */
-    uint64_t blocked;      /* reserved signals that the program has blocked */
-    volatile bool waiting; /* in a call that replaces the mask with `waiting_mask` */
+    struct signal_event event; /* that awaits delivery, if the thread has `signal_pending` */
+    bool stepping;             /* the engine is taking the thread on by one instruction */
+    const uint8_t *trial;      /* `event` is no signal yet: this code must show whether its instruction is illegal */
+    uint64_t blocked;          /* reserved signals that the program has blocked */
+    volatile bool waiting;     /* in a call that replaces the mask with `waiting_mask` */
     uint64_t waiting_mask;
     stack_t stack; /* the program's alternate stack */
     unsigned postponed_count;
@@ -60,7 +53,6 @@ void signals_start_thread(struct thread *thread);
 
 /* Blocks all but the reserved signals and yields the old mask. False if a signal is pending and must go first. */
 bool signals_hold(struct thread *thread, uint64_t *old_mask);
-uint64_t signals_set_mask(uint64_t mask);
 
 /* For an exec, gives the kernel the program's view of the reserved signals; and takes that back if it fails. */
 void signals_before_exec(struct thread *thread, uint64_t mask);
@@ -72,7 +64,7 @@ long signals_install(int number, const struct signal_action *action, struct sign
 /* Each makes a signal pending at the program's `pc`, unless one is pending already. */
 void signals_raise_fetch_fault(struct thread *thread, uint64_t address);
 void signals_raise_protection_fault(struct thread *thread);
-void signals_probe(struct thread *thread, const uint8_t *code);
+void signals_try_instruction(struct thread *thread, const uint8_t *code);
 
 void signals_handler(int number, siginfo_t *info, void *context);
 

@@ -1,162 +1,160 @@
 #include "engine/linux/syscall.h"
 
-#include "engine/jit.h"
-#include "engine/linux/guest.h"
-#include "engine/linux/layout.h"
+#include "engine/core/state.h"
+#include "engine/linux/filters.h"
 #include "engine/linux/outputs.h"
-#include "engine/linux/sys.h"
-#include "engine/util/lock.h"
-#include "engine/x86_64/recover.h"
-#include "engine/x86_64/switch.h"
+#include "engine/runtime/sys.h"
 
-#include <asm/prctl.h>
 #include <string.h>
-#include <sys/prctl.h>
 
-static uint8_t *const hooked = (uint8_t *)LAYOUT_HOOKED_SYSCALLS;
-static bool all_hooked;
+struct process process;
 
-long syscall_forward(struct syscall *call) {
-    return sys_interruptible(call->thread, call->number, call->arguments);
+/* Fills `arguments` with those for the kernel, and returns its number for the call. */
+static long as_made(const struct syscall *call, uint64_t arguments[6]) {
+    const struct old_syscall *old = call->made_as;
+    for (int i = 0; i < 6; i++) {
+        arguments[i] = old == NULL           ? call->arguments[i]
+                       : old->places[i] != 0 ? call->arguments[old->places[i] - 1]
+                                             : call->made_with[i];
+    }
+    return old != NULL ? old->number : call->number;
 }
 
-static long hook_unavailable(struct syscall *call) {
+long syscall_forward(struct syscall *call) {
+    uint64_t arguments[6];
+    return sys_interruptible(&call->thread->cpu, as_made(call, arguments), arguments);
+}
+
+long syscall_force(const struct syscall *call) {
+    uint64_t a[6];
+    long number = as_made(call, a);
+    return sys(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+static long filter_unavailable(struct syscall *call) {
     (void)call;
     return -ENOSYS;
 }
 
-static long hook_arch_prctl(struct syscall *call) {
-    enum { ENABLE_SHADOW_STACK = 0x5001 };
-    struct bank *bank = call->thread->bank;
-    switch (call->arguments[0]) {
-    case ARCH_SET_GS:
-        if (call->arguments[1] >= (UINT64_C(1) << 47) - PAGE) {
-            return -EPERM;
-        }
-        bank->program_gs = call->arguments[1];
-        return sys(SYS_arch_prctl, ARCH_SET_GS, bank->counters); /* which clears the selector */
-    case ARCH_GET_GS:
-        return guest_write(call->arguments[1], &bank->program_gs, sizeof bank->program_gs) ? 0 : -EFAULT;
-    case ENABLE_SHADOW_STACK: /* translated code changes return addresses */
-        return -EOPNOTSUPP;
-    default:
-        return syscall_forward(call);
-    }
+static long filter_processor(struct syscall *call) {
+    long result = 0;
+    return syscall_of_processor(call->thread->scratch, call->arguments, &result) ? result : syscall_forward(call);
 }
 
-static long hook_prctl(struct syscall *call) {
-    if (call->arguments[0] == PR_SET_SYSCALL_USER_DISPATCH) { /* it would judge by the engine's addresses */
-        return -EINVAL;
-    }
-    long result = syscall_forward(call);
-    if (call->arguments[0] == PR_SET_NAME) {
-        engine_lock();
-        thread_record_name(call->thread);
-        engine_unlock();
-    }
-    return result;
-}
-
-static syscall_hook *hooks[SYSCALL_LIMIT] = {
-    [SYS_mmap] = hook_change_memory,
-    [SYS_munmap] = hook_change_memory,
-    [SYS_mprotect] = hook_change_memory,
-    [SYS_pkey_mprotect] = hook_change_memory,
-    [SYS_mremap] = hook_change_memory,
-    [SYS_madvise] = hook_madvise,
-    [SYS_brk] = hook_change_memory,
-    [SYS_shmat] = hook_change_memory,
-    [SYS_shmdt] = hook_change_memory,
-    [SYS_mlockall] = hook_change_memory,
-    [SYS_munlockall] = hook_change_memory,
-    [SYS_getrlimit] = hook_limit,
-    [SYS_setrlimit] = hook_limit,
-    [SYS_prlimit64] = hook_limit,
-    [SYS_rt_sigaction] = hook_sigaction,
-    [SYS_rt_sigprocmask] = hook_sigprocmask,
-    [SYS_sigaltstack] = hook_sigaltstack,
-    [SYS_rt_sigreturn] = hook_sigreturn,
-    [SYS_rt_sigsuspend] = hook_wait_with_mask,
-    [SYS_ppoll] = hook_wait_with_mask,
-    [SYS_pselect6] = hook_wait_with_mask,
-    [SYS_epoll_pwait] = hook_wait_with_mask,
-    [SYS_epoll_pwait2] = hook_wait_with_mask,
-    [SYS_clone] = hook_clone,
-    [SYS_clone3] = hook_clone,
-    [SYS_fork] = hook_clone,
-    [SYS_vfork] = hook_clone,
-    [SYS_exit] = hook_exit,
-    [SYS_exit_group] = hook_exit_group,
-    [SYS_ptrace] = hook_ptrace,
-    [SYS_execve] = hook_exec,
-    [SYS_execveat] = hook_exec,
-    [SYS_open] = hook_open,
-    [SYS_openat] = hook_open,
-    [SYS_openat2] = hook_open,
-    [SYS_readlink] = hook_readlink,
-    [SYS_readlinkat] = hook_readlink,
-    [SYS_stat] = hook_stat,
-    [SYS_newfstatat] = hook_stat,
-    [SYS_statx] = hook_stat,
-    [SYS_arch_prctl] = hook_arch_prctl,
-    [SYS_prctl] = hook_prctl,
-    [SYS_rseq] = hook_unavailable, /* the kernel would look for critical sections at the program's addresses */
+static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
+    [SYS_mmap] = filter_change_memory,
+    [SYS_munmap] = filter_change_memory,
+    [SYS_mprotect] = filter_change_memory,
+    [SYS_pkey_mprotect] = filter_change_memory,
+    [SYS_mremap] = filter_change_memory,
+    [SYS_madvise] = filter_madvise,
+    [SYS_brk] = filter_change_memory,
+    [SYS_shmat] = filter_change_memory,
+    [SYS_shmdt] = filter_change_memory,
+    [SYS_mlockall] = filter_change_memory,
+    [SYS_munlockall] = filter_change_memory,
+    [SYS_getrlimit] = filter_limit,
+    [SYS_setrlimit] = filter_limit,
+    [SYS_prlimit64] = filter_limit,
+    [SYS_rt_sigaction] = filter_sigaction,
+    [SYS_rt_sigprocmask] = filter_sigprocmask,
+    [SYS_sigaltstack] = filter_sigaltstack,
+    [SYS_rt_sigreturn] = filter_sigreturn,
+    [SYS_rt_sigsuspend] = filter_wait_with_mask,
+    [SYS_ppoll] = filter_wait_with_mask,
+    [SYS_pselect6] = filter_wait_with_mask,
+    [SYS_epoll_pwait] = filter_wait_with_mask,
+    [SYSCALL_EPOLL_PWAIT2] = filter_wait_with_mask,
+    [SYS_clone] = filter_clone,
+    [SYS_clone3] = filter_clone,
+    [SYS_ptrace] = filter_ptrace,
+    [SYS_exit] = filter_exit,
+    [SYS_exit_group] = filter_exit_group,
+    [SYS_tgkill] = filter_tgkill,
+    [SYS_prctl] = filter_prctl,
+    [SYS_execve] = filter_exec,
+    [SYS_execveat] = filter_exec,
+    [SYS_openat] = filter_open,
+    [SYS_openat2] = filter_open,
+    [SYS_readlinkat] = filter_readlink,
+    [SYS_newfstatat] = filter_stat,
+    [SYS_statx] = filter_stat,
+    [SYSCALL_OF_PROCESSOR] = filter_processor,
+    [SYS_rseq] = filter_unavailable, /* the kernel would look for critical sections at the program's addresses */
 };
 
-void syscall_init(void) {
-    for (int number = 0; number < SYSCALL_LIMIT; number++) {
-        hooked[number] |= hooks[number] != NULL;
+static void divert(unsigned number) {
+    if (number < SYSCALL_LIMIT) {
+        syscall_divert(number);
     }
-}
-
-syscall_hook *syscall_set_hook(long number, syscall_hook *hook) {
-    syscall_hook *old = hooks[number];
-    hooks[number] = hook;
-    hooked[number] = true;
-    return old;
-}
-
-void syscall_hook_all(void) {
-    if (!all_hooked) {
-        all_hooked = true;
-        memset(hooked, true, SYSCALL_LIMIT);
-    }
-}
-
-long syscall_perform(struct syscall *call) {
-    if ((unsigned long)call->number >= SYSCALL_LIMIT) {
-        return syscall_forward(call);
-    }
-    if (all_hooked) {
-        outputs_make_way(call);
-    }
-    long result = (hooks[call->number] != NULL ? hooks[call->number] : syscall_forward)(call);
-    if (all_hooked) {
-        for (int i = 0; i < 6; i++) {
-            __atomic_store_n(&call->thread->call[i], 0, __ATOMIC_RELAXED);
+    for (const struct old_syscall *old = old_syscalls; old->taken_for != 0; old++) {
+        if (old->taken_for == number) {
+            syscall_divert(old->number);
         }
-        jit_file_written(result > 0 ? outputs_descriptor(call) : -1);
     }
+}
+
+void syscall_init(void) {
+    for (const struct old_syscall *old = old_syscalls; old->taken_for != 0; old++) {
+        process.old_rows[old->number] = 1 + (old - old_syscalls);
+    }
+    for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
+        if (own_filters[number] != NULL) {
+            divert(number);
+        }
+    }
+}
+
+void syscall_watch(const struct tool *tool, unsigned number) {
+    process.watchers[number] |= 1U << tool->slot;
+    divert(number);
+}
+
+void syscall_divert_all(void) {
+    for (unsigned number = 0; number < SYSCALL_LIMIT && !process.diverts_all; number++) {
+        syscall_divert(number);
+    }
+    process.diverts_all = true;
+}
+
+long syscall_pass(struct syscall *call) {
+    unsigned watchers = call->watchers;
+    if (watchers == 0) {
+        return (own_filters[call->number] != NULL ? own_filters[call->number] : syscall_forward)(call);
+    }
+    call->watchers &= watchers - 1;
+    long result = core.tools[__builtin_ctz(watchers)]->filter(call);
+    call->watchers = watchers;
     return result;
 }
 
-void syscall_return(struct thread *thread, long result) {
-    struct registers *registers = &thread->registers;
-    registers->r[RAX] = result;
-    registers->r[RCX] = registers->pc;
-    registers->r[R11] = registers->flags;
+static void take_for_twin(struct syscall *call, const struct old_syscall *old) {
+    call->made_as = old;
+    call->number = old->taken_for;
+    memcpy(call->made_with, call->arguments, sizeof call->made_with);
+    for (int i = 0; i < 6; i++) {
+        call->arguments[i] = (int64_t)old->constants[i];
+    }
+    for (int i = 0; i < 6 && old->places[i] != 0; i++) {
+        call->arguments[old->places[i] - 1] = call->made_with[i];
+    }
 }
 
-void syscall_run(struct thread *thread) {
-    const uint64_t *r = thread->registers.r;
-    struct syscall call = {thread, (int32_t)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}};
-    thread->registers.pc = thread->bank->target;
-    long result = syscall_perform(&call);
-    if (result != SYS_RESTART) {
-        syscall_return(thread, result);
-        return;
+long syscall_perform(struct thread *thread, long number, const uint64_t arguments[6]) {
+    if ((unsigned long)number >= SYSCALL_LIMIT) {
+        return sys_interruptible(&thread->cpu, number, arguments);
     }
-    engine_lock();
-    recover_before_syscall(thread);
-    engine_unlock();
+    struct syscall call = {thread, number};
+    memcpy(call.arguments, arguments, sizeof call.arguments);
+    if (process.old_rows[number] != 0) {
+        take_for_twin(&call, &old_syscalls[process.old_rows[number] - 1]);
+    }
+    call.watchers = process.watchers[call.number];
+    if (!process.diverts_all) {
+        return syscall_pass(&call);
+    }
+    outputs_make_way(&call);
+    long result = syscall_pass(&call);
+    outputs_done(thread);
+    return result;
 }

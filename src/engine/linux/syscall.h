@@ -1,66 +1,45 @@
-/* The system calls that the engine must see. All others go straight from translated code to the kernel. */
+/* The system calls that the engine must see. All others go straight from translated code to the kernel.
+ *
+ * Such a call passes through filters: first those of the tools that watch it, in their order, then the engine's own if
+ * it has one, and then the kernel. Filters run without the engine's lock. */
 #pragma once
 
-#include "engine/thread.h"
-#include "engine/util/text.h"
+#include "engine/core/tool.h"
+#include "engine/linux/state.h"
 
-enum { SYSCALL_LIMIT = 512 };
+/* Newer than the oldest headers that tally is built with. */
+enum { SYSCALL_EPOLL_PWAIT2 = 441, SYSCALL_FUTEX_WAITV = 449, SYSCALL_FCHMODAT2 = 452, SYSCALL_FUTEX_WAIT = 455 };
 
+/* Filters see a call such as `open` as its twin, `openat`. The kernel gets the one that the program made. */
 struct syscall {
     struct thread *thread;
     long number;
     uint64_t arguments[6];
+    const struct old_syscall *made_as; /* or NULL */
+    uint64_t made_with[6];
+    unsigned watchers; /* that have yet to see it */
 };
 
-/* Carries out a call and returns its result, or SYS_RESTART if a signal must be delivered first.
- * It is called without the engine's lock. */
-typedef long syscall_hook(struct syscall *call);
+/* Carries out a call and returns its result, or SYS_RESTART if a signal must be delivered first. */
+typedef long syscall_filter(struct syscall *call);
 
-/* Passes the call to the kernel. */
-syscall_hook syscall_forward;
+/* Passes the call on to the next filter. */
+syscall_filter syscall_pass;
 
-/* Passes it to its hook, or to the kernel if it has none. */
-syscall_hook syscall_perform;
+/* Passes it to the kernel. */
+syscall_filter syscall_forward;
 
+/* The same, without giving way to a signal. */
+long syscall_force(const struct syscall *call);
+
+/* Comes before the tools start. */
 void syscall_init(void);
 
-/* Gives a call a hook from now on. Returns the one that it had, or NULL. */
-syscall_hook *syscall_set_hook(long number, syscall_hook *hook);
+/* Sends the call of that number to the tool's `filter` from now on. The caller holds the engine's lock. */
+void syscall_watch(const struct tool *tool, unsigned number);
 
 /* Sends every call through the engine, because any may write to a page of JIT code. */
-void syscall_hook_all(void);
+void syscall_divert_all(void);
 
-/* Carries out the call that the thread's registers describe, and leaves them as the kernel would. */
-void syscall_run(struct thread *thread);
-void syscall_return(struct thread *thread, long result);
-
-/* memory.c */
-syscall_hook hook_change_memory, hook_madvise;
-void memory_set_heap(uint64_t start);
-long memory_map(struct syscall *call);
-
-/* signals.c and delivery.c */
-syscall_hook hook_sigaction, hook_sigprocmask, hook_sigaltstack, hook_sigreturn, hook_wait_with_mask;
-
-/* clone.c */
-syscall_hook hook_clone, hook_exit, hook_exit_group, hook_ptrace;
-
-/* limit.c */
-syscall_hook hook_limit;
-
-/* exec.c */
-syscall_hook hook_exec;
-void exec_set_engine_path(const char *path);
-
-/* files.c */
-syscall_hook hook_open, hook_readlink, hook_stat;
-void files_set_executable(int fd);
-
-/* What /proc calls the file open as `fd`; empty if it does not say. Returns path->bytes. */
-const char *files_path_of(int fd, struct text *path);
-
-/* Whether `path` is this process's `entry` in /proc, by any of its usual names. */
-bool files_is_own(const char *path, const char *entry);
-
-/* What the program means by `path` from `folder`: itself, if the path would lead to the engine. */
-const char *files_resolve(int folder, const char *path);
+/* Takes a call from the program through all filters. The caller does not hold the engine's lock. */
+long syscall_perform(struct thread *thread, long number, const uint64_t arguments[6]);

@@ -1,0 +1,44 @@
+/* What the engine says on the collector's socket. It hands over new counts files; and as it reads no symbols, it asks
+ * for hooks: the addresses in an image where a tool must act. */
+#pragma once
+
+#include "contract/code.h"
+
+#include <limits.h>
+
+enum counts_hook_kind {
+    HOOK_JIT_REGISTER,    /* __jit_debug_register_code */
+    HOOK_JIT_DESCRIPTOR,  /* __jit_debug_descriptor */
+    HOOK_CHOSEN_FUNCTION, /* the start of a function that `only_in_functions` is about */
+    HOOK_HANDLER,         /* where an interpreter's code for an opcode starts */
+    HOOK_SUM_ROWS,        /* a pointer to rows of `value >> 16` bytes, with a 64-bit word at offset `value & 0xffff` */
+    HOOK_SUM_COUNT,       /* a 32-bit number; there are `value` more rows than that */
+    HOOK_FUNCTION,        /* from here to the next of these, in rising order, code is in one function */
+    HOOK_KIND_COUNT
+};
+
+/* The value of a HOOK_FUNCTION is flags plus BOUND_NUMBER times a number for the function, less than that of the rows.
+ */
+enum { BOUND_ENTRY = 1, BOUND_STUB = 2, BOUND_NUMBER = 4 };
+
+struct counts_hook {
+    uint64_t address; /* in the process */
+    uint32_t kind;
+    uint32_t value;
+};
+
+/* One message on a new connection to the collector's SOCK_SEQPACKET socket. */
+enum counts_request_kind {
+    REQUEST_ADOPT, /* carries a new counts file by SCM_RIGHTS; no reply */
+    REQUEST_HOOKS, /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
+};
+
+enum { COUNTS_HOOKS_PER_MESSAGE = 1024 };
+
+struct counts_request {
+    uint8_t token[16];
+    uint32_t kind;
+    uint32_t wanted; /* a set of 1 << HOOK_* */
+    struct counts_mapping mapping;
+    char path[PATH_MAX];
+};

@@ -1,0 +1,37 @@
+/* Regions: parts of a run with counts of their own. A thread counts in one bank for each combination that it is in. */
+#pragma once
+
+#include "contract/base.h"
+#include "contract/events.h"
+
+enum counts_region_kind {
+    REGION_MARKED,    /* costs what the banks of it and of the regions inside it hold */
+    REGION_FUNCTIONS, /* the chosen functions: the banks with BANK_IN_FUNCTION, and no others, are to be reported */
+    REGION_COLLECTED, /* the banks with BANK_COLLECTING */
+    REGION_SUMMED,    /* costs `events` */
+    REGION_KIND_COUNT
+};
+
+/* One name may have several rows, under different parents. No marked region lies inside one of the same name. */
+struct counts_region {
+    uint32_t kind;
+    uint32_t parent; /* an earlier row, or COUNTS_NONE */
+    struct counts_text name;
+    uint64_t entries;
+    uint64_t events[EVENT_LIMIT];
+};
+
+enum counts_bank_flag { BANK_IN_FUNCTION = 1, BANK_COLLECTING = 2 };
+
+/* A bank's `region` combines its innermost marked region, which may be COUNTS_NONE, with a set of flags. */
+static inline uint32_t counts_bank_region(uint32_t marker, unsigned flags) {
+    return ((marker + 1) << 2 | flags) - 1;
+}
+
+static inline uint32_t counts_bank_marker(uint32_t region) {
+    return ((region + 1) >> 2) - 1;
+}
+
+static inline unsigned counts_bank_flags(uint32_t region) {
+    return (region + 1) & 3;
+}

@@ -1,0 +1,60 @@
+/* Repeatable runs: the world that the program is shown, and what the collector learns of its use. */
+#pragma once
+
+#include <stdint.h>
+
+enum { COUNTS_MOST_CORES = 64, COUNTS_REPEAT_MEMORY = 16 << 20, COUNTS_MOST_FILE_USES = 1 << 18 };
+
+#define COUNTS_REPEAT_HOME "/tally-home"
+
+struct counts_repeat {
+    uint32_t enabled;
+    uint32_t cpu_level; /* of the processor's psABI; 0 for the real processor */
+    uint32_t cores;
+    int32_t segment; /* System V memory for the engines to share: COUNTS_REPEAT_MEMORY bytes, zero but for the token */
+    uint64_t seed;
+    uint64_t secret[2];      /* the key to the random streams; if zero, they follow from the seed alone */
+    uint64_t date_ns;        /* when the run begins, since 1970 */
+    uint64_t memory_bytes;   /* of the machine that the program is shown */
+    uint32_t shows_topology; /* control groups, NUMA nodes and the cores' folders are not hidden */
+    uint32_t logs_files;     /* fill `file_uses` */
+    uint32_t clock_shift;    /* work and readings move the clock 2^this times as fast as usual */
+    uint32_t wait_shift;     /* sleeps, timeouts and timers run out 2^this times as soon, in real time */
+    char home[128];          /* the real folder that COUNTS_REPEAT_HOME stands for */
+};
+
+enum counts_file_action {
+    FILE_LOOKED_FOR, /* also any call that failed */
+    FILE_CREATED,
+    FILE_WRITTEN,
+    FILE_UPDATED, /* opened for both reading and writing */
+    FILE_REMOVED,
+};
+
+struct counts_file_use {
+    uint64_t folder; /* from its device and inode */
+    uint32_t name;   /* a hash; 0 for the list of the folder's names */
+    uint32_t action;
+};
+
+/* The start of the System V memory, which the collector reads after the run. */
+struct counts_repeat_log {
+    uint8_t token[16];
+    uint64_t clock_readings;
+    uint32_t saw_work_take_time; /* the program read a clock that its instructions had moved */
+    uint32_t wait_ran_out;
+    uint64_t file_use_count; /* may be more than there was room for */
+    struct counts_file_use file_uses[COUNTS_MOST_FILE_USES];
+};
+
+/* What a repeatable run has met that may be different next time. */
+enum counts_variation {
+    VARIATION_THREADS,
+    VARIATION_PROCESSES,
+    VARIATION_TIMERS,
+    VARIATION_FOLDER,
+    VARIATION_NAME_TAKEN,
+    VARIATION_ESTRANGED, /* a process could not use the shared memory */
+    VARIATION_INPUT,
+    VARIATION_COUNT
+};

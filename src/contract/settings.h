@@ -1,0 +1,21 @@
+/* What the collector asks of the engine. */
+#pragma once
+
+#include "contract/cache.h"
+#include "contract/repeat.h"
+
+/* Passed on unchanged to every child. Zero is the default for each option. */
+struct counts_settings {
+    char socket[64]; /* the collector's abstract socket name, without the leading NUL; ends in a NUL */
+    uint8_t token[16];
+    char tools[64];             /* names of tools that need no other setting, each followed by a comma */
+    uint32_t skip_children;     /* count the first process alone, through its execs */
+    uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */
+    uint32_t opcodes;           /* fill the SLICES table */
+    uint32_t max_contexts;      /* of each process; 0 if calls are not followed */
+    uint32_t trace_threshold;   /* for tests: runs of a branch before it heads a trace, a power of two up to 256 */
+    uint32_t cache_kib;         /* for tests: the size of the code cache */
+    uint32_t large_program;     /* for tests: how many instructions are traced before the program counts as large */
+    struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
+    struct counts_repeat repeat;
+};

@@ -1,0 +1,113 @@
+/* The seam to a processor. The headers in this folder say what the engine needs of one, in words that fit any; a folder
+ * beside them, named after it, supplies it, and the build links the right one. Nothing includes such a folder's headers
+ * from outside.
+ *
+ *     arch.h         facts about the processor, and its state
+ *     instruction.h  decoding
+ *     emit.h         translated code, written with a builder.h
+ *     switch.h       the ways between translated code, the engine and the kernel
+ *     signal.h       the kernel's signal frames
+ *     emulate.h      instructions that the engine carries out itself
+ *     access.h       the memory that an instruction touches
+ *     hit_tests.h    fast code for the simulated caches */
+#pragma once
+
+#include "engine/runtime/state.h"
+
+#include <elf.h>
+#include <stddef.h>
+
+/* Where things go. Images and the code cache lie close together, which shortens the translated code. */
+struct address_layout {
+    struct range tables;    /* that translated code reads; see emit.h */
+    uint64_t images_bottom; /* images go downward from the code cache, and stop here */
+    uint64_t cache_top;
+    uint64_t heap;      /* of a position-independent program; others have it after their data */
+    uint64_t arrays;    /* the engine's own */
+    struct range pages; /* the engine's other memory, away from holes that the program means to refill */
+    struct range mmaps; /* where the engine chooses all addresses; otherwise the kernel does */
+    uint64_t stack_top; /* likewise */
+    uint64_t end;       /* of the addresses that a program can map */
+};
+
+struct architecture {
+    const char *name;           /* as AT_PLATFORM has it */
+    uint8_t stack_pointer;      /* the number of that register */
+    uint8_t iteration_register; /* that holds how many iterations a FORM_ITERATED has left */
+    uint8_t call_pushes;        /* the bytes that a call puts on the stack */
+    int low_mapping_flag;       /* of mmap, that asks for an address below 2 GiB; or 0 */
+    uint32_t signal_stack;      /* the most that a signal frame takes on any such processor */
+    uint32_t most_per_tick;     /* of instructions, on any such processor; see arch_ticks */
+    struct address_layout layout;
+};
+
+extern const struct architecture arch;
+
+/* Comes before all else, while the processor's state is still the engine's. */
+void arch_init(void);
+
+/* Makes libc usable for the rest of the thread's life, at the cost of the program's state. */
+void arch_enter_library(void);
+
+/* A counter that the processor advances at a fixed rate, without a system call. */
+uint64_t arch_ticks(void);
+
+/* Why an ELF file is for another processor, or NULL. */
+const char *arch_refuse_elf(const Elf64_Ehdr *header);
+
+/* ---- A thread's state ---- */
+
+enum { MAX_REGISTERS = 32 };
+
+/* A set of 1 << the number of a general register. */
+typedef uint32_t register_set;
+
+/* The general registers, numbered as in machine code. The engine never touches the others. */
+struct registers {
+    uint64_t r[MAX_REGISTERS];
+    uint64_t flags;
+    uint64_t pc;
+};
+
+/* What the assembly knows of a thread. The thread's engine stack ends where this begins. */
+struct cpu_state {
+    struct registers registers; /* the program's, while the engine runs */
+    volatile uint32_t signal_pending;
+};
+
+enum { RETURN_SITES = 256, SPILLS = 16 };
+
+/* Why translated code entered the engine, besides the number of an exit. */
+enum { EXIT_INDIRECT = -1, EXIT_SYSCALL = -2 };
+
+/* The words that translated code keeps for its thread. They lie just below the counters of the thread's present bank,
+ * so that one base register reaches both. */
+struct scratch {
+    const uint8_t *return_sites[RETURN_SITES]; /* of paired calls */
+    uint64_t spills[SPILLS];                   /* the program's registers, while a sequence borrows them */
+    uint64_t target;                           /* where an indirect branch leads, or what follows a system call */
+    int32_t exit;                              /* with `exit_in_group` added, why the engine was entered */
+    uint32_t in_cache;                         /* 0 while the thread holds no address in the code cache */
+    struct cpu_state *cpu;
+    const uint8_t *resume;
+    uint64_t program_base; /* what the program thinks is in the base register */
+    uint64_t *self;        /* `counters` */
+    uint32_t syscall_block;
+    uint64_t *log;          /* where the next record goes */
+    uint64_t watched_frame; /* see emit_watch */
+    uint8_t exit_in_group;
+    _Alignas(64) uint64_t counters[];
+};
+
+/* Points the calling thread's base register at that scratch. */
+void arch_use_scratch(const struct scratch *scratch);
+
+/* Gives the calling thread the state of a new process. From then on libc must not be called. */
+void arch_start_program(struct registers *registers, uint64_t entry, uint64_t stack);
+
+static inline uint64_t stack_pointer(const struct registers *registers) {
+    return registers->r[arch.stack_pointer];
+}
+
+/* At the first instruction of a function: where it is to return to, or 0 if that cannot be read. */
+uint64_t arch_return_address(const struct registers *registers);

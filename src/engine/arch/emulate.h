@@ -1,0 +1,39 @@
+/* The few instructions that the engine carries out itself. Callers hold the engine's lock. */
+#pragma once
+
+#include "engine/arch/instruction.h"
+#include "engine/runtime/text.h"
+
+/* A processor to show the program in place of the real one. Instructions that it does not advertise still run if the
+ * real one has them. */
+struct machine {
+    unsigned level; /* of the processor's psABI, whose features it has; 0 for the real features */
+    unsigned cores;
+    uint64_t (*nanoseconds)(struct cpu_state *cpu); /* reads the clock */
+    uint64_t (*random)(struct cpu_state *cpu);
+};
+
+/* Its lines for one core in /proc/cpuinfo. This and the next need no lock. */
+void machine_describe(const struct machine *machine, struct text *text);
+
+/* Its AT_HWCAP or AT_HWCAP2. */
+uint64_t machine_capabilities(const struct machine *machine, uint64_t type, uint64_t real);
+
+/* For an instruction with TRAIT_MAY_BE_EMULATED. `machine` is NULL for the real one. */
+bool emulate_applies(const struct instruction *instruction, const struct machine *machine);
+
+/* What is left for the engine to do about an instruction. */
+struct emulated {
+    enum {
+        EMULATED_WHOLLY,
+        EMULATED_FAULT,   /* it raises a protection fault */
+        EMULATED_SYSCALL, /* the call `number` */
+        EMULATED_REQUEST, /* a client request, whose words are at arguments[0] */
+    } outcome;
+    long number;
+    uint64_t arguments[3];
+    uint64_t *result; /* the register for the answer to either */
+};
+
+/* `pc` is past the instruction already. One that the engine does not support ends the run. */
+struct emulated emulate(struct cpu_state *cpu, const struct instruction *instruction, const struct machine *machine);

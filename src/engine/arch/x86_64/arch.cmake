@@ -1,0 +1,2 @@
+set(arch_options -fcf-protection=none)
+set(arch_libraries Zydis)

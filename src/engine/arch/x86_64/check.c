@@ -1,0 +1,51 @@
+/* Tests that some blocks make before they go on, and that enter the engine when they fail. */
+#include "engine/arch/x86_64/sequences.h"
+
+/*     (save the flags)
+ *     mov rcx, address
+ *     cmp dword [rcx + n], bytes      for every four bytes
+ *     jne stale
+ *     (restore the flags) */
+void emit_byte_check(struct builder *builder, const struct instruction *instructions, unsigned index, unsigned count) {
+    const struct instruction *first = &instructions[index];
+    const struct instruction *last = first;
+    while (last < &instructions[count - 1] && !(last->form.shape & SHAPE_STORE)) {
+        last++;
+    }
+    int32_t size = (int32_t)(instruction_end(last) - first->address);
+    int32_t step = size >= 4 ? 4 : 1;
+    mark_place(builder, AT_INSTRUCTION, index);
+    spill(builder, RCX);
+    save_flags(builder);
+    emit_mov_constant(&builder->code, RCX, first->address);
+    uint8_t *stale = NULL;
+    for (int32_t offset = 0; offset < size; offset += step) {
+        offset = offset + step > size ? size - step : offset;
+        emit_cmp_memory(&builder->code, step, RCX, offset, *(const loose_int32 *)(first->bytes + offset));
+        if (stale == NULL) {
+            stale = emit_exit(builder, IF_NOT_ZERO, EXIT_STALE, false);
+        } else {
+            emit_jump(&builder->code, IF_NOT_ZERO, stale);
+        }
+    }
+    restore_flags(builder);
+    restore(builder, RCX);
+}
+
+/*     (save the flags)
+ *     cmp rsp, gs:[WATCHED_FRAME]
+ *     ja  engine
+ *     cmp dword gs:[WATCHED_FRAME + 4], -1      with `or_if_none`
+ *     je  engine
+ *     (restore the flags) */
+void emit_watch(struct builder *builder, bool or_if_none) {
+    mark_place(builder, AT_INSTRUCTION, 0);
+    save_flags(builder);
+    emit_cmp_slot(&builder->code, RSP, SLOT_WATCHED_FRAME);
+    emit_exit(builder, IF_ABOVE, EXIT_WATCH, false);
+    if (or_if_none) {
+        emit_cmp_slot_32(&builder->code, SLOT_WATCHED_FRAME + 4, (int8_t)(NO_FRAME >> 32));
+        emit_exit(builder, IF_ZERO, EXIT_WATCH, false);
+    }
+    restore_flags(builder);
+}

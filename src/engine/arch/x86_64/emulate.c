@@ -1,0 +1,142 @@
+#include "engine/arch/emulate.h"
+
+#include "engine/arch/x86_64/decode.h"
+#include "engine/arch/x86_64/identity.h"
+#include "engine/runtime/fail.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/sys.h"
+
+#include <string.h>
+
+enum { LEGACY_SYSCALL = 0x80, CODE_SEGMENT = 0x33, TICKS_PER_NS = 2 };
+
+/* What comes before the `xchg rbx, rbx` of a client request: rol rdi by 3, 13, 61 and 51. */
+static bool follows_preamble(uint64_t address) {
+    static const uint8_t preamble[] = {0x48, 0xc1, 0xc7, 3,  0x48, 0xc1, 0xc7, 13,
+                                       0x48, 0xc1, 0xc7, 61, 0x48, 0xc1, 0xc7, 51};
+    uint8_t before[sizeof preamble];
+    return guest_read_code(before, address - sizeof before, sizeof before) &&
+           memcmp(before, preamble, sizeof before) == 0;
+}
+
+bool emulate_applies(const struct instruction *instruction, const struct machine *machine) {
+    switch (ENCODING(&instruction->form)->emulation) {
+    case EMULATE_UNSUPPORTED:
+    case EMULATE_FAR_RETURN:
+    case EMULATE_INTERRUPT_RETURN:
+        return true;
+    case EMULATE_REQUEST:
+        return follows_preamble(instruction->address);
+    case EMULATE_INTERRUPT:
+        return (uint8_t)instruction_immediate(instruction) == LEGACY_SYSCALL;
+    case EMULATE_CPUID:
+    case EMULATE_RDTSC:
+    case EMULATE_RDTSCP:
+    case EMULATE_RDPID:
+    case EMULATE_RDRAND:
+        return machine != NULL;
+    case EMULATE_XGETBV:
+        return machine != NULL && machine->level != 0;
+    default:
+        return false;
+    }
+}
+
+static _Noreturn void refuse(const struct instruction *instruction, const char *what) {
+    engine_fail(0, "the program runs %s at 0x%lx, which the engine does not support", what, instruction->address);
+}
+
+/* Hand-written programs still use `int 0x80` for a few calls that mean the same in both conventions. */
+static struct emulated legacy_syscall(uint64_t *r, const struct instruction *instruction) {
+    static const struct {
+        uint32_t legacy, number;
+    } calls[] = {{1, SYS_exit}, {3, SYS_read}, {4, SYS_write}, {6, SYS_close}, {20, SYS_getpid}, {252, SYS_exit_group}};
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        if (calls[i].legacy == (uint32_t)r[RAX]) {
+            return (struct emulated){
+                EMULATED_SYSCALL, calls[i].number, {(uint32_t)r[RBX], (uint32_t)r[RCX], (uint32_t)r[RDX]}, &r[RAX]};
+        }
+    }
+    refuse(instruction, "a 32-bit system call");
+}
+
+/* False if it faults. */
+static bool far_return(struct registers *registers, const struct instruction *instruction) {
+    struct {
+        uint64_t pc, segment, flags, sp;
+    } frame;
+    bool whole = ENCODING(&instruction->form)->emulation == EMULATE_INTERRUPT_RETURN;
+    if (!guest_read(&frame, registers->r[RSP], whole ? sizeof frame : 2 * sizeof frame.pc)) {
+        return false;
+    }
+    if ((uint16_t)frame.segment != CODE_SEGMENT) {
+        refuse(instruction, "a far return to another code segment");
+    }
+    registers->pc = frame.pc;
+    registers->r[RSP] =
+        whole ? frame.sp : registers->r[RSP] + 2 * sizeof frame.pc + (uint16_t)instruction_immediate(instruction);
+    if (whole) {
+        registers->flags = (registers->flags & ~(uint64_t)FLAGS_USER) | (frame.flags & (FLAGS_USER | FLAG_TRAP));
+    }
+    return true;
+}
+
+static void set_edx_eax(uint64_t *r, uint64_t value) {
+    r[RAX] = (uint32_t)value;
+    r[RDX] = value >> 32;
+}
+
+static void answer_cpuid(uint64_t *r, const struct machine *machine) {
+    struct cpuid answer = identity_cpuid(machine, r[RAX], r[RCX]);
+    r[RAX] = answer.a;
+    r[RBX] = answer.b;
+    r[RCX] = answer.c;
+    r[RDX] = answer.d;
+}
+
+/* rdrand and rdseed, which always succeed. */
+static void draw(struct registers *registers, const struct form *form, uint64_t word) {
+    uint64_t *reg = &registers->r[__builtin_ctz(form->written)];
+    unsigned size = ENCODING(form)->operand_size;
+    *reg = size == 8 ? word : size == 4 ? (uint32_t)word : (*reg & ~UINT64_C(0xffff)) | (uint16_t)word;
+    registers->flags = (registers->flags & ~(uint64_t)FLAGS_STATUS) | FLAG_CARRY;
+}
+
+struct emulated emulate(struct cpu_state *state, const struct instruction *instruction, const struct machine *machine) {
+    const struct form *form = &instruction->form;
+    uint64_t *r = state->registers.r;
+    switch (ENCODING(form)->emulation) {
+    case EMULATE_REQUEST:
+        return (struct emulated){EMULATED_REQUEST, .arguments = {r[RAX]}, &r[RDX]};
+    case EMULATE_INTERRUPT:
+        return legacy_syscall(r, instruction);
+    case EMULATE_FAR_RETURN:
+    case EMULATE_INTERRUPT_RETURN:
+        return (struct emulated){far_return(&state->registers, instruction) ? EMULATED_WHOLLY : EMULATED_FAULT};
+    case EMULATE_CPUID:
+        answer_cpuid(r, machine);
+        break;
+    case EMULATE_XGETBV:
+        if ((uint32_t)r[RCX] > 1) {
+            return (struct emulated){EMULATED_FAULT};
+        }
+        set_edx_eax(r, identity_enabled_state(machine));
+        break;
+    case EMULATE_RDTSCP:
+        r[RCX] = 0;
+        /* fall through */
+    case EMULATE_RDTSC:
+        set_edx_eax(r, machine->nanoseconds(state) * TICKS_PER_NS);
+        break;
+    case EMULATE_RDPID:
+        r[__builtin_ctz(form->written)] = 0;
+        break;
+    case EMULATE_RDRAND:
+        draw(&state->registers, form, machine->random(state));
+        break;
+    default:
+        refuse(instruction, form->traits & TRAIT_GS ? "an instruction that uses gs, on a system without FSGSBASE,"
+                                                    : "a far or 16-bit branch, or sysenter,");
+    }
+    return (struct emulated){EMULATED_WHOLLY};
+}

@@ -1,0 +1,190 @@
+/* Signal frames, as the x86-64 kernel lays them out. */
+#include "engine/arch/signal.h"
+#include "engine/arch/switch.h"
+#include "engine/arch/x86_64/cpu.h"
+#include "engine/runtime/guest.h"
+
+#include <errno.h>
+#include <sys/ucontext.h>
+
+enum { RED_ZONE = 128, LEGACY_VECTOR_STATE = 512 };
+
+/* The words of a struct fault_detail, and what they can hold. */
+enum { DETAIL_TRAP, DETAIL_ERROR, DETAIL_ADDRESS };
+enum { TRAP_PROTECTION = 13, TRAP_PAGE = 14 };
+enum { FAULT_PRESENT = 1, FAULT_WRITE = 2, FAULT_USER = 4, FAULT_FETCH = 16 };
+
+/* The kernel's struct ucontext, which is shorter than libc's. */
+struct signal_context {
+    uint64_t flags;
+    void *link;
+    stack_t stack;
+    mcontext_t machine;
+    uint64_t mask;
+};
+
+struct frame {
+    uint64_t return_address;
+    struct signal_context context;
+    siginfo_t info;
+};
+
+static const uint8_t saved_as[REG_COUNT] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+                                            REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+
+struct fault_detail fault_of_fetch(uint64_t address, bool is_present) {
+    return (struct fault_detail){{TRAP_PAGE, FAULT_USER | FAULT_FETCH | (is_present ? FAULT_PRESENT : 0), address}};
+}
+
+struct fault_detail fault_of_protection(void) {
+    return (struct fault_detail){{TRAP_PROTECTION}};
+}
+
+bool address_is_malformed(uint64_t address) {
+    return (int64_t)address >> 47 != (int64_t)address >> 63;
+}
+
+/* An instruction that is too long raises a protection fault. */
+bool fault_rejects_instruction(const siginfo_t *info, struct registers *registers) {
+    registers->flags |= FLAG_RESUME;
+    return info->si_signo == SIGILL || (info->si_signo == SIGSEGV && info->si_code == SI_KERNEL);
+}
+
+/* ---- The engine's context ---- */
+
+/* The kernel leaves alignment checks on if the program had them. */
+void context_enter_handler(void) {
+    __builtin_ia32_writeeflags_u64(FLAGS_AT_START);
+}
+
+uint64_t *context_mask(struct signal_context *context) {
+    return &context->mask;
+}
+
+stack_t *context_stack(struct signal_context *context) {
+    return &context->stack;
+}
+
+uint64_t context_pc(const struct signal_context *context) {
+    return context->machine.gregs[REG_RIP];
+}
+
+void context_set_pc(struct signal_context *context, const void *pc) {
+    context->machine.gregs[REG_RIP] = (greg_t)pc;
+}
+
+void context_get_registers(const struct signal_context *context, struct registers *registers) {
+    for (int i = 0; i < REG_COUNT; i++) {
+        registers->r[i] = context->machine.gregs[saved_as[i]];
+    }
+    registers->flags = context->machine.gregs[REG_EFL];
+    registers->pc = context_pc(context);
+}
+
+void context_set_registers(struct signal_context *context, const struct registers *registers) {
+    for (int i = 0; i < REG_COUNT; i++) {
+        context->machine.gregs[saved_as[i]] = (greg_t)registers->r[i];
+    }
+    context->machine.gregs[REG_EFL] = (greg_t)registers->flags;
+    context->machine.gregs[REG_RIP] = (greg_t)registers->pc;
+}
+
+struct fault_detail context_fault(const struct signal_context *context) {
+    const greg_t *saved = context->machine.gregs;
+    return (struct fault_detail){{saved[REG_TRAPNO], saved[REG_ERR], saved[REG_CR2]}};
+}
+
+bool context_fault_is_write(const struct signal_context *context) {
+    return context->machine.gregs[REG_ERR] & FAULT_WRITE;
+}
+
+void context_set_stepping(struct signal_context *context, bool on) {
+    greg_t *flags = &context->machine.gregs[REG_EFL];
+    *flags = on ? *flags | FLAG_TRAP : *flags & ~FLAG_TRAP;
+}
+
+void context_aim_at_engine(struct signal_context *context, struct cpu_state *state) {
+    context_set_pc(context, switch_restart_here);
+    context->machine.gregs[REG_RSP] = (greg_t)state;
+    context->machine.gregs[REG_EFL] = FLAGS_AT_START;
+}
+
+enum engine_place context_place(const struct signal_context *context) {
+    const char *pc = (const char *)context_pc(context);
+    if (pc >= (const char *)switch_resume && pc < switch_resume_end) {
+        return pc == switch_resume_trapped ? PLACE_RESUME_TRAP : PLACE_RESUMING;
+    }
+    if (pc == sys_interruptible_returned) {
+        return context->machine.gregs[REG_RAX] == -EINTR ? PLACE_AFTER_INTERRUPTED : PLACE_AFTER_SYSCALL;
+    }
+    bool after_syscall = pc == switch_syscall_returned || pc == sys_call_returned || pc == switch_restart_here;
+    return after_syscall ? PLACE_AFTER_SYSCALL : PLACE_ELSEWHERE;
+}
+
+bool context_end_copy(struct signal_context *context) {
+    bool copying = context_pc(context) == (uintptr_t)copy_until_fault_instruction;
+    if (copying) {
+        context_set_pc(context, copy_until_fault_done);
+    }
+    return copying;
+}
+
+void context_cancel_syscall(struct signal_context *context) {
+    const char *pc = (const char *)context_pc(context);
+    if (pc >= sys_interruptible_check && pc < sys_interruptible_returned) {
+        context_set_pc(context, sys_interruptible_restart);
+    }
+}
+
+/* ---- The program's frames ---- */
+
+/* The kernel describes the extended state in bytes that the legacy area leaves to software. */
+static size_t vector_state_size(const void *state) {
+    const struct _fpx_sw_bytes *software = (const void *)((const char *)state + LEGACY_VECTOR_STATE - sizeof *software);
+    return software->magic1 == FP_XSTATE_MAGIC1 ? software->extended_size : LEGACY_VECTOR_STATE;
+}
+
+bool frame_push(struct registers *registers, const struct signal_context *context,
+                const struct frame_request *request) {
+    uint64_t top = request->top != 0 ? request->top : registers->r[RSP] - RED_ZONE;
+    size_t vector_size = vector_state_size(context->machine.fpregs);
+    uint64_t vectors = (top - vector_size) & -UINT64_C(64);
+    uint64_t address = ((vectors - sizeof(struct frame)) & -UINT64_C(16)) - 8;
+    if (!(request->action->flags & ACTION_HAS_RESTORER) || address <= request->bottom) {
+        return false;
+    }
+    struct frame frame = {request->action->restorer, *context, request->info};
+    greg_t *saved = frame.context.machine.gregs;
+    context_set_registers(&frame.context, registers);
+    frame.context.stack = request->stack;
+    frame.context.mask = request->mask;
+    frame.context.machine.fpregs = (fpregset_t)vectors;
+    saved[REG_OLDMASK] = (greg_t)request->mask;
+    saved[REG_TRAPNO] = (greg_t)request->fault.words[DETAIL_TRAP];
+    saved[REG_ERR] = (greg_t)request->fault.words[DETAIL_ERROR];
+    saved[REG_CR2] = (greg_t)request->fault.words[DETAIL_ADDRESS];
+    if (!guest_write_locked(vectors, context->machine.fpregs, vector_size) ||
+        !guest_write_locked(address, &frame, sizeof frame)) {
+        return false;
+    }
+    registers->r[RDI] = request->info.si_signo;
+    registers->r[RSI] = address + offsetof(struct frame, info);
+    registers->r[RDX] = address + offsetof(struct frame, context);
+    registers->r[RAX] = 0;
+    registers->r[RSP] = address;
+    registers->flags &= ~(uint64_t)(FLAG_DIRECTION | FLAG_RESUME | FLAG_TRAP);
+    registers->pc = request->action->handler;
+    return true;
+}
+
+struct signal_context *frame_pop(struct registers *registers, struct context_copy *copy) {
+    struct signal_context *context = (struct signal_context *)copy->bytes;
+    if (!guest_read(context, registers->r[RSP], sizeof *context) ||
+        (context->machine.fpregs != NULL && !guest_read(&(char){0}, (uintptr_t)context->machine.fpregs, 1))) {
+        return NULL;
+    }
+    uint64_t fixed_flags = registers->flags & ~(uint64_t)(FLAGS_USER | FLAG_TRAP);
+    context_get_registers(context, registers);
+    registers->flags = fixed_flags | (registers->flags & (FLAGS_USER | FLAG_TRAP));
+    return context;
+}

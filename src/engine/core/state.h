@@ -1,0 +1,32 @@
+/* What the layers above all share: threads, the tools that are on, and the log that tools read. This is what the folder
+ * keeps for the process. The engine's lock guards it, but for what never changes once the program has started. */
+#pragma once
+
+#include "engine/core/route.h"
+#include "engine/core/tool.h"
+
+struct core {
+    struct thread *threads;  /* every struct thread, live or not */
+    struct thread *finished; /* those that can serve again */
+    struct map banks_of_threads;
+
+    struct tool *tools[MAX_TOOLS + 1];   /* those that are on, up to a NULL */
+    struct tool *readers[MAX_TOOLS + 1]; /* those of them that read the log */
+    const struct machine *machine;       /* that a tool shows the program, or NULL */
+    char unclaimed_names[sizeof ledger.settings.tools];
+    struct array small_states;
+
+    struct array summaries;
+    struct step steps[MAX_PATH_INSTRUCTIONS]; /* of the route that was asked for last */
+};
+
+extern struct core core;
+
+/* Runs the next statement for each `tool` that is on and has that callback. */
+#define EACH_TOOL(tool, callback)                                                                  \
+    for (struct tool *const *each = core.tools, *(tool) = *each; (tool) != NULL; (tool) = *++each) \
+        if ((tool)->callback != NULL)
+
+static inline bool log_is_on(void) {
+    return core.readers[0] != NULL;
+}

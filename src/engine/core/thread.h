@@ -1,0 +1,54 @@
+/* The engine's state for each thread. It outlives its thread, and serves a later one. Callers hold the engine's lock.
+ */
+#pragma once
+
+#include "engine/record/bank.h"
+
+enum { MAX_TOOLS = 16, THREAD_STACK = 192 << 10 };
+
+/* Its engine stack lies below it, and the system layer's state above. */
+struct thread {
+    struct cpu_state cpu;
+    struct bank *bank;       /* the one in use */
+    struct scratch *scratch; /* that bank's */
+    uint32_t banks;          /* the first of all that it owns, or NONE */
+    uint32_t row;            /* in the THREADS table; NONE for a child that is not followed */
+    uint32_t pid, tid, parent_pid;
+    bool live;
+    int released; /* the kernel's thread has left the stack */
+    struct thread *next_finished;
+    /* These stay when it serves again. */
+    struct thread *next;
+    uint32_t number;
+    struct log *log; /* NULL unless a tool reads it */
+    void *tool_states[MAX_TOOLS];
+};
+
+static inline struct thread *thread_of(struct cpu_state *cpu) {
+    return (struct thread *)cpu;
+}
+
+static inline uint64_t *thread_counters(const struct thread *thread) {
+    return thread->scratch->counters;
+}
+
+/* A live thread with a bank, and with `extra` zeroed bytes above it. `parent` is NULL for the first. It has no ids
+ * until thread_start runs in a thread of the kernel's. */
+struct thread *thread_create(const struct thread *parent, bool counted, size_t extra);
+void thread_start(struct thread *thread);
+
+/* Credits the thread with its counts and frees its banks. */
+void thread_finish(struct thread *thread);
+
+/* In a forked child: forgets all other threads, and moves to a new ledger and bank. */
+void thread_forked(struct thread *thread);
+
+/* Makes the thread count in its bank for `region` from now on. See counts_bank_region. */
+void thread_switch_bank(struct thread *thread, uint32_t region);
+
+/* The same, where only the marked region changes, or only a flag. */
+void thread_set_marker(struct thread *thread, uint32_t marker);
+void thread_toggle_flag(struct thread *thread, enum counts_bank_flag flag);
+
+/* All that the thread has counted so far. */
+void thread_events(const struct thread *thread, uint64_t events[EVENT_LIMIT]);

@@ -1,0 +1,120 @@
+/* What a thread does between two stretches of translated code: a system call, an instruction that the engine carries
+ * out, or a search for the next code. See arch/switch.h. */
+#include "engine/arch/emulate.h"
+#include "engine/core/log.h"
+#include "engine/core/state.h"
+#include "engine/jit/dispatch.h"
+#include "engine/jit/recover.h"
+#include "engine/jit/translate.h"
+#include "engine/linux/syscall.h"
+#include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
+
+static void serve_request(struct thread *thread, uint32_t block, const struct emulated *request) {
+    uint64_t words[3];
+    if (guest_read(words, request->arguments[0], sizeof words)) {
+        EACH_TOOL(tool, request) {
+            tool->request(thread, block, words, request->result);
+        }
+    }
+}
+
+/* False if the instruction has not been completed, because a signal comes first. */
+static bool carry_out(struct thread *thread, uint32_t block, const struct instruction *instruction) {
+    struct emulated left = emulate(&thread->cpu, instruction, core.machine);
+    if (left.outcome == EMULATED_REQUEST) {
+        serve_request(thread, block, &left);
+    } else if (left.outcome == EMULATED_FAULT) {
+        signals_raise_protection_fault(thread);
+        return false;
+    } else if (left.outcome == EMULATED_SYSCALL) {
+        engine_unlock();
+        long result = syscall_perform(thread, left.number,
+                                      (uint64_t[6]){left.arguments[0], left.arguments[1], left.arguments[2]});
+        engine_lock();
+        if (result == SYS_RESTART) {
+            return false;
+        }
+        *left.result = result;
+    }
+    return true;
+}
+
+static void run_emulated(struct thread *thread, uint32_t block) {
+    struct instruction instruction = block_last_instruction(block);
+    uint32_t path = path_extend(NONE, block);
+    uint64_t *runs = &thread_counters(thread)[path_counter(path)];
+    ++*runs;
+    log_add_emulated(thread, path);
+    thread->cpu.registers.pc = instruction_end(&instruction);
+    if (!carry_out(thread, block, &instruction)) {
+        --*runs;
+        log_take_back(thread, path);
+        thread->cpu.registers.pc = instruction.address;
+    }
+}
+
+/* The code for the program's `pc`, or NULL if a pending signal is to be delivered there. */
+static const uint8_t *find_code(struct thread *thread, int32_t arrival) {
+    for (;; arrival = UNLINKED) {
+        struct next_code next = dispatch_find(thread, arrival);
+        if (next.what == FOUND_EMULATED) {
+            run_emulated(thread, next.block);
+        } else if (next.what == FOUND_NOTHING && next.failure.unknown) {
+            signals_try_instruction(thread, translate_unknown(thread->cpu.registers.pc));
+        } else if (next.what == FOUND_NOTHING) {
+            signals_raise_fetch_fault(thread, next.failure.address);
+        } else {
+            return next.code;
+        }
+    }
+}
+
+static void resume_at(struct thread *thread, const uint8_t *code) {
+    thread->scratch->resume = code;
+    thread->scratch->in_cache = code != NULL;
+    engine_unlock();
+}
+
+static void make_syscall(struct thread *thread) {
+    struct registers *registers = &thread->cpu.registers;
+    uint64_t arguments[6];
+    thread->scratch->in_cache = false;
+    registers->pc = thread->scratch->target;
+    long result = syscall_perform(thread, syscall_read(registers, arguments), arguments);
+    engine_lock();
+    if (result == SYS_RESTART) {
+        recover_before_syscall(thread);
+    } else {
+        syscall_return(registers, result);
+    }
+    resume_at(thread, find_code(thread, UNLINKED));
+}
+
+void engine_entered(struct cpu_state *cpu) {
+    struct thread *thread = thread_of(cpu);
+    int32_t exit = thread->scratch->exit;
+    if (exit == EXIT_SYSCALL) {
+        make_syscall(thread);
+    } else if (exit == EXIT_INDIRECT) {
+        engine_lock();
+        cpu->registers.pc = thread->scratch->target;
+        tools_note_jump(thread);
+        resume_at(thread, find_code(thread, EXIT_INDIRECT));
+    } else {
+        exit += thread->scratch->exit_in_group;
+        dispatch_carry(thread, exit);
+        engine_lock();
+        int32_t arrival = UNLINKED;
+        const uint8_t *code = dispatch_exit(thread, exit, &arrival);
+        resume_at(thread, code != NULL ? code : find_code(thread, arrival));
+    }
+}
+
+void engine_restarted(struct cpu_state *cpu) {
+    struct thread *thread = thread_of(cpu);
+    thread->scratch->in_cache = false;
+    engine_lock();
+    resume_at(thread, find_code(thread, UNLINKED));
+    switch_resume(cpu);
+}

@@ -1,0 +1,65 @@
+/* The program's side of Linux: loading it, its memory map, its system calls, its signals, its threads and children.
+ * Only calls that Linux has on every processor are named here; arch/switch.h says how older ones are taken.
+ *
+ * This is what the folder keeps for the process and for each thread. The engine's lock guards the first, but for what
+ * never changes once the program has started. Only its own thread touches the second, except where said. */
+#pragma once
+
+#include "engine/arch/switch.h"
+#include "engine/core/thread.h"
+#include "engine/linux/signals.h"
+#include "engine/runtime/text.h"
+
+#include <sys/stat.h>
+
+struct process {
+    bool
+        has_fixed_layout; /* the engine chooses all addresses, the same in every run; a tool's `start` may ask for it */
+
+    /* syscall.c */
+    uint16_t watchers[KNOWN_SYSCALLS]; /* a set of 1 << the slots of tools */
+    uint8_t old_rows[SYSCALL_LIMIT];   /* 1 + its row of old_syscalls, or 0 */
+    bool diverts_all;
+
+    /* maps.c */
+    struct array areas; /* in the order of their addresses */
+    struct array files, paths;
+    struct map files_by_identity, mappings_by_place;
+    bool protection_distrusted;
+
+    /* memory.c */
+    struct range heap;
+    struct {
+        uint32_t pid; /* a forked child does not inherit it */
+        int flags;
+    } locking; /* what mlockall has asked for */
+
+    /* guard.c */
+    struct array guards, guarded_pages;
+    struct map guarded_pages_by_address;
+    int *sharers; /* how many forked processes still have this one's shared memory; they all see the same word */
+    int unshared; /* stands in for that word if there is no room for it */
+    bool is_sharer;
+
+    /* exec.c and files.c */
+    const char *engine_path;
+    struct stat first_root;
+    struct text executable;
+
+    struct signal_action actions[SIGNAL_LIMIT];
+};
+
+extern struct process process;
+
+struct linux_thread {
+    struct thread_signals signals;
+    uint64_t clone_flags, first_mask; /* that it began with */
+    uint64_t call[6];  /* the arguments of the call under way, while all are diverted; others read them */
+    char *exec_memory; /* EXEC_MEMORY bytes during an exec, which a vfork child cannot free for itself */
+};
+
+enum { EXEC_MEMORY = 8 << 20 };
+
+static inline struct linux_thread *linux_thread(const struct thread *thread) {
+    return (struct linux_thread *)(thread + 1);
+}

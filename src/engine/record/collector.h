@@ -1,0 +1,14 @@
+/* Requests to the collector. Each is a connection of its own, so that the engine keeps no descriptor. None
+ * needs the engine's lock. */
+#pragma once
+
+#include "contract/protocol.h"
+
+/* Hands over a new counts file. False if the collector is gone or out of reach. */
+bool collector_adopt(int fd);
+
+/* Hands over an image that is being mapped, since it may be gone by the time of the report. */
+void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd);
+
+/* Calls `take` for each hook of the `wanted` kinds in that row of MAPPINGS. */
+void collector_ask_hooks(uint32_t mapping, uint32_t wanted, void take(uint32_t mapping, const struct counts_hook *));

@@ -1,0 +1,110 @@
+#include "engine/record/path.h"
+
+#include "engine/arch/builder.h"
+#include "engine/runtime/fail.h"
+
+enum { BATCH_OF_COUNTERS = 512, POOL_OF_COUNTERS = 16 };
+
+uint32_t path_create(uint32_t parent, uint32_t block) {
+    if (ledger.paths.run_counters.count == 1 << PATH_BITS) {
+        engine_fail(0, "the program ran more distinct code than the engine can record");
+    }
+    *ARRAY_PUSH(&ledger.paths.run_counters, uint32_t) = NONE;
+    return ledger_append(TABLE_PATHS, &(struct counts_path){parent, block}, 1);
+}
+
+uint32_t path_extend(uint32_t parent, uint32_t block) {
+    uint32_t *path = parent == NONE ? ARRAY_AT(&ledger.paths.of_blocks, uint32_t, block)
+                                    : map_place(&ledger.paths.by_parts, (uint64_t)parent << 32 | block);
+    if (*path == NONE) {
+        *path = path_create(parent, block);
+    }
+    return *path;
+}
+
+uint32_t path_head(uint32_t path) {
+    while (path_row(path)->parent != NONE) {
+        path = path_row(path)->parent;
+    }
+    return path_row(path)->block;
+}
+
+static uint32_t counter_in(uint32_t *place, struct counts_counter row) {
+    if (*place == NONE) {
+        if (ledger.tables[TABLE_COUNTERS].count == ledger.bank_capacity) {
+            engine_fail(0, "the program needs more than %u counters; if `ulimit -v` is set, raise it",
+                        ledger.bank_capacity);
+        }
+        *place = ledger_append(TABLE_COUNTERS, &row, 1);
+    }
+    return *place;
+}
+
+uint32_t path_counter(uint32_t path) {
+    struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
+    return counter_in(ARRAY_AT(&ledger.paths.run_counters, uint32_t, path), row);
+}
+
+/* Pools come from stretches that hold no cold counters. */
+static struct counter_pool new_pool(void) {
+    struct counter_pool *batch = &ledger.paths.unpooled;
+    while (batch->end - batch->next < POOL_OF_COUNTERS) {
+        batch->next = ledger.tables[TABLE_COUNTERS].count;
+        do {
+            batch->end = 1 + counter_in(&(uint32_t){NONE}, (struct counts_counter){0});
+        } while (batch->end % BATCH_OF_COUNTERS != 0);
+    }
+    batch->end -= POOL_OF_COUNTERS;
+    return (struct counter_pool){batch->end, batch->end + POOL_OF_COUNTERS};
+}
+
+uint32_t path_hot_counter(uint32_t path, struct counter_pool *pool) {
+    uint32_t *place = ARRAY_AT(&ledger.paths.run_counters, uint32_t, path);
+    if (*place == NONE) {
+        struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
+        *pool = pool->next != pool->end ? *pool : new_pool();
+        *place = pool->next++;
+        LEDGER_ROWS(COUNTERS, counter)[*place] = row;
+    }
+    return *place;
+}
+
+/* The parent may have used rows of a pool, for paths that the child does not have, before the child copied them. */
+void path_forked(void) {
+    struct counts_counter *rows = LEDGER_ROWS(COUNTERS, counter);
+    for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
+        if (rows[i].path >= ledger.tables[TABLE_PATHS].count) {
+            rows[i] = (struct counts_counter){0};
+        }
+    }
+}
+
+uint32_t path_special_counter(uint32_t path, unsigned instructions, unsigned event) {
+    uint64_t key = (uint64_t)path << 32 | instructions << 16 | event;
+    return counter_in(map_place(&ledger.paths.special_counters, key),
+                      (struct counts_counter){path, instructions, event});
+}
+
+void path_count(uint64_t *counters, uint32_t path, unsigned instructions, int64_t runs) {
+    const struct counts_path *row = path_row(path);
+    if (instructions == block_row(row->block)->instructions) {
+        counters[path_counter(path)] += runs;
+        return;
+    }
+    /* Two parts, so that signals need a counter for each instruction and not for each way to reach it. */
+    if (row->parent != NONE) {
+        counters[path_counter(row->parent)] += runs;
+    }
+    if (instructions > 0) {
+        counters[path_special_counter(path_extend(NONE, row->block), instructions, COUNTS_RUNS)] += runs;
+    }
+}
+
+void path_add_events(const uint64_t *counters, uint64_t events[EVENT_LIMIT]) {
+    struct counts_code tables = {ledger.tables[TABLE_CODE].rows, LEDGER_ROWS(BLOCKS, block), LEDGER_ROWS(PATHS, path)};
+    uint32_t weighed = ledger.weights.count;
+    array_extend(&ledger.weights, ledger.tables[TABLE_PATHS].count - weighed, sizeof(struct counts_weight));
+    counts_weigh_paths(&tables, ledger.weights.rows, weighed, ledger.weights.count);
+    counts_add_counters(events, &tables, ledger.weights.rows, LEDGER_ROWS(COUNTERS, counter), counters,
+                        ledger.tables[TABLE_COUNTERS].count);
+}

@@ -1,0 +1,56 @@
+#include "engine/runtime/map.h"
+
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+static struct map_slot *find(const struct map *map, uint64_t key) {
+    uint32_t mask = map->capacity - 1;
+    uint32_t index = (key * GOLDEN_RATIO >> 32) * map->capacity >> 32;
+    while (map->slots[index].key != ~key && map->slots[index].key != 0) {
+        index = (index + 1) & mask;
+    }
+    return &map->slots[index];
+}
+
+static void grow(struct map *map) {
+    struct map old = *map;
+    map->capacity = old.capacity != 0 ? old.capacity * 2 : 1024;
+    map->slots = allocate_pages(map->capacity * sizeof *map->slots);
+    for (uint32_t i = 0; i < old.capacity; i++) {
+        if (old.slots[i].key != 0) {
+            *find(map, ~old.slots[i].key) = old.slots[i];
+        }
+    }
+    free_pages(old.slots, old.capacity * sizeof *old.slots);
+}
+
+uint32_t map_get(const struct map *map, uint64_t key) {
+    if (map->capacity == 0) {
+        return NONE;
+    }
+    const struct map_slot *slot = find(map, key);
+    return slot->key != 0 ? slot->value : NONE;
+}
+
+uint32_t *map_place(struct map *map, uint64_t key) {
+    if (map->count >= map->capacity / 4 * 3) {
+        grow(map);
+    }
+    struct map_slot *slot = find(map, key);
+    if (slot->key == 0) {
+        *slot = (struct map_slot){~key, NONE};
+        map->count++;
+    }
+    return (uint32_t *)((char *)slot + offsetof(struct map_slot, value));
+}
+
+void map_clear(struct map *map) {
+    free_pages(map->slots, map->capacity * sizeof *map->slots);
+    *map = (struct map){0};
+}
+
+uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        seed = (seed ^ seed >> 29 ^ ((const uint8_t *)bytes)[i]) * GOLDEN_RATIO;
+    }
+    return seed >> 1;
+}

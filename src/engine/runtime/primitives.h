@@ -1,0 +1,15 @@
+/* The few things that the runtime cannot say in C. Each processor supplies them, and also memcpy and memset. */
+#pragma once
+
+#include <stddef.h>
+
+long sys_call(long number, long a, long b, long c, long d, long e, long f);
+
+/* Copies memory, and returns how many bytes a fault has left undone. */
+size_t copy_until_fault(void *to, const void *from, size_t size);
+
+/* The same, for memory that a protection key hides, or that can only be executed. */
+size_t copy_past_protection_keys(void *to, const void *from, size_t size);
+
+/* One turn of a loop that waits for another thread. */
+void spin_pause(void);

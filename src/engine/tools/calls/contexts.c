@@ -1,0 +1,176 @@
+#include "engine/tools/calls/contexts.h"
+
+#include <string.h>
+
+/* Tail calls beyond this many in one frame are folded like recursion. An interpreter whose handlers jump to each other
+ * would otherwise get a context for each sequence of opcodes. */
+enum { MOST_JUMPS = 4 };
+
+enum { MOVES_PER_CONTEXT = 4, LEAST_MOVES = 1 << 16 };
+
+/* What the engine knows of a context besides its row. */
+struct node {
+    uint32_t edge;   /* the first context with the same function, parent's function and arrival */
+    uint32_t anchor; /* the nearest one, going up from itself, whose edge was not on the stack yet */
+    uint32_t outer;  /* its parent's anchor */
+    uint32_t latest; /* in an edge's first context: the latest */
+    uint8_t jumps;   /* since the last call */
+    bool is_stub;
+};
+
+static struct array nodes;
+
+static struct node *node_at(uint32_t context) {
+    return (struct node *)nodes.rows + context;
+}
+
+uint32_t context_function(uint32_t context) {
+    return context != NONE ? context_row(context)->function : 0;
+}
+
+static uint32_t anchor_of(uint32_t context) {
+    return context != NONE ? node_at(context)->anchor : NONE;
+}
+
+static bool is_on_stack(uint32_t edge, uint32_t anchor) {
+    while (anchor != NONE && node_at(anchor)->edge != edge) {
+        anchor = node_at(anchor)->outer;
+    }
+    return anchor != NONE;
+}
+
+/* Returns NONE if the table is full and the edge has a context. */
+static uint32_t add_context(const struct batch *batch, struct counts_context row, struct node node, bool is_anchor) {
+    batch_lock(batch);
+    uint32_t context = NONE;
+    if (node.edge != NONE && nodes.count >= ledger.settings.max_contexts) {
+        ledger.header->contexts_merged = true;
+    } else {
+        context = ledger_append(TABLE_CONTEXTS, &row, 1);
+        node.edge = node.edge != NONE ? node.edge : context;
+        node.anchor = is_anchor ? context : node.outer;
+        *ARRAY_PUSH(&nodes, struct node) = node;
+        node_at(node.edge)->latest = context;
+    }
+    batch_unlock(batch);
+    return context;
+}
+
+static uint64_t pair(uint32_t first, uint32_t second) {
+    return (uint64_t)first << 32 | second;
+}
+
+static uint32_t descend(struct tree *tree, const struct batch *batch, uint32_t parent, enum counts_arrival arrival,
+                        const struct destination *to) {
+    enum { ARRIVAL_SHIFT = 29 }; /* above the number of any function or block */
+    uint32_t *edge = map_place(&tree->edges, pair(context_function(parent), to->function ^ arrival << ARRIVAL_SHIFT));
+    struct node node = {*edge, .outer = anchor_of(parent), .is_stub = to->is_stub};
+    if (parent != NONE && arrival != ARRIVAL_CALL) {
+        node.jumps = node_at(parent)->jumps + (node_at(parent)->jumps <= MOST_JUMPS);
+    }
+    uint32_t context = *edge != NONE ? map_get(&tree->below, pair(node.outer, *edge)) : NONE;
+    if (context != NONE) {
+        return context;
+    }
+    bool is_anchor = node.jumps <= MOST_JUMPS && (*edge == NONE || !is_on_stack(*edge, node.outer));
+    struct counts_context row = {parent, to->function, to->block, to->instruction, .arrival = arrival};
+    context = add_context(batch, row, node, is_anchor);
+    if (context == NONE) {
+        return node_at(*edge)->latest;
+    }
+    *edge = node_at(context)->edge;
+    *map_place(&tree->below, pair(node.outer, *edge)) = context;
+    if (is_anchor) {
+        *map_place(&tree->below, pair(context, *edge)) = context;
+    }
+    return context;
+}
+
+/* The nearest context of that function from `context` upward, or NONE. */
+static uint32_t find_above(uint32_t context, uint32_t function, bool in_same_frame) {
+    while (context != NONE && context_function(context) != function) {
+        bool leaves_frame = context_row(context)->arrival == ARRIVAL_CALL;
+        context = in_same_frame && leaves_frame ? NONE : context_row(context)->parent;
+    }
+    return context;
+}
+
+static uint32_t root_of(uint32_t context) {
+    while (context_row(context)->parent != NONE) {
+        context = context_row(context)->parent;
+    }
+    return context;
+}
+
+static uint32_t jump(struct tree *tree, const struct batch *batch, uint32_t from, const struct destination *to) {
+    const struct counts_context *row = context_row(from);
+    if (node_at(from)->is_stub) {
+        return descend(tree, batch, row->parent, row->arrival, to) | CONTEXT_CALLED;
+    }
+    if (row->function & to->function & FUNCTION_UNBOUNDED) {
+        uint32_t entered = row->arrival == ARRIVAL_BLOCK ? row->parent : from;
+        return context_function(entered) == to->function ? entered : descend(tree, batch, entered, ARRIVAL_BLOCK, to);
+    }
+    uint32_t resumed = to->is_entry ? NONE : find_above(from, to->function, true);
+    return resumed != NONE ? resumed : descend(tree, batch, from, ARRIVAL_JUMP, to) | CONTEXT_CALLED;
+}
+
+static uint32_t work_out_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+                              const struct destination *to) {
+    if (move == MOVE_CALL || from == NONE) {
+        return descend(tree, batch, from, ARRIVAL_CALL, to) | CONTEXT_CALLED;
+    }
+    if (move == MOVE_JUMP || to->is_entry) {
+        return jump(tree, batch, from, to);
+    }
+    uint32_t above = find_above(context_row(from)->parent, to->function, false);
+    if (above != NONE) {
+        return above;
+    }
+    /* The frame was made elsewhere: by another thread, or on a stack that has moved since. */
+    return move == MOVE_RETURN ? descend(tree, batch, root_of(from), ARRIVAL_JUMP, to) : jump(tree, batch, from, to);
+}
+
+uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+                           const struct destination *to) {
+    struct map *moves = &tree->moves;
+    if (moves->count > LEAST_MOVES + (uint64_t)ledger.settings.max_contexts * MOVES_PER_CONTEXT) {
+        memset(moves->slots, 0, moves->capacity * sizeof *moves->slots);
+        moves->count = 0;
+    }
+    uint64_t key = move_key(from, move, to);
+    uint32_t *answer = map_place(moves, key);
+    if (*answer == NONE) {
+        *answer = work_out_move(tree, batch, from, move, to);
+    }
+    *recent_move(tree, from, to) = (struct recent_move){key, *answer};
+    return *answer;
+}
+
+struct counts_context_sum *tree_sum(struct tree *tree, const struct batch *batch, uint32_t context) {
+    uint32_t *row = map_place(&tree->sums, context);
+    if (*row == NONE) {
+        batch_lock(batch);
+        *row = ledger_append(TABLE_CONTEXT_SUMS, &(struct counts_context_sum){.context = context}, 1);
+        batch_unlock(batch);
+    }
+    return &LEDGER_ROWS(CONTEXT_SUMS, context_sum)[*row];
+}
+
+void tree_carry(struct tree *tree, const struct batch *batch, uint32_t context) {
+    struct counts_context_sum *sum = tree_sum(tree, batch, context);
+    struct counts_context *row = context_row(context);
+    sum->entries += counts_unpack_events(sum->events, row->packed);
+    row->packed[0] = row->packed[1] = 0;
+}
+
+void contexts_clear_counts(void) {
+    for (uint32_t context = 0; context < nodes.count; context++) {
+        struct counts_context *row = context_row(context);
+        row->packed[0] = row->packed[1] = 0;
+    }
+    struct counts_context_sum *sums = LEDGER_ROWS(CONTEXT_SUMS, context_sum);
+    for (uint32_t i = 0; i < ledger.tables[TABLE_CONTEXT_SUMS].count; i++) {
+        sums[i] = (struct counts_context_sum){.context = sums[i].context};
+    }
+}

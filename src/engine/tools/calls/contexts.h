@@ -1,0 +1,84 @@
+/* The tree of calling contexts, in the CONTEXTS table. Each thread grows a tree of its own, so it adds to its rows
+ * without a lock.
+ *
+ * Recursion must not grow the tree, nor falsify a figure of the call graph. So a call along an edge (caller, callee)
+ * that is on the stack already leads to one context for that edge, below the latest edge that was new. The set of
+ * edges above a context is then always that of the real stack, and inclusive costs by function and by edge are exact.
+ *
+ * Once the table has as many rows as the settings allow, only an edge that the thread has never taken gets another. */
+#pragma once
+
+#include "engine/core/batch.h"
+#include "engine/record/ledger.h"
+#include "engine/runtime/map.h"
+#include "engine/tools/calls/functions.h"
+
+/* How control reached another function. */
+enum move {
+    MOVE_CALL,
+    MOVE_JUMP,   /* or by running on past the end of one */
+    MOVE_RETURN, /* to somewhere that no known call came from */
+    MOVE_LEAP,   /* the same by a jump, after loading the stack pointer */
+};
+
+/* The first instruction that ran there. */
+struct destination {
+    uint32_t function;
+    uint32_t block;
+    uint16_t hash; /* of the function */
+    uint8_t instruction;
+    bool is_entry : 1, is_stub : 1;
+};
+
+enum { RECENT_MOVES = 1 << 14 };
+
+/* All zero is an empty tree. */
+struct tree {
+    struct recent_move {
+        uint64_t key;
+        uint32_t answer;
+    } recent[RECENT_MOVES];
+    struct map moves; /* what tree_move has answered */
+    struct map edges; /* the first context of each */
+    struct map below; /* contexts by their anchor and their edge */
+    struct map sums;  /* rows of CONTEXT_SUMS by context */
+};
+
+/* In the answer to a move: it counts as a call. */
+#define CONTEXT_CALLED (UINT32_C(1) << 31)
+
+static inline struct counts_context *context_row(uint32_t context) {
+    return &LEDGER_ROWS(CONTEXTS, context)[context];
+}
+
+uint32_t context_function(uint32_t context);
+
+static inline uint64_t move_key(uint32_t from, enum move move, const struct destination *to) {
+    return (uint64_t)to->function << 32 | (from + 1) << 3 | move << 1 | to->is_entry;
+}
+
+/* Every call waits for this, so it takes one addition. */
+static inline struct recent_move *recent_move(struct tree *tree, uint32_t from, const struct destination *to) {
+    return &tree->recent[(from + to->hash) % RECENT_MOVES];
+}
+
+uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+                           const struct destination *to);
+
+/* The context after a move from another, which is NONE at the start of a thread; perhaps with CONTEXT_CALLED. */
+static inline uint32_t tree_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+                                 const struct destination *to) {
+    const struct recent_move *recent = recent_move(tree, from, to);
+    return __builtin_expect(recent->key == move_key(from, move, to), true)
+               ? recent->answer
+               : tree_look_up_move(tree, batch, from, move, to);
+}
+
+/* Where a context keeps amounts that have no field, and what has overflowed its fields. */
+struct counts_context_sum *tree_sum(struct tree *tree, const struct batch *batch, uint32_t context);
+
+/* Moves a context's packed events to its sum. */
+void tree_carry(struct tree *tree, const struct batch *batch, uint32_t context);
+
+/* In a forked child: keeps the trees, and forgets what the parent counted in them. The caller holds the lock. */
+void contexts_clear_counts(void);

@@ -1,0 +1,55 @@
+#include "engine/tools/repeat/repeat.h"
+
+#include "engine/core/state.h"
+#include "engine/tools/repeat/syscalls.h"
+#include "engine/tools/repeat/task.h"
+
+struct repeat repeat;
+
+static uint64_t draw(struct cpu_state *cpu) {
+    return repeat_random(thread_of(cpu));
+}
+
+static bool start(void) {
+    const struct counts_repeat *settings = &ledger.settings.repeat;
+    if (settings->enabled) {
+        repeat.machine = (struct machine){settings->cpu_level, settings->cores, repeat_time_stamp, draw};
+        core.machine = &repeat.machine;
+        process.has_fixed_layout = true;
+        repeat_watch_syscalls();
+    }
+    return settings->enabled;
+}
+
+static void inherit(struct thread *child, const struct thread *parent) {
+    if (parent != NULL) {
+        *repeat_thread(child) = *repeat_thread(parent);
+    } else {
+        task_init(child);
+        reads_note_descriptor(0);
+    }
+}
+
+static void notice(struct thread *thread, enum happening happening) {
+    if ((happening == THREAD_STARTED || happening == THREAD_FORKED) && repeat_thread(thread)->child != NULL) {
+        task_start_child(thread);
+    }
+    if (happening == THREAD_FORKED) {
+        repeat.timers.count = 0;
+    }
+}
+
+static void hide_home(struct text *path) {
+    repeat_hide_home(path);
+}
+
+struct tool repeat_tool = {"repeat",
+                           start,
+                           sizeof(struct repeat_thread),
+                           inherit,
+                           notice,
+                           .filter = repeat_filter,
+                           .path_to_kernel = repeat_real_home,
+                           .path_to_program = hide_home,
+                           .edit_signal = repeat_rename_sender,
+                           .auxiliary = repeat_auxiliary};
