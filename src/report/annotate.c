@@ -78,10 +78,11 @@ static void disassemble_all(struct annotation *annotation) {
     }
     size_t count = arrlenu(annotation->instructions.rows);
     annotation->assembly = arena_allocate(&annotation->arena, count * sizeof *annotation->assembly);
+    annotation->targets = arena_allocate(&annotation->arena, count * sizeof *annotation->targets);
     for (size_t i = 0; i < count; i++) {
         const struct profile_instruction *row = &annotation->instructions.rows[i];
         struct assembly assembly = disassembler_for(profile)->assembly(row->code, row->size, row->address);
-        const char *target = hmget(names, assembly.target);
+        const char *target = annotation->targets[i] = hmget(names, assembly.target);
         annotation->assembly[i] = target != NULL ? arena_format(&annotation->arena, "%s <%s>", assembly.text, target)
                                                  : arena_text(&annotation->arena, assembly.text);
     }

@@ -17,6 +17,7 @@ struct annotation {
     struct annotated_line *lines; /* stb_ds array, by file and line, the function's own file first */
     struct instruction_list instructions;
     const char **assembly; /* for each instruction; a call names its target */
+    const char **targets;  /* for each instruction, that name or NULL */
     struct arena arena;
 };
 

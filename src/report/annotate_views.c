@@ -99,6 +99,9 @@ static void add_assembly(const struct table_plan *plan, struct document *documen
             ? table_blank(table)
             : table_format(table, "%s:%u", text_file_name(annotation->profile->files[rows[i].file].path), rows[i].line);
         table_text(table, annotation->assembly[i]);
+        if (annotation->targets[i] != NULL) {
+            table_link(table, annotation->targets[i], annotation->profile->images[function->image].name);
+        }
         if (plan->is_data) {
             table_text(table, function->name);
             table_text(table, annotation->profile->images[function->image].name);

@@ -11,6 +11,7 @@ void document_free(struct document *document) {
         if (document->blocks[i].kind == BLOCK_TABLE) {
             arrfree(document->blocks[i].table->columns);
             arrfree(document->blocks[i].table->cells);
+            arrfree(document->blocks[i].table->links);
         }
     }
     arrfree(document->blocks);
@@ -58,6 +59,11 @@ void table_format(struct table *table, const char *format, ...) {
     va_start(arguments, format);
     table_cell(table, (struct cell){.kind = CELL_TEXT, .text = arena_vformat(table->arena, format, arguments)});
     va_end(arguments);
+}
+
+void table_link(struct table *table, const char *function, const char *image) {
+    arrput(table->links, ((struct link){function, image}));
+    arrlast(table->cells).link = arrlenu(table->links);
 }
 
 void table_count(struct table *table, uint64_t count) {

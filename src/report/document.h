@@ -13,7 +13,10 @@ enum cell_kind { CELL_BLANK, CELL_TEXT, CELL_COUNT, CELL_CHANGE, CELL_REAL, CELL
 
 struct cell {
     enum cell_kind kind;
-    int decimals;
+    union {
+        int decimals;
+        uint32_t link; /* of a text: one more than its row of the table's `links`; or 0 */
+    };
     union {
         const char *text;
         uint64_t count;
@@ -32,6 +35,7 @@ enum column_flags {
     COLUMN_DIM = 16,
     COLUMN_APPROXIMATE = 32,      /* although its event is exact */
     COLUMN_FUNCTION = 1 | 2 | 64, /* a name that is shortened for people, as report/short_names.h describes */
+    COLUMN_AVERAGE = 128,         /* of the event that it is named after */
 };
 
 struct column {
@@ -39,10 +43,16 @@ struct column {
     unsigned flags;
 };
 
+/* The function that a cell names, for a page to link to. Without one, a cell of a COLUMN_FUNCTION is just the name. */
+struct link {
+    const char *function, *image;
+};
+
 struct table {
     struct column *columns; /* stb_ds arrays */
     struct cell *cells;     /* row after row */
-    size_t omitted;         /* rows that a limit left out */
+    struct link *links;
+    size_t omitted; /* rows that a limit left out */
     struct arena *arena;
 };
 
@@ -76,6 +86,8 @@ void table_blank(struct table *table);
 /* NULL is a blank. */
 void table_text(struct table *table, const char *text);
 void table_format(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Says that the last cell's text holds the name of this function. Both strings must live as long as the table. */
+void table_link(struct table *table, const char *function, const char *image);
 void table_count(struct table *table, uint64_t count);
 /* With its sign; a rise is red and a fall green. */
 void table_change(struct table *table, int64_t change);

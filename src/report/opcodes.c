@@ -69,7 +69,7 @@ static void add_groups(const struct summary *summary) {
     table_column(table, "share", COLUMN_NUMBER);
     for (size_t i = 0; i < summary->figures.count; i++) {
         table_column(table, figure_title(&summary->figures.columns[i], summary->profile),
-                     i ? COLUMN_OPTIONAL : COLUMN_NUMBER);
+                     COLUMN_AVERAGE | (i ? COLUMN_OPTIONAL : COLUMN_NUMBER));
     }
     table_column(table, "group", COLUMN_NAME);
     for (size_t row = 0; row < arrlenu(profile->groups); row++) {
@@ -102,7 +102,8 @@ static void add_opcodes(const struct summary *summary, struct listing *listing, 
     table_column(table, "executions", COLUMN_NUMBER);
     table_column(table, "share", COLUMN_NUMBER);
     for (size_t i = 0; i < figures->count; i++) {
-        table_column(table, figure_title(&figures->columns[i], summary->profile), i ? COLUMN_OPTIONAL : COLUMN_NUMBER);
+        table_column(table, figure_title(&figures->columns[i], summary->profile),
+                     COLUMN_AVERAGE | (i ? COLUMN_OPTIONAL : COLUMN_NUMBER));
     }
     table_column(table, "opcode", COLUMN_NAME);
 

@@ -16,6 +16,7 @@ struct report_options {
     const char **events;                 /* stb_ds array: the columns */
     uint64_t top;                        /* rows in a table; see report_limit() */
     const char *callers_of, *callees_of; /* patterns of functions, for the view by call */
+    bool every_inclusive;                /* a column for each event's inclusive cost, not just the leading one's */
 };
 
 typedef bool report_builder(const struct profile *profile, const struct report_options *options,

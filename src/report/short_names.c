@@ -49,11 +49,8 @@ static bool opens_arguments(const char *name, size_t at) {
            (name[at] == '(' && name[at - 1] == '<');
 }
 
-static bool is_closed(const struct group *group) {
-    return group->close > group->open + SHORTEST_HIDDEN;
-}
-
-static struct group *find_groups(const char *name) {
+/* Those with at least `shortest` bytes inside. */
+static struct group *find_groups(const char *name, size_t shortest) {
     struct group *groups = NULL;
     size_t *open = NULL;
     for (size_t at = 0; name[at] != '\0'; at++) {
@@ -73,7 +70,7 @@ static struct group *find_groups(const char *name) {
     }
     size_t kept = 0;
     for (size_t i = 0; i < arrlenu(groups); i++) {
-        if (is_closed(&groups[i]) && opens_arguments(name, groups[i].open)) {
+        if (groups[i].close > groups[i].open + shortest && opens_arguments(name, groups[i].open)) {
             groups[kept++] = groups[i];
         }
     }
@@ -103,6 +100,24 @@ static struct group argument_at(const struct name *name, size_t at) {
     }
     argument.close -= argument.close > argument.open && name->whole[argument.close - 1] == ' ';
     return argument;
+}
+
+char *name_without_arguments(const char *name) {
+    struct group *groups = find_groups(name, 0);
+    char *bare = xcalloc(strlen(name) + 1, 1);
+    size_t from = 0, end = strlen(name), size = 0;
+    for (size_t i = 0; i < arrlenu(groups) && groups[i].open < end; i++) {
+        if (groups[i].open >= from) {
+            memcpy(bare + size, name + from, groups[i].open - from);
+            size += groups[i].open - from;
+            from = groups[i].close + 1;
+            /* Only `const` and the like follow a function's parameters, unless the name goes on to something in it. */
+            end = name[groups[i].open] == '(' && strstr(name + from, "::") == NULL ? from : end;
+        }
+    }
+    memcpy(bare + size, name + from, end - from);
+    arrfree(groups);
+    return bare;
 }
 
 /* ---- One name ---- */
@@ -236,7 +251,8 @@ void names_shorten(char **texts, size_t count, size_t width) {
     for (size_t i = 0; i < count; i++) {
         const char *whole = texts[i] + strspn(texts[i], " ");
         bool fits = strlen(whole) <= width;
-        names[i] = (struct name){&texts[i], whole, fits ? NULL : find_groups(whole), .stays_whole = fits};
+        names[i] =
+            (struct name){&texts[i], whole, fits ? NULL : find_groups(whole, SHORTEST_HIDDEN), .stays_whole = fits};
         show(&names[i], width);
     }
     while (separate(names, count, width)) {

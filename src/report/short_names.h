@@ -10,3 +10,5 @@ enum { USUAL_NAME_WIDTH = 100 };
  * `std::vector<…>::push_back(…)`. Names that differ still do afterwards, even if that takes more room:
  * `std::map<…int…>::find(…)`. The names must be from malloc, and may be indented. */
 void names_shorten(char **texts, size_t count, size_t width);
+/* `std::vector::push_back`. Free it. */
+char *name_without_arguments(const char *name) __attribute__((returns_nonnull));

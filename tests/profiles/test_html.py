@@ -2,17 +2,19 @@
 
 import os
 import shutil
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from profiles.handmade import Function, edit, refusal, sample, write
+from profiles.handmade import EVENTS, Function, edit, refusal, sample, write
 from profiles.test_compare import loop
-from support import require, tally
+from support import require, tally, wait_until
 
 webdriver = pytest.importorskip("selenium.webdriver", reason="python3-selenium is not installed")
 Keys = webdriver.Keys
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
 SHOWN = ".panel:not([hidden])"
+CODE = ".function:not([hidden]) > .scroll"
 
 
 class Page:
@@ -21,6 +23,7 @@ class Page:
 
     def open(self, command, *arguments, status=0):
         assert tally(command, "-q", "--html", self.path, *arguments).status == status
+        self.driver.get("about:blank")
         self.driver.get(self.path.as_uri())
 
     def each(self, selector, expression="e.textContent"):
@@ -37,6 +40,23 @@ class Page:
         """Their names, and their widths in thousandths."""
         width = "Math.round(1000 * parseFloat(e.style.width) / e.parentNode.clientWidth)"
         return sorted(map(tuple, self.each(".frame", f"[e.frame.name, {width}]")))
+
+    def view(self):
+        """What the URL holds."""
+        return dict(parse_qsl(urlsplit(self.driver.current_url).fragment))
+
+    def visit(self, fragment):
+        self.driver.get(f"{self.path.as_uri()}#{fragment}")
+
+    def under(self, heading):
+        """The first and last cells of the table under a heading of the Code tab."""
+        cells = """[...e.nextElementSibling.querySelectorAll('tbody tr')]
+            .map(row => [row.firstChild.textContent, row.lastChild.textContent])"""
+        return next(
+            rows
+            for text, rows in self.each(".relations h3", f"[e.textContent, e.nextElementSibling && {cells}]")
+            if text == heading
+        )
 
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()
@@ -83,8 +103,8 @@ def test_tables_sort_and_lead_to_code(page, tmp_path):
     assert [row[-1] for row in page.rows()] == ["memcpy", "sum", "main"]
     page.find(f"{SHOWN} th button", "inclusive").send_keys(Keys.ENTER)
     assert [row[2] for row in page.rows()] == ["1,000", "902", "596"]
-    page.find(f"{SHOWN} .link", "sum").send_keys(Keys.ENTER)
-    code = [(row[0], row[-1]) for row in page.rows(f"{SHOWN} .function:not([hidden])")]
+    page.find(f"{SHOWN} a", "sum").send_keys(Keys.ENTER)
+    code = [(row[0], row[-1]) for row in page.rows(CODE)]
     assert {("200", "line <5>"), ("100", "paddd xmm0, xmm1")} <= set(code)
     backgrounds = []
     for theme in "Light", "Dark":
@@ -178,14 +198,161 @@ def test_several_comparisons_are_listed_first(page):
     assert page.each("nav a", "document.querySelector(e.hash).querySelector('h1').textContent")[1] == outcomes[1]
 
 
-def test_names_stay_in_view_on_a_narrow_screen(page, tmp_path):
-    page.driver.set_window_size(500, 900)
+def test_the_url_holds_the_view(page, tmp_path):
+    def shown():
+        controls = page.each(".flame :is(select, input)", "e.value"), page.each(".tabs [aria-selected=true]")
+        return controls, page.frames(), page.each(".match"), page.rows(), page.each(".code h2")[: "Code" in controls[1]]
+
+    page.open("report", sample(tmp_path / "p"))
+    steps = [
+        lambda: page.find(".flame select").send_keys(Keys.DOWN),
+        lambda: page.find(".frame", "sum").click(),
+        lambda: page.find(".flame input").send_keys("mem"),
+        lambda: page.find(".tabs button", "Functions").click(),
+        lambda: page.find(f"{SHOWN} th button", "function").click(),
+        lambda: page.find(f"{SHOWN} a", "main").click(),
+    ]
+    views = [shown()]
+    for step in steps:
+        step()
+        views.append(shown())
+        assert views[-1] != views[-2]
+    assert page.view() == {
+        "event": "loads",
+        "zoom": "2",
+        "search": "mem",
+        "tab": "Code",
+        "function": "main",
+        "image": "app",
+    }
+    page.driver.refresh()
+    assert shown() == views[-1]
+    for move, expected in [
+        *((page.driver.back, v) for v in views[-2::-1]),
+        *((page.driver.forward, v) for v in views[1:]),
+    ]:
+        move()
+        wait_until(lambda expected=expected: shown() == expected, 5)
+
+
+def test_functions_lines_and_calls_are_links(page, tmp_path):
+    page.open("report", sample(tmp_path / "p"))
+    page.find(".tabs button", "Calls").click()
+    assert all(page.each(f"{SHOWN} td.name", "!!e.querySelector('a[href]')"))
+    page.find(f"{SHOWN} a", "memcpy").click()
+    assert page.under("Callers") == [["500", "sum"], ["96", "main"]]
+    page.find(".relations a", "main").click()
+    assert page.under("Callees") == [["902", "sum"], ["96", "memcpy"]]
+    page.find(f"{CODE} a", "sum").click()  # in `call 0x1100 <sum>`
+    assert page.view()["function"] == "sum"
+    page.find(".tabs button", "Lines").click()
+    page.find(f"{SHOWN} a", "/src/vector.h:9").click()
+    assert page.view() == {"tab": "Code", "function": "sum", "image": "app", "line": "/src/vector.h:9"}
+    assert [(row[0], row[-1]) for row in page.each(".asked", "[...e.cells].map(c => c.textContent)")] == [
+        ("100", ""),
+        ("100", "paddd xmm0, xmm1"),
+    ]
+
+
+def test_own_code_is_shown_however_little_it_costs(page, tmp_path):
+    def function(name, file, amount):
+        return Function(name, code=[(0x1000, "c3", file, 1, (amount,))])
+
+    def profile(name, scale):
+        others = [function(f"std{i}", "/usr/include/vector", scale * 1000 + i) for i in range(100)]
+        return write(tmp_path / name, [*others, function("mine", "/home/me/mine.c", scale)])
+
+    for arguments in ["report", profile("new", 2)], ["diff", profile("old", 1), tmp_path / "new"]:
+        page.open(*arguments)
+        page.visit("tab=Code")
+        wait_until(lambda: page.each(".code h2")[0] == "mine")
+        assert [text.split()[-1] for text in page.each(".choices > *")[:3]] == ["code", "mine", "code"]
+    page.visit("tab=Code&function=std77")  # which has no code on the page
+    wait_until(lambda: page.each(".code h2")[0] == "std77")
+    assert page.under("Lines") == [["+1,000", "/usr/include/vector:1"]]
+
+
+def test_a_diff_s_code_opens_at_the_change(page, tmp_path):
+    def profile(name, shift, amounts):
+        code = [(0x1000 + line, "90", "/src/f.c", line + shift, (amounts.get(line, 5),)) for line in range(1, 200)]
+        return write(tmp_path / name, [Function("f", code=code)])
+
+    (tmp_path / "f.c").write_text("".join(f"text {number}\n" for number in range(1, 300)))
+    page.open("diff", profile("old", 0, {}), profile("new", 2, {150: 905}), "--source-dir", tmp_path)
+    page.find(".tabs button", "Code").click()
+    assert page.each(f"{CODE} th")[:6] == ["change", "old", "new", "old line", "line", "/src/f.c"]
+    assert page.rows(CODE)[148:150] == [
+        ["", "5", "5", "149", "151", "text 151"],
+        ["+900", "5", "905", "150", "152", "text 152"],
+    ]
+    within = """[e, e.closest('.scroll')].map(part => part.getBoundingClientRect())
+        .reduce((row, box) => row.top > box.top && row.bottom < box.bottom)"""
+    assert page.each(f"{CODE} td.rise", within) == [True]
+
+
+def test_search_takes_globs_and_ignores_arguments(page, tmp_path):
+    names = [
+        "int ns::parse<Text>(Text const&)",
+        "Text::size() const",
+        "ns::print(char*)",
+        *(f"f{i}" for i in range(30)),
+    ]
+    page.open("report", write(tmp_path / "p", [Function(name, (100 - i,)) for i, name in enumerate(names)]))
+    queries = {
+        "text": [1],
+        "ns::p*": [0, 2],
+        "*::siz?": [1],
+        "(text": [0],
+        "(char*)": [2],
+        "f2[0-1]": [23, 24],
+        "*a*a*z": [],
+    }
+    for query, found in queries.items():
+        page.visit(f"search={query}&filter={query}")
+        wait_until(lambda query=query: page.each(".filter", "e.value") == [query])
+        expected = [names[index] for index in found]
+        assert [row[-1] for row in page.rows()] == page.each(".match", "e.frame.name")[::-1] == expected
+
+
+def test_each_column_explains_itself_and_has_its_own_title(page, tmp_path):
+    opcodes = [("ADD", 10, (50, 5))]
+    rich = sample(tmp_path / "rich", opcodes=opcodes, sources=dict.fromkeys(EVENTS[:2], "sampled"))
+    edit(rich, "UPDATE run SET collector = 'opcodes'; INSERT INTO groups VALUES ('GC', 1, 1, 1, 1)")
+    other = write(
+        tmp_path / "other", [Function("sum", code=[(1, "c3", "/src/sum.c", 2, (7,))])], contexts=[(None, 0, 1, (7,))]
+    )
+    for arguments in ["report", rich], ["diff", other, sample(tmp_path / "p")], ["count", "--cache", "--", "/bin/true"]:
+        page.open(*arguments)
+        for tab in page.each(".tabs button", "e"):
+            page.driver.execute_script("arguments[0].click()", tab)
+            assert page.each(".meanings dt")
+        for columns in page.each("thead tr", "[...e.cells].map(c => [c.firstChild?.textContent, c.title])"):
+            assert len({title for title, _ in columns}) == len(columns)
+            assert not [title for title, meaning in columns if title and meaning in ("", f"The row's {title}.")]
+
+
+@pytest.mark.parametrize("width", [390, 640, 1280])
+def test_figures_stay_in_view_beside_long_names(width, page, tmp_path):
+    def profile(name, scale):
+        file, cost = "/home/me/" + "a-long-folder/" * 12 + "main.c", (scale * 10**12,) * 4
+        functions = [Function(f"{'name' * 30}{i}", code=[(0x1000, "c3", file, 7, cost)]) for i in range(2)]
+        return write(tmp_path / name, functions, contexts=[(None, 0, 1, cost), (0, 1, 1, cost)])
+
+    hidden = """(e.scrollIntoView({block: 'center'}), window.box = e.getBoundingClientRect(), box.right > innerWidth
+        || box.left < 0 || e.scrollWidth > e.clientWidth || e.closest('.scroll').scrollLeft > 0
+        || !e.contains(document.elementFromPoint(box.right - 8, box.top + box.height / 2)))"""
+    size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     try:
-        page.open("report", sample(tmp_path / "p"))
-        page.find(".tabs button", "Functions").click()
-        assert all(page.each(f"{SHOWN} td:last-child, .card", "e.getBoundingClientRect().right <= innerWidth"))
+        for arguments in ["report", profile("new", 9)], ["diff", profile("old", 1), tmp_path / "new"]:
+            page.open(*arguments)
+            for tab in page.each(".tabs button", "e"):
+                page.driver.execute_script("arguments[0].click()", tab)
+                cells = page.each(f"{SHOWN} td:not(:empty)", f"e.checkVisibility() && [e.textContent, {hidden}]")
+                assert any(cells) and not [cell for cell in cells if cell and cell[1]]
+                assert page.each("html", "e.scrollWidth <= e.clientWidth") == [True]
     finally:
-        page.driver.set_window_size(1300, 1000)
+        page.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def test_page_replaces_no_input(tmp_path):

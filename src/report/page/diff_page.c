@@ -1,13 +1,15 @@
 #include "base/text.h"
 #include "profile/instructions.h"
+#include "report/page/code.h"
 #include "report/page/flame.h"
+#include "report/page/functions.h"
 #include "report/page/html.h"
 #include "report/page/parts.h"
 #include "report/stat.h"
 
 #include <string.h>
 
-enum { CHANGED_FUNCTIONS = 12, USUAL_CARDS = 4 };
+enum { USUAL_CARDS = 4 };
 
 static void add_header(const struct comparison *comparison, struct document *header) {
     const struct diff *diff = &comparison->diff;
@@ -52,43 +54,6 @@ static void write_cards(struct page *page, const struct diff *diff) {
     fputs("</section>\n", page->out);
 }
 
-/* The costliest of the functions that the row sums, or PROFILE_NONE. */
-static uint32_t find_function(const struct diff *diff, int side, const struct diff_row *row) {
-    const struct profile *profile = diff->profiles[side];
-    struct arena arena = {0};
-    uint32_t found = PROFILE_NONE, event = diff->lead->index[side];
-    for (uint32_t i = 0; i < arrlenu(profile->functions); i++) {
-        const struct profile_function *function = &profile->functions[i];
-        if ((found == PROFILE_NONE || function->cost[event] > profile->functions[found].cost[event]) &&
-            strcmp(diff->images.keys[side][function->image], row->image) == 0 &&
-            strcmp(diff_function_name(diff, side, function->image, function->name, &arena), row->name) == 0) {
-            found = i;
-        }
-    }
-    arena_free(&arena);
-    return found;
-}
-
-static bool write_code(struct page *page, const struct diff *diff, const struct diff_row *rows, struct error *error) {
-    bool ok = true;
-    page_begin_code(page);
-    for (size_t i = 0; ok && i < arrlenu(rows) && i < CHANGED_FUNCTIONS && rows[i].rank != 0; i++) {
-        if (!page_has_room_for_code(page)) {
-            break;
-        }
-        struct cell change = {.kind = CELL_CHANGE, .change = diff_change(&rows[i], diff->lead)};
-        page_begin_function(page, &(struct code_entry){rows[i].name, rows[i].image, change});
-        for (int side = NEW; ok && side >= OLD; side--) {
-            uint32_t function = find_function(diff, side, &rows[i]);
-            ok = function == PROFILE_NONE ||
-                 page_write_code(page, diff->profiles[side], function, side == OLD ? "old" : "new", error);
-        }
-        page_end_function(page);
-    }
-    page_end_code(page);
-    return ok;
-}
-
 static bool both(const struct diff *diff, bool (*has)(const struct profile *profile)) {
     return has(diff->profiles[OLD]) && has(diff->profiles[NEW]);
 }
@@ -122,22 +87,38 @@ static bool write_panel(struct page *page, const struct diff *diff, const struct
                          ? HTML_APPROXIMATE
                          : profile_source_names[diff->lead->sides[NEW]->source]);
         comparison_add_listing(diff, &listing, &page->options, PAGE_ROWS, &document);
-        page_write_panel(page, panel->title, &document);
-        if (panel->kind == &function_listing && listing.rows[0].rank != 0 && both(diff, profile_has_instructions)) {
-            ok = write_code(page, diff, listing.rows, error);
+        page_write_panel(page, panel->title, &document, NULL);
+        if (panel->kind == &function_listing) {
+            ok = page_write_changed_code(page, diff, listing.rows, error);
         }
     }
     diff_listing_free(&listing);
     return ok;
 }
 
+static struct page_functions *find_functions(const struct diff *diff) {
+    struct page_functions *functions = page_functions_new();
+    struct arena arena = {0};
+    for (int side = OLD; side < SIDES; side++) {
+        const struct profile *profile = diff->profiles[side];
+        for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+            const struct profile_function *function = &profile->functions[i];
+            page_functions_add(functions, diff_function_name(diff, side, function->image, function->name, &arena),
+                               diff->images.keys[side][function->image]);
+        }
+    }
+    arena_free(&arena);
+    return functions;
+}
+
 static bool write_comparison(struct page *page, const struct diff *diff, size_t index, struct error *error) {
     bool ok = true;
+    page->functions = find_functions(diff);
     fprintf(page->out, "<article id=\"comparison%zu\">", index);
     page_write_header(page);
     write_cards(page, diff);
     if (diff->lead->in_rows && diff->profiles[NEW]->functions != NULL) {
-        flame_write_diff(page->out, diff);
+        flame_write_diff(page, diff);
     }
     for (size_t i = 0; ok && diff->lead->in_rows && i < COUNT_OF(panels); i++) {
         ok =
@@ -145,7 +126,8 @@ static bool write_comparison(struct page *page, const struct diff *diff, size_t 
     }
     struct document totals = {0};
     comparison_add_totals(diff, &totals);
-    page_write_panel(page, "Totals", &totals);
+    page_write_panel(page, "Totals", &totals, NULL);
+    page_functions_finish(page->functions, page->out);
     fputs("</article>\n", page->out);
     return ok;
 }
@@ -173,6 +155,7 @@ bool page_write_comparisons(struct page *page, const struct comparison *comparis
     for (size_t i = 1; i < arrlenu(comparisons); i++) {
         text_append_item(&title, comparisons[i].diff.labels[NEW]);
     }
+    page->shows_changes = true;
     page_begin(page, title);
     free(title);
     if (arrlenu(comparisons) > 1) {
@@ -183,7 +166,6 @@ bool page_write_comparisons(struct page *page, const struct comparison *comparis
         document_free(&page->header);
         page->header = (struct document){0};
         page->profile = comparisons[i].diff.profiles[NEW];
-        page->code_rows = 0;
         add_header(&comparisons[i], &page->header);
         ok = write_comparison(page, &comparisons[i].diff, i, error);
     }

@@ -1,6 +1,7 @@
 #include "report/page/flame.h"
 
 #include "base/tree.h"
+#include "report/page/functions.h"
 #include "report/page/html.h"
 
 #include <inttypes.h>
@@ -26,6 +27,7 @@ struct frame {
 };
 
 struct flame {
+    struct page *page;
     const struct diff *diff; /* or NULL */
     bool has_stacks, has_merged_stacks;
     size_t series;
@@ -185,10 +187,20 @@ static size_t keep_widest(struct flame *flame) {
     return with_cost - arrlenu(kept);
 }
 
-static void write_label(struct json *json, const char *text) {
-    char *label = html_label(text);
-    json_text(json, NULL, label);
-    free(label);
+/* A function's number; or for the root and the images, two texts. */
+static void write_label(const struct flame *flame, const struct label *label, struct json *json) {
+    const struct page_function *function = page_functions_find(flame->page->functions, label->name, label->image);
+    if (function != NULL && strcmp(function->image, label->image) == 0) {
+        json_count(json, NULL, function->number);
+        return;
+    }
+    char *texts[] = {html_label(label->name), html_label(label->image)};
+    json_begin_array(json, NULL);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        json_text(json, NULL, texts[i]);
+        free(texts[i]);
+    }
+    json_end_array(json);
 }
 
 static void write_labels(struct flame *flame, struct json *json) {
@@ -197,10 +209,7 @@ static void write_labels(struct flame *flame, struct json *json) {
         struct label *label = &flame->labels[flame->frames[i].label];
         if (label->number == 0) {
             label->number = ++count;
-            json_begin_array(json, NULL);
-            write_label(json, label->name);
-            write_label(json, label->image);
-            json_end_array(json);
+            write_label(flame, label, json);
         }
     }
     json_end_array(json);
@@ -241,7 +250,8 @@ static void write_json(struct flame *flame, struct json *json) {
     json_end_object(json);
 }
 
-static void finish(struct flame *flame, FILE *out) {
+static void finish(struct flame *flame) {
+    FILE *out = flame->page->out;
     sum_frames(flame);
     fputs("<section class=\"flame\"><script type=\"application/json\">", out);
     write_json(flame, &(struct json){.out = out});
@@ -253,8 +263,9 @@ static void finish(struct flame *flame, FILE *out) {
     arena_free(&flame->arena);
 }
 
-void flame_write_profile(FILE *out, const struct profile *profile, const struct figures *figures) {
-    struct flame flame = {.has_stacks = profile->contexts != NULL, .series = 1};
+void flame_write_profile(struct page *page, const struct figures *figures) {
+    const struct profile *profile = page->profile;
+    struct flame flame = {page, .has_stacks = profile->contexts != NULL, .series = 1};
     uint32_t events[MOST_EVENTS] = {figures->lead};
     for (size_t i = 0; i < figures->count && flame.series < MOST_EVENTS; i++) {
         uint32_t event = figures->columns[i].event;
@@ -266,17 +277,16 @@ void flame_write_profile(FILE *out, const struct profile *profile, const struct 
         flame.events[i] = &profile->events[events[i]];
     }
     add_part(&flame, &(struct part){profile, 0, events, flame.series});
-    finish(&flame, out);
+    finish(&flame);
 }
 
-void flame_write_diff(FILE *out, const struct diff *diff) {
+void flame_write_diff(struct page *page, const struct diff *diff) {
     const struct profile_event *event = diff->lead->sides[NEW];
-    struct flame flame = {.diff = diff,
+    struct flame flame = {page, diff,
                           .has_stacks = diff->profiles[OLD]->contexts != NULL && diff->profiles[NEW]->contexts != NULL,
-                          .series = DIFF_SERIES,
-                          .events = {event, event, event}};
+                          .series = DIFF_SERIES, .events = {event, event, event}};
     for (int side = OLD; side < SIDES; side++) {
         add_part(&flame, &(struct part){diff->profiles[side], side, &diff->lead->index[side], 1});
     }
-    finish(&flame, out);
+    finish(&flame);
 }

@@ -2,10 +2,10 @@
  * functions. */
 #pragma once
 
-#include "report/diff.h"
 #include "report/figures.h"
+#include "report/page/page.h"
 
 /* One graph for each of the figures, which must all be events. */
-void flame_write_profile(FILE *out, const struct profile *profile, const struct figures *figures);
+void flame_write_profile(struct page *page, const struct figures *figures);
 /* Both profiles in one graph, of the leading event. */
-void flame_write_diff(FILE *out, const struct diff *diff);
+void flame_write_diff(struct page *page, const struct diff *diff);

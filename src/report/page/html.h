@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/output.h"
-#include "profile/profile.h"
 #include "report/document.h"
 
 extern const struct output_kind html_output;
 
 /* The files in assets/. */
 extern const char asset_base_css[], asset_handlers_css[], asset_report_css[];
-extern const char asset_flame_js[], asset_tables_js[], asset_report_js[];
+extern const char asset_view_js[], asset_functions_js[], asset_flame_js[], asset_tables_js[], asset_code_js[],
+    asset_report_js[];
 
 /* Up to the start of the body. `style` adds to base.css. The page is forbidden to load anything. */
 void html_begin(FILE *out, const char *title, const char *style, bool has_scripts);
@@ -23,14 +23,7 @@ void html_element(FILE *out, const char *tag, const char *class, const char *tex
 /* What a page says in place of a source, of the inclusive costs of a profile whose contexts were merged. */
 #define HTML_APPROXIMATE "approximate"
 /* Says where a figure came from. */
-void html_source(FILE *out, enum profile_source source);
+void html_origin(FILE *out, const char *origin);
 
+const char *html_column_class(const struct column *column);
 void html_cell(FILE *out, const struct column *column, const struct cell *cell);
-/* A column that is named after one of the profile's figures is labelled with its source. `profile` may be NULL. */
-void html_block(FILE *out, const struct block *block, const struct profile *profile);
-
-/* The texts that a page's packed rows share. Starts as NULL. */
-struct packed_text;
-void html_free_texts(struct packed_text *texts);
-/* As html_block(). With `texts`, all but the first rows are packed, and the page needs assets/tables.js. */
-void html_table(FILE *out, const struct table *table, const struct profile *profile, struct packed_text **texts);

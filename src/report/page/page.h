@@ -9,9 +9,11 @@ struct page {
     FILE *out;
     struct report_options options; /* its columns, order and number of rows apply; its view and format do not */
     struct sources *sources;
-    const struct profile *profile; /* whose events the columns are named after */
-    struct document header;        /* what was said at the top, and so is not said again */
-    size_t code_rows;              /* written so far */
+    const struct profile *profile;    /* whose events the columns are named after */
+    struct document header;           /* what was said at the top, and so is not said again */
+    size_t code_rows;                 /* written so far */
+    bool shows_changes;               /* in the columns that are named after events */
+    struct page_functions *functions; /* of the current article */
     struct packed_text *texts;
 };
 

@@ -1,6 +1,7 @@
 #include "report/page/parts.h"
 
 #include "report/page/html.h"
+#include "report/page/table.h"
 
 #include <string.h>
 
@@ -11,10 +12,10 @@ void page_begin(struct page *page, const char *title) {
 }
 
 void page_end(struct page *page) {
-    fprintf(page->out, "<script>\n\"use strict\";\n%s%s%s</script>\n</html>\n", asset_flame_js, asset_tables_js,
-            asset_report_js);
+    fprintf(page->out, "<script>\n\"use strict\";\n%s%s%s%s%s%s</script>\n</html>\n", asset_view_js, asset_functions_js,
+            asset_flame_js, asset_tables_js, asset_code_js, asset_report_js);
     document_free(&page->header);
-    html_free_texts(page->texts);
+    page_free_texts(page);
 }
 
 void page_write_header(struct page *page) {
@@ -22,7 +23,7 @@ void page_write_header(struct page *page) {
     fputs("<header>", page->out);
     html_element(page->out, "h1", NULL, blocks[0].text);
     for (size_t i = 1; i < arrlenu(blocks); i++) {
-        html_block(page->out, &blocks[i], NULL);
+        page_write_block(page, &blocks[i], (struct table_style){0});
     }
     fputs("</header>\n", page->out);
 }
@@ -33,7 +34,7 @@ void page_write_card(struct page *page, const char *name, const struct cell *fig
     int change = cell_direction(figure);
     fputs("<div class=\"card\"><div>", page->out);
     html_text(page->out, name);
-    html_source(page->out, source);
+    html_origin(page->out, profile_source_names[source]);
     fputs("</div>", page->out);
     html_element(page->out, "strong", change > 0 ? "rise" : change < 0 ? "fall" : NULL, text);
     if (detail != NULL) {
@@ -53,25 +54,24 @@ static bool is_in_header(const struct page *page, const struct block *block) {
     return false;
 }
 
-static void write_blocks(struct page *page, const char *title, const struct document *document) {
+static void write_blocks(struct page *page, const char *title, const struct document *document,
+                         const uint64_t *wholes) {
     fprintf(page->out, "<section class=\"panel\" aria-label=\"%s\">", title);
     for (size_t i = 0; i < arrlenu(document->blocks); i++) {
-        if (document->blocks[i].kind == BLOCK_TABLE) {
-            html_table(page->out, document->blocks[i].table, page->profile, &page->texts);
-        } else if (!is_in_header(page, &document->blocks[i])) {
-            html_block(page->out, &document->blocks[i], page->profile);
+        if (document->blocks[i].kind == BLOCK_TABLE || !is_in_header(page, &document->blocks[i])) {
+            page_write_block(page, &document->blocks[i], (struct table_style){true, wholes});
         }
     }
     fputs("</section>\n", page->out);
 }
 
-void page_write_panel(struct page *page, const char *title, struct document *document) {
+void page_write_panel(struct page *page, const char *title, struct document *document, const uint64_t *wholes) {
     bool has_table = false;
     for (size_t i = 0; i < arrlenu(document->blocks); i++) {
         has_table |= document->blocks[i].kind == BLOCK_TABLE;
     }
     if (has_table) {
-        write_blocks(page, title, document);
+        write_blocks(page, title, document, wholes);
     }
     document_free(document);
     *document = (struct document){0};
@@ -82,7 +82,7 @@ void page_write_document(struct page *page, const struct document *document) {
     page_begin(page, page->header.blocks[0].text);
     fputs("<article>", page->out);
     page_write_header(page);
-    write_blocks(page, "Summary", document);
+    write_blocks(page, "Summary", document, NULL);
     fputs("</article>\n", page->out);
     page_end(page);
 }

@@ -17,22 +17,5 @@ void page_write_header(struct page *page);
 /* A headline figure. `detail` may be NULL. */
 void page_write_card(struct page *page, const char *name, const struct cell *figure, const char *detail,
                      enum profile_source source);
-/* Writes nothing if the document has no table. Empties it. */
-void page_write_panel(struct page *page, const char *title, struct document *document);
-
-/* A panel of annotated functions; each call of page_write_function() between these two adds one. */
-void page_begin_code(struct page *page);
-void page_end_code(struct page *page);
-bool page_has_room_for_code(const struct page *page);
-
-/* How the panel lists a function. */
-struct code_entry {
-    const char *name, *image;
-    struct cell figure;
-};
-
-void page_begin_function(struct page *page, const struct code_entry *entry);
-/* `version` is NULL, "old" or "new". */
-bool page_write_code(struct page *page, const struct profile *profile, uint32_t function, const char *version,
-                     struct error *error);
-void page_end_function(struct page *page);
+/* Writes nothing if the document has no table. Empties it. `wholes` is as in a table_style. */
+void page_write_panel(struct page *page, const char *title, struct document *document, const uint64_t *wholes);

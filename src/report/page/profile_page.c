@@ -1,14 +1,14 @@
 #include "base/text.h"
 #include "profile/instructions.h"
+#include "report/page/code.h"
 #include "report/page/flame.h"
+#include "report/page/functions.h"
 #include "report/page/html.h"
 #include "report/page/parts.h"
 #include "report/stat.h"
 #include "report/views.h"
 
 #include <string.h>
-
-enum { HOT_FUNCTIONS = 30 };
 
 /* A build-id tells a reader nothing, and the other two have remarks of their own. */
 static void add_facts(const struct profile *profile, struct document *document) {
@@ -65,42 +65,25 @@ static bool write_summary(struct page *page, const char *title, size_t rows, str
     struct document document = {0};
     options.top = options.top != 0 ? options.top : rows;
     bool ok = report_build(page->profile, &options, &document, error);
-    page_write_panel(page, title, &document);
+    page_write_panel(page, title, &document, NULL);
     return ok;
 }
 
-static bool write_listing(struct page *page, const char *title, const struct listing_kind *kind,
-                          const struct figures *figures, struct error *error) {
+static bool write_listing(struct page *page, const char *title, const struct listing_kind *kind, struct error *error) {
+    struct report_options options = page->options;
     struct document document = {0};
-    report_add_lead(page->profile, figures, &document);
-    bool ok = report_add_listing(page->profile, kind, &page->options, PAGE_ROWS, &document, error);
-    page_write_panel(page, title, &document);
-    return ok;
-}
-
-static bool write_code(struct page *page, uint32_t event, struct error *error) {
-    const struct profile *profile = page->profile;
-    struct listing listing;
-    bool ok = listing_build(&listing, &function_listing, profile, error);
-    listing_sort(&listing, BY_COST, event);
-    page_begin_code(page);
-    for (size_t i = 0; ok && i < arrlenu(listing.rows) && i < HOT_FUNCTIONS && page_has_room_for_code(page); i++) {
-        const struct listing_row *row = &listing.rows[i];
-        if (row->cost[event] != 0 && profile->functions[row->function].instructions.bytes != NULL) {
-            double share = 100 * (double)row->cost[event] / (double)profile->events[event].total;
-            page_begin_function(page, &(struct code_entry){row->name,
-                                                           profile->images[row->image].name,
-                                                           {.kind = CELL_PERCENT, .decimals = 1, .real = share}});
-            ok = page_write_code(page, profile, row->function, NULL, error);
-            page_end_function(page);
-        }
+    uint64_t wholes[PROFILE_MAX_ROW_EVENTS];
+    for (uint32_t i = 0; i < page->profile->row_events; i++) {
+        const struct profile_event *event = &page->profile->events[i];
+        wholes[i] = kind->ignores_filters ? profile_event_whole(event) : event->total;
     }
-    page_end_code(page);
-    listing_free(&listing);
+    options.every_inclusive = true;
+    bool ok = report_add_listing(page->profile, kind, &options, PAGE_ROWS, &document, error);
+    page_write_panel(page, title, &document, wholes);
     return ok;
 }
 
-static bool write_panels(struct page *page, const struct figures *figures, struct error *error) {
+static bool write_panels(struct page *page, const struct figures *events, struct error *error) {
     const struct profile *profile = page->profile;
     bool has_code = profile_has_instructions(profile);
     const struct {
@@ -110,7 +93,7 @@ static bool write_panels(struct page *page, const struct figures *figures, struc
     } panels[] = {
         {"Regions", &region_listing, true},
         {"Functions", &function_listing, true},
-        {"Code", NULL, has_code && (profile->files != NULL || !profile_is_of_ir(profile))},
+        {"Code", NULL, true},
         {"Lines", &line_listing, has_code && profile->files != NULL},
         {"Calls", &call_listing, profile->contexts != NULL},
         {"Groups", &group_listing, true},
@@ -122,8 +105,8 @@ static bool write_panels(struct page *page, const struct figures *figures, struc
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(panels); i++) {
         if (panels[i].applies) {
-            ok = panels[i].kind != NULL ? write_listing(page, panels[i].title, panels[i].kind, figures, error)
-                                        : write_code(page, figures->lead, error);
+            ok = panels[i].kind != NULL ? write_listing(page, panels[i].title, panels[i].kind, error)
+                                        : page_write_costly_code(page, events, error);
         }
     }
     return ok;
@@ -139,15 +122,21 @@ bool page_write_profile(struct page *page, const struct profile *profile, struct
     page_begin(page, page->header.blocks[0].text);
     bool ok = !has_rows || (figures_choose(&figures, profile, &page->options, error) &&
                             figures_choose_events(&events, profile, &page->options, error));
+    page->functions = page_functions_new();
+    for (size_t i = 0; i < arrlenu(profile->functions); i++) {
+        page_functions_add(page->functions, profile->functions[i].name,
+                           profile->images[profile->functions[i].image].name);
+    }
     fputs("<article>", page->out);
     page_write_header(page);
     write_cards(page, &figures);
     if (ok && has_rows) {
-        flame_write_profile(page->out, profile, &events);
+        flame_write_profile(page, &events);
     }
     ok = ok && (profile->opcodes == NULL || write_summary(page, "Opcodes", PAGE_ROWS, error)) &&
-         (!has_rows || write_panels(page, &figures, error)) &&
+         (!has_rows || write_panels(page, &events, error)) &&
          (profile->opcodes != NULL || write_summary(page, "Summary", 0, error));
+    page_functions_finish(page->functions, page->out);
     fputs("</article>\n", page->out);
     page_end(page);
     return ok;

@@ -13,19 +13,13 @@ function percent(part, whole) {
   return share !== 0 && Math.abs(share) < 0.01 ? `${share.toPrecision(1)}%` : `${share.toFixed(2)}%`;
 }
 
-// Text only ever enters the page through here or textContent, so a name cannot become markup.
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function readFrames(data) {
+function readFrames(data, functions) {
   const frames = [];
   for (const text of data.frames) {
     const [parent, label, calls, ...amounts] = text.split(" ");
-    const [name, image] = data.labels[label];
-    const frame = { name, image, calls: BigInt(calls), parent: frames[parent], children: [] };
+    const target = functions[data.labels[label]];
+    const { name, image } = target ?? { name: data.labels[label][0], image: data.labels[label][1] };
+    const frame = { index: frames.length, name, image, target, calls: BigInt(calls), parent: frames[parent], children: [] };
     frame.depth = frame.parent ? frame.parent.depth + 1 : 0;
     frame.total = data.series.map((_, series) => BigInt(amounts[2 * series]));
     frame.own = data.series.map((_, series) => BigInt(amounts[2 * series + 1]));
@@ -71,7 +65,7 @@ function diffStyle(data, frames) {
   const widths = [["old + new", [OLD, NEW]], ["new", [NEW]], ["old", [OLD]]];
   return {
     widths: frames[0].total[MOVED] ? [...widths, ["change", [MOVED]]] : widths,
-    legend: [["dearer", tint(2, 1, 1)], ["the same", tint(220, 0.15, 0)], ["cheaper", tint(213, 1, 1)]],
+    legend: [["more", tint(2, 1, 1)], ["the same", tint(220, 0.15, 0)], ["less", tint(213, 1, 1)]],
     colour(frame) {
       const amount = Number(change(frame.total));
       const strength = Math.sqrt(Math.abs(amount) / largest);
@@ -89,21 +83,38 @@ function diffStyle(data, frames) {
 }
 
 class Flame {
-  // `codeOf(name, image)` gives a function that shows that code, if the page has it.
-  constructor(section, codeOf) {
+  constructor(section, article) {
     this.data = JSON.parse(section.firstElementChild.textContent);
-    this.frames = readFrames(this.data);
+    this.frames = readFrames(this.data, article.functions);
     this.style = (this.data.isDiff ? diffStyle : profileStyle)(this.data, this.frames);
-    this.codeOf = codeOf;
+    this.article = article;
+    this.view = article.view;
+    this.events = this.data.isDiff ? [] : this.data.series.map(({ name }) => name);
+    this.widthKey = this.data.isDiff ? "width" : "event";
     this.zoomed = this.selected = this.frames[0];
     section.replaceChildren(this.buildToolbar(), this.buildGraph(), this.buildDetails(), this.buildLegend());
-    this.measure();
-    this.scrollPastTrunk();
+    this.show();
     let drawnWidth = this.layer.clientWidth;
     new ResizeObserver(() => {
       if (drawnWidth !== this.layer.clientWidth) this.draw();
       drawnWidth = this.layer.clientWidth;
     }).observe(this.layer);
+  }
+
+  show() {
+    const [width, query] = [this.view.get(this.widthKey), this.view.get("search")];
+    const choice = Math.max(0, this.style.widths.findIndex(([title]) => title === width));
+    const isResized = this.series !== this.style.widths[choice][1];
+    this.widthChoice.selectedIndex = choice;
+    if (isResized) this.measure();
+    if (this.search.value !== query) this.search.value = query;
+    const asked = this.frames[Number(this.view.get("zoom"))];
+    const zoomed = asked?.width ? asked : this.frames[0];
+    const hasMoved = isResized || zoomed !== this.zoomed;
+    if (hasMoved) this.zoomed = this.selected = zoomed;
+    if (isResized || query !== this.query) this.find((this.query = query));
+    else if (hasMoved) this.draw();
+    if (hasMoved) zoomed.parent ? (this.graph.scrollTop = (zoomed.depth - 2) * ROW_HEIGHT) : this.scrollPastTrunk();
   }
 
   // The start-up code above the first real fork says nothing.
@@ -114,10 +125,12 @@ class Flame {
   }
 
   buildToolbar() {
-    const choices = this.style.widths.map(([title]) => new Option(`Width: ${title}`));
-    this.widthChoice = element("select", { ariaLabel: "Width", onchange: () => this.measure() }, ...choices);
-    this.search = element("input", { type: "search", placeholder: "Search  /", ariaLabel: "Search the flame graph" });
-    this.search.oninput = () => this.find();
+    const label = this.data.isDiff ? "Width" : "Event";
+    const choices = this.style.widths.map(([title]) => new Option(`${label}: ${title}`, title));
+    this.widthChoice = element("select", { ariaLabel: label, autocomplete: "off" }, ...choices);
+    this.widthChoice.onchange = ({ target }) => this.view.go({ [this.widthKey]: target.selectedIndex ? target.value : "", sort: "" });
+    this.search = element("input", { type: "search", autocomplete: "off", placeholder: "Search  /", ariaLabel: "Search the flame graph" });
+    this.search.oninput = () => this.view.go({ search: this.search.value }, true);
     this.search.addEventListener("keydown", ({ key }) => key === "Enter" && this.goToNextMatch());
     this.found = element("output", { className: "note" });
     this.origin = element("small");
@@ -159,17 +172,15 @@ class Flame {
     for (const frame of this.frames) frame.children.sort((a, b) => b.width - a.width);
     const { source } = this.data.series[this.series[0]];
     Object.assign(this.origin, { className: `origin ${source}`, textContent: source });
-    if (!this.zoomed.width) this.zoomed = this.frames[0];
-    this.selected = this.zoomed;
-    this.find();
   }
 
   // What a match calls is part of it, so matches inside a match are not counted again.
   find() {
-    const query = this.search.value.toLowerCase();
+    const query = this.query.trim();
+    const matches = query && searchFor(query);
     let width = 0;
     for (const frame of this.frames) {
-      frame.matches = query !== "" && frame.width > 0 && !!frame.parent && frame.name.toLowerCase().includes(query);
+      frame.matches = query !== "" && frame.width > 0 && !!frame.parent && matches(frame.target ?? frame.name);
       frame.isCovered = frame.parent?.matches || frame.parent?.isCovered;
       if (frame.matches && !frame.isCovered) width += frame.width;
     }
@@ -186,9 +197,8 @@ class Flame {
   }
 
   zoom(frame) {
-    this.zoomed = this.selected = frame;
-    this.draw();
-    this.graph.scrollTop = (frame.depth - 2) * ROW_HEIGHT;
+    this.view.go({ zoom: frame.index ? `${frame.index}` : "" });
+    this.select(frame);
   }
 
   draw() {
@@ -229,11 +239,9 @@ class Flame {
   }
 
   describe(frame) {
-    const onclick = this.codeOf(frame.name, frame.image);
-    const title = element("div", {}, element("b", { title: frame.name }, frame.name));
+    const title = element("div", {}, element("b", {}, frame.target ? this.article.linkTo(frame.target) : frame.name));
     if (frame.image && frame.image !== frame.name) title.append(element("span", { className: "dim" }, `  ${frame.image}`));
     const figures = element("div", {}, this.style.describe(frame, this.series));
-    if (onclick && frame === this.selected) figures.append("  ·  ", element("button", { className: "link", onclick }, "Show code"));
     this.details.replaceChildren(title, figures);
   }
 
@@ -253,7 +261,10 @@ class Flame {
       ArrowRight: () => move(siblings[siblings.indexOf(selected) + 1]),
       Enter: () => this.zoom(selected),
       Escape: () => this.zoom(this.frames[0]),
-      c: () => this.codeOf(selected.name, selected.image)?.(),
+      c: () => {
+        this.describe(selected);
+        this.details.querySelector("a")?.click();
+      },
     }[event.key];
     if (action && !event.ctrlKey && !event.metaKey && !event.altKey) {
       event.preventDefault();
