@@ -15,6 +15,7 @@
 #   make stress        repeat the tests that have races in them
 #   make test-sanitize the tests of all but the engine, built by clang under AddressSanitizer and UBSan
 #   make test-cpython  CPython's own tests of signals, threads and children, under tally
+#   make test-llvm     the tests of `tally ir`, with clang 14, 16, 19 and the newest from conda-forge
 #   make test-fresh    the README's commands and the packages, in a new Debian tree
 
 BUILD ?= build
@@ -25,7 +26,7 @@ export TALLY_BUILD = $(abspath $(BUILD))
 PYTEST = /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
 BENCHMARKS = $(shell find bench -maxdepth 1 -type f -perm -u+x | sort)
 
-.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-fresh clean
+.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-llvm test-fresh clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -78,6 +79,12 @@ test-sanitize:
 
 test-cpython: ready-to-cpython
 	$(PYTEST) tests/engine/long_cpython.py
+
+test-llvm: ready-to-test+llvm
+	micromamba create -q -y -p $(TALLY_BUILD)/llvm --override-channels -c conda-forge clangxx
+	for folder in /usr/lib/llvm-14 /usr/lib/llvm-16 /usr/lib/llvm-19 $(TALLY_BUILD)/llvm; do \
+	    PATH="$$PATH:$$folder/bin" TALLY_CLANG=$$folder/bin/clang $(PYTEST) tests/ir/test_ir.py || exit; \
+	done
 
 test-fresh:
 	@scripts/install-packages fresh

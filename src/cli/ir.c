@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 static const struct option_row ir_options[] = {
-    {"load", 0, "LIBRARY", "a shared library that the module uses; can be repeated", option_texts, 0},
+    {"load", 0, "LIBRARY", "a shared library that the module uses; can be repeated", option_texts,
+     offsetof(struct ir_options, libraries)},
+    {"llvm", 0, "LIBRARY", "the libLLVM to use; by default, the installed one that suits the module", option_text,
+     offsetof(struct ir_options, llvm)},
     {0},
 };
 
@@ -30,16 +33,16 @@ static bool parse(struct invocation *invocation, const struct option_group *grou
 }
 
 static bool run_ir(struct invocation *invocation, struct error *error) {
-    const char **libraries = NULL;
+    struct ir_options options = {0};
     struct outputs outputs = {0};
-    const struct option_group groups[] = {{ir_options, &libraries}, OUTPUT_OPTIONS(&outputs), {0}};
+    const struct option_group groups[] = {{ir_options, &options}, OUTPUT_OPTIONS(&outputs), {0}};
     struct profile *profile = NULL;
     if (parse(invocation, groups, error) && outputs_prepare(&outputs, invocation, error)) {
-        profile = ir_collect(invocation->arguments, libraries, error);
+        profile = ir_collect(invocation->arguments, &options, error);
     }
     bool ok = outputs_finish(&outputs, invocation, profile, error);
     outputs_free(&outputs);
-    arrfree(libraries);
+    arrfree(options.libraries);
     return ok;
 }
 

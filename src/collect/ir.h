@@ -4,5 +4,10 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
-/* `command` is the module's path and its arguments. `libraries` is an stb_ds array of shared objects that it needs. */
-struct profile *ir_collect(char *const *command, const char *const *libraries, struct error *error);
+struct ir_options {
+    const char **libraries; /* stb_ds array: shared libraries that the module uses */
+    const char *llvm;       /* LLVM's own, or NULL to choose among those installed */
+};
+
+/* command[0] is the module's file. */
+struct profile *ir_collect(char *const *command, const struct ir_options *options, struct error *error);

@@ -1,6 +1,7 @@
 """`tally ir`. Expected counts are worked out by hand from the IR."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from support import BUILD, ROOT, TALLY, build, build_text, require, run, tally
 from support.commands import Counted
 
 LOOP = Path(__file__).with_name("loop.ll")
+CLANG = os.environ.get("TALLY_CLANG", "clang")
 BITCODE = ("-c", "-emit-llvm")
 
 
 @pytest.fixture(autouse=True)
 def needs_llvm():
-    require("clang")
+    require(CLANG)
     if not (BUILD / "tally-ir").exists():
         pytest.skip("tally was built without LLVM")
 
@@ -30,12 +32,12 @@ def ir(tmp_path):
 
 
 def bitcode(text, *flags, name="module.c"):
-    return build_text(name, text, *BITCODE, *flags, compiler="clang")
+    return build_text(name, text, *BITCODE, *flags, compiler=CLANG)
 
 
 @pytest.mark.parametrize("form", ["text", "bitcode"])
 def test_counts_stop_where_exit_is_called(ir, form):
-    module = LOOP if form == "text" else build(LOOP, *BITCODE, compiler="clang")
+    module = LOOP if form == "text" else build(LOOP, *BITCODE, compiler=CLANG)
     counted, turns = ir(module, "-a", "b"), 300
     assert (counted.status, counted.report["complete"]) == (7, True)
     assert counted.totals == {
@@ -54,7 +56,7 @@ def test_counts_stop_where_exit_is_called(ir, form):
 
 def test_debug_intrinsics_are_not_counted(ir):
     source = ROOT / "bench/workloads/sieve.c"
-    plain, debug = (ir(build(source, "-O0", *flags, *BITCODE, compiler="clang"), 100) for flags in ([], ["-g"]))
+    plain, debug = (ir(build(source, "-O0", *flags, *BITCODE, compiler=CLANG), 100) for flags in ([], ["-g"]))
     assert plain.totals == debug.totals
     assert plain.stdout == run(build(source), 100).stdout
 
@@ -166,12 +168,6 @@ def test_bad_modules(tmp_path, content, message):
     assert result.status == 125 and message in result.stderr and result.stderr.count("\n") == 1
 
 
-def test_newer_bitcode():
-    """newer.bc is `#![no_std] #![no_main]` with a `main` that reads argv, from `rustc --emit=llvm-bc`."""
-    result = tally("ir", LOOP.with_name("newer.bc"))
-    assert result.status == 125 and re.search(r"comes from LLVM \d+, and this tally reads up to", result.stderr)
-
-
 def test_missing_file(tmp_path):
     assert tally("ir", tmp_path / "absent.bc").status == 127
 
@@ -232,16 +228,30 @@ def test_an_ifunc_is_refused():
     assert result.status == 125 and "'indirect', an ifunc" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("start", "cause"),
-    [
-        ('static void f(void) {} __attribute__((used, section(".init_array"))) void (*p)(void) = f;', "'p' in .init"),
-        ("int n; __attribute__((constructor)) void f(int count) { n = count; }", "'f' takes arguments"),
-    ],
-)
-def test_start_up_code_that_would_not_run_as_linked_is_refused(start, cause):
-    result = tally("ir", bitcode(f"{start} int main(void) {{ return 0; }}"))
-    assert result.status == 125 and cause in result.stderr
+def test_start_up_code_runs_as_it_does_when_linked(ir):
+    source = """
+        #include <stdio.h>
+        #define SAY(name, place) \\
+            static void name(void) { puts(#name); } \\
+            __attribute__((used, section(place))) static void (*name##_entry)(void) = name;
+        SAY(usual, ".init_array") SAY(early, ".init_array.00099") SAY(first, ".preinit_array")
+        SAY(last, ".fini_array.00200") SAY(ending, ".fini_array")
+        __attribute__((constructor(150))) void told(int count, char **words) { printf("%d %s\\n", count, words[1]); }
+        __attribute__((destructor(300))) void late(void) { puts("late"); }
+        int main(void) { puts("main"); }"""
+    linked = run(build_text("start.c", source), "word")
+    assert linked.stdout.split("\n") == ["first", "early", "2 word", "usual", "main", "ending", "late", "last", ""]
+    assert ir(bitcode(source), "word").outcome == linked.outcome
+
+
+def test_a_library_sees_the_arguments_and_environment_of_the_module(ir):
+    source = """#include <stdio.h>
+        #include <stdlib.h>
+        __attribute__((constructor)) void say(int n, char **words) { printf("%d %s", n, words[1]); }
+        int has_word(void) { return getenv("TALLY_IR_WORD") != NULL; }"""
+    library = build_text("say.c", source, "-shared", "-fPIC")
+    module = bitcode("int has_word(void); int main(void) { return has_word(); }")
+    assert ir(module, "word", options=["--load", library]).outcome == (0, "2 word")
 
 
 def test_thread_local_variables_of_libraries(ir):

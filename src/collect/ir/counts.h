@@ -5,6 +5,10 @@
 
 #include <stdint.h>
 
+/* Launch. The arguments of tally-ir are the module's own, since the constructors of libraries see them too. Its
+ * environment begins with entries that have this prefix: the file's descriptor, LLVM's library, and those of --load. */
+#define IR_WORD "TALLY_IR_WORD="
+
 #define IR_EVENTS(X)                 \
     X(INSTRUCTIONS, ir_instructions) \
     X(LOADS, loads)                  \
@@ -28,12 +32,24 @@ struct ir_site {
     uint32_t function, opcode, file, line;
 };
 
+enum ir_blame {
+    BLAME_NOTHING,
+    BLAME_MODULE,  /* no LLVM could run it */
+    BLAME_VERSION, /* another LLVM might */
+    BLAME_LIBRARY  /* this LLVM could not even be loaded */
+};
+
+struct ir_failure {
+    uint32_t blame;
+    char message[1024];
+};
+
 struct ir_header {
     uint32_t started; /* the program's own code has begun to run */
     uint32_t sites, text_size, counters;
     _Atomic uint32_t banks; /* how many were ever used */
     uint32_t lacked_banks;  /* so some threads shared one */
-    char failure[1024];
+    struct ir_failure failure;
     _Atomic uint8_t is_owned[IR_MOST_BANKS];
 };
 

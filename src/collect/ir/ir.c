@@ -1,6 +1,8 @@
 #include "collect/ir.h"
 
 #include "collect/ir/counts.h"
+#include "collect/ir/installed.h"
+#include "collect/ir/producer.h"
 #include "collect/launch.h"
 #include "collect/shared_file.h"
 #include "collect/source_files.h"
@@ -9,6 +11,7 @@
 #include "symbols/image.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -23,33 +26,34 @@ struct counts {
     bool is_final;
 };
 
-static bool run_helper(char *const *command, const char *const *libraries, int fd, int *wait_status,
+static bool run_helper(char *const *command, const char *llvm, const char *const *libraries, int fd, int *wait_status,
                        struct error *error) {
     char *helper = companion_find("tally-ir", error);
     if (helper == NULL) {
         return fail(error, "this tally was built without LLVM, which `tally ir` needs; install llvm-dev and rebuild");
     }
-    char **arguments = NULL, *number = xformat("%d", fd);
-    arrput(arguments, helper);
-    arrput(arguments, number);
+    struct arena arena = {0};
+    char **environment = NULL, **inherited = environ;
+    arrput(environment, arena_format(&arena, IR_WORD "%d", fd));
+    arrput(environment, arena_format(&arena, IR_WORD "%s", llvm));
     for (size_t i = 0; i < arrlenu(libraries); i++) {
-        arrput(arguments, (char *)libraries[i]);
+        arrput(environment, arena_format(&arena, IR_WORD "%s", libraries[i]));
     }
-    arrput(arguments, "--");
     do {
-        arrput(arguments, *command);
-    } while (*command++ != NULL);
+        arrput(environment, *inherited);
+    } while (*inherited++ != NULL);
 
     struct launch launch;
-    bool started =
-        launch_start(&launch, &(struct launch_plan){.path = helper, .arguments = arguments, .passed_fd = fd}, error);
+    bool started = launch_start(&launch, &(struct launch_plan){helper, command, environment, .passed_fd = fd}, error);
     if (started) {
         launch_wait(&launch);
         *wait_status = launch.wait_status;
         launch_end(&launch);
+    } else if (error->status == STATUS_NOT_FOUND) { /* it is there, so its loader is not */
+        fail(error, "`tally ir` needs glibc, which this system lacks");
     }
-    arrfree(arguments);
-    free(number);
+    arrfree(environment);
+    arena_free(&arena);
     free(helper);
     return started;
 }
@@ -79,8 +83,8 @@ static bool read_counts(struct counts *counts, int fd, const char *path, int wai
     if (pread(fd, header, sizeof *header, 0) < 0 || fstat(fd, &status) != 0) {
         return fail(error, "cannot read the counts: %m");
     }
-    if (!header->started && header->failure[0] != '\0') {
-        return fail(error, "%.*s", (int)sizeof header->failure, header->failure);
+    if (!header->started && header->failure.blame != BLAME_NOTHING) {
+        return fail(error, "%.*s", (int)sizeof header->failure.message, header->failure.message);
     }
     if (!header->started) {
         return fail(error, "LLVM stopped (%s) before %s could start; the file may be damaged",
@@ -159,29 +163,87 @@ static void fill_profile(struct profile *profile, const struct counts *counts, c
     }
 }
 
-struct profile *ir_collect(char *const *command, const char *const *libraries, struct error *error) {
+/* On failure, `blame` says whether another LLVM is worth a try. */
+static struct profile *run_with(struct llvm llvm, char *const *command, const char *const *libraries,
+                                enum ir_blame *blame, struct error *error) {
+    int fd = shared_file_create("tally-ir"), wait_status = 0;
+    struct counts counts = {0};
+    struct profile *profile = NULL;
+    if (fd < 0) {
+        fail(error, "cannot make a file for the counts: %m");
+    } else if (run_helper(command, llvm.path, libraries, fd, &wait_status, error) &&
+               read_counts(&counts, fd, command[0], wait_status, error)) {
+        profile = profile_new("ir", command);
+        profile_set_exit(profile, wait_status);
+        profile_set_fact(profile, "llvm", arena_format(&profile->arena, "%u", llvm.version));
+        fill_profile(profile, &counts, command[0]);
+    }
+    *blame = counts.header.started ? BLAME_NOTHING : counts.header.failure.blame;
+    if (*blame == BLAME_VERSION) {
+        fail_within(error, "with LLVM %u", llvm.version);
+    }
+    free(counts.sites);
+    free(counts.text);
+    free(counts.sums);
+    close(fd);
+    return profile;
+}
+
+/* The oldest LLVM that will do. A pipe can be read only once, so it goes to the newest. */
+static unsigned least_version(const char *path, unsigned newest) {
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        return newest;
+    }
+    uint8_t start[BITCODE_START_SIZE];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = pread(fd, start, sizeof start, 0);
+    close(fd);
+    return size > 0 ? bitcode_producer(start, size) : 0;
+}
+
+/* A newer LLVM rewrites what it no longer has, as by turning constant expressions into instructions, and an older one
+ * may drop what it does not know. So the counts are truest with the version that made the module, or the next after it.
+ */
+static struct profile *run_with_best(const struct llvm *installed, char *const *command, const char *const *libraries,
+                                     struct error *error) {
+    unsigned newest = arrlast(installed).version, least = least_version(command[0], newest);
+    bool has_loaded = false;
+    fail(error, "%s comes from LLVM %u, and the newest that is installed is %u; install libllvm%u, or give --llvm",
+         command[0], least, newest, least);
+    for (size_t i = 0; i < arrlenu(installed); i++) {
+        if (installed[i].version < least) {
+            continue;
+        }
+        enum ir_blame blame;
+        struct error cause = *error;
+        struct profile *profile = run_with(installed[i], command, libraries, &blame, &cause);
+        *error = blame == BLAME_LIBRARY && has_loaded ? *error : cause;
+        if (blame != BLAME_LIBRARY && blame != BLAME_VERSION) {
+            return profile;
+        }
+        has_loaded |= blame == BLAME_VERSION;
+        least = installed[i].version + (blame == BLAME_VERSION);
+    }
+    return NULL;
+}
+
+struct profile *ir_collect(char *const *command, const struct ir_options *options, struct error *error) {
     if (access(command[0], R_OK) != 0) {
         int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
         fail(error, "cannot read %s: %m", command[0]);
         error->status = status;
         return NULL;
     }
-    int fd = shared_file_create("tally-ir"), wait_status = 0;
-    if (fd < 0) {
-        fail(error, "cannot make a file for the counts: %m");
-        return NULL;
+    if (options->llvm != NULL) {
+        return run_with(llvm_named(options->llvm), command, options->libraries, &(enum ir_blame){0}, error);
     }
-    struct counts counts = {0};
-    struct profile *profile = NULL;
-    if (run_helper(command, libraries, fd, &wait_status, error) &&
-        read_counts(&counts, fd, command[0], wait_status, error)) {
-        profile = profile_new("ir", command);
-        profile_set_exit(profile, wait_status);
-        fill_profile(profile, &counts, command[0]);
-    }
-    free(counts.sites);
-    free(counts.text);
-    free(counts.sums);
-    close(fd);
+    struct arena arena = {0};
+    struct llvm *installed = llvm_list_installed(&arena);
+    fail(error, "`tally ir` needs the shared library of LLVM %d or later; install llvm, or give --llvm", OLDEST_LLVM);
+    struct profile *profile =
+        arrlen(installed) > 0 ? run_with_best(installed, command, options->libraries, error) : NULL;
+    arrfree(installed);
+    arena_free(&arena);
     return profile;
 }

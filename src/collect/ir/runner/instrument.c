@@ -17,6 +17,9 @@
 
 enum { LOAD = 1 << IR_LOADS, STORE = 1 << IR_STORES, BRANCH = 1 << IR_BRANCHES, CALL = BRANCH | 1 << IR_CALLS };
 
+/* Newer than the oldest headers that tally is built with. */
+enum { OPCODE_PTR_TO_ADDR = 69 };
+
 static const struct {
     const char *name;
     uint32_t events;
@@ -66,6 +69,7 @@ static const struct {
     [LLVMFPTrunc] = {"fptrunc", 0},
     [LLVMFPExt] = {"fpext", 0},
     [LLVMPtrToInt] = {"ptrtoint", 0},
+    [OPCODE_PTR_TO_ADDR] = {"ptrtoaddr", 0},
     [LLVMIntToPtr] = {"inttoptr", 0},
     [LLVMBitCast] = {"bitcast", 0},
     [LLVMAddrSpaceCast] = {"addrspacecast", 0},
@@ -139,12 +143,11 @@ static char *source_path(LLVMValueRef instruction) {
 
 static void add_site(struct instrumenter *instrumenter, LLVMValueRef instruction) {
     LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
-    bool is_known = opcode < COUNT_OF(opcodes) && opcodes[opcode].name != NULL;
     struct ir_site site = {
         .counter = instrumenter->inventory.counters - 1,
-        .events = 1 << IR_INSTRUCTIONS | (is_known && !LLVMIsAIntrinsicInst(instruction) ? opcodes[opcode].events : 0),
+        .events = 1 << IR_INSTRUCTIONS | (!LLVMIsAIntrinsicInst(instruction) ? opcodes[opcode].events : 0),
         .function = instrumenter->function_name,
-        .opcode = intern(instrumenter, is_known ? xstrdup(opcodes[opcode].name) : xformat("#%u", opcode)),
+        .opcode = intern(instrumenter, xstrdup(opcodes[opcode].name)),
         .file = intern(instrumenter, source_path(instruction)),
         .line = LLVMGetDebugLocLine(instruction),
     };
@@ -247,6 +250,28 @@ static void instrument_function(struct instrumenter *instrumenter, LLVMValueRef 
     for (LLVMBasicBlockRef block = entry; block != NULL; block = LLVMGetNextBasicBlock(block)) {
         instrument_block(instrumenter, block, block == entry);
     }
+}
+
+static bool check_block(LLVMBasicBlockRef block, const char *path, struct error *error) {
+    for (LLVMValueRef next = LLVMGetFirstInstruction(block); next != NULL; next = LLVMGetNextInstruction(next)) {
+        LLVMOpcode opcode = LLVMGetInstructionOpcode(next);
+        if (opcode >= COUNT_OF(opcodes) || opcodes[opcode].name == NULL) {
+            return fail(error, "%s has an instruction that this tally cannot count:%s", path,
+                        LLVMPrintValueToString(next));
+        }
+    }
+    return true;
+}
+
+bool instrument_check(LLVMModuleRef module, const char *path, struct error *error) {
+    bool ok = true;
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+        for (LLVMBasicBlockRef next = LLVMGetFirstBasicBlock(function); ok && next;
+             next = LLVMGetNextBasicBlock(next)) {
+            ok = check_block(next, path, error);
+        }
+    }
+    return ok;
 }
 
 struct inventory instrument(LLVMModuleRef module) {

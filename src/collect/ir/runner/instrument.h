@@ -1,6 +1,7 @@
 /* Adds counters to a module. */
 #pragma once
 
+#include "base/error.h"
 #include "collect/ir/counts.h"
 
 #include <llvm-c/Core.h>
@@ -15,4 +16,6 @@ struct inventory {
     uint32_t counters;
 };
 
+/* Fails for an instruction that is newer than tally, which might be a load or a branch. Call it first. */
+bool instrument_check(LLVMModuleRef module, const char *path, struct error *error);
 struct inventory instrument(LLVMModuleRef module);

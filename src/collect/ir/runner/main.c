@@ -1,109 +1,30 @@
-/* tally-ir FD [LIBRARY...] -- FILE [ARGUMENT...]
+/* tally-ir: only `tally ir` starts it; see "Launch" in counts.h.
  *
- * Runs an LLVM module with counters in it, which it leaves in the open file FD. Only `tally ir` starts it. */
-#include "base/memory.h"
-#include "collect/ir/runner/banks.h"
-#include "collect/ir/runner/module.h"
+ * The work is in tally-ir.so, which uses LLVM's C interface but is linked with no LLVM. That interface is stable, so
+ * the loader can bind it to whichever version was opened first. */
+#include "collect/ir/runner/failure.h"
+#include "collect/ir/runner/run.h"
 
-#include <llvm-c/ErrorHandling.h>
-#include <llvm-c/ExecutionEngine.h>
-#include <llvm-c/Support.h>
-#include <stddef.h>
-#include <stdio.h>
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-enum { STATUS_FAILED = 125, QUICK_OPTIMISATION = 1 };
-
-static int counts_fd;
-static const char *path;
-static LLVMExecutionEngineRef engine;
-
-static _Noreturn void give_up(const struct error *error) {
-    if (pwrite(counts_fd, error->message, strlen(error->message), offsetof(struct ir_header, failure)) < 0) {
-        fprintf(stderr, "tally-ir: %s\n", error->message);
-    }
-    _exit(STATUS_FAILED);
-}
-
-static _Noreturn void on_fatal_error(const char *reason) {
-    struct error error;
-    fail(&error, "LLVM cannot use %s: %.*s", path, (int)strcspn(reason, "\n"), reason);
-    give_up(&error);
-}
-
-static void on_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
-    (void)context;
-    if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError) {
-        on_fatal_error(LLVMGetDiagInfoDescription(diagnostic));
-    }
-}
-
-static uint64_t compile(LLVMModuleRef module) {
-    LLVMLinkInMCJIT();
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
-    LLVMInitializeNativeAsmParser();
-    LLVMAddSymbol(BANK_FUNCTION, banks_current);
-    struct LLVMMCJITCompilerOptions options;
-    LLVMInitializeMCJITCompilerOptions(&options, sizeof options);
-    options.OptLevel = QUICK_OPTIMISATION;
-    char *message = NULL;
-    if (LLVMCreateMCJITCompilerForModule(&engine, module, &options, sizeof options, &message)) {
-        on_fatal_error(message);
-    }
-    uint64_t entry = LLVMGetFunctionAddress(engine, "main");
-    if (LLVMExecutionEngineGetErrMsg(engine, &message) || entry == 0) {
-        on_fatal_error(message ? message : "`main` has no code");
-    }
-    return entry;
-}
-
-static void run_destructors(void) {
-    LLVMRunStaticDestructors(engine);
-}
-
-/* Returns the arguments after the `--`. */
-static char **load_libraries(char **arguments) {
-    for (; strcmp(*arguments, "--") != 0; arguments++) {
-        struct error error;
-        if (!module_load_library(*arguments, &error)) {
-            give_up(&error);
-        }
-    }
-    return arguments + 1;
-}
 
 int main(int argc, char **argv) {
-    if (argc < 4) {
+    char **words = environ;
+    while (*environ != NULL && strncmp(*environ, IR_WORD, strlen(IR_WORD)) == 0) {
+        *environ++ += strlen(IR_WORD);
+    }
+    if (environ - words < 2) {
         fputs("tally-ir is a part of tally; use `tally ir`\n", stderr);
         return STATUS_FAILED;
     }
-    counts_fd = strtol(argv[1], NULL, 10);
-    char **arguments = load_libraries(argv + 2);
-    path = arguments[0];
-    LLVMInstallFatalErrorHandler(on_fatal_error);
-    LLVMContextSetDiagnosticHandler(LLVMGetGlobalContext(), on_diagnostic, NULL);
-
-    struct error error;
-    LLVMModuleRef module = module_read(path, &error);
-    if (module == NULL || !module_link(module, path, &error)) {
-        give_up(&error);
+    int fd = (int)strtol(words[0], NULL, 10), library_count = (int)(environ - words) - 2;
+    void *runner = dlopen(words[1], RTLD_LAZY | RTLD_GLOBAL) != NULL ? dlopen("$ORIGIN/tally-ir.so", RTLD_NOW) : NULL;
+    __typeof__(tally_ir_run) *run = runner != NULL ? dlsym(runner, "tally_ir_run") : NULL;
+    if (run == NULL) {
+        struct error error;
+        fail(&error, "cannot use %s as LLVM: %s", words[1], dlerror());
+        give_up(fd, BLAME_LIBRARY, &error);
     }
-    LLVMTypeRef result = LLVMGetReturnType(LLVMGlobalGetValueType(LLVMGetNamedFunction(module, "main")));
-    struct inventory inventory = instrument(module);
-    int (*entry)(int, char **, char **) = (int (*)(int, char **, char **))compile(module);
-    struct ir_header *header = banks_create(counts_fd, &inventory, &error);
-    if (header == NULL) {
-        give_up(&error);
-    }
-    arrfree(inventory.sites);
-    arrfree(inventory.text);
-    close(counts_fd);
-    header->started = true;
-    atexit(run_destructors);
-    LLVMRunStaticConstructors(engine);
-    int status = entry(argc - (arguments - argv), arguments, environ);
-    return LLVMGetTypeKind(result) == LLVMIntegerTypeKind ? status : 0;
+    return run(fd, words + 2, library_count, argc, argv);
 }

@@ -1,15 +1,21 @@
 #include "collect/ir/runner/module.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <limits.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
-#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static int first_line(const char *text) {
     return strcspn(text, "\n");
@@ -28,40 +34,7 @@ static bool check_target(LLVMModuleRef module, const char *path, struct error *e
     return is_native;
 }
 
-/* The JIT calls only what llvm.global_ctors and llvm.global_dtors list, and gives that no arguments. */
-static bool check_constructors(LLVMModuleRef module, const char *path, struct error *error) {
-    static const char *const lists[] = {".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors"};
-    size_t size = 0;
-    for (LLVMValueRef next = LLVMGetFirstGlobal(module); next != NULL; next = LLVMGetNextGlobal(next)) {
-        const char *section = LLVMGetSection(next);
-        for (size_t i = 0; section != NULL && i < COUNT_OF(lists); i++) {
-            if (strncmp(section, lists[i], strlen(lists[i])) == 0) {
-                return fail(error, "%s puts '%s' in %s, which LLVM's JIT does not run; call the function from `main`",
-                            path, LLVMGetValueName2(next, &size), section);
-            }
-        }
-    }
-    LLVMValueRef list = LLVMGetNamedGlobal(module, "llvm.global_ctors"), rows = list ? LLVMGetInitializer(list) : NULL;
-    for (int i = 0; rows != NULL && i < LLVMGetNumOperands(rows); i++) {
-        LLVMValueRef row = LLVMGetOperand(rows, i);
-        LLVMValueRef function = LLVMGetNumOperands(row) > 1 ? LLVMGetOperand(row, 1) : NULL;
-        function = LLVMIsAConstantExpr(function) ? LLVMGetOperand(function, 0) : function; /* a cast */
-        if (LLVMIsAFunction(function) && LLVMCountParams(function) > 0) {
-            return fail(
-                error,
-                "in %s, the constructor '%s' takes arguments, which LLVM's JIT does not give it; call it from `main`",
-                path, LLVMGetValueName2(function, &size));
-        }
-    }
-    return true;
-}
-
-static bool check(LLVMModuleRef module, const char *path, struct error *error) {
-    char *message = NULL;
-    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
-        return fail(error, "%s is not valid LLVM IR: %.*s", path, first_line(message), message);
-    }
-    LLVMDisposeMessage(message);
+bool module_check(LLVMModuleRef module, const char *path, struct error *error) {
     LLVMValueRef main = LLVMGetNamedFunction(module, "main");
     if (main == NULL || LLVMIsDeclaration(main)) {
         return fail(error, "%s defines no `main`, so there is nothing to run; join it to the rest with llvm-link",
@@ -76,24 +49,35 @@ static bool check(LLVMModuleRef module, const char *path, struct error *error) {
         }
     }
     LLVMSetLinkage(main, LLVMExternalLinkage);
-    return check_constructors(module, path, error) && check_target(module, path, error);
+    return check_target(module, path, error);
 }
 
-/* Bitcode names the LLVM that made it, and the reader's messages repeat that. */
-static void explain_unreadable(const char *path, const char *message, struct error *error) {
-    const char *producer = strstr(message, "Producer: 'LLVM");
-    long version = producer ? strtol(producer + strlen("Producer: 'LLVM"), NULL, 10) : 0;
-    if (version > LLVM_VERSION_MAJOR) {
-        fail(error,
-             "%s comes from LLVM %ld, and this tally reads up to LLVM %d; make it with clang-%d, or build tally "
-             "with -DLLVM_CONFIG=llvm-config-%ld",
-             path, version, LLVM_VERSION_MAJOR, LLVM_VERSION_MAJOR, version);
-    } else {
-        fail(
-            error,
-            "%s is not bitcode or IR that LLVM %d can read; it is damaged, of another kind, or from a newer LLVM: %.*s",
-            path, LLVM_VERSION_MAJOR, first_line(message), message);
+/* An intrinsic of a newer LLVM passes for an ordinary function. */
+static bool verify(LLVMModuleRef module, const char *path, struct error *error) {
+    char *message = NULL;
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message)) {
+        return fail(error, "%s is not valid LLVM IR: %.*s", path, first_line(message), message);
     }
+    LLVMDisposeMessage(message);
+    for (LLVMValueRef next = LLVMGetFirstFunction(module); next != NULL; next = LLVMGetNextFunction(next)) {
+        size_t size = 0;
+        const char *name = LLVMGetValueName2(next, &size);
+        if (strncmp(name, "llvm.", strlen("llvm.")) == 0 && LLVMGetIntrinsicID(next) == 0) {
+            return fail(error, "%s uses '%s', which needs a newer LLVM", path, name);
+        }
+    }
+    return true;
+}
+
+/* An LLVM that is too old prints warnings before it fails, and the next one's run should not come after those. */
+static bool parse_quietly(LLVMMemoryBufferRef buffer, LLVMModuleRef *module, char **message) {
+    int saved = dup(STDERR_FILENO), sink = open("/dev/null", O_WRONLY);
+    dup2(sink, STDERR_FILENO);
+    bool ok = !LLVMParseIRInContext(LLVMGetGlobalContext(), buffer, module, message);
+    dup2(saved, STDERR_FILENO);
+    close(saved);
+    close(sink);
+    return ok;
 }
 
 LLVMModuleRef module_read(const char *path, struct error *error) {
@@ -104,11 +88,13 @@ LLVMModuleRef module_read(const char *path, struct error *error) {
         fail(error, "cannot read %s: %s", path, message);
         return NULL;
     }
-    if (LLVMParseIRInContext(LLVMGetGlobalContext(), buffer, &module, &message)) {
-        explain_unreadable(path, message, error);
+    if (!parse_quietly(buffer, &module, &message)) {
+        fail(error,
+             "%s is not bitcode or IR that can be read; it is damaged, of another kind, or from a newer LLVM: %.*s",
+             path, first_line(message), message);
         return NULL;
     }
-    return check(module, path, error) ? module : NULL;
+    return verify(module, path, error) ? module : NULL;
 }
 
 static void **libraries; /* stb_ds array */
@@ -116,6 +102,29 @@ static void **libraries; /* stb_ds array */
 bool module_load_library(const char *name, struct error *error) {
     arrput(libraries, dlopen(name, RTLD_NOW | RTLD_GLOBAL));
     return arrlast(libraries) != NULL || fail(error, "--load: %s", dlerror());
+}
+
+/* rustc leaves out its standard library unless it is given -C lto. Returns whether that has been loaded just now. */
+static bool load_rust_library(const char *wanted) {
+    static bool has_tried;
+    bool is_rusts =
+        strncmp(wanted, "_R", 2) == 0 || strstr(wanted, "rust_") != NULL || fnmatch("_ZN*17h*E", wanted, 0) == 0;
+    if (has_tried || !is_rusts) {
+        return false;
+    }
+    has_tried = true;
+    char folder[PATH_MAX] = "";
+    FILE *rustc = popen("rustc --print target-libdir 2>/dev/null </dev/null", "r"); /* NOLINT(cert-env33-c) */
+    bool has_folder = rustc != NULL && fgets(folder, sizeof folder, rustc) != NULL;
+    if (rustc == NULL || pclose(rustc) != 0 || !has_folder) {
+        return false;
+    }
+    char *pattern = xformat("%s/libstd-*.so", text_trim(folder));
+    glob_t found = {0};
+    bool loaded = glob(pattern, 0, NULL, &found) == 0 && module_load_library(found.gl_pathv[0], &(struct error){0});
+    globfree(&found);
+    free(pattern);
+    return loaded;
 }
 
 /* The C, maths and C++ libraries come first, then the loaded ones, and only then LLVM's own, such as zlib. */
@@ -172,29 +181,11 @@ static bool resolve(LLVMValueRef global, const char *path, struct error *error) 
         LLVMReplaceAllUsesWith(global, LLVMConstNull(LLVMTypeOf(global)));
         return true;
     }
+    if (load_rust_library(name)) {
+        return resolve(global, path, error);
+    }
     return fail(error, "%s uses '%s', which nothing defines; add its module with llvm-link, or its library with --load",
                 path, name);
-}
-
-static uint64_t priority_of(LLVMValueRef row) {
-    return LLVMGetNumOperands(row) > 0 ? LLVMConstIntGetZExtValue(LLVMGetOperand(row, 0)) : 0;
-}
-
-/* The JIT runs these lists from first to last, whatever their priorities. */
-static void sort_by_priority(LLVMValueRef list, bool is_reversed) {
-    LLVMValueRef array = list ? LLVMGetInitializer(list) : NULL, *rows = NULL;
-    for (int i = 0; array != NULL && i < LLVMGetNumOperands(array); i++) {
-        LLVMValueRef row = LLVMGetOperand(array, i);
-        size_t place = 0;
-        while (place < arrlenu(rows) && (priority_of(rows[place]) <= priority_of(row)) != is_reversed) {
-            place++;
-        }
-        arrins(rows, place, row);
-    }
-    if (rows != NULL) {
-        LLVMSetInitializer(list, LLVMConstArray(LLVMTypeOf(rows[0]), rows, arrlenu(rows)));
-    }
-    arrfree(rows);
 }
 
 bool module_link(LLVMModuleRef module, const char *path, struct error *error) {
@@ -215,7 +206,5 @@ bool module_link(LLVMModuleRef module, const char *path, struct error *error) {
     for (LLVMValueRef next = LLVMGetFirstGlobal(module); next && is_whole; next = LLVMGetNextGlobal(next)) {
         is_whole = resolve(next, path, error) || assembly_size > 0;
     }
-    sort_by_priority(LLVMGetNamedGlobal(module, "llvm.global_ctors"), false);
-    sort_by_priority(LLVMGetNamedGlobal(module, "llvm.global_dtors"), true);
     return is_whole;
 }
