@@ -1,4 +1,12 @@
 # What `make dist` ships: the installed tree, with tally and its engine linked again as static programs.
+if(NOT LIBDW_LINKS)
+  add_custom_target(dist-tree VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E echo "This system's libdw.a does not link, so make the archive on Debian 12."
+    COMMAND ${CMAKE_COMMAND} -E false)
+  add_custom_target(dist DEPENDS dist-tree)
+  return()
+endif()
+
 set(zydis ${CMAKE_CURRENT_BINARY_DIR}/libZydis.a)
 add_custom_command(OUTPUT ${zydis} DEPENDS build-zydis ${ZYDIS_INCLUDE_DIR}/Zydis/Zydis.h USES_TERMINAL VERBATIM
   COMMAND ${CMAKE_COMMAND} -E env CC=${CMAKE_C_COMPILER} ${CMAKE_CURRENT_SOURCE_DIR}/build-zydis ${zydis})
