@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 # tally looks for its helpers in ../libexec/tally, so these two folders are fixed.
 install(TARGETS tally DESTINATION bin)
-foreach(helper tally-engine tally-ir)
+foreach(helper tally-engine tally-ir tally-ir-runner)
   if(TARGET ${helper})
     install(TARGETS ${helper} DESTINATION libexec/tally)
   endif()
@@ -40,6 +40,8 @@ foreach(folder site-functions vendor-completions)
 endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE RENAME copyright TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/rust ${PROJECT_SOURCE_DIR}/go DESTINATION ${CMAKE_INSTALL_DATADIR}/tally
+  PATTERN target EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC)
 
 add_subdirectory(dist)
