@@ -36,4 +36,4 @@ struct emulated {
 };
 
 /* `pc` is past the instruction already. One that the engine does not support ends the run. */
-struct emulated emulate(struct cpu_state *cpu, const struct instruction *instruction, const struct machine *machine);
+struct emulated emulate(struct cpu_state *state, const struct instruction *instruction, const struct machine *machine);

@@ -48,7 +48,7 @@ bool context_fault_is_write(const struct signal_context *context);
 void context_set_stepping(struct signal_context *context, bool on);
 
 /* Makes the return from the handler lead to engine_restarted, with the program's other registers back in place. */
-void context_aim_at_engine(struct signal_context *context, struct cpu_state *cpu);
+void context_aim_at_engine(struct signal_context *context, struct cpu_state *state);
 
 /* Where in the engine's assembly a signal has found the thread. */
 enum engine_place {

@@ -151,7 +151,8 @@ struct detour {
 static unsigned emit_tests(struct code *code, const struct hit_test *tests, unsigned count, struct detour *detours) {
     unsigned data = 0;
     bool has_ticked = false;
-    for (const struct hit_test *test = tests; test < tests + count; test++, detours++) {
+    for (unsigned i = 0; i < count; i++, detours++) {
+        const struct hit_test *test = &tests[i];
         if (test->kind == TEST_FETCH) {
             if (!has_ticked || test->follows_in_set) {
                 emit_tick(code);
