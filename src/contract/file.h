@@ -47,7 +47,7 @@ enum counts_table {
         TABLE_COUNT
 };
 
-static const uint8_t counts_row_sizes[TABLE_COUNT] = {
+static const uint16_t counts_row_sizes[TABLE_COUNT] = {
 #define X(NAME, type) sizeof(type),
     COUNTS_TABLES(X)
 #undef X

@@ -3,6 +3,12 @@
 
 #include "contract/code.h"
 
+/* Of a shape that has any of SHAPE_RARE. */
+static inline enum counts_event counts_rare_event(uint8_t shape) {
+    unsigned rare = shape & SHAPE_RARE;
+    return rare == SHAPE_PREFETCH ? EVENT_PREFETCHES : rare == SHAPE_ATOMIC ? EVENT_ATOMICS : EVENT_DIVISIONS;
+}
+
 /* The events of one instruction, as a set of 1 << EVENT_*. `ending` is ENDING_PLAIN for all but a block's last. */
 static inline unsigned counts_instruction_events(uint8_t shape, enum counts_ending ending) {
     enum { BRANCH = 1 << EVENT_BRANCHES, CALL = BRANCH | 1 << EVENT_CALLS, INDIRECT = 1 << EVENT_INDIRECT_BRANCHES };
@@ -15,12 +21,13 @@ static inline unsigned counts_instruction_events(uint8_t shape, enum counts_endi
         [ENDING_RETURN] = BRANCH | 1 << EVENT_RETURNS,
         [ENDING_SYSCALL] = 1 << EVENT_SYSCALLS,
     };
-    return 1U << EVENT_INSTRUCTIONS | (shape >> 4 & 7U) << EVENT_LOADS | of_ending[ending];
+    unsigned rare = shape & SHAPE_RARE ? 1U << counts_rare_event(shape) : 0;
+    return 1U << EVENT_INSTRUCTIONS | (shape >> 4 & 3U) << EVENT_LOADS | rare | of_ending[ending];
 }
 
 /* The events of one run of some instructions. A path has at most a few hundred. */
 struct counts_weight {
-    uint16_t of[EVENT_STATIC_COUNT];
+    uint16_t of[EVENT_COUNT];
 };
 
 /* The tables of those names. */
@@ -37,14 +44,16 @@ static inline struct counts_weight counts_weigh_block(const uint8_t *code, const
     struct counts_weight weight;
     unsigned of_ending = counts_instruction_events(0, end == block->instructions && end > first ? block->ending : 0);
 #pragma GCC unroll 16
-    for (int event = 0; event < EVENT_STATIC_COUNT; event++) {
+    for (int event = 0; event < EVENT_COUNT; event++) {
         weight.of[event] = of_ending >> event & 1;
     }
     weight.of[EVENT_INSTRUCTIONS] = end - first;
     for (unsigned i = first; i < end; i++) {
         weight.of[EVENT_LOADS] += (shapes[i] & SHAPE_LOAD) != 0;
         weight.of[EVENT_STORES] += (shapes[i] & SHAPE_STORE) != 0;
-        weight.of[EVENT_PREFETCHES] += (shapes[i] & SHAPE_PREFETCH) != 0;
+        if (shapes[i] & SHAPE_RARE) {
+            weight.of[counts_rare_event(shapes[i])]++;
+        }
     }
     return weight;
 }
@@ -56,7 +65,7 @@ static inline void counts_weigh_paths(const struct counts_code *tables, struct c
         const struct counts_path *path = &tables->paths[i];
         const struct counts_block *block = &tables->blocks[path->block];
         weights[i] = counts_weigh_block(tables->code, block, 0, block->instructions);
-        for (int event = 0; path->parent != COUNTS_NONE && event < EVENT_STATIC_COUNT; event++) {
+        for (int event = 0; path->parent != COUNTS_NONE && event < EVENT_COUNT; event++) {
             weights[i].of[event] += weights[path->parent].of[event];
         }
     }
@@ -64,7 +73,7 @@ static inline void counts_weigh_paths(const struct counts_code *tables, struct c
 
 static inline void counts_add_runs(uint64_t *events, struct counts_weight weight, uint64_t runs) {
 #pragma GCC unroll 16
-    for (int event = 0; event < EVENT_STATIC_COUNT; event++) {
+    for (int event = 0; event < EVENT_COUNT; event++) {
         events[event] += weight.of[event] * runs;
     }
 }

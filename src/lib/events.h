@@ -41,6 +41,8 @@ enum tally_event_class {
     X(INDIRECT_BRANCHES, "indirect_branches", EXACT)         \
     X(SYSCALLS, "syscalls", EXACT)                           \
     X(REP_ITERATIONS, "rep_iterations", EXACT)               \
+    X(ATOMICS, "atomics", EXACT)                             \
+    X(DIVISIONS, "divisions", EXACT)                         \
     X(TASK_CLOCK, "task-clock", CLOCK)                       \
     X(CPU_CLOCK, "cpu-clock", CLOCK)                         \
     X(PAGE_FAULTS, "page-faults", SOFTWARE)                  \

@@ -53,6 +53,8 @@ def test_each_context_has_its_own_calls_and_events(mode):
     function fill
         lea buffer, %rdi
         prefetcht0 (%rdi)
+        lock incl (%rdi)
+        sqrtsd %xmm0, %xmm0
         rep stosb
         ret
     """
@@ -61,13 +63,14 @@ def test_each_context_has_its_own_calls_and_events(mode):
         "_start": (1, 5),
         "_start main": (1, 4002),
         "_start main left": (1000, 3000),
-        "_start main left fill": (1000, 4000),
+        "_start main left fill": (1000, 6000),
         "_start main right": (1000, 5000),
-        "_start main right fill": (2000, 8000),
+        "_start main right fill": (2000, 12000),
     }
     rows = dict(graph.stacks("main"))
     assert [rows[f"main {side} fill"]["rep_iterations"] for side in ("left", "right")] == [3000, 100_000]
-    assert [rows[f"main {side} fill"]["prefetches"] for side in ("left", "right")] == [1000, 2000]
+    for event in ("prefetches", "atomics", "divisions"):
+        assert [rows[f"main {side} fill"][event] for side in ("left", "right")] == [1000, 2000]
     assert [rows[f"main {side}"]["indirect_branches"] for side in ("left", "right")] == [0, 2000]
 
 

@@ -7,7 +7,20 @@ signals that it took. Results are folded into one register with crc32, which lea
 import random
 from dataclasses import dataclass
 
-from engine.listing import CALL, CONDITIONAL, INDIRECT, JUMP, LOAD, RETURN, STORE, SYSCALL, UPDATE, Listing, events_of
+from engine.listing import (
+    CALL,
+    CONDITIONAL,
+    DIVISION,
+    INDIRECT,
+    JUMP,
+    LOAD,
+    RETURN,
+    STORE,
+    SYSCALL,
+    UPDATE,
+    Listing,
+    events_of,
+)
 from engine.statements import CONDITIONS, DATA_SIZE, FLAGS_MASK, REGISTERS, Statements, sized
 
 # Each zone has code and the data that it reaches rip-relatively. No one code cache can be near all three.
@@ -234,7 +247,7 @@ class Generator(Statements):
             self.faulting(f"call *(%{pointer})", CALL + INDIRECT + LOAD)
         elif form == "divide":
             self.emit("mov $0, %edx")
-            self.faulting(f"div %{pointer}", reports_rip=True)
+            self.faulting(f"div %{pointer}", DIVISION, reports_rip=True)
         else:
             self.rarely(lambda: self.faulting("ud2", reports_rip=True), masks=(63,))
 

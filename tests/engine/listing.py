@@ -14,6 +14,7 @@ LOAD = ("loads",)
 STORE = ("stores",)
 UPDATE = LOAD + STORE
 PREFETCH = ("prefetches",)
+DIVISION = ("divisions",)
 SYSCALL = ("syscalls",)
 JUMP = ("branches",)
 CONDITIONAL = (*JUMP, "conditional_branches")

@@ -6,7 +6,20 @@ import re
 import pytest
 
 from engine.cases import PROGRAMS, require_processor
-from engine.listing import CALL, CONDITIONAL, INDIRECT, JUMP, LOAD, PREFETCH, RETURN, STORE, SYSCALL, UPDATE, events_of
+from engine.listing import (
+    CALL,
+    CONDITIONAL,
+    DIVISION,
+    INDIRECT,
+    JUMP,
+    LOAD,
+    PREFETCH,
+    RETURN,
+    STORE,
+    SYSCALL,
+    UPDATE,
+    events_of,
+)
 from support import EVENTS, FREESTANDING, build, build_text, count, run, step_count
 
 SNIPPETS = PROGRAMS / "instructions.S"
@@ -43,8 +56,8 @@ def test_freestanding_c_and_the_vdso(flags, mode):
 # Instructions and their events. rsi, rdi and rbx point at memory, rcx is 5, and rax and rdx are 0.
 KINDS = {
     (): (
-        *("nop", "nopw 8(%rax,%rax)", "lea 8(%rdi), %rax", "endbr64", "pause", "mfence", "rdtsc", "cpuid"),
-        *("xchg %rax, %rdx", "fnop", "mov %ss, %eax"),
+        *("nop", "nopw 8(%rax,%rax)", "lea 8(%rdi), %rax", "endbr64", "pause", "rdtsc", "cpuid"),
+        *("xchg %rax, %rdx", "fnop", "rsqrtps %xmm0, %xmm1", "mov %ss, %eax"),
     ),
     LOAD: (
         *("mov (%rdi), %eax", "add (%rdi), %eax", "cmp %eax, (%rdi)", "testb $1, (%rdi)", "bt %eax, (%rdi)"),
@@ -58,9 +71,25 @@ KINDS = {
         *("mov %eax, %gs:(%rdi)", "enter $0, $0"),
     ),
     UPDATE: (
-        *("add %eax, (%rdi)", "incb memory(%rip)", "xchg %eax, (%rdi)", "lock xadd %eax, (%rdi)", "notb (%rdi)"),
-        *("lock cmpxchg %eax, (%rdi)", "cmpxchg16b (%rdi)", "bts %eax, (%rdi)", "push (%rdi)", "pop (%rdi)", "movsb"),
+        *("add %eax, (%rdi)", "incb memory(%rip)", "xadd %eax, (%rdi)", "notb (%rdi)"),
+        *("cmpxchg16b (%rdi)", "bts %eax, (%rdi)", "push (%rdi)", "pop (%rdi)", "movsb"),
     ),
+    (*UPDATE, "atomics"): (
+        "xchg %eax, (%rdi)",
+        "lock xadd %eax, (%rdi)",
+        "lock cmpxchg %eax, (%rdi)",
+        "lock incb (%rdi)",
+    ),
+    ("atomics",): ("mfence", "lfence", "sfence"),
+    DIVISION: (
+        "div %ecx",
+        "idiv %rcx",
+        "div %cl",
+        "divsd %xmm0, %xmm1",
+        "divps %xmm0, %xmm1",
+        "sqrtss %xmm0, %xmm1",
+    ),
+    DIVISION + LOAD: ("divq (%rsp)", "sqrtpd (%rdi), %xmm0"),
     PREFETCH: ("prefetcht0 (%rax)", "prefetcht2 memory(%rip)", "prefetchnta (%rdi)", "prefetchw (%rdi)"),
     JUMP: ("jmp 1f", "{disp32} jmp 1f"),
     CONDITIONAL: ("jz 1f", "jnz 1f", "loop 1f", "loope 1f", "jrcxz 1f"),

@@ -120,7 +120,7 @@ def test_a_program_reads_its_own_counts(mode):
         tally_read(before); spin(5000); tally_begin("region"); spin(600); tally_end();
         int count = tally_read(after), event = TALLY_EXACT_CONDITIONAL_BRANCHES;
         printf("%d %lu", count, after[event] - before[event])"""
-    assert (run(program(body)).stdout, count(program(body), env=mode).stdout) == ("0 0", "11 5600")
+    assert (run(program(body)).stdout, count(program(body), env=mode).stdout) == ("0 0", "13 5600")
 
 
 def test_regions_are_saved_diffed_and_gated(tmp_path):

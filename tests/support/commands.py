@@ -29,6 +29,8 @@ EVENTS = (
     "indirect_branches",
     "syscalls",
     "rep_iterations",
+    "atomics",
+    "divisions",
 )
 
 

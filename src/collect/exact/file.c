@@ -91,11 +91,11 @@ static bool code_is_sound(const struct counts_file *file) {
     }
     for (uint32_t i = 0; sound && i < rows[TABLE_COUNTERS]; i++) {
         const struct counts_counter *counter = &file->COUNTERS[i];
-        sound =
-            counter->path < rows[TABLE_PATHS] &&
-            (counter->event == COUNTS_RUNS || (counter->event >= EVENT_STATIC_COUNT && counter->event < EVENT_LIMIT)) &&
-            counter->instructions <= file->BLOCKS[file->PATHS[counter->path].block].instructions &&
-            (counter->event == COUNTS_RUNS || counter->instructions > 0);
+        sound = counter->path < rows[TABLE_PATHS] &&
+                (counter->event == COUNTS_RUNS ||
+                 (!counts_event_is_static(counter->event) && counter->event < EVENT_LIMIT)) &&
+                counter->instructions <= file->BLOCKS[file->PATHS[counter->path].block].instructions &&
+                (counter->event == COUNTS_RUNS || counter->instructions > 0);
     }
     return sound;
 }

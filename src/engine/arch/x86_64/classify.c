@@ -63,6 +63,33 @@ static unsigned add_operands(const struct decoded *decoded, struct form *form) {
     return read;
 }
 
+/* An exchange with memory is locked even without the prefix. */
+static unsigned rare_shape(const ZydisDecodedInstruction *whole, const struct form *form) {
+    switch (whole->mnemonic) {
+    case ZYDIS_MNEMONIC_XCHG:
+        return form->shape & SHAPE_LOAD ? SHAPE_ATOMIC : 0;
+    case ZYDIS_MNEMONIC_LFENCE:
+    case ZYDIS_MNEMONIC_MFENCE:
+    case ZYDIS_MNEMONIC_SFENCE:
+        return SHAPE_ATOMIC;
+    case ZYDIS_MNEMONIC_DIV:
+    case ZYDIS_MNEMONIC_IDIV:
+    case ZYDIS_MNEMONIC_DIVPD ... ZYDIS_MNEMONIC_DIVSS:
+    case ZYDIS_MNEMONIC_VDIVPD ... ZYDIS_MNEMONIC_VDIVSS:
+    case ZYDIS_MNEMONIC_FDIV ... ZYDIS_MNEMONIC_FDIVRP:
+    case ZYDIS_MNEMONIC_FIDIV:
+    case ZYDIS_MNEMONIC_FIDIVR:
+    case ZYDIS_MNEMONIC_FPREM:
+    case ZYDIS_MNEMONIC_FPREM1:
+    case ZYDIS_MNEMONIC_SQRTPD ... ZYDIS_MNEMONIC_SQRTSS:
+    case ZYDIS_MNEMONIC_VSQRTPD ... ZYDIS_MNEMONIC_VSQRTSS:
+    case ZYDIS_MNEMONIC_FSQRT:
+        return SHAPE_DIVISION;
+    default:
+        return whole->attributes & ZYDIS_ATTRIB_HAS_LOCK ? SHAPE_ATOMIC : 0;
+    }
+}
+
 static unsigned mnemonic_traits(const struct decoded *decoded, const struct form *form, unsigned read) {
     bool harmless = !(form->shape & (SHAPE_LOAD | SHAPE_STORE));
     bool loads_rsp = form->written == 1 << RSP && !(read & 1 << RBP) && !(harmless && (read & 1 << RSP));
@@ -213,6 +240,7 @@ static void describe(const struct decoded *decoded, struct classification *out) 
     };
     form->shape = whole->length - (form->traits & TRAIT_SIB_DECIDES_LENGTH ? displacement : 0);
     unsigned read = add_operands(decoded, form);
+    form->shape |= rare_shape(whole, form);
     form->traits |= mnemonic_traits(decoded, form, read);
     ENCODING(form)->emulation = emulation_of(whole, form);
     form->traits |= ENCODING(form)->emulation != EMULATE_NOTHING ? TRAIT_MAY_BE_EMULATED : 0;

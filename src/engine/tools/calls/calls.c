@@ -16,14 +16,15 @@ enum span_end {
     END_LOADING_SP,
     END_ITERATED,
     END_SYSCALL,
-    END_PREFETCH,
+    END_RARE,
 };
 
 struct span {
     uint64_t packed[2];
     struct destination start;
-    struct source
-        source; /* of the address that matters to a branch; for END_ITERATED, `index` is a row of `calls.iterations` */
+    /* Of the address that matters to a branch. `index` is a row of `calls.iterations` for END_ITERATED, and an event or
+     * NONE for END_RARE and END_LOADING_SP. */
+    struct source source;
     uint16_t steps; /* of the route, up to the span's end */
     uint8_t end;
     bool is_last;
@@ -45,7 +46,7 @@ static enum span_end end_of(const struct step *step) {
     if (form->traits & TRAIT_LOADS_SP) {
         return END_LOADING_SP;
     }
-    return form->shape & SHAPE_PREFETCH ? END_PREFETCH : of_ending[step->ending];
+    return form->shape & SHAPE_RARE ? END_RARE : of_ending[step->ending];
 }
 
 static void want_stack_pointer(const struct instruction *instruction, struct wants *wants) {
@@ -61,6 +62,9 @@ static void add_step(struct span *span, const struct step *step) {
     if (span->end == END_ITERATED) {
         span->source.index = calls.iterations.count;
         *ARRAY_PUSH(&calls.iterations, struct iterations) = step->iterations;
+    } else if (span->end == END_RARE || span->end == END_LOADING_SP) {
+        uint8_t shape = step->instruction.form.shape;
+        span->source.index = shape & SHAPE_RARE ? counts_rare_event(shape) : NONE;
     } else if (span->end != END_PLAIN) {
         /* A call pushes below the stack pointer. A jump that stands in for a return has popped already. */
         span->source = step->before[arch.stack_pointer];
@@ -191,7 +195,7 @@ static __attribute__((cold)) void charge_end(struct caller *caller, const struct
         const struct iterations *iterations = ARRAY_AT(&calls.iterations, struct iterations, span->source.index);
         add_amount(caller, batch, context, EVENT_REP_ITERATIONS, record_iterations(record, iterations));
     } else {
-        add_amount(caller, batch, context, span->end == END_SYSCALL ? EVENT_SYSCALLS : EVENT_PREFETCHES, 1);
+        add_amount(caller, batch, context, span->end == END_SYSCALL ? EVENT_SYSCALLS : span->source.index, 1);
     }
 }
 
@@ -244,6 +248,9 @@ ALWAYS_INLINE void end_span(struct caller *caller, const struct batch *batch, st
         *position = (struct position){{suggested, LEAPING}, context, false};
     } else if (span->end == END_LOADING_SP) {
         position->loaded_sp = true;
+        if (charged && span->source.index != NONE) {
+            charge_end(caller, batch, context, record, span);
+        }
     } else if (charged) {
         charge_end(caller, batch, context, record, span);
     }
