@@ -7,7 +7,6 @@
 enum counts_region_kind {
     REGION_MARKED,    /* costs what the banks of it and of the regions inside it hold */
     REGION_FUNCTIONS, /* the chosen functions: the banks with BANK_IN_FUNCTION, and no others, are to be reported */
-    REGION_COLLECTED, /* the banks with BANK_COLLECTING */
     REGION_SUMMED,    /* costs `events` */
     REGION_KIND_COUNT
 };
@@ -21,7 +20,7 @@ struct counts_region {
     uint64_t events[EVENT_LIMIT];
 };
 
-enum counts_bank_flag { BANK_IN_FUNCTION = 1, BANK_COLLECTING = 2 };
+enum counts_bank_flag { BANK_IN_FUNCTION = 1, BANK_TOGGLED = 2 };
 
 /* A bank's `region` combines its innermost marked region, which may be COUNTS_NONE, with a set of flags. */
 static inline uint32_t counts_bank_region(uint32_t marker, unsigned flags) {

@@ -154,6 +154,23 @@ HARNESSES = {
         ["--collect-atstart=no"],
         {"a": (1, 210), "valgrind:collected": (2, 210)},
     ),
+    "toggles inside instrumentation": (
+        "idle(9); CALLGRIND_START_INSTRUMENTATION; idle(9); CALLGRIND_TOGGLE_COLLECT; spin(10);"
+        'CALLGRIND_TOGGLE_COLLECT; CALLGRIND_STOP_INSTRUMENTATION; CALLGRIND_DUMP_STATS_AT("a")',
+        ["--instr-atstart=no", "--collect-atstart=no"],
+        {"a": (1, 10), "valgrind:collected": (1, 10), "valgrind:instrumented": (1, 10)},
+    ),
+    "pauses": (
+        "CALLGRIND_START_INSTRUMENTATION; spin(10); CALLGRIND_TOGGLE_COLLECT; idle(3000); CALLGRIND_TOGGLE_COLLECT;"
+        'spin(200); CALLGRIND_STOP_INSTRUMENTATION; CALLGRIND_DUMP_STATS_AT("a"); idle(9)',
+        ["--instr-atstart=no"],
+        {
+            "a": (1, 210),
+            "valgrind:collected": (2, 210),
+            "valgrind:paused": (1, 3000),
+            "valgrind:instrumented": (1, 210),
+        },
+    ),
     "as CodSpeed does": (
         "if (!RUNNING_ON_VALGRIND) abort(); CALLGRIND_ZERO_STATS; CALLGRIND_START_INSTRUMENTATION; spin(10);"
         'CALLGRIND_STOP_INSTRUMENTATION; CALLGRIND_DUMP_STATS_AT("a"); idle(9); CALLGRIND_ZERO_STATS;'
@@ -177,6 +194,12 @@ def test_callgrind_harnesses(name, tmp_path):
     for dump, instructions in theirs.items():
         # Callgrind takes a marker for one instruction, and cuts at the edge of the marker's block.
         assert abs(regions(counted, "instructions")[dump][1] - instructions) <= 40
+
+
+def test_collection_begins_on():
+    counted = count(program("CALLGRIND_TOGGLE_COLLECT; idle(500000); CALLGRIND_TOGGLE_COLLECT; spin(2000)"))
+    rest = counted.totals["conditional_branches"] - 500000
+    assert regions(counted) == {"valgrind:collected": (2, rest), "valgrind:paused": (1, 500000)}
 
 
 @pytest.mark.parametrize("work", ["touch", "have_touched"])

@@ -42,14 +42,11 @@ static const char *marked_name(const struct fold *fold, const char *name) {
 void fold_regions(struct fold *fold, const struct counts_file *file, const struct events *banks) {
     struct events *costs = marked_costs(file, banks);
     const struct events in_function = flagged_cost(file, banks, BANK_IN_FUNCTION);
-    const struct events collected = flagged_cost(file, banks, BANK_COLLECTING);
     for (uint32_t i = 0; i < file->header.rows[TABLE_REGIONS]; i++) {
         const struct counts_region *region = &file->REGIONS[i];
         bool is_chosen = region->kind == REGION_FUNCTIONS && fold->only_in != NULL;
         if (is_chosen) {
             costs[i] = in_function;
-        } else if (region->kind == REGION_COLLECTED) {
-            costs[i] = collected;
         } else if (region->kind == REGION_SUMMED) {
             add_events(&costs[i], region->events);
         }
