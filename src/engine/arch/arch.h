@@ -96,6 +96,7 @@ struct scratch {
     uint64_t *log;          /* where the next record goes */
     uint64_t watched_frame; /* see emit_watch */
     uint8_t exit_in_group;
+    int64_t fuel; /* see emit_fuel_test */
     _Alignas(64) uint64_t counters[];
 };
 

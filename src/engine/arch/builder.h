@@ -19,6 +19,7 @@ enum exit_kind {
     EXIT_TICK,  /* the low 16 bits of a counter in a trace have overflowed */
     EXIT_STALE, /* a block's bytes have changed */
     EXIT_WATCH, /* see emit_watch */
+    EXIT_FUEL,  /* see emit_fuel_test */
 };
 
 /* A jump that leads, until it is linked, to a stub of its own that enters the engine. */
@@ -78,9 +79,10 @@ struct code_space {
     const uint8_t *stray_return;
 };
 
-/* How and where a fragment counts its path. But for `counter`, all of it is the processor's own. */
+/* How and where a fragment counts its path. But for the first two members, all of it is the processor's own. */
 struct count_plan {
     uint32_t counter;
+    uint32_t fuel; /* unless it is 0, this is added to the scratch's `fuel`, and MARK_COUNTED stands for both */
     uint8_t how, width, spare_register;
     const struct instruction *before, *comparison;
 };

@@ -35,6 +35,13 @@ uint8_t *emit_cold_start(struct builder *builder, const struct instruction *inst
 /* Chooses how a segment of a trace adds to builder->count.counter. With `ticks` it may take an EXIT_TICK. */
 void emit_plan_count(struct builder *builder, const struct instruction *instructions, bool ticks);
 
+/* More than a fragment grows by with count.fuel and this test. */
+enum { FUEL_ROOM = 80 };
+
+/* Takes an EXIT_FUEL unless the scratch's `fuel` is negative; it is always less than 2^32. This comes before all else
+ * of the fragment's first block, which starts with `first`. The thread is recovered at the exit's site. */
+void emit_fuel_test(struct builder *builder, const struct instruction *first);
+
 /* ---- A block's instructions ---- */
 
 /* Takes an EXIT_STALE unless memory still holds the instructions from `index` up to the next store. */

@@ -11,6 +11,7 @@ struct machine {
     unsigned cores;
     uint64_t (*nanoseconds)(struct cpu_state *cpu); /* reads the clock */
     uint64_t (*random)(struct cpu_state *cpu);
+    bool shows_pauses; /* an instruction that is meant for spin loops gives EMULATED_PAUSE */
 };
 
 /* Its lines for one core in /proc/cpuinfo. This and the next need no lock. */
@@ -26,6 +27,7 @@ bool emulate_applies(const struct instruction *instruction, const struct machine
 struct emulated {
     enum {
         EMULATED_WHOLLY,
+        EMULATED_PAUSE,   /* nothing, but the program seems to be waiting for another thread */
         EMULATED_FAULT,   /* it raises a protection fault */
         EMULATED_SYSCALL, /* the call `number` */
         EMULATED_REQUEST, /* a client request, whose words are at arguments[0] */

@@ -13,6 +13,7 @@ struct core {
     struct tool *tools[MAX_TOOLS + 1];   /* those that are on, up to a NULL */
     struct tool *readers[MAX_TOOLS + 1]; /* those of them that read the log */
     const struct machine *machine;       /* that a tool shows the program, or NULL */
+    bool uses_fuel;                      /* some tool has `refuel` */
     char unclaimed_names[sizeof ledger.settings.tools];
     struct array small_states;
 

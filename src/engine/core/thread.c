@@ -32,6 +32,7 @@ static void use_bank(struct thread *thread, struct bank *bank, const struct scra
     scratch->in_cache = old->in_cache;
     scratch->program_base = old->program_base;
     scratch->log = old->log;
+    scratch->fuel = old->fuel;
     scratch->watched_frame = old->watched_frame;
     thread->bank = bank;
     thread->scratch = scratch;

@@ -6,6 +6,19 @@
 
 enum { MAX_TOOLS = 16, THREAD_STACK = 192 << 10 };
 
+/* See fuel.h. */
+struct thread_fuel {
+    uint64_t used_at_reserve;
+    uint64_t stores; /* how many of its steps so far have had one */
+    enum { NOT_IN_STEP, IN_STEP, IN_STEP_TO_CHECKPOINT } step;
+    enum fuel_stop {
+        STOP_NONE,
+        STOP_EMPTY,
+        STOP_PAUSED,
+        STOP_ASKED
+    } stop; /* why `refuel` comes before any more code */
+};
+
 /* Its engine stack lies below it, and the system layer's state above. */
 struct thread {
     struct cpu_state cpu;
@@ -14,6 +27,7 @@ struct thread {
     uint32_t banks;          /* the first of all that it owns, or NONE */
     uint32_t row;            /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid, parent_pid;
+    struct thread_fuel fuel;
     bool live;
     int released; /* the kernel's thread has left the stack */
     struct thread *next_finished;

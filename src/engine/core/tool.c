@@ -35,6 +35,7 @@ void tools_start(struct tool *const *all) {
             continue;
         }
         core.tools[count++] = tool;
+        core.uses_fuel |= tool->refuel != NULL;
         if (tool->read != NULL) {
             tool->summaries = allocate_pages(ledger.bank_capacity * sizeof *tool->summaries);
             core.readers[readers++] = tool;

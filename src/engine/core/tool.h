@@ -81,6 +81,13 @@ struct tool {
     /* The lock is held only if the batch says so. All signals may be blocked, so the program's memory is off limits. */
     void (*read)(struct batch *batch);
 
+    /* ---- Fuel: see fuel.h. A thread starts with next to none. ---- */
+
+    /* The thread has stopped, with the program's state in its registers: its fuel has run out, it has run an
+     * instruction that is meant for spin loops, or the tool has set STOP_ASKED. Called without the lock, and may wait.
+     */
+    void (*refuel)(struct thread *thread, enum fuel_stop why);
+
     /* ---- The kernel. These are called without the lock, but for the last two. ---- */
 
     /* Gets the calls that it has asked for with syscall_watch, and returns their result. syscall_pass makes one. */

@@ -26,6 +26,7 @@ enum block_flag {
 /* What a flush of the code cache forgets. Code is given by its offset in the cache, and 0 is none. */
 struct block_code {
     uint32_t cold;     /* the block alone */
+    uint32_t step;     /* the block alone, for a thread whose fuel is low */
     uint32_t trace;    /* a trace that starts with it */
     uint32_t lookup;   /* the entry for indirect branches */
     uint32_t called;   /* the entry for paired calls */

@@ -1,5 +1,6 @@
 #include "engine/jit/dispatch.h"
 
+#include "engine/core/fuel.h"
 #include "engine/core/log.h"
 #include "engine/core/state.h"
 #include "engine/jit/link.h"
@@ -38,8 +39,36 @@ static const uint8_t *enter(uint32_t block, int32_t arrival) {
     return link_entry(block);
 }
 
+static const uint8_t *begin_step(struct thread *thread, uint32_t block) {
+    if (block_get(block)->code.step == 0) {
+        translate_step(block);
+    }
+    const struct counts_block *row = block_row(block);
+    for (unsigned i = 0; i < row->instructions; i++) {
+        thread->fuel.stores += (block_shapes(row)[i] & SHAPE_STORE) != 0;
+    }
+    struct instruction last = block_last_instruction(block);
+    thread->fuel.step = is_checkpoint(&last) ? IN_STEP_TO_CHECKPOINT : IN_STEP;
+    return code_at(block_get(block)->code.step);
+}
+
+/* A step that a signal has cut short arrives unlinked. */
+static void end_step(struct thread *thread, int32_t arrival) {
+    if (thread->fuel.step == IN_STEP_TO_CHECKPOINT && arrival != UNLINKED && fuel_left(thread) <= 0) {
+        thread->fuel.stop = STOP_EMPTY;
+    }
+    thread->fuel.step = NOT_IN_STEP;
+}
+
 struct next_code dispatch_find(struct thread *thread, int32_t arrival) {
     thread->scratch->in_cache = false;
+    if (thread->fuel.step != NOT_IN_STEP) {
+        end_step(thread, arrival);
+        arrival = UNLINKED;
+    }
+    if (thread->fuel.stop != STOP_NONE) {
+        return (struct next_code){FOUND_STOP};
+    }
     for (;; arrival = UNLINKED) {
         if (code_cache_needs_flush()) {
             code_cache_flush();
@@ -65,8 +94,10 @@ struct next_code dispatch_find(struct thread *thread, int32_t arrival) {
                 tool->visit(thread, block);
             }
         }
-        return flags & BLOCK_EMULATED ? (struct next_code){FOUND_EMULATED, .block = block}
-                                      : (struct next_code){FOUND_CODE, enter(block, arrival)};
+        if (flags & BLOCK_EMULATED) {
+            return (struct next_code){FOUND_EMULATED, .block = block};
+        }
+        return (struct next_code){FOUND_CODE, fuel_is_low(thread) ? begin_step(thread, block) : enter(block, arrival)};
     }
 }
 
@@ -84,6 +115,7 @@ static void take_side_exit(struct thread *thread, const struct exit *exit) {
     const struct fragment *fragment = NULL;
     recover_registers(thread->scratch, fragment_find_mark((uintptr_t)code_at(exit->site) - 1, &fragment));
     thread_counters(thread)[path_counter(exit->path)]++;
+    thread->scratch->fuel += fuel_of_path(exit->path);
     log_add(thread, exit->path, block_row(path_row(exit->path)->block)->instructions, false);
     thread->cpu.registers.pc = exit_target(exit);
 }
@@ -129,6 +161,9 @@ const uint8_t *dispatch_exit(struct thread *thread, uint32_t exit, int32_t *arri
     case EXIT_STALE:
         recover(thread, (uintptr_t)site, true, &block);
         block_retire(block);
+        return NULL;
+    case EXIT_FUEL:
+        recover(thread, (uintptr_t)site, true, &block);
         return NULL;
     case EXIT_CALL:
         recover_from_call(thread->scratch);

@@ -20,6 +20,7 @@ struct next_code {
     enum {
         FOUND_CODE,
         FOUND_SIGNAL,   /* one is pending, and must go first */
+        FOUND_STOP,     /* the thread's `fuel.stop` says why it may not go on yet */
         FOUND_EMULATED, /* `block` is for the caller to carry out */
         FOUND_NOTHING,  /* see `failure` */
     } what;

@@ -150,7 +150,7 @@ void link_drop_traces(uint32_t block) {
 void link_drop_block(uint32_t block) {
     link_drop_traces(block);
     make_unreachable(block);
-    block_get(block)->code.cold = 0;
+    block_get(block)->code.cold = block_get(block)->code.step = 0;
 }
 
 void link_drop_all(void) {

@@ -1,6 +1,7 @@
 #include "engine/jit/recover.h"
 
 #include "engine/arch/switch.h"
+#include "engine/core/fuel.h"
 #include "engine/core/log.h"
 #include "engine/jit/block.h"
 #include "engine/runtime/lock.h"
@@ -13,6 +14,7 @@ void recover_before_syscall(struct thread *thread) {
     uint32_t block = thread->scratch->syscall_block;
     thread->cpu.registers.pc = block_row(block)->address;
     path_count(thread_counters(thread), path_extend(NONE, block), 1, -1);
+    thread->scratch->fuel--;
     log_take_back(thread, path_extend(NONE, block));
 }
 
@@ -111,11 +113,13 @@ enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uin
     }
     if (mark->flags & MARK_COUNTED) {
         thread_counters(thread)[path_counter(fragment->path)]--;
+        thread->scratch->fuel -= fuel_of_path(fragment->path);
     }
     if (mark->flags & MARK_LOGGED) {
         log_take_back(thread, fragment->path);
     }
     path_count(thread_counters(thread), path, done, 1);
+    thread->scratch->fuel += fuel_of_path(path_row(path)->parent) + done;
     log_add(thread, path, done, mark->flags & MARK_IN_ITERATIONS);
     return recovered;
 }

@@ -1,5 +1,6 @@
 #include "engine/jit/translate.h"
 
+#include "engine/core/fuel.h"
 #include "engine/core/state.h"
 #include "engine/jit/block.h"
 #include "engine/jit/link.h"
@@ -16,17 +17,30 @@ struct translation {
     struct builder builder;
     struct layout layout;
     bool checks_bytes;
+    bool is_step;
 };
 
 static void begin(struct translation *translation, struct chunk *chunk, uint32_t path, unsigned alignment) {
     translation->builder = fragment_begin(chunk, path, alignment);
     translation->builder.logs = log_is_on();
     translation->layout.words = translation->layout.known = translation->layout.owed = 0;
-    translation->checks_bytes = false;
+    translation->builder.count.fuel = fuel_of_path(path);
+    translation->checks_bytes = translation->is_step = false;
 }
 
 static size_t room_for(const struct instruction *instructions, unsigned count, unsigned fragments, bool has_checks) {
-    return has_checks || log_is_on() ? ANY_SIZE : emit_room(instructions, count, fragments, jit.policy.can_pair_calls);
+    size_t room =
+        has_checks || log_is_on() ? ANY_SIZE : emit_room(instructions, count, fragments, jit.policy.can_pair_calls);
+    return core.uses_fuel && room != ANY_SIZE ? room + (size_t)(fragments + 1) * FUEL_ROOM : room;
+}
+
+static void test_fuel(struct builder *builder, const struct instruction *first) {
+    for (const struct instruction *instruction = first; core.uses_fuel && instruction < builder->end; instruction++) {
+        if (is_checkpoint(instruction)) {
+            emit_fuel_test(builder, first);
+            return;
+        }
+    }
 }
 
 /* All of a block but its branch. */
@@ -35,7 +49,7 @@ static void emit_body(struct translation *translation, uint32_t block, const str
     unsigned count = block_row(block)->instructions;
     unsigned flags = block_get(block)->flags;
     builder->copy_end = NULL;
-    builder->unwinds = flags & BLOCK_UNWINDS;
+    builder->unwinds = (flags & BLOCK_UNWINDS) || translation->is_step;
     if (flags & BLOCK_ANY_WATCH) {
         emit_watch(builder, flags & BLOCK_WATCHED_ENTRY);
     }
@@ -71,7 +85,7 @@ static void emit_end(struct translation *translation, uint32_t block, uint64_t n
     }
 }
 
-void translate_block(uint32_t block) {
+static void translate_alone(uint32_t block, bool is_step) {
     struct instruction instructions[MAX_BLOCK_INSTRUCTIONS];
     unsigned count = block_decode(block, instructions);
     unsigned flags = block_get(block)->flags;
@@ -83,13 +97,29 @@ void translate_block(uint32_t block) {
     translation.checks_bytes = (flags & (BLOCK_VOLATILE | BLOCK_HIDDEN)) == BLOCK_VOLATILE;
     struct builder *builder = &translation.builder;
     builder->end = instructions + count;
-    builder->pairs_calls = jit.policy.can_pair_calls;
+    builder->pairs_calls = jit.policy.can_pair_calls && !is_step;
     builder->count.counter = path_counter(path);
     unsigned hot_runs = ledger.settings.trace_threshold != 0 ? ledger.settings.trace_threshold : USUAL_HOT_RUNS;
-    block_get(block)->code.cold = code_offset(emit_cold_start(builder, instructions, hot_runs));
+    if (is_step) {
+        translation.is_step = true;
+        emit_plan_count(builder, instructions, false);
+        block_get(block)->code.step = code_offset(builder->start);
+        mark_place(builder, AT_INSTRUCTION, 0);
+    } else {
+        block_get(block)->code.cold = code_offset(emit_cold_start(builder, instructions, hot_runs));
+        test_fuel(builder, instructions);
+    }
     emit_body(&translation, block, instructions);
     emit_end(&translation, block, 0, false);
     fragment_end(chunk, builder);
+}
+
+void translate_block(uint32_t block) {
+    translate_alone(block, false);
+}
+
+void translate_step(uint32_t block) {
+    translate_alone(block, true);
 }
 
 /* ---- Traces ---- */
@@ -143,6 +173,7 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
     const struct instruction *first = segment->instructions;
     emit_plan_count(builder, first, builder->pairs_calls && segment->end[-1].form.kind == FORM_RETURN);
     struct trace_entries entries = emit_entries(builder, segment);
+    test_fuel(builder, first);
     for (unsigned i = 0; i < segment->length; i++) {
         uint32_t block = segment->blocks[i];
         unsigned count = block_row(block)->instructions;
@@ -217,6 +248,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     builder.end = end;
     builder.logs = log_is_on();
     builder.count.counter = path_hot_counter(row.path, &chunk->counters);
+    builder.count.fuel = fuel_of_path(row.path);
     uint32_t first_exit = jit.space.exits.count;
     emit_side_exit(&builder, &row, &at_exit, instructions, count,
                    builder.logs ? route_of(builder.count.counter).words : 0);

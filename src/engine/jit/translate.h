@@ -6,6 +6,9 @@
 /* Cold code: the block alone, with a counter that also tells when it is hot. */
 void translate_block(uint32_t block);
 
+/* A step: the block alone, with no test of fuel, and with every way out leading to the engine. See core/fuel.h. */
+void translate_step(uint32_t block);
+
 /* Hot code: a path through several blocks with one counter for each segment. Each way out is counted where it leaves.
  */
 void translate_trace(const struct trace *trace);

@@ -24,6 +24,8 @@ static bool carry_out(struct thread *thread, uint32_t block, const struct instru
     struct emulated left = emulate(&thread->cpu, instruction, core.machine);
     if (left.outcome == EMULATED_REQUEST) {
         serve_request(thread, block, &left);
+    } else if (left.outcome == EMULATED_PAUSE) {
+        thread->fuel.stop = STOP_PAUSED;
     } else if (left.outcome == EMULATED_FAULT) {
         signals_raise_protection_fault(thread);
         return false;
@@ -45,13 +47,25 @@ static void run_emulated(struct thread *thread, uint32_t block) {
     uint32_t path = path_extend(NONE, block);
     uint64_t *runs = &thread_counters(thread)[path_counter(path)];
     ++*runs;
+    thread->scratch->fuel++;
     log_add_emulated(thread, path);
     thread->cpu.registers.pc = instruction_end(&instruction);
     if (!carry_out(thread, block, &instruction)) {
         --*runs;
+        thread->scratch->fuel--;
         log_take_back(thread, path);
         thread->cpu.registers.pc = instruction.address;
     }
+}
+
+static void refuel(struct thread *thread) {
+    enum fuel_stop why = thread->fuel.stop;
+    thread->fuel.stop = STOP_NONE;
+    engine_unlock();
+    EACH_TOOL(tool, refuel) {
+        tool->refuel(thread, why);
+    }
+    engine_lock();
 }
 
 /* The code for the program's `pc`, or NULL if a pending signal is to be delivered there. */
@@ -60,6 +74,8 @@ static const uint8_t *find_code(struct thread *thread, int32_t arrival) {
         struct next_code next = dispatch_find(thread, arrival);
         if (next.what == FOUND_EMULATED) {
             run_emulated(thread, next.block);
+        } else if (next.what == FOUND_STOP) {
+            refuel(thread);
         } else if (next.what == FOUND_NOTHING && next.failure.unknown) {
             signals_try_instruction(thread, translate_unknown(thread->cpu.registers.pc));
         } else if (next.what == FOUND_NOTHING) {

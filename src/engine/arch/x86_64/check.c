@@ -49,3 +49,28 @@ void emit_watch(struct builder *builder, bool or_if_none) {
     }
     restore_flags(builder);
 }
+
+/* Before an instruction that kills the flags:        Otherwise:
+ *
+ *     cmp dword gs:[FUEL + 4], 0                          mov   gs:[SPILL], rcx
+ *     jns engine                                          nop                     which hides a jump to the engine
+ *                                                         mov   ecx, gs:[FUEL + 4]
+ *                                                         jrcxz that jump
+ *                                                         mov   rcx, gs:[SPILL]
+ *
+ * A signal that lands just after the first kind finds flags that the program is about to overwrite. */
+void emit_fuel_test(struct builder *builder, const struct instruction *first) {
+    struct code *code = &builder->code;
+    mark_place(builder, AT_INSTRUCTION, 0);
+    if (first->form.traits & TRAIT_KILLS_FLAGS) {
+        emit_cmp_slot_32(code, SLOT_FUEL + 4, 0);
+        emit_exit(builder, IF_NOT_NEGATIVE, EXIT_FUEL, false);
+        return;
+    }
+    spill(builder, RCX);
+    const uint8_t *jump = emit_hidden_jump(code, code->at);
+    exit_at(builder, code->at, EXIT_FUEL, false);
+    emit_load_slot_32(code, RCX, SLOT_FUEL + 4);
+    emit_short_jump(code, JUMP_IF_RCX_ZERO, jump);
+    restore(builder, RCX);
+}

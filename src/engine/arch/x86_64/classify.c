@@ -154,6 +154,8 @@ static enum emulation emulation_of(const ZydisDecodedInstruction *whole, const s
     case ZYDIS_MNEMONIC_RDRAND:
     case ZYDIS_MNEMONIC_RDSEED:
         return EMULATE_RDRAND;
+    case ZYDIS_MNEMONIC_PAUSE:
+        return EMULATE_PAUSE;
     default:
         break;
     }

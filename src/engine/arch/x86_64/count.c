@@ -16,7 +16,9 @@
  *     lea   reg, [reg + 1]
  *     mov   gs:[counter], reg
  *     movzx ecx, cl                 in cold code
- *     jrcxz hot                     to a jump just before the block */
+ *     jrcxz hot                     to a jump just before the block
+ *
+ * Fuel is added just before the count, in the same way. */
 #include "engine/arch/x86_64/sequences.h"
 
 enum how {
@@ -36,11 +38,19 @@ static int64_t counter_slot(const struct builder *builder) {
     return (int64_t)builder->count.counter * (int64_t)sizeof(uint64_t);
 }
 
+static void add_fuel(struct builder *builder) {
+    if (builder->count.fuel != 0) {
+        emit_add_slot(&builder->code, SLOT_FUEL, (int32_t)builder->count.fuel);
+        mark_flags(builder, MARK_UNSETTLED, 0);
+    }
+}
+
 static void count_before_killer(struct builder *builder, unsigned index) {
     static void (*const increments[])(struct code *, int64_t) = {
         [COUNT_WHOLE] = emit_inc_slot, [COUNT_WORD] = emit_inc_slot_word, [COUNT_BYTE] = emit_inc_slot_byte};
     const struct count_plan *plan = &builder->count;
     mark_copy(builder, index);
+    add_fuel(builder);
     increments[plan->width](&builder->code, counter_slot(builder));
     builder->state.flags |= MARK_COUNTED | MARK_UNSETTLED;
     mark_place(builder, AT_INSTRUCTION, index);
@@ -57,6 +67,7 @@ static void count_before_killer(struct builder *builder, unsigned index) {
 
 static void count_and_compare_again(struct builder *builder, const struct instruction *comparison) {
     log_release(builder, instruction_registers(comparison));
+    add_fuel(builder);
     emit_inc_slot(&builder->code, counter_slot(builder));
     mark_flags(builder, MARK_COUNTED | MARK_UNSETTLED, 0);
     emit_bytes(&builder->code, comparison->bytes, form_length(&comparison->form));
@@ -64,10 +75,17 @@ static void count_and_compare_again(struct builder *builder, const struct instru
 }
 
 void count_in_register(struct builder *builder, enum reg reg) {
+    unsigned settles = ~builder->state.flags & MARK_UNSETTLED;
+    if (builder->count.fuel != 0) {
+        emit_load_slot(&builder->code, reg, SLOT_FUEL);
+        emit_lea(&builder->code, reg, reg, (int32_t)builder->count.fuel);
+        emit_store_slot(&builder->code, SLOT_FUEL, reg);
+        mark_flags(builder, MARK_UNSETTLED, 0);
+    }
     emit_load_slot(&builder->code, reg, counter_slot(builder));
     emit_lea(&builder->code, reg, reg, 1);
     emit_store_slot(&builder->code, counter_slot(builder), reg);
-    mark_flags(builder, MARK_COUNTED, 0);
+    mark_flags(builder, MARK_COUNTED, settles);
 }
 
 static void count_with_spill(struct builder *builder, enum reg reg) {

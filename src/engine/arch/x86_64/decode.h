@@ -21,6 +21,7 @@ enum emulation {
     EMULATE_RDTSCP,
     EMULATE_RDPID,
     EMULATE_RDRAND,
+    EMULATE_PAUSE,
 };
 
 enum {

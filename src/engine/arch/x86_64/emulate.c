@@ -37,6 +37,8 @@ bool emulate_applies(const struct instruction *instruction, const struct machine
         return machine != NULL;
     case EMULATE_XGETBV:
         return machine != NULL && machine->level != 0;
+    case EMULATE_PAUSE:
+        return machine != NULL && machine->shows_pauses;
     default:
         return false;
     }
@@ -113,6 +115,8 @@ struct emulated emulate(struct cpu_state *state, const struct instruction *instr
     case EMULATE_FAR_RETURN:
     case EMULATE_INTERRUPT_RETURN:
         return (struct emulated){far_return(&state->registers, instruction) ? EMULATED_WHOLLY : EMULATED_FAULT};
+    case EMULATE_PAUSE:
+        return (struct emulated){EMULATED_PAUSE};
     case EMULATE_CPUID:
         answer_cpuid(r, machine);
         break;

@@ -7,7 +7,7 @@
 #include "engine/arch/x86_64/layout.h"
 
 /* The low four bits of a conditional jump's opcode. Flipping the lowest gives the opposite. */
-enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, ALWAYS = 16 };
+enum condition { IF_ZERO = 4, IF_NOT_ZERO = 5, IF_ABOVE = 7, IF_NOT_NEGATIVE = 9, ALWAYS = 16 };
 
 enum { JUMP_SIZE = 5 };
 enum {
@@ -154,6 +154,12 @@ static inline void emit_inc_slot_word(struct code *code, int64_t offset) {
 
 static inline void emit_inc_slot_byte(struct code *code, int64_t offset) {
     emit_on_slot(code, false, 0xfe, 0, offset);
+}
+
+static inline void emit_add_slot(struct code *code, int64_t offset, int32_t value) {
+    bool small = value == (int8_t)value;
+    emit_on_slot(code, true, small ? 0x83 : 0x81, 0, offset);
+    small ? emit_byte(code, value) : emit_int32(code, value);
 }
 
 static inline void emit_cmp_slot(struct code *code, enum reg reg, int64_t offset) {

@@ -19,6 +19,7 @@
 #define SLOT_LOG (-72)
 #define SLOT_WATCHED_FRAME (-64)
 #define SLOT_EXIT_IN_GROUP (-56)
+#define SLOT_FUEL (-48)
 
 /* Offsets in struct cpu_state. */
 #define STATE_FLAGS 256
