@@ -1,4 +1,6 @@
+#include "base/varint.h"
 #include "profile/instructions.h"
+#include "profile/sites.h"
 #include "profile/store.h"
 #include "profile/store_format.h"
 
@@ -41,6 +43,15 @@ static uint32_t get_index(struct reader *reader, size_t count) {
     uint64_t index = get_number(reader);
     reader->damaged |= index >= count;
     return index;
+}
+
+/* The same, with PROFILE_NONE for NULL. */
+static uint32_t get_optional_index(struct reader *reader, size_t count) {
+    if (is_null(reader)) {
+        reader->field++;
+        return PROFILE_NONE;
+    }
+    return get_index(reader, count);
 }
 
 static int get_choice(struct reader *reader, const char *const *names, int count) {
@@ -139,12 +150,7 @@ static void read_alias(struct reader *reader, struct profile *profile) {
 static void read_context(struct reader *reader, struct profile *profile) {
     size_t id = arrlenu(profile->contexts);
     expect_id(reader, id);
-    uint32_t parent = PROFILE_NONE;
-    if (is_null(reader)) {
-        reader->field++;
-    } else {
-        parent = get_index(reader, id);
-    }
+    uint32_t parent = get_optional_index(reader, id);
     uint32_t function = get_index(reader, arrlenu(profile->functions));
     if (!reader->damaged) {
         uint32_t context = profile_context(profile, parent, function);
@@ -220,12 +226,90 @@ static void read_file_hash(struct reader *reader, struct profile *profile) {
 }
 
 /* Unpacking checks the bytes. */
-static void read_code(struct reader *reader, struct profile *profile) {
-    uint32_t function = get_index(reader, arrlenu(profile->functions));
+static void get_packed(struct reader *reader, uint8_t **packed) {
     const void *bytes = sqlite3_column_blob(reader->select, reader->field);
     size_t size = sqlite3_column_bytes(reader->select, reader->field);
-    if (!reader->damaged && size > 0) {
-        memcpy(arraddnptr(profile->functions[function].instructions.bytes, size), bytes, size);
+    if (size > 0) {
+        memcpy(arraddnptr(*packed, size), bytes, size);
+    }
+}
+
+static void read_code(struct reader *reader, struct profile *profile) {
+    uint32_t function = get_index(reader, arrlenu(profile->functions));
+    if (!reader->damaged) {
+        get_packed(reader, &profile->functions[function].instructions.bytes);
+    }
+}
+
+static void read_code_inlining(struct reader *reader, struct profile *profile) {
+    uint32_t function = get_index(reader, arrlenu(profile->functions));
+    if (!reader->damaged) {
+        get_packed(reader, &profile->functions[function].instructions.inlining);
+    }
+}
+
+static struct profile_position get_position(struct reader *reader) {
+    uint32_t file = get_optional_index(reader, arrlenu(reader->profile->files));
+    uint32_t line = get_number(reader);
+    reader->damaged |= (file == PROFILE_NONE) != (line == 0);
+    return (struct profile_position){line != 0 ? file : 0, line,
+                                     get_optional_index(reader, arrlenu(reader->profile->inlined_calls)) + 1};
+}
+
+static void read_inlined_name(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->inlined_names));
+    arrput(profile->inlined_names, profile_text(profile, get_text(reader)));
+}
+
+static void read_inlined_call(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->inlined_calls));
+    struct profile_inlined_call call = {.name = get_index(reader, arrlenu(profile->inlined_names))};
+    call.site = get_position(reader);
+    arrput(profile->inlined_calls, call);
+}
+
+static void read_call_site(struct reader *reader, struct profile *profile) {
+    expect_id(reader, arrlenu(profile->call_sites));
+    struct profile_call_site site = {.caller = get_optional_index(reader, arrlenu(profile->functions))};
+    site.callee = get_index(reader, arrlenu(profile->functions));
+    site.address = get_number(reader);
+    site.position = get_position(reader);
+    arrput(profile->call_sites, site);
+}
+
+/* Whether it is a part of its context, and its site leads there from its parent. */
+static bool site_context_fits(const struct profile *profile, const struct profile_site_context *node) {
+    const struct profile_call_site *site = &profile->call_sites[node->site];
+    const struct profile_context *context = &profile->contexts[node->context];
+    uint32_t above = node->parent != PROFILE_NONE ? profile->site_contexts[node->parent].context : PROFILE_NONE;
+    uint32_t caller = above != PROFILE_NONE ? profile->contexts[above].function : PROFILE_NONE;
+    return site->callee == context->function && site->caller == caller && context->parent == above;
+}
+
+static bool unpack_site_context(struct profile *profile, const uint8_t **in, const uint8_t *end) {
+    uint64_t distance, site, context, calls;
+    size_t id = arrlenu(profile->site_contexts);
+    if (!varint_read(in, end, &distance) || !varint_read(in, end, &site) || !varint_read(in, end, &context) ||
+        !varint_read(in, end, &calls) || distance > id || site >= arrlenu(profile->call_sites) ||
+        context >= arrlenu(profile->contexts)) {
+        return false;
+    }
+    struct profile_site_context node = {distance != 0 ? id - distance : PROFILE_NONE, site, context, calls,
+                                        profile_new_cost(profile)};
+    bool ok = site_context_fits(profile, &node);
+    for (uint32_t event = 0; ok && event < profile->row_events; event++) {
+        ok = varint_read(in, end, &node.cost[event]);
+    }
+    arrput(profile->site_contexts, node);
+    return ok;
+}
+
+static void read_site_contexts(struct reader *reader, struct profile *profile) {
+    const uint8_t *in = sqlite3_column_blob(reader->select, 0);
+    reader->damaged |= in == NULL;
+    for (const uint8_t *end = in != NULL ? in + sqlite3_column_bytes(reader->select, 0) : NULL;
+         !reader->damaged && in != end;) {
+        reader->damaged = !unpack_site_context(profile, &in, end);
     }
 }
 
@@ -257,6 +341,11 @@ static const struct {
     {.name = "files", read_file, true},
     {.name = "file_hashes", read_file_hash, true, .is_optional = true},
     {.name = "code", read_code, true},
+    {.name = "inlined_names", read_inlined_name, true, .is_optional = true},
+    {.name = "inlined_calls", read_inlined_call, true, .is_optional = true},
+    {.name = "code_inlining", read_code_inlining, true, .is_optional = true},
+    {.name = "call_sites", read_call_site, true, .is_optional = true},
+    {.name = "site_contexts", read_site_contexts, true, .is_optional = true},
 };
 
 static bool has_table(sqlite3 *database, const char *name) {
@@ -283,6 +372,17 @@ static bool read_table(sqlite3 *database, size_t table, struct profile *profile,
     return ok;
 }
 
+static bool site_contexts_add_up(const struct profile *profile) {
+    uint64_t parts[PROFILE_MAX_ROW_EVENTS] = {0}, wholes[PROFILE_MAX_ROW_EVENTS] = {0};
+    for (size_t i = 0; i < arrlenu(profile->site_contexts); i++) {
+        profile_add_cost(profile, parts, profile->site_contexts[i].cost);
+    }
+    for (size_t i = 0; i < arrlenu(profile->contexts); i++) {
+        profile_add_cost(profile, wholes, profile->contexts[i].cost);
+    }
+    return memcmp(parts, wholes, sizeof parts) == 0;
+}
+
 /* SQLite has no checksums, but a count that changed no longer adds up. */
 static bool check_sums(const struct profile *profile, struct error *error) {
     if (profile->collector == NULL || profile->events == NULL) {
@@ -301,7 +401,8 @@ static bool check_sums(const struct profile *profile, struct error *error) {
             return fail(error, "the %s of its functions do not add up to its total", profile->events[event].name);
         }
     }
-    return true;
+    return profile->site_contexts == NULL || site_contexts_add_up(profile) ||
+           fail(error, "its call sites do not add up to its contexts");
 }
 
 /* The first bytes of every SQLite file; numbers are big-endian. */
@@ -378,6 +479,9 @@ static struct profile *read_database(sqlite3 *database, int status, bool with_in
     if (!ok || !check_sums(profile, error)) {
         profile_free(profile);
         return NULL;
+    }
+    if (with_instructions) {
+        profile_supply_sites(profile);
     }
     return profile;
 }
