@@ -16,9 +16,10 @@ struct counts_context {
     uint32_t parent;   /* an earlier row, or COUNTS_NONE */
     uint32_t function; /* the engine's own number for it */
     uint32_t block;    /* with `instruction`, a place in the function */
+    uint32_t site;     /* a block that ends with the call or jump that led here, or COUNTS_NONE */
     uint8_t instruction;
     uint8_t arrival;
-    uint16_t unused;
+    uint8_t unused[6];
     uint64_t packed[2];
 };
 

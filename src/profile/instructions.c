@@ -225,15 +225,6 @@ struct profile_position instruction_list_start(const struct profile *profile, co
     return start;
 }
 
-const struct profile_instruction *instruction_list_first_line(const struct instruction_list *list) {
-    for (size_t i = 0; i < arrlenu(list->rows); i++) {
-        if (list->rows[i].line != 0) {
-            return &list->rows[i];
-        }
-    }
-    return NULL;
-}
-
 void instruction_list_free(struct instruction_list *list) {
     arrfree(list->rows);
     arrfree(list->costs);

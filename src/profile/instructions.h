@@ -50,6 +50,4 @@ bool profile_fail_instructions(const struct profile *profile, uint32_t function,
 void profile_compact_instructions(struct profile *profile, uint32_t function, struct instruction_list *list);
 /* The line of the function itself that its first instruction with a line stems from; line 0 if none has. */
 struct profile_position instruction_list_start(const struct profile *profile, const struct instruction_list *list);
-/* The first that has a source line, or NULL. */
-const struct profile_instruction *instruction_list_first_line(const struct instruction_list *list);
 void instruction_list_free(struct instruction_list *list);

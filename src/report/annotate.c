@@ -19,32 +19,44 @@ static int compare_keys(const void *left, const void *right) {
     return ORDER(((const struct line_cost *)left)->key, ((const struct line_cost *)right)->key);
 }
 
+struct line_sums {
+    struct annotation *annotation;
+    uint32_t own_file;
+    struct line_cost *rows; /* stb_ds map */
+};
+
+static struct annotated_line *line_at(struct line_sums *sums, uint32_t file, uint32_t line) {
+    uint64_t key = PAIR_KEY(file == sums->own_file ? 0 : file + 1, line);
+    if (hmgeti(sums->rows, key) < 0) {
+        size_t size = sums->annotation->profile->row_events * sizeof(uint64_t);
+        hmput(sums->rows, key,
+              ((struct annotated_line){file, line, NULL, arena_allocate(&sums->annotation->arena, size)}));
+    }
+    return &hmgetp(sums->rows, key)->value;
+}
+
 /* Returns an stb_ds array. */
 static struct line_cost *sum_lines(struct annotation *annotation) {
     const struct profile *profile = annotation->profile;
-    const struct profile_instruction *first = instruction_list_first_line(&annotation->instructions);
-    struct line_cost *sums = NULL;
-    struct {
-        uint64_t key;
-        uint64_t *value;
-    } *costs = NULL;
+    struct line_sums sums = {annotation, instruction_list_start(profile, &annotation->instructions).file};
     for (size_t i = 0; i < arrlenu(annotation->instructions.rows); i++) {
         const struct profile_instruction *row = &annotation->instructions.rows[i];
-        if (row->line == 0) {
-            continue;
+        if (row->line != 0) {
+            profile_add_cost(profile, line_at(&sums, row->file, row->line)->cost, row->cost);
         }
-        uint64_t key = PAIR_KEY(row->file == first->file ? 0 : row->file + 1, row->line);
-        uint64_t *cost = hmget(costs, key);
-        if (cost == NULL) {
-            cost = arena_allocate(&annotation->arena, profile->row_events * sizeof *cost);
-            hmput(costs, key, cost);
-            arrput(sums, ((struct line_cost){key, {row->file, row->line, NULL, cost}}));
-        }
-        profile_add_cost(profile, cost, row->cost);
     }
-    hmfree(costs);
-    arrsort(sums, compare_keys);
-    return sums;
+    for (const struct annotated_call *call = annotation->calls; call < annotation->calls + arrlen(annotation->calls);
+         call++) {
+        struct annotated_line *line = line_at(&sums, call->file, call->line);
+        line->calls = line->call_count++ == 0 ? call : line->calls;
+    }
+    struct line_cost *sorted = NULL;
+    for (size_t i = 0; i < hmlenu(sums.rows); i++) {
+        arrput(sorted, sums.rows[i]);
+    }
+    hmfree(sums.rows);
+    arrsort(sorted, compare_keys);
+    return sorted;
 }
 
 static void find_lines(struct annotation *annotation, struct sources *sources) {
@@ -95,6 +107,7 @@ bool annotation_build(struct annotation *annotation, const struct profile *profi
     if (!profile_read_instructions(profile, function, &annotation->instructions)) {
         return profile_fail_instructions(profile, function, error);
     }
+    annotation_find_calls(annotation);
     find_lines(annotation, sources);
     disassemble_all(annotation);
     return true;
@@ -102,6 +115,8 @@ bool annotation_build(struct annotation *annotation, const struct profile *profi
 
 void annotation_free(struct annotation *annotation) {
     arrfree(annotation->lines);
+    arrfree(annotation->calls);
+    hmfree(annotation->in_calls);
     instruction_list_free(&annotation->instructions);
     arena_free(&annotation->arena);
 }
@@ -115,7 +130,7 @@ static void fail_unmatched(const struct listing *functions, const char *pattern,
         }
     }
     fail(error, "no function that ran matches '%s'; %s%s", pattern,
-         names != NULL ? "did you mean: " : "it may be inlined; `tally report --by function` lists them",
+         names != NULL ? "did you mean: " : "if it was inlined, add --inlined; `tally report --by function` lists them",
          names != NULL ? names : "");
     free(names);
 }

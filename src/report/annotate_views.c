@@ -1,5 +1,6 @@
 /* An annotated function as tables and as JSON. */
 #include "base/text.h"
+#include "profile/inlining.h"
 #include "report/annotate.h"
 #include "report/figures.h"
 
@@ -25,7 +26,7 @@ static struct table *begin_table(const struct table_plan *plan, struct document 
 }
 
 /* Zeros are left out, so that the work stands out. `cost` may be NULL. */
-static void add_cost(const struct table_plan *plan, const uint64_t *cost, struct table *table) {
+static void add_cost(const struct table_plan *plan, const uint64_t *cost, bool is_own, struct table *table) {
     const struct profile *profile = plan->annotation->profile;
     for (size_t i = 0; i < plan->figures->count; i++) {
         const struct figure *figure = &plan->figures->columns[i];
@@ -33,7 +34,7 @@ static void add_cost(const struct table_plan *plan, const uint64_t *cost, struct
         is_shown ? figure_add_cell(figure, profile, cost, table) : table_blank(table);
         if (figure->event == plan->figures->lead) {
             uint64_t whole = profile->functions[plan->annotation->function].cost[figure->event];
-            is_shown ? table_percent(table, (double)cost[figure->event], (double)whole) : table_blank(table);
+            is_shown &&is_own ? table_percent(table, (double)cost[figure->event], (double)whole) : table_blank(table);
         }
     }
 }
@@ -43,6 +44,27 @@ static void add_gap(struct table *table) {
         (table->columns[i].flags & COLUMN_NAME) == COLUMN_NAME && !(table->columns[i].flags & COLUMN_DIM)
             ? table_text(table, "…")
             : table_blank(table);
+    }
+}
+
+/* Calls have no share, since the function's own cost does not hold them. Those that cost next to nothing beside the
+ * line's costliest are left out. */
+static void add_calls(const struct table_plan *plan, const struct annotated_line *line, struct table *table) {
+    enum { ALWAYS_SHOWN = 3, LEAST_PART = 100 };
+    uint32_t lead = plan->figures->lead;
+    for (const struct annotated_call *call = line->calls; call < line->calls + line->call_count; call++) {
+        if (call - line->calls >= ALWAYS_SHOWN && call->cost[lead] < line->calls->cost[lead] / LEAST_PART) {
+            continue;
+        }
+        char count[COUNT_TEXT_SIZE];
+        add_cost(plan, call->cost, false, table);
+        table_blank(table);
+        table_format(table, "→ %s%s%s%s%s", call->count != 0 ? text_count(call->count, count) : "",
+                     call->count != 0 ? " × " : "", call->short_name, call->is_inlined ? " (inlined)" : "",
+                     call->is_recursive ? " (recursive)" : "");
+        if (call->image != NULL) {
+            table_link(table, call->name, call->image);
+        }
     }
 }
 
@@ -57,9 +79,10 @@ static void add_source(const struct table_plan *plan, struct document *document)
         } else if (lines[i].line != lines[i - 1].line + 1 && lines[i].text != NULL) {
             add_gap(table);
         }
-        add_cost(plan, lines[i].cost, table);
+        add_cost(plan, lines[i].cost, true, table);
         table_format(table, "%u", lines[i].line);
         table_text(table, lines[i].text);
+        add_calls(plan, &lines[i], table);
     }
 }
 
@@ -91,7 +114,7 @@ static void add_assembly(const struct table_plan *plan, struct document *documen
         if (i > 0 && marks_gaps && rows[i].address > rows[i - 1].address + rows[i - 1].size) {
             add_gap(table);
         }
-        add_cost(plan, rows[i].cost, table);
+        add_cost(plan, rows[i].cost, true, table);
         table_format(table, "0x%" PRIx64, rows[i].address);
         bool is_repeat =
             i > 0 && !plan->is_data && rows[i].line == rows[i - 1].line && rows[i].file == rows[i - 1].file;
@@ -150,6 +173,27 @@ static void write_place(struct json *json, const struct profile *profile, uint32
     line != 0 ? json_count(json, "line", line) : json_null(json, "line");
 }
 
+static void write_in_calls(struct json *json, const struct profile *profile, const uint64_t *cost) {
+    if (cost != NULL) {
+        json_begin_object(json, "in_calls");
+        report_json_cost(json, profile, cost);
+        json_end_object(json);
+    }
+}
+
+/* From the innermost call outward. */
+static void write_chain(struct json *json, const struct profile *profile, struct profile_position position) {
+    json_begin_array(json, "inlined");
+    for (const struct profile_inlined_call *call; (call = profile_call_around(profile, position)) != NULL;) {
+        position = call->site;
+        json_begin_object(json, NULL);
+        json_text(json, "name", profile->inlined_names[call->name]);
+        write_place(json, profile, position.file, position.line);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_instruction(struct json *json, const struct annotation *annotation, size_t index) {
     const struct profile_instruction *row = &annotation->instructions.rows[index];
     char bytes[2 * PROFILE_MAX_CODE_SIZE + 1] = "";
@@ -162,7 +206,27 @@ static void write_instruction(struct json *json, const struct annotation *annota
     json_text(json, "text", annotation->assembly[index]);
     write_place(json, annotation->profile, row->file, row->line);
     report_json_cost(json, annotation->profile, row->cost);
+    write_in_calls(json, annotation->profile, annotation_in_calls(annotation, row->address));
+    if (row->inlined != 0) {
+        write_chain(json, annotation->profile, instruction_position(row));
+    }
     json_end_object(json);
+}
+
+static void write_callees(struct json *json, const struct profile *profile, const struct annotated_line *line) {
+    uint64_t sum[PROFILE_MAX_ROW_EVENTS] = {0};
+    json_begin_array(json, "callees");
+    for (const struct annotated_call *call = line->calls; call < line->calls + line->call_count; call++) {
+        json_begin_object(json, NULL);
+        json_text(json, "name", call->name);
+        json_bool(json, "inlined", call->is_inlined);
+        call->is_inlined ? json_null(json, "call_count") : json_count(json, "call_count", call->count);
+        report_json_cost(json, profile, call->cost);
+        json_end_object(json);
+        profile_add_cost(profile, sum, call->cost);
+    }
+    json_end_array(json);
+    write_in_calls(json, profile, sum);
 }
 
 void annotation_write_json(const struct annotation *annotation, struct json *json) {
@@ -180,6 +244,9 @@ void annotation_write_json(const struct annotation *annotation, struct json *jso
             write_place(json, profile, line->file, line->line);
             json_text(json, "text", line->text);
             report_json_cost(json, profile, line->cost);
+            if (line->calls != NULL) {
+                write_callees(json, profile, line);
+            }
             json_end_object(json);
         }
     }

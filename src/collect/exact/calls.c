@@ -1,6 +1,7 @@
 #include "collect/exact/calls.h"
 
 #include "collect/exact/fold.h"
+#include "profile/index.h"
 #include "profile/sites.h"
 
 #include <gelf.h>
@@ -89,9 +90,11 @@ struct walk {
     struct fold *fold;
     struct places *places;
     const struct counts_file *file;
-    uint32_t *rows;      /* in the profile, for each context; PROFILE_NONE for one with no cost in or below it */
-    uint32_t *sums;      /* for each context, one more than its row of CONTEXT_SUMS; or 0 */
-    uint32_t *functions; /* for each block, one more than the function of its first instruction; 0 until needed */
+    uint32_t *rows;        /* for each context, its context in the profile, or its site context if there are sites;
+                            * PROFILE_NONE for one with no cost in or below it */
+    uint32_t *sums;        /* for each context, one more than its row of CONTEXT_SUMS; or 0 */
+    uint32_t *functions;   /* for each block, one more than the function of its first instruction; 0 until needed */
+    struct by_pair *sites; /* rows of the profile's, by the engine's site and the callee */
 };
 
 static bool contexts_are_sound(const struct counts_file *file) {
@@ -100,7 +103,8 @@ static bool contexts_are_sound(const struct counts_file *file) {
     for (uint32_t i = 0; sound && i < rows[TABLE_CONTEXTS]; i++) {
         const struct counts_context *context = &file->CONTEXTS[i];
         sound = (context->parent < i || context->parent == COUNTS_NONE) && context->block < rows[TABLE_BLOCKS] &&
-                context->instruction < file->BLOCKS[context->block].instructions;
+                context->instruction < file->BLOCKS[context->block].instructions &&
+                (context->site < rows[TABLE_BLOCKS] || context->site == COUNTS_NONE);
     }
     for (uint32_t i = 0; i < rows[TABLE_CONTEXT_SUMS]; i++) {
         sound &= file->CONTEXT_SUMS[i].context < rows[TABLE_CONTEXTS];
@@ -143,21 +147,58 @@ static uint32_t function_of(const struct walk *walk, const struct counts_context
     return function;
 }
 
+static uint32_t context_of(const struct fold *fold, uint32_t row) {
+    return fold->instructions ? fold->profile->site_contexts[row].context : row;
+}
+
+/* A signal's handler, and a function that another runs on into, are called from no place. */
+static uint32_t find_site(const struct walk *walk, uint32_t index, uint32_t caller, uint32_t callee) {
+    struct profile_call_site site = {.caller = caller, .callee = callee};
+    if (index != COUNTS_NONE && walk->file->BLOCKS[index].instructions != 0) {
+        const struct counts_block *block = &walk->file->BLOCKS[index];
+        unsigned length = counts_shapes(walk->file, block)[block->instructions - 1] & SHAPE_LENGTH;
+        uint64_t address = block->address + block->size - length;
+        const struct place *place = places_find(walk->places, index, address);
+        if (place->function == caller) {
+            site.address = address - place->bias;
+            site.position = places_position(walk->places, place, address);
+        }
+    }
+    return profile_call_site(walk->fold->profile, &site);
+}
+
+static uint32_t descend(struct walk *walk, uint32_t parent, uint32_t caller, uint32_t site, uint32_t callee) {
+    struct profile *profile = walk->fold->profile;
+    if (!walk->fold->instructions) {
+        return profile_context(profile, parent, callee);
+    }
+    uint32_t row = hmget(walk->sites, PAIR_KEY(site, callee));
+    if (row == PROFILE_NONE || profile->call_sites[row].caller != caller) {
+        row = find_site(walk, site, caller, callee);
+        hmput(walk->sites, PAIR_KEY(site, callee), row);
+    }
+    return profile_site_context(profile, parent, row);
+}
+
 /* Contexts may never claim more of a function than the counters gave it, so that every view of a profile agrees. */
 static void charge(struct fold *fold, uint32_t row, uint64_t calls, const struct events *events) {
     struct profile *profile = fold->profile;
-    struct profile_context *context = &profile->contexts[row];
+    struct profile_context *context = &profile->contexts[context_of(fold, row)];
     uint64_t cost[PROFILE_MAX_ROW_EVENTS];
     memset(cost, 0, profile->row_events * sizeof *cost);
     fold_charge(fold, cost, events);
     const uint64_t *whole = profile->functions[context->function].cost;
     uint64_t *claimed = fold->claimed + (size_t)context->function * profile->row_events;
     for (uint32_t event = 0; event < profile->row_events; event++) {
-        uint64_t amount = MIN(cost[event], whole[event] - claimed[event]);
-        context->cost[event] += amount;
-        claimed[event] += amount;
+        cost[event] = MIN(cost[event], whole[event] - claimed[event]);
+        claimed[event] += cost[event];
     }
-    context->calls += calls;
+    if (fold->instructions) {
+        profile_charge_site_context(profile, row, calls, cost);
+    } else {
+        profile_add_cost(profile, context->cost, cost);
+        context->calls += calls;
+    }
 }
 
 static void extend_claims(struct fold *fold) {
@@ -168,14 +209,15 @@ static void extend_claims(struct fold *fold) {
 }
 
 /* The engine takes each block of JIT code for a function. Those that share a name become one again here. */
-static void add_context(const struct walk *walk, uint32_t index) {
+static void add_context(struct walk *walk, uint32_t index) {
     struct profile *profile = walk->fold->profile;
     const struct counts_context *context = &walk->file->CONTEXTS[index];
     uint32_t parent = context->parent != COUNTS_NONE ? walk->rows[context->parent] : PROFILE_NONE;
     uint32_t function = function_of(walk, context);
-    bool continues =
-        context->arrival != ARRIVAL_CALL && parent != PROFILE_NONE && profile->contexts[parent].function == function;
-    walk->rows[index] = continues ? parent : profile_context(profile, parent, function);
+    uint32_t caller =
+        parent != PROFILE_NONE ? profile->contexts[context_of(walk->fold, parent)].function : PROFILE_NONE;
+    bool continues = context->arrival != ARRIVAL_CALL && caller == function;
+    walk->rows[index] = continues ? parent : descend(walk, parent, caller, context->site, function);
     struct events events = {0};
     uint64_t entries = counts_unpack_events(events.of, context->packed);
     if (walk->sums[index] != 0) { /* not charged by itself, since its extra reads and writes may be negative */
@@ -199,6 +241,7 @@ void calls_fold(struct fold *fold, struct places *places) {
                         .rows = large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
                         .sums = large_table(rows[TABLE_CONTEXTS], sizeof *walk.sums),
                         .functions = large_table(rows[TABLE_BLOCKS], sizeof *walk.functions)};
+    hmdefault(walk.sites, PROFILE_NONE);
     mark_unused(&walk);
     for (uint32_t i = 0; i < rows[TABLE_CONTEXTS]; i++) {
         if (walk.rows[i] != PROFILE_NONE) {
@@ -208,6 +251,7 @@ void calls_fold(struct fold *fold, struct places *places) {
     free(walk.rows);
     free(walk.sums);
     free(walk.functions);
+    hmfree(walk.sites);
     if (file->header.contexts_merged) {
         profile_set_fact(fold->profile, FACT_CONTEXTS, "merged");
         profile_remark(fold->profile, REMARK_WARNING,
@@ -230,11 +274,17 @@ void calls_close(struct fold *fold) {
             rest[event] =
                 profile->functions[function].cost[event] - fold->claimed[function * profile->row_events + event];
         }
-        if (!profile_cost_is_zero(profile, rest)) {
+        if (profile_cost_is_zero(profile, rest)) {
+            continue;
+        }
+        if (fold->instructions) {
+            uint32_t site = profile_unplaced_site(profile, PROFILE_NONE, function);
+            profile_charge_site_context(profile, profile_site_context(profile, PROFILE_NONE, site), 0, rest);
+        } else {
             uint32_t root = profile_context(profile, PROFILE_NONE, function);
             profile_add_cost(profile, profile->contexts[root].cost, rest);
-            strays += rest[EVENT_INSTRUCTIONS];
         }
+        strays += rest[EVENT_INSTRUCTIONS];
     }
     if (strays != 0) {
         profile_remark(profile, REMARK_NOTE,
@@ -244,7 +294,4 @@ void calls_close(struct fold *fold) {
                        strays);
     }
     arrfree(fold->claimed);
-    if (fold->instructions) {
-        profile_supply_sites(profile);
-    }
 }

@@ -316,6 +316,7 @@ static bool start_engine(struct run *run, const struct program *program, int cou
 static bool count_program(struct run *run, const struct program *program, struct error *error) {
     struct counts_settings settings = run->options->settings;
     settings.only_in_functions = run->fold.only_in != NULL;
+    settings.call_sites = run->options->instructions;
     memcpy(settings.caches, run->fold.caches.levels, sizeof settings.caches);
     if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
         return false;

@@ -32,9 +32,9 @@ static struct shown_cell show_cell(struct page *page, const struct table *table,
     }
     const char *name = link.function != NULL ? strstr(cell->text, link.function) : NULL;
     const struct page_function *function =
-        name != NULL ? page_functions_find(page->functions, link.function, link.image) : NULL;
-    if (function == NULL) {
-        return (struct shown_cell){NULL, cell_text(cell)};
+        link.function != NULL ? page_functions_find(page->functions, link.function, link.image) : NULL;
+    if (function == NULL || name == NULL) {
+        return (struct shown_cell){function, cell_text(cell)};
     }
     return (struct shown_cell){function, xformat("%.*s%s%s", (int)(name - cell->text), cell->text, function->shown,
                                                  name + strlen(link.function))};

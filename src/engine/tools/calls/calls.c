@@ -3,6 +3,7 @@
  * It keeps no stack. A call notes its context in a shadow of the word that holds the return address, and a return reads
  * the shadow of the word that it pops. So frames that longjmp or an exception skips need no cleaning up, and every
  * coroutine and signal stack has its frames where they belong. */
+#include "engine/jit/block.h"
 #include "engine/jit/hooks.h"
 #include "engine/tools/calls/contexts.h"
 
@@ -25,6 +26,7 @@ struct span {
     /* Of the address that matters to a branch. `index` is a row of `calls.iterations` for END_ITERATED, and an event or
      * NONE for END_RARE and END_LOADING_SP. */
     struct source source;
+    uint32_t site;  /* of its last instruction */
     uint16_t steps; /* of the route, up to the span's end */
     uint8_t end;
     bool is_last;
@@ -32,7 +34,23 @@ struct span {
 
 extern struct tool calls_tool;
 
-static struct { struct array iterations, shadows; } calls;
+static struct {
+    struct array iterations, shadows;
+    struct map sites; /* by the address of a branch */
+} calls;
+
+/* Blocks overlap, so the first that was seen to end with a branch stands for all that do. */
+static uint32_t site_of(const struct step *step) {
+    if (!ledger.settings.call_sites || step->ending == ENDING_PLAIN || step->ending >= ENDING_RETURN) {
+        return NONE;
+    }
+    uint32_t *site = map_place(&calls.sites, step->instruction.address);
+    uint32_t mapping = block_row(step->block)->mapping;
+    if (*site == NONE || block_row(*site)->mapping != mapping || mapping_row(mapping)->kind == MAPPING_ANONYMOUS) {
+        *site = step->block;
+    }
+    return *site;
+}
 
 static enum span_end end_of(const struct step *step) {
     static const uint8_t of_ending[ENDING_COUNT] = {
@@ -59,6 +77,7 @@ static void add_step(struct span *span, const struct step *step) {
         counts_pack_events(span->packed, counts_instruction_events(step->instruction.form.shape, step->ending));
     }
     span->end = end_of(step);
+    span->site = site_of(step);
     if (span->end == END_ITERATED) {
         span->source.index = calls.iterations.count;
         *ARRAY_PUSH(&calls.iterations, struct iterations) = step->iterations;
@@ -116,6 +135,7 @@ struct position {
     struct frame frame;
     uint32_t left;  /* the context that a return or leap has just left, or NONE */
     bool loaded_sp; /* since the last call or return */
+    uint32_t site;  /* of the last span */
 };
 
 struct caller {
@@ -166,18 +186,18 @@ static __attribute__((noinline)) uint32_t come_back(struct caller *caller, const
     }
     bool runs_on = !leapt && to->is_entry && to->function == expected + 1; /* its caller ended with the call */
     if (runs_on || (expected & to->function & FUNCTION_UNBOUNDED)) {
-        return tree_move(&caller->tree, batch, frame.context, MOVE_JUMP, to);
+        return tree_move(&caller->tree, batch, frame.context, NONE, MOVE_JUMP, to);
     }
-    return tree_move(&caller->tree, batch, left, leapt ? MOVE_LEAP : MOVE_RETURN, to);
+    return tree_move(&caller->tree, batch, left, NONE, leapt ? MOVE_LEAP : MOVE_RETURN, to);
 }
 
 static inline uint32_t arrive(struct caller *caller, const struct batch *batch, const struct position *position,
                               const struct destination *to) {
     if (__builtin_expect(position->frame.function == CALLING, true)) {
-        return tree_move(&caller->tree, batch, position->frame.context, MOVE_CALL, to);
+        return tree_move(&caller->tree, batch, position->frame.context, position->site, MOVE_CALL, to);
     }
     if (position->left == NONE) {
-        return tree_move(&caller->tree, batch, position->frame.context, MOVE_JUMP, to);
+        return tree_move(&caller->tree, batch, position->frame.context, position->site, MOVE_JUMP, to);
     }
     return come_back(caller, batch, position->frame, position->left, to);
 }
@@ -268,6 +288,7 @@ ALWAYS_INLINE void follow(struct caller *caller, struct batch *batch, bool charg
                 finding = charge_findings(caller, batch, position.frame.context, finding, span);
             }
             end_span(caller, batch, &position, record, span, charged);
+            position.site = span->site;
         } while (!span++->is_last);
     }
     caller->position = position;
@@ -293,14 +314,16 @@ static void enter_handler(struct caller *caller, const struct batch *batch, uint
     *frame_at(caller, batch, address - sizeof(uint64_t)) = calling;
     *frame_at(caller, batch, address) = (struct frame){old.left, INTERRUPTED + old.loaded_sp};
     *frame_at(caller, batch, address + sizeof(uint64_t)) = old.frame;
-    caller->position = (struct position){calling, NONE, false};
+    *frame_at(caller, batch, address + 2 * sizeof(uint64_t)) = (struct frame){old.site, UNWRITTEN};
+    caller->position = (struct position){calling, NONE, false, NONE};
 }
 
 static void leave_handler(struct caller *caller, const struct batch *batch, uint64_t address) {
     struct frame saved = *frame_at(caller, batch, address);
     struct frame frame = *frame_at(caller, batch, address + sizeof(uint64_t));
+    uint32_t site = frame_at(caller, batch, address + 2 * sizeof(uint64_t))->context;
     if (saved.function == INTERRUPTED || saved.function == INTERRUPTED_AFTER_LOAD) {
-        caller->position = (struct position){frame, saved.context, saved.function == INTERRUPTED_AFTER_LOAD};
+        caller->position = (struct position){frame, saved.context, saved.function == INTERRUPTED_AFTER_LOAD, site};
     }
 }
 
@@ -308,7 +331,7 @@ static void notice(struct thread *thread, enum happening happening) {
     struct caller *caller = tool_state(&calls_tool, thread);
     const struct batch batch = {.locked = true};
     if (happening == THREAD_STARTED) {
-        caller->position = (struct position){{NONE, CALLING}, NONE, false};
+        caller->position = (struct position){{NONE, CALLING}, NONE, false, NONE};
     } else if (happening == HANDLER_ENTERED) {
         enter_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + arch.call_pushes);
     } else if (happening == HANDLER_RETURNED) {

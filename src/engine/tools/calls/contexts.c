@@ -13,7 +13,6 @@ struct node {
     uint32_t edge;   /* the first context with the same function, parent's function and arrival */
     uint32_t anchor; /* the nearest one, going up from itself, whose edge was not on the stack yet */
     uint32_t outer;  /* its parent's anchor */
-    uint32_t latest; /* in an edge's first context: the latest */
     uint8_t jumps;   /* since the last call */
     bool is_stub;
 };
@@ -39,29 +38,52 @@ static bool is_on_stack(uint32_t edge, uint32_t anchor) {
     return anchor != NONE;
 }
 
-/* Returns NONE if the table is full and the edge has a context. */
-static uint32_t add_context(const struct batch *batch, struct counts_context row, struct node node, bool is_anchor) {
+static uint64_t pair(uint32_t first, uint32_t second) {
+    return (uint64_t)first << 32 | second;
+}
+
+/* Returns NONE if the table is full and the arc has a context. */
+static uint32_t add_context(struct tree *tree, const struct batch *batch, struct counts_context row, struct node node,
+                            bool is_anchor) {
+    /* Sites add about 60% to a compiler's or an interpreter's contexts, and must not take their room. */
+    uint32_t room = ledger.settings.max_contexts * (ledger.settings.call_sites ? 2 : 1);
     batch_lock(batch);
     uint32_t context = NONE;
-    if (node.edge != NONE && nodes.count >= ledger.settings.max_contexts) {
+    if (nodes.count >= room && node.edge != NONE && map_get(&tree->latest, pair(node.edge, row.site)) != NONE) {
         ledger.header->contexts_merged = true;
     } else {
         context = ledger_append(TABLE_CONTEXTS, &row, 1);
         node.edge = node.edge != NONE ? node.edge : context;
         node.anchor = is_anchor ? context : node.outer;
         *ARRAY_PUSH(&nodes, struct node) = node;
-        node_at(node.edge)->latest = context;
+        *map_place(&tree->latest, pair(node.edge, row.site)) = context;
+        if (is_anchor) {
+            *map_place(&tree->below, pair(context, node.edge)) = context;
+        }
     }
     batch_unlock(batch);
     return context;
 }
 
-static uint64_t pair(uint32_t first, uint32_t second) {
-    return (uint64_t)first << 32 | second;
+/* The context like `first` that another site leads to. If `first` is the anchor `outer` itself, the call is recursive.
+ */
+static uint32_t sibling(struct tree *tree, const struct batch *batch, uint32_t first, uint32_t outer, uint32_t site) {
+    enum { RECURSIVE_SHIFT = 31 };
+    uint64_t key = pair(first | (uint32_t)(first == outer) << RECURSIVE_SHIFT, site);
+    uint32_t context = map_get(&tree->siblings, key);
+    if (context == NONE) {
+        const struct counts_context *like = context_row(first);
+        struct counts_context row = {like->parent, like->function, like->block, site, like->instruction, like->arrival};
+        struct node node = *node_at(first);
+        node.outer = outer;
+        context = add_context(tree, batch, row, node, node.anchor == first && first != outer);
+        *map_place(&tree->siblings, key) = context;
+    }
+    return context;
 }
 
-static uint32_t descend(struct tree *tree, const struct batch *batch, uint32_t parent, enum counts_arrival arrival,
-                        const struct destination *to) {
+static uint32_t descend(struct tree *tree, const struct batch *batch, uint32_t parent, uint32_t site,
+                        enum counts_arrival arrival, const struct destination *to) {
     enum { ARRIVAL_SHIFT = 29 }; /* above the number of any function or block */
     uint32_t *edge = map_place(&tree->edges, pair(context_function(parent), to->function ^ arrival << ARRIVAL_SHIFT));
     struct node node = {*edge, .outer = anchor_of(parent), .is_stub = to->is_stub};
@@ -69,21 +91,18 @@ static uint32_t descend(struct tree *tree, const struct batch *batch, uint32_t p
         node.jumps = node_at(parent)->jumps + (node_at(parent)->jumps <= MOST_JUMPS);
     }
     uint32_t context = *edge != NONE ? map_get(&tree->below, pair(node.outer, *edge)) : NONE;
-    if (context != NONE) {
-        return context;
-    }
-    bool is_anchor = node.jumps <= MOST_JUMPS && (*edge == NONE || !is_on_stack(*edge, node.outer));
-    struct counts_context row = {parent, to->function, to->block, to->instruction, .arrival = arrival};
-    context = add_context(batch, row, node, is_anchor);
     if (context == NONE) {
-        return node_at(*edge)->latest;
+        bool is_anchor = node.jumps <= MOST_JUMPS && (*edge == NONE || !is_on_stack(*edge, node.outer));
+        struct counts_context row = {parent, to->function, to->block, site, to->instruction, .arrival = arrival};
+        context = add_context(tree, batch, row, node, is_anchor);
+        if (context != NONE) {
+            *edge = node_at(context)->edge;
+            *map_place(&tree->below, pair(node.outer, *edge)) = context;
+        }
+    } else if (context_row(context)->site != site) {
+        context = sibling(tree, batch, context, node.outer, site);
     }
-    *edge = node_at(context)->edge;
-    *map_place(&tree->below, pair(node.outer, *edge)) = context;
-    if (is_anchor) {
-        *map_place(&tree->below, pair(context, *edge)) = context;
-    }
-    return context;
+    return context != NONE ? context : map_get(&tree->latest, pair(*edge, site));
 }
 
 /* The nearest context of that function from `context` upward, or NONE. */
@@ -102,48 +121,52 @@ static uint32_t root_of(uint32_t context) {
     return context;
 }
 
-static uint32_t jump(struct tree *tree, const struct batch *batch, uint32_t from, const struct destination *to) {
+static uint32_t jump(struct tree *tree, const struct batch *batch, uint32_t from, uint32_t site,
+                     const struct destination *to) {
     const struct counts_context *row = context_row(from);
     if (node_at(from)->is_stub) {
-        return descend(tree, batch, row->parent, row->arrival, to) | CONTEXT_CALLED;
+        return descend(tree, batch, row->parent, row->site, row->arrival, to) | CONTEXT_CALLED;
     }
     if (row->function & to->function & FUNCTION_UNBOUNDED) {
         uint32_t entered = row->arrival == ARRIVAL_BLOCK ? row->parent : from;
-        return context_function(entered) == to->function ? entered : descend(tree, batch, entered, ARRIVAL_BLOCK, to);
+        return context_function(entered) == to->function ? entered
+                                                         : descend(tree, batch, entered, NONE, ARRIVAL_BLOCK, to);
     }
     uint32_t resumed = to->is_entry ? NONE : find_above(from, to->function, true);
-    return resumed != NONE ? resumed : descend(tree, batch, from, ARRIVAL_JUMP, to) | CONTEXT_CALLED;
+    return resumed != NONE ? resumed : descend(tree, batch, from, site, ARRIVAL_JUMP, to) | CONTEXT_CALLED;
 }
 
-static uint32_t work_out_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
-                              const struct destination *to) {
+static uint32_t work_out_move(struct tree *tree, const struct batch *batch, uint32_t from, uint32_t site,
+                              enum move move, const struct destination *to) {
     if (move == MOVE_CALL || from == NONE) {
-        return descend(tree, batch, from, ARRIVAL_CALL, to) | CONTEXT_CALLED;
+        return descend(tree, batch, from, site, ARRIVAL_CALL, to) | CONTEXT_CALLED;
     }
     if (move == MOVE_JUMP || to->is_entry) {
-        return jump(tree, batch, from, to);
+        return jump(tree, batch, from, site, to);
     }
     uint32_t above = find_above(context_row(from)->parent, to->function, false);
     if (above != NONE) {
         return above;
     }
     /* The frame was made elsewhere: by another thread, or on a stack that has moved since. */
-    return move == MOVE_RETURN ? descend(tree, batch, root_of(from), ARRIVAL_JUMP, to) : jump(tree, batch, from, to);
+    return move == MOVE_RETURN ? descend(tree, batch, root_of(from), NONE, ARRIVAL_JUMP, to)
+                               : jump(tree, batch, from, site, to);
 }
 
-uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, uint32_t site, enum move move,
                            const struct destination *to) {
     struct map *moves = &tree->moves;
     if (moves->count > LEAST_MOVES + (uint64_t)ledger.settings.max_contexts * MOVES_PER_CONTEXT) {
         memset(moves->slots, 0, moves->capacity * sizeof *moves->slots);
         moves->count = 0;
     }
-    uint64_t key = move_key(from, move, to);
-    uint32_t *answer = map_place(moves, key);
+    uint32_t *target = map_place(&tree->targets, pair(to->function, site));
+    *target = *target != NONE ? *target : tree->targets.count;
+    uint32_t *answer = map_place(moves, move_key(from, move, *target, to));
     if (*answer == NONE) {
-        *answer = work_out_move(tree, batch, from, move, to);
+        *answer = work_out_move(tree, batch, from, site, move, to);
     }
-    *recent_move(tree, from, to) = (struct recent_move){key, *answer};
+    *recent_move(tree, from, site, to) = (struct recent_move){move_key(from, move, to->function, to), site, *answer};
     return *answer;
 }
 

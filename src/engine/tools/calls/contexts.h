@@ -5,7 +5,11 @@
  * that is on the stack already leads to one context for that edge, below the latest edge that was new. The set of
  * edges above a context is then always that of the real stack, and inclusive costs by function and by edge are exact.
  *
- * Once the table has as many rows as the settings allow, only an edge that the thread has never taken gets another. */
+ * With call sites, a context has a sibling for each further site that takes its edge. Sites play no part in folding
+ * recursion, so the tree of functions is the same with them as without.
+ *
+ * Once the table has as many rows as the settings allow, only an arc that the thread has never taken gets another. An
+ * arc is an edge from one site. */
 #pragma once
 
 #include "engine/core/batch.h"
@@ -36,12 +40,15 @@ enum { RECENT_MOVES = 1 << 14 };
 struct tree {
     struct recent_move {
         uint64_t key;
-        uint32_t answer;
+        uint32_t site, answer;
     } recent[RECENT_MOVES];
-    struct map moves; /* what tree_move has answered */
-    struct map edges; /* the first context of each */
-    struct map below; /* contexts by their anchor and their edge */
-    struct map sums;  /* rows of CONTEXT_SUMS by context */
+    struct map moves;    /* what tree_move has answered */
+    struct map targets;  /* a number for each pair of a site and a function */
+    struct map edges;    /* the first context of each */
+    struct map below;    /* contexts by their anchor and their edge */
+    struct map siblings; /* by one of those and a site */
+    struct map latest;   /* the latest context of each arc */
+    struct map sums;     /* rows of CONTEXT_SUMS by context */
 };
 
 /* In the answer to a move: it counts as a call. */
@@ -53,25 +60,26 @@ static inline struct counts_context *context_row(uint32_t context) {
 
 uint32_t context_function(uint32_t context);
 
-static inline uint64_t move_key(uint32_t from, enum move move, const struct destination *to) {
-    return (uint64_t)to->function << 32 | (from + 1) << 3 | move << 1 | to->is_entry;
+static inline uint64_t move_key(uint32_t from, enum move move, uint32_t target, const struct destination *to) {
+    return (uint64_t)target << 32 | (from + 1) << 3 | move << 1 | to->is_entry;
 }
 
-/* Every call waits for this, so it takes one addition. */
-static inline struct recent_move *recent_move(struct tree *tree, uint32_t from, const struct destination *to) {
-    return &tree->recent[(from + to->hash) % RECENT_MOVES];
+/* Every call waits for this, so it takes one addition once `from` is known. */
+static inline struct recent_move *recent_move(struct tree *tree, uint32_t from, uint32_t site,
+                                              const struct destination *to) {
+    return &tree->recent[(from + (site + to->hash)) % RECENT_MOVES];
 }
 
-uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
+uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, uint32_t site, enum move move,
                            const struct destination *to);
 
 /* The context after a move from another, which is NONE at the start of a thread; perhaps with CONTEXT_CALLED. */
-static inline uint32_t tree_move(struct tree *tree, const struct batch *batch, uint32_t from, enum move move,
-                                 const struct destination *to) {
-    const struct recent_move *recent = recent_move(tree, from, to);
-    return __builtin_expect(recent->key == move_key(from, move, to), true)
+static inline uint32_t tree_move(struct tree *tree, const struct batch *batch, uint32_t from, uint32_t site,
+                                 enum move move, const struct destination *to) {
+    const struct recent_move *recent = recent_move(tree, from, site, to);
+    return __builtin_expect(recent->key == move_key(from, move, to->function, to) && recent->site == site, true)
                ? recent->answer
-               : tree_look_up_move(tree, batch, from, move, to);
+               : tree_look_up_move(tree, batch, from, site, move, to);
 }
 
 /* Where a context keeps amounts that have no field, and what has overflowed its fields. */
