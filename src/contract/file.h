@@ -33,6 +33,7 @@
     X(COUNTERS, struct counts_counter)         \
     X(THREADS, struct counts_thread)           \
     X(REGIONS, struct counts_region)           \
+    X(AMOUNTS, struct counts_amount)           \
     X(BANKS, struct counts_bank)               \
     X(CONTEXTS, struct counts_context)         \
     X(CONTEXT_SUMS, struct counts_context_sum) \
@@ -60,9 +61,9 @@ static inline uint64_t counts_table_offset(enum counts_table table) {
     return (table + UINT64_C(1)) * COUNTS_TABLE_SPAN;
 }
 
-/* The banks follow the tables, each with room for `capacity` counters. */
-static inline uint64_t counts_bank_offset(uint32_t capacity, uint32_t bank) {
-    return counts_table_offset(TABLE_COUNT) + (uint64_t)bank * capacity * sizeof(uint64_t);
+/* The banks that are not deposits follow the tables, each with room for `capacity` counters. */
+static inline uint64_t counts_bank_offset(uint32_t capacity, uint32_t place) {
+    return counts_table_offset(TABLE_COUNT) + (uint64_t)place * capacity * sizeof(uint64_t);
 }
 
 struct counts_launch {

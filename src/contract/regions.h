@@ -20,7 +20,7 @@ struct counts_region {
     uint64_t events[EVENT_LIMIT];
 };
 
-enum counts_bank_flag { BANK_IN_FUNCTION = 1, BANK_TOGGLED = 2 };
+enum counts_bank_flag { BANK_IN_FUNCTION = 1, BANK_TOGGLED = 2, BANK_FLAGS = 3 };
 
 /* A bank's `region` combines its innermost marked region, which may be COUNTS_NONE, with a set of flags. */
 static inline uint32_t counts_bank_region(uint32_t marker, unsigned flags) {
@@ -32,5 +32,5 @@ static inline uint32_t counts_bank_marker(uint32_t region) {
 }
 
 static inline unsigned counts_bank_flags(uint32_t region) {
-    return (region + 1) & 3;
+    return (region + 1) & BANK_FLAGS;
 }

@@ -105,6 +105,34 @@ def test_many_regions():
     assert regions(count(program(body))) == {str(i): (1, i) for i in range(1, 2001)}
 
 
+def test_more_regions_than_a_process_may_have_mappings():
+    body = 'for (int i = 0; i < 70000; i++) { char name[9]; sprintf(name, "%d", i); TALLY_REGION(name); spin(3); }'
+    assert regions(count(program(body))) == {str(i): (1, 3) for i in range(70000)}
+
+
+@pytest.mark.parametrize("rounds", [3, 40])
+def test_regions_that_take_turns_in_a_bank(rounds, mode):
+    work = f"""void *work(void *unused) {{
+        for (int round = 0; round < {rounds}; round++) for (int i = 1; i <= 50; i++) {{
+            char name[] = {{'0' + i / 10, '0' + i % 10, 0}};
+            uint64_t before[TALLY_EXACT_EVENTS], after[TALLY_EXACT_EVENTS];
+            tally_read(before); tally_begin(name); spin(i); tally_end(); tally_read(after);
+            if (after[TALLY_EXACT_CONDITIONAL_BRANCHES] - before[TALLY_EXACT_CONDITIONAL_BRANCHES] != i) abort();
+        }}
+        return 0; }}"""
+    body = "for (int i = 0; i < 3; i++) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }"
+    counted = count(program(f'{body} tally_request(0x43540003, "all", 0)', work), env=mode, check=True)
+    rows = regions(counted)
+    assert {name: rows[name] for name in rows if name.isdigit()} == {
+        f"{i:02}": (3 * rounds, 3 * rounds * i) for i in range(1, 51)
+    }
+    assert counted.function("spin")["conditional_branches"] == 3 * rounds * 1275
+    assert 0 < counted.totals["conditional_branches"] - rows["all"][1] < 1000
+    assert all(
+        row["conditional_branches"] > rounds * 1275 for row in counted.report["threads"] if row["tid"] != row["pid"]
+    )
+
+
 def test_markers_together_with_only_in():
     work = 'NOT_INLINED void work(void) { spin(1); tally_begin("inside"); spin(20); tally_end(); }'
     counted = count(

@@ -244,6 +244,7 @@ static void every_index_out_of_range_is_refused(void **state) {
         FIELD(MAPPINGS, counts_mapping, kind),
         FIELD(BANKS, counts_bank, thread),
         FIELD(BANKS, counts_bank, region),
+        FIELD(BANKS, counts_bank, amounts),
     };
     for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         struct synthetic synthetic = synthetic_new(PID, "program");

@@ -104,9 +104,16 @@ static bool owners_are_sound(const struct counts_file *file) {
     const struct counts_header *header = &file->header;
     const uint32_t *rows = header->rows;
     uint64_t room = (COUNTS_FILE_SIZE - counts_bank_offset(header->bank_capacity, 0)) / sizeof(uint64_t);
-    bool sound = (uint64_t)rows[TABLE_BANKS] * header->bank_capacity <= room &&
-                 rows[TABLE_COUNTERS] <= header->bank_capacity && text_fits(file, header->command);
+    bool sound = rows[TABLE_COUNTERS] <= header->bank_capacity && text_fits(file, header->command);
+    for (uint32_t i = 0; i < rows[TABLE_AMOUNTS]; i++) {
+        sound &= file->AMOUNTS[i].counter < rows[TABLE_COUNTERS];
+    }
+    uint64_t amounts = 0;
     for (uint32_t i = 0; i < rows[TABLE_BANKS]; i++) {
+        amounts += file->BANKS[i].amounts;
+        sound &= (file->bank_places[i] + UINT64_C(1)) * header->bank_capacity <= room &&
+                 (uint64_t)file->BANKS[i].first_amount + file->BANKS[i].amounts <= rows[TABLE_AMOUNTS] &&
+                 amounts <= rows[TABLE_AMOUNTS];
         sound &= is_row_or_none(file->BANKS[i].thread, rows[TABLE_THREADS]) &&
                  is_row_or_none(counts_bank_marker(file->BANKS[i].region), rows[TABLE_REGIONS]);
     }
@@ -189,6 +196,10 @@ static bool load(struct counts_file *file, struct error *error) {
             return fail(error, "they cannot be read: %m; check `ulimit -v`");
         }
     }
+    file->bank_places = xcalloc(file->header.rows[TABLE_BANKS], sizeof *file->bank_places);
+    for (uint32_t i = 1; i < file->header.rows[TABLE_BANKS]; i++) {
+        file->bank_places[i] = file->bank_places[i - 1] + (file->BANKS[i - 1].amounts == 0);
+    }
     return (code_is_sound(file) && owners_are_sound(file)) || damaged(error);
 }
 
@@ -203,6 +214,7 @@ bool counts_open(struct counts_file *file, int fd, struct error *error) {
 
 void counts_close(struct counts_file *file) {
     free(file->chunk_error);
+    free(file->bank_places);
     for (int table = 0; table < TABLE_COUNT; table++) {
         if (file->mapped >> table & 1) {
             munmap(file->tables[table], table_size(file, table));
@@ -222,9 +234,25 @@ static off_t skip_hole(int fd, off_t from, off_t end) {
     return is_last_hole ? end : from;
 }
 
+static bool next_in_deposit(const struct counts_file *file, struct counts_chunk *chunk) {
+    const struct counts_bank *bank = &file->BANKS[chunk->bank];
+    const struct counts_amount *amounts = file->AMOUNTS + bank->first_amount;
+    uint32_t next = chunk->count != 0 ? chunk->next_amount : 0;
+    chunk->first = next < bank->amounts ? amounts[next].counter : 0;
+    for (chunk->count = 0; next < bank->amounts && chunk->count < COUNT_OF(chunk->amounts) &&
+                           amounts[next].counter == chunk->first + chunk->count;) {
+        chunk->amounts[chunk->count++] = amounts[next++].amount;
+    }
+    chunk->next_amount = next;
+    return chunk->count > 0;
+}
+
 bool counts_next_chunk(const struct counts_file *file, struct counts_chunk *chunk) {
+    if (file->BANKS[chunk->bank].amounts != 0) {
+        return next_in_deposit(file, chunk);
+    }
     const size_t word = sizeof *chunk->amounts;
-    off_t bank = counts_bank_offset(file->header.bank_capacity, chunk->bank);
+    off_t bank = counts_bank_offset(file->header.bank_capacity, file->bank_places[chunk->bank]);
     off_t end = bank + file->header.rows[TABLE_COUNTERS] * word;
     off_t next = bank + ((uint64_t)chunk->first + chunk->count) * word;
     next = skip_hole(file->fd, next, end);

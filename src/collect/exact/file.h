@@ -25,7 +25,8 @@ struct counts_file {
         };
         void *tables[TABLE_COUNT];
     };
-    uint32_t mapped;  /* a set of 1 << TABLE_*; the other tables are copies */
+    uint32_t *bank_places; /* for counts_bank_offset */
+    uint32_t mapped;       /* a set of 1 << TABLE_*; the other tables are copies */
     int *chunk_error; /* the errno of a chunk that could not be read, which leaves every sum of this file short; or 0 */
 };
 
@@ -45,6 +46,7 @@ static inline const uint8_t *counts_shapes(const struct counts_file *file, const
 struct counts_chunk {
     uint32_t bank;
     uint32_t first, count; /* `amounts` belong to these rows of COUNTERS */
+    uint32_t next_amount;  /* of a deposit */
     uint64_t amounts[2048];
 };
 

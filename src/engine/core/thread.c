@@ -10,20 +10,35 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+static uint32_t take_bank(struct thread *thread, uint32_t region, bool counted, const struct scratch *model) {
+    uint32_t number = bank_take(region, counted, model);
+    struct bank *bank = bank_at(number);
+    bank->scratch->cpu = &thread->cpu;
+    bank->next = thread->banks;
+    if (thread->row != NONE) {
+        bank_record_owner(bank, thread->row);
+    }
+    return thread->banks = number;
+}
+
 /* The map may have a bank that an earlier thread had in this struct. */
 static struct bank *bank_for(struct thread *thread, uint32_t region, bool counted, const struct scratch *model) {
-    uint32_t *number = map_place(&core.banks_of_threads, (uint64_t)thread->number << 32 | region);
-    if (*number == NONE || bank_at(*number)->scratch->cpu != &thread->cpu) {
-        *number = bank_take(region, counted, model);
-        struct bank *bank = bank_at(*number);
-        bank->scratch->cpu = &thread->cpu;
-        bank->next = thread->banks;
-        thread->banks = *number;
-        if (thread->row != NONE) {
-            bank_record_owner(bank, thread->row);
-        }
+    if (thread->spare != NULL && thread->spare->region == region) {
+        return thread->spare;
     }
-    return bank_at(*number);
+    uint64_t key = (uint64_t)thread->number << 32 | region;
+    uint32_t number = map_get(&core.banks_of_threads, key);
+    if (number != NONE && bank_at(number)->scratch->cpu == &thread->cpu) {
+        return bank_at(number);
+    }
+    if (bank_is_earned(region)) {
+        return bank_at(*map_place(&core.banks_of_threads, key) = take_bank(thread, region, counted, model));
+    }
+    if (thread->spare == NULL) {
+        thread->spare = bank_at(take_bank(thread, BANK_SPARE, counted, model));
+    }
+    bank_deposit(thread->spare, region);
+    return thread->spare;
 }
 
 /* Of a scratch, only these last beyond a sequence of translated code. */
@@ -34,6 +49,11 @@ static void use_bank(struct thread *thread, struct bank *bank, const struct scra
     scratch->log = old->log;
     scratch->fuel = old->fuel;
     scratch->watched_frame = old->watched_frame;
+    if (thread->bank != NULL) {
+        thread->bank->is_in_use = false;
+        thread->bank->has_changed = true;
+    }
+    bank->is_in_use = true;
     thread->bank = bank;
     thread->scratch = scratch;
 }
@@ -94,11 +114,14 @@ void thread_finish(struct thread *thread) {
     if (thread->tid != 0) {
         tools_notice(thread, THREAD_ENDING);
     }
+    if (thread->spare != NULL) {
+        bank_deposit(thread->spare, BANK_SPARE);
+    }
     while (thread->banks != NONE) {
         uint32_t bank = thread->banks;
         thread->banks = bank_at(bank)->next;
         bank_at(bank)->scratch->cpu = NULL;
-        bank_release(bank, thread->row);
+        bank_release(bank);
     }
     add_finished(thread);
 }
@@ -120,6 +143,7 @@ void thread_forked(struct thread *thread) {
     regions_forked();
     thread->parent_pid = thread->pid;
     thread->row = thread->banks = NONE;
+    thread->bank = thread->spare = NULL;
     use_bank(thread, bank_for(thread, region, !ledger.detached, &old), &old);
     take_ids(thread);
     log_forked();

@@ -24,6 +24,7 @@ struct thread {
     struct cpu_state cpu;
     struct bank *bank;       /* the one in use */
     struct scratch *scratch; /* that bank's */
+    struct bank *spare;      /* or NULL; see bank.h */
     uint32_t banks;          /* the first of all that it owns, or NONE */
     uint32_t row;            /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid, parent_pid;

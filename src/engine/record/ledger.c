@@ -100,7 +100,7 @@ unsigned ledger_add_event(const char *name) {
 
 uint32_t ledger_map_bank(void *address, struct counts_bank row) {
     size_t size = ledger.bank_capacity * sizeof(uint64_t);
-    if (counts_bank_offset(ledger.bank_capacity, ledger.tables[TABLE_BANKS].count + 2) > COUNTS_FILE_SIZE) {
+    if (counts_bank_offset(ledger.bank_capacity, ++ledger.mapped_banks + 1) > COUNTS_FILE_SIZE) {
         engine_fail(0, "the program has more threads and regions at once than the engine can count");
     }
     if (!ledger.detached) {
@@ -167,7 +167,7 @@ void ledger_fork(void) {
     struct counts_added_events events = ledger.header->events;
     ledger.pid = sys(SYS_getpid);
     ledger.tables[TABLE_THREADS].count = ledger.tables[TABLE_BANKS].count = ledger.tables[TABLE_SHARES].count = 0;
-    ledger.tables[TABLE_SLICES].count = 0;
+    ledger.tables[TABLE_SLICES].count = ledger.tables[TABLE_AMOUNTS].count = ledger.mapped_banks = 0;
     if (ledger.detached) {
         return;
     }

@@ -33,7 +33,13 @@ struct ledger {
 
     struct array banks;    /* bank.c */
     struct map free_banks; /* the first of a list, by region */
-    struct map regions;    /* region.c: rows by their name */
+    uint32_t mapped_banks;
+    struct map turns; /* by region: how often it has been given a spare bank */
+    struct array deposits;
+    struct map last_deposits;                        /* by thread and region */
+    uint64_t deposited[BANK_FLAGS + 1][EVENT_LIMIT]; /* by the flags of the region */
+
+    struct map regions; /* region.c: rows by their name */
 };
 
 extern struct ledger ledger;
