@@ -44,6 +44,7 @@ require(stb libstb-dev stb/stb_ds.h)
 require(libiberty libiberty-dev libiberty/demangle.h LIBRARY iberty)
 require(libmd libmd-dev md5.h LIBRARY md)
 require(libpfm4 libpfm4-dev perfmon/pfmlib_perf_event.h)
+require(libyaml libyaml-dev yaml.h LIBRARY yaml)
 require(zlib zlib1g-dev zlib.h LIBRARY z)
 
 if(missing)

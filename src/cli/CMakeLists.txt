@@ -1,5 +1,5 @@
 tally_layer(cli tally_page)
-foreach(layer collect handlers)
+foreach(layer collect handlers suite)
   if(TARGET tally_${layer})
     target_link_libraries(tally_cli PUBLIC tally_${layer})
   endif()
@@ -7,4 +7,5 @@ endforeach()
 target_compile_definitions(tally_cli PRIVATE TALLY_VERSION="${PROJECT_VERSION}")
 
 add_executable(tally main/main.c)
-target_link_libraries(tally tally_cli)
+# tally_base comes early, or libiberty would supply its own xcalloc.
+target_link_libraries(tally tally_cli tally_base)

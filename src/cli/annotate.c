@@ -1,12 +1,12 @@
 #include "report/annotate.h"
-#include "cli/outputs.h"
-#include "profile/store.h"
+#include "cli/suite_outputs.h"
 #include "report/views.h"
 
 enum { USUAL_FUNCTIONS = 5 };
 
 struct annotate {
     struct outputs outputs;
+    const char *benchmark;
     struct profile *profile;
     struct figures figures;
     struct annotation *annotations; /* stb_ds array */
@@ -28,7 +28,7 @@ static const struct option_row annotate_options[] = {
 
 static bool load(struct annotate *annotate, const char *path, struct error *error) {
     sources_set_profile(&annotate->outputs.sources, path);
-    annotate->profile = profile_load(path, true, error);
+    annotate->profile = saved_profile_load(path, annotate->benchmark, true, error);
     return annotate->profile != NULL &&
            (profile_has_instructions(annotate->profile) ||
             fail(error, "%s, from `tally %s`, has no costs by instruction", path, annotate->profile->collector)) &&
@@ -86,8 +86,11 @@ static bool write_report(const struct annotate *annotate, struct error *error) {
 static bool run_annotate(struct invocation *invocation, struct error *error) {
     struct annotate annotate = {0};
     struct outputs *outputs = &annotate.outputs;
-    const struct option_group groups[] = {
-        {annotate_options, &annotate}, {format_options, outputs}, {basic_output_options, outputs}, {0}};
+    const struct option_group groups[] = {{annotate_options, &annotate},
+                                          {benchmark_options, &annotate.benchmark},
+                                          {format_options, outputs},
+                                          {basic_output_options, outputs},
+                                          {0}};
     bool ok = options_parse(invocation, groups, 1, error) &&
               (invocation->count <= 2 || options_fail_usage(invocation, error)) &&
               outputs_limit_formats(outputs, error) && outputs_prepare(outputs, invocation, error) &&

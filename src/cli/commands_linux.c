@@ -4,6 +4,7 @@
 #define COMMANDS(X) \
     X(count)        \
     X(compare)      \
+    X(bench)        \
     X(diff)         \
     X(report)       \
     X(annotate)     \

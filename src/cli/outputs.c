@@ -97,9 +97,9 @@ struct destination {
 
 /* Returns an stb_ds array. */
 static struct destination *list_destinations(const struct outputs *outputs) {
-    const struct destination singles[] = {{outputs->profile_path, &profile_output},
-                                          {outputs->json_path, &json_output},
-                                          {outputs->html_path, &html_output}};
+    const struct output_kind *saved = outputs->profile_kind != NULL ? outputs->profile_kind : &profile_output;
+    const struct destination singles[] = {
+        {outputs->profile_path, saved}, {outputs->json_path, &json_output}, {outputs->html_path, &html_output}};
     struct destination *list = NULL;
     for (size_t i = 0; i < COUNT_OF(singles); i++) {
         if (singles[i].path != NULL) {

@@ -22,7 +22,8 @@ struct outputs {
     bool quiet;
     const char *json_path;
     const char *profile_path;
-    const char **profile_paths; /* stb_ds array, for a command that saves several itself */
+    const struct output_kind *profile_kind; /* if that is not one profile */
+    const char **profile_paths;             /* stb_ds array, for a command that saves several itself */
     const char *html_path;
     struct sources sources; /* for that page */
     struct selection selection;

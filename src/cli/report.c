@@ -1,5 +1,4 @@
-#include "cli/outputs.h"
-#include "profile/store.h"
+#include "cli/suite_outputs.h"
 
 static const struct option_row call_options[] = {
     {"callers", 0, "GLOB", "the calls to these functions", option_text, offsetof(struct report_options, callers_of)},
@@ -20,18 +19,37 @@ static bool choose_call_view(struct report_options *options, struct error *error
     return true;
 }
 
+static bool report_suite(struct outputs *outputs, const struct invocation *invocation, struct error *error) {
+    struct results results = {0};
+    bool ok = suite_outputs_prepare(outputs, invocation, error) &&
+              results_load(&results, invocation->arguments[0], error) && suite_outputs_show(outputs, &results, error);
+    results_free(&results);
+    return ok;
+}
+
+static bool report_profile(struct outputs *outputs, const char *benchmark, struct invocation *invocation,
+                           struct error *error) {
+    const char *path = invocation->arguments[0];
+    sources_set_profile(&outputs->sources, path);
+    return outputs_prepare(outputs, invocation, error) &&
+           outputs_finish(outputs, invocation,
+                          saved_profile_load(path, benchmark, outputs_need_instructions(outputs), error), error);
+}
+
 static bool run_report(struct invocation *invocation, struct error *error) {
     struct outputs outputs = {0};
-    const struct option_group groups[] = {
-        {view_options, &outputs}, {call_options, &outputs.report}, {basic_output_options, &outputs}, {0}};
-    struct profile *profile = NULL;
-    if (options_parse(invocation, groups, 1, error) &&
-        (invocation->count == 1 || options_fail_usage(invocation, error)) && choose_call_view(&outputs.report, error) &&
-        outputs_prepare(&outputs, invocation, error)) {
-        sources_set_profile(&outputs.sources, invocation->arguments[0]);
-        profile = profile_load(invocation->arguments[0], outputs_need_instructions(&outputs), error);
-    }
-    bool ok = outputs_finish(&outputs, invocation, profile, error);
+    const char *benchmark = NULL;
+    const struct option_group groups[] = {{view_options, &outputs},
+                                          {call_options, &outputs.report},
+                                          {benchmark_options, &benchmark},
+                                          {basic_output_options, &outputs},
+                                          {0}};
+    bool ok = options_parse(invocation, groups, 1, error) &&
+              (invocation->count == 1 || options_fail_usage(invocation, error)) &&
+              choose_call_view(&outputs.report, error) &&
+              (benchmark == NULL && results_are_in(invocation->arguments[0])
+                   ? report_suite(&outputs, invocation, error)
+                   : report_profile(&outputs, benchmark, invocation, error));
     outputs_free(&outputs);
     return ok;
 }

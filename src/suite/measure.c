@@ -1,0 +1,70 @@
+#include "suite/measure.h"
+
+#include "profile/merge.h"
+#include "profile/steadiness.h"
+#include "suite/harness.h"
+#include "suite/results.h"
+#include "suite/toolchain.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { NOISE_RUNS = 5 };
+
+/* Two runs that agree exactly are enough. */
+static bool needs_run(struct profile **runs, uint64_t wanted) {
+    size_t count = arrlenu(runs);
+    if (wanted != 0 || count == 0) {
+        return count < (wanted != 0 ? wanted : 1);
+    }
+    return profile_likely_noise(runs[0]) != 0 && count < NOISE_RUNS &&
+           (count != 2 || runs[0]->events[0].total != runs[1]->events[0].total);
+}
+
+/* The copy that was built is soon gone, and it is their own files that users know. */
+static void move_sources_back(struct profile *profile, const struct relocation *relocation) {
+    size_t length = strlen(relocation->copy);
+    for (struct profile_file *file = profile->files; file != NULL && file < profile->files + arrlen(profile->files);
+         file++) {
+        if (strncmp(file->path, relocation->copy, length) == 0 && file->path[length] == '/') {
+            file->path = arena_format(&profile->arena, "%s%s", relocation->original, file->path + length);
+        }
+    }
+}
+
+static void describe(const struct trial *trial, struct profile *profile) {
+    profile_set_fact(profile, FACT_ITERATIONS, arena_format(&profile->arena, "%" PRIu64, trial->iterations));
+    if (trial->iterations > 1) {
+        profile_remark(profile, REMARK_NOTE, "These are the costs of %" PRIu64 " iterations.", trial->iterations);
+    }
+    toolchain_describe(profile);
+    if (trial->relocation->copy != NULL) {
+        move_sources_back(profile, trial->relocation);
+    }
+}
+
+bool measure(struct trial *trial, uint64_t runs, struct profile **profile, struct error *error) {
+    struct profile **made = NULL;
+    bool ok = true;
+    for (uint64_t iterations = 0; ok && needs_run(made, runs); iterations = trial->iterations) {
+        struct profile *next = NULL;
+        ok = trial->harness->run(trial, &next, error);
+        if (next == NULL) {
+            break;
+        }
+        if (made != NULL && profile_fact(made[0], FACT_CLOCK) != NULL) {
+            profile_set_fact(next, FACT_CLOCK, profile_fact(made[0], FACT_CLOCK));
+        }
+        arrput(made, next);
+        trial->wanted_iterations = trial->iterations;
+        ok = ok && (next->events[0].total != 0 || fail(error, "nothing was counted in it")) &&
+             (iterations == 0 || iterations == trial->iterations ||
+              fail(error, "its number of iterations changes from run to run"));
+    }
+    *profile = made != NULL ? profile_from_runs(made, arrlenu(made), &(struct selection){0}) : NULL;
+    arrfree(made);
+    if (ok && *profile != NULL) {
+        describe(trial, *profile);
+    }
+    return ok;
+}
