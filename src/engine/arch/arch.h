@@ -49,7 +49,7 @@ void arch_init(void);
 /* Makes libc usable for the rest of the thread's life, at the cost of the program's state. */
 void arch_enter_library(void);
 
-/* A counter that the processor advances at a fixed rate, without a system call. */
+/* A counter that the processor advances at a fixed rate, without a system call. UINT64_MAX if it may fault. */
 uint64_t arch_ticks(void);
 
 /* Why an ELF file is for another processor, or NULL. */

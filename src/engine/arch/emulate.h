@@ -4,6 +4,8 @@
 #include "engine/arch/instruction.h"
 #include "engine/runtime/text.h"
 
+#include <linux/seccomp.h>
+
 /* A processor to show the program in place of the real one. Instructions that it does not advertise still run if the
  * real one has them. */
 struct machine {
@@ -33,9 +35,14 @@ struct emulated {
         EMULATED_REQUEST, /* a client request, whose words are at arguments[0] */
     } outcome;
     long number;
-    uint64_t arguments[3];
-    uint64_t *result; /* the register for the answer to either */
+    uint64_t arguments[6];
+    uint64_t *result;         /* the register for the answer to either */
+    struct seccomp_data made; /* the call as the program made it */
 };
 
 /* `pc` is past the instruction already. One that the engine does not support ends the run. */
 struct emulated emulate(struct cpu_state *state, const struct instruction *instruction, const struct machine *machine);
+
+/* There is no code at `pc`. If going there enters the kernel, returns the call, with the registers as it leaves them
+ * but for its result. Otherwise the outcome is EMULATED_FAULT. */
+struct emulated emulate_entry(struct cpu_state *cpu);

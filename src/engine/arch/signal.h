@@ -25,6 +25,9 @@ struct fault_detail fault_of_protection(void);
 /* Whether going to `address` raises a protection fault, and not the fault of a fetch. */
 bool address_is_malformed(uint64_t address);
 
+/* Runs an instruction that raises SIGILL, SIGTRAP or SIGFPE, if there is one. Returns for any other signal. */
+void fault_raise(int number);
+
 /* ---- The context that the kernel gives the engine's handler, and restores when that returns ---- */
 
 struct signal_context;

@@ -28,10 +28,21 @@ _Noreturn void switch_restart(struct cpu_state *cpu);
 /* No call has a number this large. */
 enum { SYSCALL_LIMIT = 512 };
 
+/* Newer than the oldest headers that tally is built with. */
+enum {
+    SYSCALL_EPOLL_PWAIT2 = 441,
+    SYSCALL_LANDLOCK_RESTRICT_SELF = 446,
+    SYSCALL_FUTEX_WAITV = 449,
+    SYSCALL_FCHMODAT2 = 452,
+    SYSCALL_FUTEX_WAIT = 455,
+    SYSCALL_MSEAL = 462,
+};
+
 /* Calls that only some ports of Linux have, and that have no twin among those that all have. Their arguments are those
  * of the calls of the same names. */
 enum {
     OLD_ALARM = SYSCALL_LIMIT,
+    OLD_DUP2,
     OLD_EPOLL_WAIT,
     OLD_FUTIMESAT, /* also utime and utimes */
     OLD_GETDENTS,
@@ -56,6 +67,9 @@ extern const struct old_syscall old_syscalls[];
  */
 void syscall_divert(unsigned number);
 
+/* The same for all numbers from SYSCALL_LIMIT on. */
+void syscall_divert_unknown(void);
+
 /* Fills `arguments` from the registers, and returns the number. */
 long syscall_read(const struct registers *registers, uint64_t arguments[6]);
 
@@ -76,7 +90,8 @@ bool syscall_routine_recover(struct scratch *scratch, uint64_t pc);
 /* What sys_interruptible returns when a signal came first. It is the kernel's ERESTARTSYS, which no call returns. */
 enum { SYS_RESTART = -512 };
 
-/* Makes a system call unless a signal is pending. */
+/* Makes a system call unless a signal is pending. A copy of its first INTERRUPTIBLE_SIZE bytes works at any address. */
+enum { INTERRUPTIBLE_SIZE = 256 };
 long sys_interruptible(struct cpu_state *cpu, long number, const uint64_t arguments[6]);
 
 /* clone or clone3, with the child's stack pointer at its struct cpu_state. */

@@ -61,13 +61,23 @@ static void send_again(const siginfo_t *info) {
     sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), sys(SYS_gettid), info->si_signo, info);
 }
 
+/* A namespace's first process cannot be killed by a signal that is sent, but it can by a real fault. */
+static void fault_with(int number) {
+    int empty_file = number == SIGBUS ? (int)sys(SYS_memfd_create, "", 0) : -1;
+    if (number == SIGBUS) {
+        guest_read(&(char){0}, sys(SYS_mmap, 0, runtime.page_size, PROT_READ, MAP_SHARED, empty_file), 1);
+    }
+    fault_raise(number);
+    guest_read(&(char){0}, arch.layout.end, 1); /* SIGSEGV is blocked or has no handler, so this is fatal */
+}
+
 static _Noreturn void die_of(const siginfo_t *info) {
     engine_unlock();
     sys(SYS_rt_sigaction, info->si_signo, &(struct signal_action){0}, 0, sizeof(uint64_t));
     send_again(info);
     sys_set_signal_mask(~SIGNAL_BIT(info->si_signo));
-    sys(SYS_exit_group, 128 + info->si_signo); /* a namespace's init cannot be killed by a sent signal */
-    __builtin_unreachable();
+    fault_with(info->si_signo);
+    engine_fail(0, "the program should have died of signal %d", info->si_signo);
 }
 
 static void settle(struct thread *thread) {
@@ -151,11 +161,12 @@ static void deliver(struct thread *thread, struct signal_context *context) {
         deliver(thread, context);
         return;
     }
-    if (handled || event->fault || (reserved && !blocked && action->handler == (uintptr_t)SIG_DFL)) {
+    bool is_init = thread->pid == 1; /* which a signal that is sent does not kill */
+    if (handled || event->fault || (reserved && !blocked && !is_init && action->handler == (uintptr_t)SIG_DFL)) {
         ending_leave_process(thread, COUNTS_RUNNING);
         die_of(&event->info);
     }
-    if (blocked || action->handler == (uintptr_t)SIG_DFL) {
+    if (blocked || (!reserved && action->handler == (uintptr_t)SIG_DFL)) {
         sys_set_signal_mask(UINT64_MAX);
         log_drain(thread); /* its guard page cannot work while a SIGSEGV waits in the kernel */
         send_again(&event->info);

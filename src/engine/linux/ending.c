@@ -35,6 +35,7 @@ long filter_prctl(struct syscall *call) {
     if (call->arguments[0] == PR_SET_SYSCALL_USER_DISPATCH) { /* it would judge by the engine's addresses */
         return -EINVAL;
     }
+    runtime.ticks_may_fault |= call->arguments[0] == PR_SET_TSC;
     long result = syscall_forward(call);
     if (call->arguments[0] == PR_SET_NAME) {
         engine_lock();

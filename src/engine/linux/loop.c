@@ -19,27 +19,37 @@ static void serve_request(struct thread *thread, uint32_t block, const struct em
     }
 }
 
+/* False if a signal comes first. */
+static bool make_emulated_syscall(struct thread *thread, const struct emulated *call) {
+    engine_unlock();
+    long result = syscall_perform(thread, call->number, call->arguments);
+    engine_lock();
+    if (result != SYS_RESTART) {
+        *call->result = result;
+    }
+    return result != SYS_RESTART;
+}
+
 /* False if the instruction has not been completed, because a signal comes first. */
 static bool carry_out(struct thread *thread, uint32_t block, const struct instruction *instruction) {
     struct emulated left = emulate(&thread->cpu, instruction, core.machine);
     if (left.outcome == EMULATED_REQUEST) {
         serve_request(thread, block, &left);
-    } else if (left.outcome == EMULATED_PAUSE) {
-        thread->fuel.stop = STOP_PAUSED;
     } else if (left.outcome == EMULATED_FAULT) {
         signals_raise_protection_fault(thread);
         return false;
-    } else if (left.outcome == EMULATED_SYSCALL) {
-        engine_unlock();
-        long result = syscall_perform(thread, left.number,
-                                      (uint64_t[6]){left.arguments[0], left.arguments[1], left.arguments[2]});
-        engine_lock();
-        if (result == SYS_RESTART) {
-            return false;
-        }
-        *left.result = result;
     }
-    return true;
+    return left.outcome != EMULATED_SYSCALL || make_emulated_syscall(thread, &left);
+}
+
+static void run_without_code(struct thread *thread, uint64_t bad_address) {
+    struct registers before = thread->cpu.registers;
+    struct emulated entry = emulate_entry(&thread->cpu);
+    if (entry.outcome != EMULATED_SYSCALL) {
+        signals_raise_fetch_fault(thread, bad_address);
+    } else if (!make_emulated_syscall(thread, &entry)) {
+        thread->cpu.registers = before;
+    }
 }
 
 static void run_emulated(struct thread *thread, uint32_t block) {
@@ -79,7 +89,7 @@ static const uint8_t *find_code(struct thread *thread, int32_t arrival) {
         } else if (next.what == FOUND_NOTHING && next.failure.unknown) {
             signals_try_instruction(thread, translate_unknown(thread->cpu.registers.pc));
         } else if (next.what == FOUND_NOTHING) {
-            signals_raise_fetch_fault(thread, next.failure.address);
+            run_without_code(thread, next.failure.address);
         } else {
             return next.code;
         }

@@ -7,9 +7,6 @@
 #include "engine/core/tool.h"
 #include "engine/linux/state.h"
 
-/* Newer than the oldest headers that tally is built with. */
-enum { SYSCALL_EPOLL_PWAIT2 = 441, SYSCALL_FUTEX_WAITV = 449, SYSCALL_FCHMODAT2 = 452, SYSCALL_FUTEX_WAIT = 455 };
-
 /* Filters see a call such as `open` as its twin, `openat`. The kernel gets the one that the program made. */
 struct syscall {
     struct thread *thread;

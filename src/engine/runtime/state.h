@@ -30,6 +30,7 @@ struct runtime {
 
     void (*report_failure)(int status, const char *message); /* NULL while failures go to stderr */
     const struct guest_memory *guest;
+    bool ticks_may_fault; /* some thread has forbidden itself the processor's counter */
     int lock;
     uint64_t arrays_used, pages_used; /* bytes of those addresses */
     uint64_t charged;                 /* bytes that the engine has mapped */

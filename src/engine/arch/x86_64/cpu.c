@@ -2,6 +2,7 @@
 
 #include "engine/arch/switch.h"
 #include "engine/arch/x86_64/layout.h"
+#include "engine/runtime/fail.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 
@@ -67,7 +68,7 @@ const char *arch_refuse_elf(const Elf64_Ehdr *header) {
 }
 
 uint64_t arch_ticks(void) {
-    return __builtin_ia32_rdtsc();
+    return runtime.ticks_may_fault ? UINT64_MAX : __builtin_ia32_rdtsc();
 }
 
 uint64_t arch_return_address(const struct registers *registers) {
@@ -118,6 +119,13 @@ static void restore_vectors(const struct vector_state *state) {
     }
 }
 
+/* gVisor refuses this, and in some versions pretends that it has worked. */
+static bool kernel_sets_gs(void) {
+    uint64_t base = 0;
+    return sys(SYS_arch_prctl, ARCH_SET_GS, &base) == 0 && sys(SYS_arch_prctl, ARCH_GET_GS, &base) == 0 &&
+           base == (uintptr_t)&base;
+}
+
 void arch_init(void) {
     unsigned a = 0;
     unsigned b = 0;
@@ -132,6 +140,12 @@ void arch_init(void) {
     cpu.bit_fields = has_leaf_7 && (b & bit_BMI);
     cpu.protection_keys = has_leaf_7 && (c & bit_OSPKE);
     cpu.base_instructions = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE;
+    if (!cpu.base_instructions && !kernel_sets_gs()) {
+        if (!has_leaf_7 || !(b & bit_FSGSBASE)) {
+            engine_fail(0, "this system refuses ARCH_SET_GS and has no FSGSBASE, and the engine needs one of them");
+        }
+        cpu.base_instructions = true;
+    }
     cpu.engine_fs = cpu_get_fs();
 }
 

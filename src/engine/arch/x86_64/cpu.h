@@ -34,6 +34,7 @@ struct cpu {
     bool bit_fields;        /* BMI1 */
     bool xsave;
     bool protection_keys;
+    bool cpuid_may_fault; /* some thread has asked for that */
     uint64_t engine_fs;
     /* The engine's lock guards the rest. */
     struct array trie, forms; /* decode.c */
@@ -68,8 +69,12 @@ extern const char switch_restart_here[];
 
 extern const char sys_call_returned[];
 
-/* A handler that finds the thread from `check` up to `returned` sends it to `restart`. */
-extern const char sys_interruptible_check[], sys_interruptible_returned[], sys_interruptible_restart[];
+/* A handler that finds the thread from `check` up to `returned` sends it to the latter, with SYS_RESTART. */
+extern const char sys_interruptible_check[], sys_interruptible_returned[], sys_legacy_check[], sys_legacy_returned[];
+
+/* Calls the vsyscall page. A handler that finds that faulting moves on to `refused`. */
+bool vsyscall_works(void);
+extern const char vsyscall_refused[];
 
 /* A handler that finds `instruction` faulting moves on to `done`. */
 extern const char copy_until_fault_instruction[], copy_until_fault_done[];

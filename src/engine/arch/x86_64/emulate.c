@@ -2,11 +2,14 @@
 
 #include "engine/arch/x86_64/decode.h"
 #include "engine/arch/x86_64/identity.h"
+#include "engine/arch/x86_64/legacy.h"
 #include "engine/runtime/fail.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 
+#include <asm/prctl.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 enum { LEGACY_SYSCALL = 0x80, CODE_SEGMENT = 0x33, TICKS_PER_NS = 2 };
 
@@ -21,6 +24,7 @@ static bool follows_preamble(uint64_t address) {
 
 bool emulate_applies(const struct instruction *instruction, const struct machine *machine) {
     switch (ENCODING(&instruction->form)->emulation) {
+    case EMULATE_CPUID:
     case EMULATE_UNSUPPORTED:
     case EMULATE_FAR_RETURN:
     case EMULATE_INTERRUPT_RETURN:
@@ -29,7 +33,6 @@ bool emulate_applies(const struct instruction *instruction, const struct machine
         return follows_preamble(instruction->address);
     case EMULATE_INTERRUPT:
         return (uint8_t)instruction_immediate(instruction) == LEGACY_SYSCALL;
-    case EMULATE_CPUID:
     case EMULATE_RDTSC:
     case EMULATE_RDTSCP:
     case EMULATE_RDPID:
@@ -46,20 +49,6 @@ bool emulate_applies(const struct instruction *instruction, const struct machine
 
 static _Noreturn void refuse(const struct instruction *instruction, const char *what) {
     engine_fail(0, "the program runs %s at 0x%lx, which the engine does not support", what, instruction->address);
-}
-
-/* Hand-written programs still use `int 0x80` for a few calls that mean the same in both conventions. */
-static struct emulated legacy_syscall(uint64_t *r, const struct instruction *instruction) {
-    static const struct {
-        uint32_t legacy, number;
-    } calls[] = {{1, SYS_exit}, {3, SYS_read}, {4, SYS_write}, {6, SYS_close}, {20, SYS_getpid}, {252, SYS_exit_group}};
-    for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        if (calls[i].legacy == (uint32_t)r[RAX]) {
-            return (struct emulated){
-                EMULATED_SYSCALL, calls[i].number, {(uint32_t)r[RBX], (uint32_t)r[RCX], (uint32_t)r[RDX]}, &r[RAX]};
-        }
-    }
-    refuse(instruction, "a 32-bit system call");
 }
 
 /* False if it faults. */
@@ -96,6 +85,11 @@ static void answer_cpuid(uint64_t *r, const struct machine *machine) {
     r[RDX] = answer.d;
 }
 
+static bool counter_faults(void) {
+    int mode = PR_TSC_ENABLE;
+    return runtime.ticks_may_fault && sys(SYS_prctl, PR_GET_TSC, &mode) == 0 && mode == PR_TSC_SIGSEGV;
+}
+
 /* rdrand and rdseed, which always succeed. */
 static void draw(struct registers *registers, const struct form *form, uint64_t word) {
     uint64_t *reg = &registers->r[__builtin_ctz(form->written)];
@@ -111,13 +105,16 @@ struct emulated emulate(struct cpu_state *state, const struct instruction *instr
     case EMULATE_REQUEST:
         return (struct emulated){EMULATED_REQUEST, .arguments = {r[RAX]}, &r[RDX]};
     case EMULATE_INTERRUPT:
-        return legacy_syscall(r, instruction);
+        return legacy_syscall(&state->registers, instruction);
     case EMULATE_FAR_RETURN:
     case EMULATE_INTERRUPT_RETURN:
         return (struct emulated){far_return(&state->registers, instruction) ? EMULATED_WHOLLY : EMULATED_FAULT};
     case EMULATE_PAUSE:
         return (struct emulated){EMULATED_PAUSE};
     case EMULATE_CPUID:
+        if (cpu.cpuid_may_fault && sys(SYS_arch_prctl, ARCH_GET_CPUID) == 0) {
+            return (struct emulated){EMULATED_FAULT};
+        }
         answer_cpuid(r, machine);
         break;
     case EMULATE_XGETBV:
@@ -127,9 +124,11 @@ struct emulated emulate(struct cpu_state *state, const struct instruction *instr
         set_edx_eax(r, identity_enabled_state(machine));
         break;
     case EMULATE_RDTSCP:
-        r[RCX] = 0;
-        /* fall through */
     case EMULATE_RDTSC:
+        if (counter_faults()) {
+            return (struct emulated){EMULATED_FAULT};
+        }
+        r[RCX] = ENCODING(form)->emulation == EMULATE_RDTSCP ? 0 : r[RCX];
         set_edx_eax(r, machine->nanoseconds(state) * TICKS_PER_NS);
         break;
     case EMULATE_RDPID:

@@ -2,6 +2,7 @@
 #include "engine/arch/signal.h"
 #include "engine/arch/switch.h"
 #include "engine/arch/x86_64/cpu.h"
+#include "engine/arch/x86_64/legacy.h"
 #include "engine/runtime/guest.h"
 
 #include <errno.h>
@@ -48,6 +49,16 @@ bool address_is_malformed(uint64_t address) {
 bool fault_rejects_instruction(const siginfo_t *info, struct registers *registers) {
     registers->flags |= FLAG_RESUME;
     return info->si_signo == SIGILL || (info->si_signo == SIGSEGV && info->si_code == SI_KERNEL);
+}
+
+void fault_raise(int number) {
+    if (number == SIGILL) {
+        __asm__ volatile("ud2");
+    } else if (number == SIGTRAP) {
+        __asm__ volatile("int3");
+    } else if (number == SIGFPE) {
+        __asm__ volatile("xor %%ecx, %%ecx; div %%ecx" : : : "rax", "rcx", "rdx", "cc");
+    }
 }
 
 /* ---- The engine's context ---- */
@@ -114,25 +125,37 @@ enum engine_place context_place(const struct signal_context *context) {
     if (pc >= (const char *)switch_resume && pc < switch_resume_end) {
         return pc == switch_resume_trapped ? PLACE_RESUME_TRAP : PLACE_RESUMING;
     }
-    if (pc == sys_interruptible_returned) {
+    if (pc == sys_interruptible_returned || pc == sys_legacy_returned) {
         return context->machine.gregs[REG_RAX] == -EINTR ? PLACE_AFTER_INTERRUPTED : PLACE_AFTER_SYSCALL;
     }
     bool after_syscall = pc == switch_syscall_returned || pc == sys_call_returned || pc == switch_restart_here;
     return after_syscall ? PLACE_AFTER_SYSCALL : PLACE_ELSEWHERE;
 }
 
+static void skip_syscall(struct signal_context *context, const char *returned, long result) {
+    context_set_pc(context, returned);
+    context->machine.gregs[REG_RAX] = result;
+}
+
+/* The same goes for the two ways into the kernel that it may have been built without. */
 bool context_end_copy(struct signal_context *context) {
-    bool copying = context_pc(context) == (uintptr_t)copy_until_fault_instruction;
-    if (copying) {
+    uint64_t pc = context_pc(context);
+    if (pc == (uintptr_t)copy_until_fault_instruction) {
         context_set_pc(context, copy_until_fault_done);
+    } else if (pc == VSYSCALL_PAGE) {
+        context_set_pc(context, vsyscall_refused);
+    } else if (pc >= (uintptr_t)sys_legacy_check && pc < (uintptr_t)sys_legacy_returned) {
+        skip_syscall(context, sys_legacy_returned, -ENOSYS);
     }
-    return copying;
+    return context_pc(context) != pc;
 }
 
 void context_cancel_syscall(struct signal_context *context) {
     const char *pc = (const char *)context_pc(context);
     if (pc >= sys_interruptible_check && pc < sys_interruptible_returned) {
-        context_set_pc(context, sys_interruptible_restart);
+        skip_syscall(context, sys_interruptible_returned, SYS_RESTART);
+    } else if (pc >= sys_legacy_check && pc < sys_legacy_returned) {
+        skip_syscall(context, sys_legacy_returned, SYS_RESTART);
     }
 }
 

@@ -77,7 +77,7 @@ static uint32_t *word_of(struct cpuid *answer, const struct feature *feature) {
 static struct cpuid real_cpuid(uint32_t leaf, uint32_t subleaf) {
     struct cpuid answer;
     __cpuid_count(leaf, subleaf, answer.a, answer.b, answer.c, answer.d);
-    return answer;
+    return features_decodable(leaf, subleaf, answer);
 }
 
 /* Whichever core asks, it is the first. */
@@ -167,6 +167,9 @@ static struct cpuid without_features(const struct machine *machine, uint32_t lea
 }
 
 struct cpuid identity_cpuid(const struct machine *machine, uint32_t leaf, uint32_t subleaf) {
+    if (machine == NULL) {
+        return real_cpuid(leaf, subleaf);
+    }
     if (machine->level == 0) {
         return native_cpuid(leaf, subleaf);
     }

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "engine/arch/emulate.h"
+#include "engine/arch/x86_64/features.h"
 
-struct cpuid {
-    uint32_t a, b, c, d;
-};
-
+/* `machine` is NULL for the real one. */
 struct cpuid identity_cpuid(const struct machine *machine, uint32_t leaf, uint32_t subleaf);
 
 /* What xgetbv says of a machine with a level. */

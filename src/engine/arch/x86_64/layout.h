@@ -25,6 +25,9 @@
 #define STATE_FLAGS 256
 #define STATE_PENDING 272
 
+/* Added to a number, this has sys_interruptible use `int 0x80`. */
+#define LEGACY_CALL (INT64_C(1) << 32)
+
 #define VALUE_OF_EXIT_INDIRECT (-1)
 #define VALUE_OF_EXIT_SYSCALL (-2)
 #define VALUE_OF_SYS_RESTART (-512)

@@ -117,15 +117,47 @@ LABEL(sys_interruptible)
     mov r11, rdi
     mov rax, rsi
     mov rcx, rdx
+    shr rsi, 32
+    cmp esi, 1
     syscall_arguments rcx
+    je 2f
 LABEL(sys_interruptible_check)
     cmp dword ptr [r11 + STATE_PENDING], 0
-    jne sys_interruptible_restart
+    jne 1f
     syscall
 LABEL(sys_interruptible_returned)
     ret
-LABEL(sys_interruptible_restart)
-    mov rax, VALUE_OF_SYS_RESTART
+1:  mov rax, VALUE_OF_SYS_RESTART
+    ret
+2:  push rbx
+    push rbp
+    mov ebx, edi
+    mov ecx, esi
+    mov esi, r10d
+    mov edi, r8d
+    mov ebp, r9d
+    mov eax, eax
+LABEL(sys_legacy_check)
+    cmp dword ptr [r11 + STATE_PENDING], 0
+    jne 3f
+    int 0x80
+LABEL(sys_legacy_returned)
+    pop rbp
+    pop rbx
+    ret
+3:  mov rax, VALUE_OF_SYS_RESTART
+    jmp sys_legacy_returned
+
+LABEL(vsyscall_works)
+    xor edi, edi
+    xor esi, esi
+    mov rax, 0xffffffffff600000
+    call rax
+    mov eax, 1
+    ret
+LABEL(vsyscall_refused)
+    pop rax
+    xor eax, eax
     ret
 
 LABEL(sys_clone)

@@ -8,6 +8,7 @@
 #include <asm/prctl.h>
 #include <linux/sched.h>
 #include <signal.h>
+#include <string.h>
 
 enum { HERE = AT_FDCWD };
 
@@ -31,6 +32,7 @@ const struct old_syscall old_syscalls[] = {
     {SYS_getpgrp, SYS_getpgid},
     {SYS_fork, SYS_clone, {0}, {SIGCHLD}},
     {SYS_vfork, SYS_clone, {0}, {SIGCHLD | CLONE_VM | CLONE_VFORK}},
+    {SYS_dup2, OLD_DUP2, {1, 2}},
     {SYS_signalfd, SYS_signalfd4, {1, 2, 3}},
     {SYS_alarm, OLD_ALARM, {1}},
     {SYS_epoll_wait, OLD_EPOLL_WAIT, {1, 2, 3, 4}},
@@ -47,6 +49,10 @@ const struct old_syscall old_syscalls[] = {
 
 void syscall_divert(unsigned number) {
     ((volatile uint8_t *)LAYOUT_DIVERTED)[number] = true;
+}
+
+void syscall_divert_unknown(void) {
+    memset((uint8_t *)LAYOUT_DIVERTED + SYSCALL_LIMIT, true, LAYOUT_TABLES_END - LAYOUT_DIVERTED - SYSCALL_LIMIT);
 }
 
 long syscall_read(const struct registers *registers, uint64_t arguments[6]) {
@@ -70,12 +76,16 @@ bool syscall_of_processor(struct scratch *scratch, const uint64_t arguments[6], 
         *result = -EPERM;
         if (arguments[1] < arch.layout.end - runtime.page_size) {
             scratch->program_base = arguments[1];
-            *result = sys(SYS_arch_prctl, ARCH_SET_GS, scratch->counters); /* which clears the selector */
+            sys(SYS_arch_prctl, ARCH_SET_GS, scratch->counters); /* only to clear the selector */
+            *result = 0;
         }
         return true;
     case ARCH_GET_GS:
         *result = guest_write(arguments[1], &scratch->program_base, sizeof scratch->program_base) ? 0 : -EFAULT;
         return true;
+    case ARCH_SET_CPUID:
+        cpu.cpuid_may_fault = true;
+        return false;
     case ENABLE_SHADOW_STACK: /* translated code changes return addresses */
         *result = -EOPNOTSUPP;
         return true;
