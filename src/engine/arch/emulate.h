@@ -12,8 +12,9 @@ struct machine {
     unsigned level; /* of the processor's psABI, whose features it has; 0 for the real features */
     unsigned cores;
     uint64_t (*nanoseconds)(struct cpu_state *cpu); /* reads the clock */
-    uint64_t (*random)(struct cpu_state *cpu);
-    bool shows_pauses; /* an instruction that is meant for spin loops gives EMULATED_PAUSE */
+    uint64_t (*random)(struct cpu_state *cpu);      /* this and the clock are the real ones if NULL */
+    bool is_whole_core; /* it also has what the first core of its level had besides, as Valgrind's has */
+    bool shows_pauses;  /* an instruction that is meant for spin loops gives EMULATED_PAUSE */
 };
 
 /* Its lines for one core in /proc/cpuinfo. This and the next need no lock. */

@@ -80,5 +80,8 @@ register_set instruction_registers(const struct instruction *instruction);
 /* The constant that it adds to the whole of `reg`, which it writes; or 0 if that is not all that it does to it. */
 int64_t instruction_constant_move(const struct instruction *instruction, unsigned reg);
 
+/* For an atomic instruction: whether it compares and swaps, and so may store nothing new. */
+bool instruction_compares_and_swaps(const struct instruction *instruction);
+
 /* The bits of arch.iteration_register that a FORM_ITERATED counts in. */
 uint64_t instruction_iteration_mask(const struct instruction *instruction);

@@ -125,6 +125,12 @@ uint64_t instruction_target_word(const struct instruction *instruction) {
     return is_fixed ? instruction_rip_operand(instruction) : 0;
 }
 
+/* cmpxchg, cmpxchg8b and cmpxchg16b. Of what can be locked, nothing else has these last bytes of an opcode. */
+bool instruction_compares_and_swaps(const struct instruction *instruction) {
+    uint8_t opcode = ENCODING(&instruction->form)->opcode;
+    return opcode == 0xb0 || opcode == 0xb1 || opcode == 0xc7;
+}
+
 uint64_t instruction_iteration_mask(const struct instruction *instruction) {
     return instruction->form.traits & TRAIT_ADDRESS_32 ? UINT32_MAX : UINT64_MAX;
 }

@@ -35,8 +35,10 @@ bool emulate_applies(const struct instruction *instruction, const struct machine
         return (uint8_t)instruction_immediate(instruction) == LEGACY_SYSCALL;
     case EMULATE_RDTSC:
     case EMULATE_RDTSCP:
-    case EMULATE_RDPID:
+        return machine != NULL && machine->nanoseconds != NULL;
     case EMULATE_RDRAND:
+        return machine != NULL && machine->random != NULL;
+    case EMULATE_RDPID:
         return machine != NULL;
     case EMULATE_XGETBV:
         return machine != NULL && machine->level != 0;

@@ -21,6 +21,7 @@ static const struct feature {
     uint32_t leaf;
     char word;
     uint8_t bit, level;
+    bool is_in_haswell;
 } features[] = {
     {"fpu", 1, 'd', 0, 1},
     {"tsc", 1, 'd', 4, 1},
@@ -53,10 +54,10 @@ static const struct feature {
     {"bmi1", 7, 'b', 3, 3},
     {"avx2", 7, 'b', 5, 3},
     {"bmi2", 7, 'b', 8, 3},
-    {"pclmulqdq", 1, 'c', 1, 4},
-    {"aes", 1, 'c', 25, 4},
-    {"rdrand", 1, 'c', 30, 4},
-    {"erms", 7, 'b', 9, 4},
+    {"pclmulqdq", 1, 'c', 1, 4, true},
+    {"aes", 1, 'c', 25, 4, true},
+    {"rdrand", 1, 'c', 30, 4, true},
+    {"erms", 7, 'b', 9, 4, true},
     {"avx512f", 7, 'b', 16, 4},
     {"avx512dq", 7, 'b', 17, 4},
     {"adx", 7, 'b', 19, 4},
@@ -143,8 +144,8 @@ static struct cpuid without_features(const struct machine *machine, uint32_t lea
         return (struct cpuid){LAST_LEAF, signature_INTEL_ebx, signature_INTEL_ecx, signature_INTEL_edx};
     case 1:
         return (struct cpuid){.a = machine->level >= 3 ? HASWELL : NEHALEM, .b = machine->cores << 16 | LINE / 8 << 8};
-    case 2: /* one descriptor, which says to ask leaf 4 */
-        return (struct cpuid){.a = 0xff01};
+    case 2: /* one descriptor says to ask leaf 4; a whole core also describes its TLBs, which glibc reads through */
+        return machine->is_whole_core ? (struct cpuid){0x76036301, 0xf0b6ff, 0, 0xc10000} : (struct cpuid){.a = 0xff01};
     case 4:
         return cache_leaf(machine, subleaf);
     case 0xb:
@@ -175,8 +176,14 @@ struct cpuid identity_cpuid(const struct machine *machine, uint32_t leaf, uint32
     }
     struct cpuid answer = without_features(machine, leaf, subleaf);
     for (const struct feature *feature = features; feature < features + COUNT_OF(features); feature++) {
-        if (feature->leaf == leaf && feature->level <= machine->level && (leaf != 7 || subleaf == 0)) {
+        if (feature->leaf != leaf || (leaf == 7 && subleaf != 0)) {
+            continue;
+        }
+        if (feature->level <= machine->level) {
             *word_of(&answer, feature) |= 1U << feature->bit;
+        } else if (feature->is_in_haswell && machine->is_whole_core && machine->level >= 3) {
+            struct cpuid real = real_cpuid(leaf, 0);
+            *word_of(&answer, feature) |= *word_of(&real, feature) & 1U << feature->bit;
         }
     }
     return answer;
