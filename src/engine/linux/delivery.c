@@ -161,12 +161,13 @@ static void deliver(struct thread *thread, struct signal_context *context) {
         deliver(thread, context);
         return;
     }
+    bool is_seen = signals_sees_default(number);
     bool is_init = thread->pid == 1; /* which a signal that is sent does not kill */
-    if (handled || event->fault || (reserved && !blocked && !is_init && action->handler == (uintptr_t)SIG_DFL)) {
+    if (handled || event->fault || (is_seen && !blocked && !is_init && action->handler == (uintptr_t)SIG_DFL)) {
         ending_leave_process(thread, COUNTS_RUNNING);
         die_of(&event->info);
     }
-    if (blocked || (!reserved && action->handler == (uintptr_t)SIG_DFL)) {
+    if (blocked || (!is_seen && action->handler == (uintptr_t)SIG_DFL)) {
         sys_set_signal_mask(UINT64_MAX);
         log_drain(thread); /* its guard page cannot work while a SIGSEGV waits in the kernel */
         send_again(&event->info);

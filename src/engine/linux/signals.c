@@ -19,10 +19,16 @@ static bool is_reserved(int number) {
     return RESERVED_SIGNALS & SIGNAL_BIT(number);
 }
 
+bool signals_sees_default(int number) {
+    const uint64_t harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
+                              SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+    return is_reserved(number) || (process.sees_fatal_signals && !((harmless | UNBLOCKABLE) & SIGNAL_BIT(number)));
+}
+
 long signals_install(int number, const struct signal_action *action, struct signal_action *old) {
     struct signal_action real = *action;
     bool handled = action->handler > (uintptr_t)SIG_IGN;
-    if (handled || is_reserved(number)) {
+    if (handled || is_reserved(number) || (action->handler == (uintptr_t)SIG_DFL && signals_sees_default(number))) {
         real.handler = (uintptr_t)signals_handler;
         real.flags = handled ? action->flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT) : SA_RESTART;
         real.flags |= SA_SIGINFO | SA_ONSTACK | ACTION_HAS_RESTORER | (is_reserved(number) ? SA_NODEFER : 0);
@@ -36,6 +42,17 @@ static void install_reserved(struct thread *thread) {
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         int number = __builtin_ctzl(set) + 1;
         signals_install(number, &linux_thread(thread)->signals.actions[number], NULL);
+    }
+}
+
+/* For a process in which the kernel has no handlers yet. */
+static void install_fatal(void) {
+    for (int number = 1; number < SIGNAL_LIMIT && process.sees_fatal_signals; number++) {
+        struct signal_action now = {0};
+        sys(SYS_rt_sigaction, number, 0, &now, sizeof now.mask);
+        if (now.handler == (uintptr_t)SIG_DFL && signals_sees_default(number)) {
+            signals_install(number, &now, NULL);
+        }
     }
 }
 
@@ -59,6 +76,7 @@ void signals_init(struct thread *thread) {
         int number = __builtin_ctzl(set) + 1;
         signals_install(number, &actions[0], &actions[number]);
     }
+    install_fatal();
     uint64_t mask = 0;
     sys(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, sizeof mask);
     linux_thread(thread)->signals.blocked = mask & RESERVED_SIGNALS;
@@ -82,6 +100,7 @@ void signals_clear_handlers(struct thread *thread) {
         *action = (struct signal_action){.handler = action->handler == (uintptr_t)SIG_IGN};
     }
     install_reserved(thread);
+    install_fatal();
 }
 
 void signals_before_exec(struct thread *thread, uint64_t mask) {

@@ -58,6 +58,9 @@ bool signals_hold(struct thread *thread, uint64_t *old_mask);
 void signals_before_exec(struct thread *thread, uint64_t mask);
 void signals_after_failed_exec(struct thread *thread);
 
+/* Whether the engine takes that signal even while the program leaves it to end the process. */
+bool signals_sees_default(int number);
+
 /* Installs the engine's stand-in for the program's action. Returns 0 or -errno. */
 long signals_install(int number, const struct signal_action *action, struct signal_action *old);
 

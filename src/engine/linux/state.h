@@ -15,6 +15,7 @@
 struct process {
     bool
         has_fixed_layout; /* the engine chooses all addresses, the same in every run; a tool's `start` may ask for it */
+    bool sees_fatal_signals; /* PROCESS_ENDING comes before any signal but SIGKILL ends it; the same */
 
     /* syscall.c */
     uint16_t watchers[KNOWN_SYSCALLS]; /* a set of 1 << the slots of tools */
