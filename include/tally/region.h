@@ -5,7 +5,7 @@
  *     tally_end();
  *
  * Regions nest and belong to the thread that began them. Bare, a marker is a few instructions that change nothing.
- * On processors other than x86-64, or with TALLY_NO_REGIONS defined, it is no code at all. */
+ * On processors other than x86-64 and AArch64, or with TALLY_NO_REGIONS defined, it is no code at all. */
 #ifndef TALLY_REGION_H
 #define TALLY_REGION_H
 
@@ -38,7 +38,7 @@ enum tally_exact_event {
 /* Always inlined, so that a region holds no call or return of its markers even at -O0. */
 #define TALLY_MARKER static __inline__ __attribute__((always_inline, unused))
 
-/* Valgrind's client request: four rotations that add up to none, then an exchange of rbx with itself.
+/* Valgrind's client request: four rotations that add up to none, then a move of a register to itself.
  * These five instructions are executed, and counted, like any others. Returns 0 when nothing answers. */
 TALLY_MARKER uint64_t tally_request(uint64_t code, const void *pointer, uint64_t number) {
     uint64_t result = 0;
@@ -55,6 +55,24 @@ TALLY_MARKER uint64_t tally_request(uint64_t code, const void *pointer, uint64_t
                          : "+d"(result)
                          : "a"(words)
                          : "cc", "memory");
+#elif defined(__aarch64__) && !defined(TALLY_NO_REGIONS)
+    uint64_t words[6];
+    words[0] = code;
+    words[1] = (uintptr_t)pointer;
+    words[2] = number;
+    {
+        register uint64_t answer __asm__("x3") = 0;
+        register uint64_t *question __asm__("x4") = words;
+        __asm__ __volatile__("ror x12, x12, #3\n\t"
+                             "ror x12, x12, #13\n\t"
+                             "ror x12, x12, #51\n\t"
+                             "ror x12, x12, #61\n\t"
+                             "orr x10, x10, x10"
+                             : "+r"(answer)
+                             : "r"(question)
+                             : "memory");
+        result = answer;
+    }
 #else
     (void)code, (void)pointer, (void)number;
 #endif

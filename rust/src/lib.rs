@@ -34,7 +34,19 @@ unsafe fn request(code: u64, pointer: *mut u8, number: u64) -> u64 {
     result
 }
 
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux", not(miri))))]
+#[cfg(all(target_arch = "aarch64", target_os = "linux", not(miri)))]
+#[inline(always)]
+unsafe fn request(code: u64, pointer: *mut u8, number: u64) -> u64 {
+    let words = [code, pointer as u64, number, 0, 0, 0];
+    let mut result = 0;
+    core::arch::asm!(
+        "ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51", "ror x12, x12, #61", "orr x10, x10, x10",
+        in("x4") words.as_ptr(), inout("x3") result, options(nostack, preserves_flags),
+    );
+    result
+}
+
+#[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), target_os = "linux", not(miri))))]
 unsafe fn request(_code: u64, _pointer: *mut u8, _number: u64) -> u64 {
     0
 }
@@ -69,7 +81,7 @@ pub fn region(name: &str) -> Region {
 #[inline(always)]
 fn pin<T>(value: &mut T) {
     // SAFETY: there is no instruction.
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
     unsafe {
         core::arch::asm!("/* {} */", in(reg) value as *mut T, options(nostack, preserves_flags));
     }

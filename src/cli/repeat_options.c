@@ -43,7 +43,7 @@ bool option_repeat_cpu(void *field, const char *text, struct error *error) {
             return true;
         }
     }
-    return fail(error, "'%s' is not one of x86-64-v2, x86-64-v3 and native", text);
+    return fail(error, "'%s' is not one of " PROCESSOR_OLDER ", " PROCESSOR_NEWER " and native", text);
 }
 
 bool option_repeat_cores(void *field, const char *text, struct error *error) {

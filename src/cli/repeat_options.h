@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "collect/exact.h"
+#include "collect/processor.h"
 
 /* Their field is a whole struct repeat_options. */
 option_parser option_repeatable, option_not_repeatable, option_repeat_variable, option_repeat_seed, option_repeat_cpu,
@@ -21,6 +22,7 @@ option_parser option_repeatable, option_not_repeatable, option_repeat_variable, 
                       option_repeat_variable),                                                                   \
         REPEAT_OPTION("seed", "N", "the seed of a repeatable run's randomness (0)", option_repeat_seed),         \
         REPEAT_OPTION("cpu", "NAME",                                                                             \
-                      "the CPU that it sees: x86-64-v2, x86-64-v3 (the default\nwith --repeatable) or native",   \
+                      "the CPU that it sees: " PROCESSOR_OLDER ", " PROCESSOR_NEWER                              \
+                      " (the default\nwith --repeatable) or native",                                             \
                       option_repeat_cpu),                                                                        \
         REPEAT_OPTION("cores", "N", "the number of cores that it sees (1 with --repeatable)", option_repeat_cores)

@@ -39,6 +39,24 @@ unsigned processor_level(void) {
                  has_all(extended, bit_LZCNT) && has_all(structured, bit_BMI | bit_AVX2 | bit_BMI2);
     return !second ? 1 : third ? 3 : 2;
 }
+#elif defined(__linux__)
+#include <stdio.h>
+#include <sys/auxv.h>
+
+unsigned processor_level(void) {
+    const unsigned long newer = HWCAP_AES | HWCAP_PMULL | HWCAP_SHA1 | HWCAP_SHA2 | HWCAP_CRC32 | HWCAP_ATOMICS |
+                                HWCAP_FPHP | HWCAP_ASIMDHP | HWCAP_ASIMDRDM | HWCAP_LRCPC | HWCAP_ASIMDDP;
+    return (getauxval(AT_HWCAP) & newer) == newer ? 2 : 1;
+}
+
+/* It has no name, only numbers for its maker and its design. The kernel answers this instruction. */
+const char *processor_name(void) {
+    static char name[64];
+    unsigned long id = 0;
+    __asm__("mrs %0, midr_el1" : "=r"(id));
+    snprintf(name, sizeof name, "Arm implementer 0x%02lx, part 0x%03lx", id >> 24 & 0xff, id >> 4 & 0xfff);
+    return name;
+}
 #else
 unsigned processor_level(void) {
     return 0;

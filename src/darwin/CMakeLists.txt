@@ -1,7 +1,7 @@
 # On macOS, tally is `stat` and `doctor`: the portable layers, with this system's collectors.
 file(GLOB layers CONFIGURE_DEPENDS ../base/*.c ../profile/*.c ../report/*.c ../report/page/*.c
   ../collect/darwin/*.c)
-list(FILTER layers EXCLUDE REGEX "(_x86|/disassemblers|/md5)\\.c$")
+list(FILTER layers EXCLUDE REGEX "(_x86|_aarch64|/disassemblers|/md5)\\.c$")
 include(../report/page/embed.cmake)
 
 add_executable(tally ${layers} ${page_assets} commands.c disassemblers.c md5.c

@@ -1,5 +1,3 @@
-tally_layer(report tally_profile tally_lib Zydis m)
+tally_layer(report tally_profile tally_lib tally_vm Zydis m)
 add_subdirectory(page)
-if(TARGET tally_vm)
-  add_subdirectory(handlers)
-endif()
+add_subdirectory(handlers)

@@ -13,7 +13,9 @@ static void relocate_section(struct image *image, Elf_Data *relocations, Elf_Dat
     GElf_Sym row;
     for (int i = 0; gelf_getrela(relocations, i, &relocation) != NULL; i++) {
         uint32_t type = GELF_R_TYPE(relocation.r_info);
-        size_t size = type == R_X86_64_64 ? 8 : type == R_X86_64_32 ? 4 : 0;
+        size_t size = type == R_X86_64_64 || type == R_AARCH64_ABS64   ? 8
+                      : type == R_X86_64_32 || type == R_AARCH64_ABS32 ? 4
+                                                                       : 0;
         if (relocation.r_offset > target->d_size || size > target->d_size - relocation.r_offset ||
             gelf_getsym(image->symbols.rows, GELF_R_SYM(relocation.r_info), &row) == NULL ||
             row.st_shndx >= arrlen(image->sections)) {
@@ -150,7 +152,8 @@ Dwarf *image_dwarf(struct image *image) {
         return image->dwarf;
     }
     image->dwarf_sought = true;
-    if (image->memory != NULL && image->header.e_type == ET_REL && image->header.e_machine == EM_X86_64) {
+    if (image->memory != NULL && image->header.e_type == ET_REL &&
+        (image->header.e_machine == EM_X86_64 || image->header.e_machine == EM_AARCH64)) {
         relocate_debug_sections(image);
     }
     const struct elf_file own = {image->elf, image->sections, image->path};

@@ -187,3 +187,12 @@ size_t keys_up_to(const struct image *image, const address_key *keys, size_t cou
 static inline uint64_t key_address(const struct image *image, address_key key) {
     return image->base + (key >> 32);
 }
+
+/* ---- aarch64.c ---- */
+
+/* `data` is a procedure linkage table at `base`. */
+bool aarch64_plt_at(struct image *image, const Elf_Data *data, uint64_t base, uint64_t address,
+                    struct function *function);
+
+/* An stb_ds array of what the code at `address` may point registers at. */
+uint64_t *aarch64_addresses_taken(struct image *image, const uint8_t *code, size_t size, uint64_t address);

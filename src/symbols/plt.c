@@ -1,5 +1,5 @@
-/* Names for the stubs of x86-64 procedure linkage tables. Linkers lay them out differently, but each stub either jumps
- * through a word of the GOT, or (the lazy half of a split stub) pushes the number of its relocation. */
+/* Names for the stubs of procedure linkage tables. On x86-64, linkers lay them out differently, but each stub either
+ * jumps through a word of the GOT, or (the lazy half of a split stub) pushes the number of its relocation. */
 #include "base/memory.h"
 #include "symbols/image_private.h"
 
@@ -14,9 +14,12 @@ static const char *target_of(struct image *image, const struct symbol_table *imp
     GElf_Sym row;
     switch (GELF_R_TYPE(relocation->r_info)) {
     case R_X86_64_IRELATIVE:
+    case R_AARCH64_IRELATIVE:
         return symbol_starting_at(image, relocation->r_addend, STT_GNU_IFUNC);
     case R_X86_64_JUMP_SLOT:
     case R_X86_64_GLOB_DAT:
+    case R_AARCH64_JUMP_SLOT:
+    case R_AARCH64_GLOB_DAT:
         return gelf_getsym(imports->rows, GELF_R_SYM(relocation->r_info), &row) ? symbol_table_name(imports, &row)
                                                                                 : NULL;
     default:
@@ -35,7 +38,8 @@ static void index_slots(struct image *image) {
         /* Backwards, to stop short of the relative relocations: linkers put them first, and they can be megabytes. */
         for (size_t row = data ? data->d_size / sizeof relocation : 0; row-- > 0;) {
             if (gelf_getrela(data, (int)row, &relocation) == NULL ||
-                GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE) {
+                GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE ||
+                GELF_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE) {
                 break;
             }
             const char *target = target_of(image, &imports, &relocation);
@@ -82,12 +86,16 @@ static size_t stub_size(const Elf_Data *data) {
 }
 
 bool plt_at(struct image *image, const struct section *section, uint64_t address, struct function *function) {
-    if (image->header.e_machine != EM_X86_64 || strstr(section->name, "plt") == NULL) {
+    bool is_aarch64 = image->header.e_machine == EM_AARCH64;
+    if ((image->header.e_machine != EM_X86_64 && !is_aarch64) || strstr(section->name, "plt") == NULL) {
         return false;
     }
     Elf_Data *data = elf_getdata(section->handle, NULL);
     if (data == NULL || data->d_buf == NULL) {
         return false;
+    }
+    if (is_aarch64) {
+        return aarch64_plt_at(image, data, section->address, address, function);
     }
     size_t size = stub_size(data);
     uint64_t offset = (address - section->address) / size * size;

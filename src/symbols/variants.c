@@ -50,14 +50,19 @@ static uint64_t *variants_of(struct image *image, uint64_t resolver, int helpers
         return NULL;
     }
     const uint8_t *code = file + offset;
+    bool is_aarch64 = image->header.e_machine == EM_AARCH64;
+    uint64_t *taken = is_aarch64 ? aarch64_addresses_taken(image, code, size, resolver) : NULL;
+    for (size_t at = 1; !is_aarch64 && at + 4 <= size; at++) {
+        arrput(taken, address_taken(image, code + at, resolver + at + 4));
+    }
     uint64_t *variants = NULL;
-    for (size_t at = 1; at + 4 <= size; at++) {
-        uint64_t address = address_taken(image, code + at, resolver + at + 4);
-        if (address != resolver && starts_function(image, address)) {
-            arrput(variants, address);
+    for (size_t i = 0; i < arrlenu(taken); i++) {
+        if (taken[i] != resolver && starts_function(image, taken[i])) {
+            arrput(variants, taken[i]);
         }
     }
-    for (size_t at = 1; variants == NULL && helpers > 0 && at + 4 <= size; at++) {
+    arrfree(taken);
+    for (size_t at = 1; !is_aarch64 && variants == NULL && helpers > 0 && at + 4 <= size; at++) {
         uint64_t callee = resolver + at + 4 + operand_at(code + at);
         if ((code[at - 1] == CALL || code[at - 1] == JUMP) && starts_function(image, callee)) {
             variants = variants_of(image, callee, helpers - 1);
@@ -86,7 +91,7 @@ static void insert(struct alias **variants, struct alias variant) {
 }
 
 const struct alias *image_variants(struct image *image) {
-    if (image->variants_ready || image->header.e_machine != EM_X86_64) {
+    if (image->variants_ready || (image->header.e_machine != EM_X86_64 && image->header.e_machine != EM_AARCH64)) {
         return image->variants;
     }
     image->variants_ready = true;

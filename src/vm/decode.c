@@ -21,10 +21,10 @@ static const struct {
     {EM_PPC64, "PowerPC64", WITH_CAPSTONE(powerpc_open)},
 };
 
-bool decoder_open(struct decoder *decoder, struct binary *binary, struct error *error) {
-    const char *path = image_path(binary->image);
+static bool open_machine(struct decoder *decoder, unsigned machine, struct binary *binary, const char *path,
+                         struct error *error) {
     for (size_t i = 0; i < COUNT_OF(architectures); i++) {
-        if (architectures[i].machine != binary->machine) {
+        if (architectures[i].machine != machine) {
             continue;
         }
         *decoder = (struct decoder){.architecture = architectures[i].name, .binary = binary};
@@ -35,7 +35,15 @@ bool decoder_open(struct decoder *decoder, struct binary *binary, struct error *
         }
         return architectures[i].open(decoder, error);
     }
-    return fail(error, "%s is for ELF machine %u; tally reads x86-64, AArch64 and PowerPC", path, binary->machine);
+    return fail(error, "%s is for ELF machine %u; tally reads x86-64, AArch64 and PowerPC", path, machine);
+}
+
+bool decoder_open(struct decoder *decoder, struct binary *binary, struct error *error) {
+    return open_machine(decoder, binary->machine, binary, image_path(binary->image), error);
+}
+
+bool decoder_open_for(struct decoder *decoder, unsigned machine, const char *path, struct error *error) {
+    return open_machine(decoder, machine, NULL, path, error);
 }
 
 void decoder_close(struct decoder *decoder) {

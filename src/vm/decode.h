@@ -50,6 +50,8 @@ struct decoder {
 };
 
 bool decoder_open(struct decoder *decoder, struct binary *binary, struct error *error);
+/* For code that is in no binary, to be given to `decoder->decode`. Errors call it `path`. */
+bool decoder_open_for(struct decoder *decoder, unsigned machine, const char *path, struct error *error);
 void decoder_close(struct decoder *decoder);
 /* False if there is no valid instruction at `address`. */
 bool decode(struct decoder *decoder, uint64_t address, bool wants_text, struct instruction *instruction);

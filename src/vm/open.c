@@ -6,7 +6,8 @@
 #include <gelf.h>
 #include <string.h>
 
-static const char system_folders[] = "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib";
+static const char system_folders[] =
+    "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/lib";
 
 /* An stb_ds array. */
 static const char **dynamic_strings(Elf *elf, int64_t tag, int64_t other_tag) {

@@ -14,9 +14,9 @@
 #define PORTABLE_DATE_NS UINT64_C(1704067200000000000)
 #define PORTABLE_MEMORY (UINT64_C(8) << 30)
 
-const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {"x86-64-v3", "x86-64-v2", "native"};
+const char *const repeat_cpu_names[REPEAT_CPU_COUNT] = {PROCESSOR_NEWER, PROCESSOR_OLDER, "native"};
 
-static const unsigned cpu_levels[REPEAT_CPU_COUNT] = {3, 2, 0};
+static const unsigned cpu_levels[REPEAT_CPU_COUNT] = {PROCESSOR_NEWER_LEVEL, PROCESSOR_NEWER_LEVEL - 1, 0};
 
 /* Without one of these a program may well run, but with other code than the user meant. */
 static const char *const code_variables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PERL5LIB", "RUBYLIB",
@@ -99,8 +99,9 @@ bool repeat_open(struct repeat *repeat, const struct repeat_options *options, co
     }
     settings->repeat = settings_of(options);
     if (settings->repeat.cpu_level > processor_level()) {
-        return fail(error, "this processor lacks some of %s; use --cpu %s", repeat_cpu_names[options->cpu],
-                    repeat_cpu_names[processor_level() == 2 ? REPEAT_CPU_V2 : REPEAT_CPU_NATIVE]);
+        return fail(
+            error, "this processor lacks some of %s; use --cpu %s", repeat_cpu_names[options->cpu],
+            repeat_cpu_names[processor_level() == cpu_levels[REPEAT_CPU_OLDER] ? REPEAT_CPU_OLDER : REPEAT_CPU_NATIVE]);
     }
     repeat->options = options;
     repeat->environment = environment_make(options, program, *environment);

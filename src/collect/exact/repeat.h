@@ -8,7 +8,7 @@
 #include "contract/settings.h"
 #include "profile/profile.h"
 
-enum repeat_cpu { REPEAT_CPU_V3, REPEAT_CPU_V2, REPEAT_CPU_NATIVE, REPEAT_CPU_COUNT };
+enum repeat_cpu { REPEAT_CPU_NEWER, REPEAT_CPU_OLDER, REPEAT_CPU_NATIVE, REPEAT_CPU_COUNT };
 
 extern const char *const repeat_cpu_names[REPEAT_CPU_COUNT];
 

@@ -10,7 +10,6 @@
 /* What every record carries. With stacks, a sample adds the kernel's callers, the registers and the stack. */
 #define SAMPLE_FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 #define SAMPLE_STACK_FIELDS (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
-#define SAMPLE_REGISTER_MASK 0xff01ff /* rax to rip, and r8 to r15 */
 
 /* An event on one thread and one CPU, with all that inherit it. */
 struct sample_descriptor {

@@ -207,13 +207,13 @@ static bool add_user_frames(struct recorder *recorder, const struct process *pro
         if (depth > 0 || sample->in_kernel) {
             arrput(recorder->stack, site);
         }
-        uint64_t stack_pointer = unwinder.registers[REGISTER_RSP];
+        uint64_t stack_pointer = unwinder.registers[REGISTER_STACK];
         Dwarf_Frame *frame = site_frame(&recorder->sites, site);
-        if (frame == NULL && site->image != NULL && unwinder.registers[REGISTER_RBP] == 0) {
+        if (frame == NULL && site->image != NULL && unwinder.registers[REGISTER_FRAME] == 0) {
             return true; /* how the ABI marks the outermost frame */
         }
         result = unwind_step(&unwinder, frame);
-        if (result == UNWIND_CALLER && depth > 0 && unwinder.registers[REGISTER_RSP] <= stack_pointer) {
+        if (result == UNWIND_CALLER && depth > 0 && unwinder.registers[REGISTER_STACK] <= stack_pointer) {
             return false;
         }
     }

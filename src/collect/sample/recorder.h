@@ -2,14 +2,12 @@
 #pragma once
 
 #include "collect/procfs.h"
+#include "collect/sample/registers.h"
 #include "profile/profile.h"
-
-/* x86-64's registers, as DWARF numbers them. */
-enum { REGISTER_RBP = 6, REGISTER_RSP = 7, REGISTER_RIP = 16, REGISTER_COUNT };
 
 struct user_state {
     uint64_t registers[REGISTER_COUNT];
-    const uint8_t *stack; /* a copy, from rsp upwards */
+    const uint8_t *stack; /* a copy, from the stack pointer upwards */
     size_t stack_size;
 };
 

@@ -55,8 +55,6 @@ static uint64_t time_of(const struct perf_event_header *record) {
 }
 
 static void read_stacks(const uint64_t *next, struct sample *sample, struct user_state *user) {
-    /* DWARF's numbers for the registers of SAMPLE_REGISTER_MASK. */
-    static const uint8_t numbers[REGISTER_COUNT] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15};
     enum { MARKER_AND_LEAF = 2 };
     uint64_t depth = *next++;
     sample->kernel_callers = next + MARKER_AND_LEAF;
@@ -65,9 +63,8 @@ static void read_stacks(const uint64_t *next, struct sample *sample, struct user
     if (*next++ != PERF_SAMPLE_REGS_ABI_64) {
         return;
     }
-    for (size_t i = 0; i < REGISTER_COUNT; i++) {
-        user->registers[numbers[i]] = *next++;
-    }
+    registers_from_sample(user->registers, next);
+    next += REGISTER_COUNT;
     uint64_t room = *next++;
     user->stack = (const uint8_t *)next;
     user->stack_size = room != 0 ? next[room / sizeof *next] : 0;

@@ -1,12 +1,12 @@
 #include "collect/sample/sites.h"
 
 #include "collect/sample/kernel.h"
+#include "collect/sample/registers.h"
 #include "collect/source_files.h"
 #include "lib/ticks.h"
 #include "profile/instructions.h"
 #include "profile/sites.h"
 
-#include <Zydis/Zydis.h>
 #include <sys/stat.h>
 
 struct site_key {
@@ -180,13 +180,9 @@ static void read_code(struct image *image, struct profile_instruction *instructi
     size_t file_size = 0;
     uint64_t offset;
     const char *file = elf_rawfile(image_elf(image), &file_size);
-    ZydisDecoder decoder;
-    ZydisDecodedInstruction decoded;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (file != NULL && image_offset_of(image, instruction->address, &offset) && offset < file_size &&
-        ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, file + offset, file_size - offset, &decoded))) {
-        instruction->code = (const uint8_t *)file + offset;
-        instruction->size = decoded.length;
+    if (file != NULL && image_offset_of(image, instruction->address, &offset) && offset < file_size) {
+        instruction->size = instruction_length(file + offset, file_size - offset);
+        instruction->code = instruction->size != 0 ? (const uint8_t *)file + offset : NULL;
     }
 }
 

@@ -13,7 +13,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,15 +88,9 @@ static unsigned samples_due(const struct timer *timer, struct timed_thread *thre
     return MIN(due, MOST);
 }
 
-static void read_registers(const struct user_regs_struct *from, struct user_state *user) {
-    *user = (struct user_state){.registers = {from->rax, from->rdx, from->rcx, from->rbx, from->rsi, from->rdi,
-                                              from->rbp, from->rsp, from->r8, from->r9, from->r10, from->r11, from->r12,
-                                              from->r13, from->r14, from->r15, from->rip}};
-}
-
 static void copy_stack(const struct timer *timer, pid_t tid, struct user_state *user) {
     size_t size = timer->target.options->stack_kib << 10;
-    struct iovec local = {timer->stack, size}, remote = {(void *)user->registers[REGISTER_RSP], size};
+    struct iovec local = {timer->stack, size}, remote = {(void *)user->registers[REGISTER_STACK], size};
     ssize_t copied = process_vm_readv(tid, &local, 1, &remote, 1, 0);
     user->stack = timer->stack;
     user->stack_size = copied > 0 ? (size_t)copied : 0;
@@ -142,14 +135,11 @@ static void seize(struct timer *timer, const struct candidate *candidate) {
 static bool sample_stopped(struct timer *timer, const struct seizure *seizure, int stop) {
     struct timed_thread *thread = hmgetp_null(timer->threads, seizure->tid);
     struct sample sample = {.task = seizure->task, .time = seizure->tick_ns};
-    struct user_regs_struct registers;
-    struct user_state user;
+    struct user_state user = {0};
     struct task_turns turns = procfs_turns(seizure->task);
-    bool counts =
-        thread != NULL && ptrace(PTRACE_GETREGS, seizure->tid, NULL, &registers) == 0 && was_on_cpu(seizure, turns);
+    bool counts = thread != NULL && registers_of_thread(user.registers, seizure->tid) && was_on_cpu(seizure, turns);
     if (counts) {
-        read_registers(&registers, &user);
-        sample.address = registers.rip;
+        sample.address = user.registers[REGISTER_PC];
         if (timer->target.options->calls) {
             copy_stack(timer, seizure->tid, &user);
             sample.user = &user;
@@ -339,7 +329,7 @@ static bool may_trace(pid_t pid, struct error *error) {
     snprintf(path, sizeof path, "/proc/%d/mem", procfs_live_thread(pid).tid);
     FILE *memory = fopen(path, "re");
     bool allowed =
-        memory != NULL && fclose(memory) == 0 && ptrace(PTRACE_GETREGS, pid, NULL, NULL) != 0 && errno == ESRCH;
+        memory != NULL && fclose(memory) == 0 && ptrace(PTRACE_PEEKUSER, pid, NULL, NULL) != 0 && errno == ESRCH;
     return allowed || fail(error,
                            "ptrace of process %d is not permitted; run as its user with "
                            "kernel.yama.ptrace_scope=0, or with CAP_SYS_PTRACE",

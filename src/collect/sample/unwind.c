@@ -8,12 +8,12 @@ void unwind_begin(struct unwinder *unwinder, const struct user_state *start) {
 }
 
 uint64_t unwind_address(const struct unwinder *unwinder) {
-    return unwinder->registers[REGISTER_RIP] - !unwinder->interrupted;
+    return unwinder->registers[REGISTER_PC] - !unwinder->interrupted;
 }
 
 static bool read_word(const struct unwinder *unwinder, uint64_t address, uint64_t *word) {
     const struct user_state *start = unwinder->start;
-    uint64_t offset = address - start->registers[REGISTER_RSP];
+    uint64_t offset = address - start->registers[REGISTER_STACK];
     if (offset >= start->stack_size || start->stack_size - offset < sizeof *word) {
         return false;
     }
@@ -115,24 +115,29 @@ static enum unwind_result step_by_table(const struct unwinder *unwinder, Dwarf_F
     Dwarf_Op *ops;
     size_t count;
     uint64_t frame_address;
-    if (dwarf_frame_info(frame, NULL, NULL, &caller->interrupted) != REGISTER_RIP ||
+    if (dwarf_frame_info(frame, NULL, NULL, &caller->interrupted) != REGISTER_RETURN ||
         dwarf_frame_cfa(frame, &ops, &count) != 0 || !evaluate(unwinder, ops, count, 0, &frame_address)) {
         return UNWIND_LOST;
     }
-    caller->registers[REGISTER_RSP] = frame_address;
-    for (int number = 0; number < REGISTER_RIP; number++) {
+    caller->registers[REGISTER_STACK] = frame_address;
+    for (int number = 0; number < REGISTER_RETURN; number++) {
         restore(unwinder, frame, number, frame_address, &caller->registers[number]);
     }
-    return restore(unwinder, frame, REGISTER_RIP, frame_address, &caller->registers[REGISTER_RIP]);
+    enum unwind_result result =
+        restore(unwinder, frame, REGISTER_RETURN, frame_address, &caller->registers[REGISTER_RETURN]);
+    caller->registers[REGISTER_PC] = caller->registers[REGISTER_RETURN];
+    /* A link register has the address before a function has saved it, and after it has restored it. */
+    bool is_in_link_register = REGISTER_RETURN != REGISTER_PC && unwinder->interrupted;
+    return result == UNWIND_LOST && is_in_link_register ? UNWIND_CALLER : result;
 }
 
 static enum unwind_result step_by_pointer(const struct unwinder *unwinder, struct unwinder *caller) {
-    uint64_t pointer = unwinder->registers[REGISTER_RBP];
+    uint64_t pointer = unwinder->registers[REGISTER_FRAME];
     caller->interrupted = false;
-    caller->registers[REGISTER_RSP] = pointer + 16;
-    bool found = pointer >= unwinder->registers[REGISTER_RSP] &&
-                 read_word(unwinder, pointer, &caller->registers[REGISTER_RBP]) &&
-                 read_word(unwinder, pointer + 8, &caller->registers[REGISTER_RIP]);
+    caller->registers[REGISTER_STACK] = pointer + 16;
+    bool found = pointer >= unwinder->registers[REGISTER_STACK] &&
+                 read_word(unwinder, pointer, &caller->registers[REGISTER_FRAME]) &&
+                 read_word(unwinder, pointer + 8, &caller->registers[REGISTER_PC]);
     return found ? UNWIND_CALLER : UNWIND_LOST;
 }
 
@@ -140,6 +145,7 @@ enum unwind_result unwind_step(struct unwinder *unwinder, Dwarf_Frame *frame) {
     struct unwinder caller = *unwinder;
     enum unwind_result result =
         frame != NULL ? step_by_table(unwinder, frame, &caller) : step_by_pointer(unwinder, &caller);
+    caller.registers[REGISTER_PC] = plain_return_address(caller.registers[REGISTER_PC]);
     *unwinder = caller;
-    return result == UNWIND_CALLER && caller.registers[REGISTER_RIP] == 0 ? UNWIND_OUTERMOST : result;
+    return result == UNWIND_CALLER && caller.registers[REGISTER_PC] == 0 ? UNWIND_OUTERMOST : result;
 }

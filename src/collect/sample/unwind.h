@@ -9,7 +9,7 @@
 struct unwinder {
     const struct user_state *start;
     uint64_t registers[REGISTER_COUNT];
-    bool interrupted; /* rip is where it will go on from, not the return address of a call */
+    bool interrupted; /* it will go on from its pc, which is not the return address of a call */
 };
 
 enum unwind_result { UNWIND_CALLER, UNWIND_OUTERMOST, UNWIND_LOST };
