@@ -4,6 +4,7 @@
 #include "cli/rerun.h"
 #include "collect/exact/callers_world.h"
 #include "profile/merge.h"
+#include "profile/regions.h"
 #include "profile/statistics.h"
 #include "profile/steadiness.h"
 
@@ -356,6 +357,9 @@ static bool did_less(const struct series *series, const struct side *side, const
     bool less = false;
     for (size_t i = 0; !less && i < count_parts(series, model); i++) {
         struct part part = part_of(model, i, 0);
+        if (part.region != NULL && region_is_of_other_threads(part.region)) {
+            continue; /* they may well spin for some time before they sleep */
+        }
         uint64_t *usual = amounts_of(series, side, part);
         for (size_t run = 0; run < arrlenu(trials->controls); run++) {
             arrput(usual, amount_of(series, trials->controls[run], part));

@@ -69,6 +69,8 @@ static inline uint64_t counts_bank_offset(uint32_t capacity, uint32_t place) {
 struct counts_launch {
     struct counts_text path; /* as given to execve; a script will do */
     struct counts_text environment;
+    struct counts_text
+        regions;        /* that the exec was made in, outermost first: for each a byte of its kind, and its name */
     int32_t program_fd; /* the ELF file, open; or -1 if the engine is to resolve `path` */
 };
 

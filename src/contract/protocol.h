@@ -9,12 +9,23 @@
 enum counts_hook_kind {
     HOOK_JIT_REGISTER,    /* __jit_debug_register_code */
     HOOK_JIT_DESCRIPTOR,  /* __jit_debug_descriptor */
-    HOOK_CHOSEN_FUNCTION, /* the start of a function that `only_in_functions` is about */
+    HOOK_CHOSEN_FUNCTION, /* the start of a function that `only_in_functions` is about; `value` numbers its name */
     HOOK_HANDLER,         /* where an interpreter's code for an opcode starts */
     HOOK_SUM_ROWS,        /* a pointer to rows of `value >> 16` bytes, with a 64-bit word at offset `value & 0xffff` */
     HOOK_SUM_COUNT,       /* a 32-bit number; there are `value` more rows than that */
     HOOK_FUNCTION,        /* from here to the next of these, in rising order, code is in one function */
+    HOOK_STACK,           /* the start of a function that deals with stacks; `value` says which */
     HOOK_KIND_COUNT
+};
+
+enum counts_stack_hook {
+    STACK_MAKE_CONTEXT,
+    STACK_GO_RESUME,   /* goes on with a goroutine */
+    STACK_GO_SCHEDULE, /* looks for the next */
+    STACK_GO_QUEUE,    /* its second argument is a goroutine that is ready to run */
+    STACK_GO_FREE,     /* its second argument is the top of a stack that is no longer used */
+    STACK_GO_THREAD,   /* starts a thread of the runtime's */
+    STACK_GO_DETACH,   /* ends a goroutine, or is the body of one that serves the whole program */
 };
 
 /* The value of a HOOK_FUNCTION is flags plus BOUND_NUMBER times a number for the function, less than that of the rows.

@@ -1,6 +1,7 @@
 #include "report/gate.h"
 
 #include "base/text.h"
+#include "profile/regions.h"
 #include "profile/statistics.h"
 #include "profile/steadiness.h"
 
@@ -98,7 +99,7 @@ bool gate_check_run(const struct profile *profile, bool ignore_failure, struct e
 static const char *find_idle_region(struct gate *gate, const struct diff *diff, const struct diff_listing *regions) {
     for (size_t i = 0; i < arrlenu(regions->rows); i++) {
         const struct diff_row *row = &regions->rows[i];
-        for (int side = OLD; side < SIDES; side++) {
+        for (int side = OLD; side < SIDES && !region_is_of_other_threads(row->name); side++) {
             if (row->costs[side] != NULL ? row->numbers[side] == 0 : side == NEW && gate->thresholds != NULL) {
                 return arena_format(&gate->arena, "%s: the region '%s' never ran", diff->labels[side], row->name);
             }
@@ -126,6 +127,16 @@ bool gate_lacks_runs(const struct profile *profile) {
     return arrlenu(profile->events[0].runs) < 2 && profile_likely_noise(profile) != 0;
 }
 
+static void add_region_runs(uint64_t **runs, const struct profile *profile, const char *name, uint32_t event) {
+    uint32_t row = name != NULL ? profile_find_region(profile, name) : PROFILE_NONE;
+    for (size_t i = 0; row != PROFILE_NONE && i < arrlenu(profile->regions[row].runs); i++) {
+        if (i == arrlenu(*runs)) {
+            arrput(*runs, 0);
+        }
+        (*runs)[i] += profile->regions[row].runs[i][event];
+    }
+}
+
 /* An stb_ds array of the subject's amount in each run, or NULL if its noise is unknown. What cannot vary is as good as
  * run twice. */
 static uint64_t *list_runs(const struct diff *diff, int side, const struct diff_event *event,
@@ -137,10 +148,8 @@ static uint64_t *list_runs(const struct diff *diff, int side, const struct diff_
             arrput(runs, event->sides[side]->runs[i]);
         }
     } else if (subject->scope == region_listing.singular) {
-        uint64_t **costs = profile->regions[profile_find_region(profile, subject->name)].runs;
-        for (size_t i = 0; i < arrlenu(costs); i++) {
-            arrput(runs, costs[i][event->index[side]]);
-        }
+        add_region_runs(&runs, profile, subject->name, event->index[side]);
+        add_region_runs(&runs, profile, subject->together_with, event->index[side]);
     }
     if (arrlenu(runs) > 1) {
         return runs;
@@ -178,10 +187,35 @@ static struct gate_failure **weigh(struct gate *gate, const struct diff *diff, c
 static void test(struct gate *gate, const struct diff *diff, const struct threshold *threshold,
                  const struct diff_event *event, struct gate_failure subject) {
     if (threshold_is_exceeded(threshold, subject.amounts[OLD], subject.amounts[NEW])) {
-        subject.name = arena_text(&gate->arena, subject.name);
         subject.limit = threshold->limit;
         struct gate_failure **list = weigh(gate, diff, event, &subject);
+        subject.name = subject.together_with != NULL
+                           ? arena_format(&gate->arena, "%s and its other threads", subject.together_with)
+                           : arena_text(&gate->arena, subject.name);
         arrput(*list, subject);
+    }
+}
+
+static uint64_t region_amount(const struct diff *diff, int side, const struct diff_event *event, const char *name) {
+    uint32_t row = profile_find_region(diff->profiles[side], name);
+    return row != PROFILE_NONE ? diff->profiles[side]->regions[row].cost[event->index[side]] : 0;
+}
+
+/* A timer thread's few instructions can double by chance, and work may have been handed to other threads for the first
+ * time. So a row that was next to nothing beside its region is tested together with it. */
+static void test_other_threads(struct gate *gate, const struct diff *diff, const struct threshold *threshold,
+                               const struct diff_event *event, const char *name, const char *region) {
+    enum { NEXT_TO_NOTHING = 1000 };
+    struct gate_failure subject = {region_listing.singular, name, event->name};
+    uint64_t own = region_amount(diff, OLD, event, region);
+    subject.together_with = region_amount(diff, OLD, event, name) <= own / NEXT_TO_NOTHING ? region : NULL;
+    for (int side = OLD; side < SIDES; side++) {
+        subject.amounts[side] = region_amount(diff, side, event, name) +
+                                (subject.together_with != NULL ? region_amount(diff, side, event, region) : 0);
+    }
+    if (profile_find_region(diff->profiles[OLD], region) != PROFILE_NONE &&
+        region_amount(diff, NEW, event, name) > region_amount(diff, OLD, event, name)) {
+        test(gate, diff, threshold, event, subject);
     }
 }
 
@@ -189,7 +223,11 @@ static void test_rows(struct gate *gate, const struct diff *diff, const struct t
                       const struct diff_event *event, const struct diff_listing *listing) {
     for (size_t i = 0; event->in_rows && i < arrlenu(listing->rows); i++) {
         const struct diff_row *row = &listing->rows[i];
-        if (row->numbers[OLD] == 0 || row->numbers[NEW] == 0) {
+        const char *region = listing->kind == &region_listing ? region_served_by(row->name, &gate->arena) : NULL;
+        if (region != NULL) {
+            test_other_threads(gate, diff, threshold, event, row->name, region);
+        }
+        if (region != NULL || row->numbers[OLD] == 0 || row->numbers[NEW] == 0) {
             continue;
         }
         uint64_t before = diff_amount(row, event, OLD);

@@ -19,7 +19,8 @@ struct gate_failure {
     const char *scope; /* "total", "region" or "opcode" */
     const char *name;  /* NULL for the total */
     const char *event, *limit;
-    uint64_t amounts[SIDES]; /* an opcode's old amount is scaled to its new number of executions */
+    uint64_t amounts[SIDES];   /* an opcode's old amount is scaled to its new number of executions */
+    const char *together_with; /* a region whose cost is in the amounts too, or NULL */
 };
 
 /* Starts zeroed but for the thresholds. */

@@ -63,7 +63,8 @@ GO_SPIN = "TEXT ·spin(SB), 4, $0-8\n MOVQ turns+0(FP), AX\nagain:\n DECQ AX\n J
 def regions_of(counted):
     assert counted.report["warnings"] == []
     costliest_first = sorted(counted.report["regions"], key=lambda row: -row["instructions"])
-    regions = {row["name"].split()[0]: row["instructions"] for row in costliest_first}  # the least of its rounds
+    own = [row for row in costliest_first if not row["name"].endswith("(other threads)")]
+    regions = {row["name"].split()[0]: row["instructions"] for row in own}  # the least of its rounds
     assert not any("more" in row["name"] for row in costliest_first)
     assert regions["long"] - regions["short"] == 2 * 5000
     assert regions["outer"] > regions["long"] + regions["short"]
@@ -93,5 +94,5 @@ def test_go(tmp_path):
     run("go", "build", **go)
     assert run(tmp_path / "app").outcome == (0, "false 0\n")
     counted = count(tmp_path / "app", env={"GODEBUG": "asyncpreemptoff=1"}, check=True)
-    assert regions_of(counted)["waits"] < 1_000_000
+    assert regions_of(counted)["waits"] > 2_000_000
     assert counted.stdout.startswith("true") and 35_000 <= int(counted.stdout.split()[1]) < 200_000

@@ -78,7 +78,7 @@ def test_regions_belong_to_their_thread(mode):
     body = "pthread_t a, b; for (int i = 0; i < 20; i++) { pthread_create(&a, 0, work, 0);"
     body += "pthread_create(&b, 0, work, 0); idle(5000); pthread_join(a, 0); pthread_join(b, 0); }"
     counted = count(program(body, worker), env=mode)
-    assert regions(counted) == {"work": (40, 40 * 1000)}
+    assert regions(counted)["work"] == (40, 40 * 1000)
     assert len(counted.report["threads"]) == 41
     assert sum(row["instructions"] for row in counted.report["threads"]) == counted.totals["instructions"]
 

@@ -66,7 +66,8 @@ def names_program():
 def check_sums(report):
     for rows in ("images", "functions", "threads", "processes"):
         assert {event: sum(row[event] for row in report[rows]) for event in EVENTS} == report["totals"]
-    assert [{event: row[event] for event in EVENTS} for row in report["regions"]] == [report["totals"]]
+    rows = [row for row in report["regions"] if not row["name"].endswith("(other threads)")]
+    assert all({event: row[event] for event in EVENTS} == report["totals"] for row in rows)
 
 
 def test_tail_calls_in_and_out(mode):
@@ -151,7 +152,7 @@ def test_every_way_of_leaving(case, entries, level, mode):
     assert (counted.status, counted.report["warnings"]) == (0, [])
     assert counted.function("spin")["instructions"] == 300 * (2 * 100 + 2)
     assert not [row["name"] for row in counted.report["functions"] if re.search("idle|repeat|^catch_", row["name"])]
-    assert counted.report["regions"][0]["entries"] == entries
+    assert [row["entries"] for row in counted.report["regions"] if row["name"] == "in_*"] == [entries]
     check_sums(counted.report)
 
 

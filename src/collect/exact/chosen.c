@@ -17,11 +17,22 @@ struct choice {
 
 struct chosen_starts {
     struct code_image *key;
-    uint64_t *value;
+    struct chosen_start *value;
+};
+
+struct chosen_row {
+    char *key;
+};
+
+/* A function that a pattern has matched. */
+struct match {
+    uint64_t address;
+    char *name; /* of its row */
 };
 
 void chosen_open(struct chosen_functions *chosen, const char **patterns) {
-    *chosen = (struct chosen_functions){patterns, xcalloc(arrlenu(patterns), sizeof *chosen->choices), NULL};
+    *chosen = (struct chosen_functions){patterns, xcalloc(arrlenu(patterns), sizeof *chosen->choices)};
+    sh_new_arena(chosen->rows);
     for (size_t i = 0; i < arrlenu(patterns); i++) {
         sh_new_arena(chosen->choices[i].names);
     }
@@ -77,15 +88,20 @@ static bool symbol_matches(char **spellings, const char *symbol) {
     return matches;
 }
 
-static void choose(struct chosen_name **names, uint64_t **starts, struct image *image, uint64_t start) {
+/* A row goes by the symbol that matched, so copies and variants share one, and it is the same in the next build. */
+static void choose(struct chosen_name **names, struct match **matches, struct image *image, uint64_t start,
+                   const char *symbol) {
     struct function function = image_function_at(image, start);
     char *name = image_function_name(image, &function);
     shput(*names, name, true);
     free(name);
-    arrput(*starts, start);
+    char *row = symbol_demangle(symbol);
+    name_make_stable(row);
+    arrput(*matches, ((struct match){start, row}));
 }
 
-static void choose_nameless(const char *pattern, struct chosen_name **names, uint64_t **starts, struct image *image) {
+static void choose_nameless(const char *pattern, struct chosen_name **names, struct match **matches,
+                            struct image *image) {
     size_t length = strlen(image_name(image));
     if (strncmp(pattern, image_name(image), length) != 0 || strncmp(pattern + length, "+0x", 3) != 0) {
         return;
@@ -93,15 +109,15 @@ static void choose_nameless(const char *pattern, struct chosen_name **names, uin
     char *end = NULL;
     uint64_t start = strtoull(pattern + length + 1, &end, 16);
     if (*end == '\0' && start != 0 && image_function_at(image, start).start == start) {
-        choose(names, starts, image, start);
+        choose(names, matches, image, start, pattern);
     }
 }
 
-static void choose_aliases(char **spellings, const struct alias *aliases, struct choice *choice, uint64_t **starts,
+static void choose_aliases(char **spellings, const struct alias *aliases, struct choice *choice, struct match **matches,
                            struct image *image) {
     for (size_t i = 0; i < arrlenu(aliases); i++) {
         if (symbol_matches(spellings, aliases[i].symbol)) {
-            choose(&choice->names, starts, image, aliases[i].start);
+            choose(&choice->names, matches, image, aliases[i].start, aliases[i].symbol);
         }
     }
 }
@@ -117,7 +133,7 @@ static bool has_variants(struct image *image, const struct symbol *indirect) {
 }
 
 /* The symbol of an indirect function is its resolver, so its variants are chosen instead. */
-static void choose_in(const char *pattern, struct choice *choice, uint64_t **starts, struct image *image) {
+static void choose_in(const char *pattern, struct choice *choice, struct match **matches, struct image *image) {
     const char *needed = telltale(pattern);
     char **spellings = spellings_of(pattern);
     for (size_t i = 0; i < image_symbol_count(image); i++) {
@@ -129,27 +145,75 @@ static void choose_in(const char *pattern, struct choice *choice, uint64_t **sta
             choice->lacks_variants |=
                 needed[0] != '\0' && symbol_matches(spellings, symbol.name) && !has_variants(image, &symbol);
         } else if (is_entry(&symbol) && symbol_matches(spellings, symbol.name)) {
-            choose(&choice->names, starts, image, symbol.address);
+            choose(&choice->names, matches, image, symbol.address, symbol.name);
         }
     }
-    choose_aliases(spellings, image_variants(image), choice, starts, image);
-    choose_aliases(spellings, image_folded_functions(image), choice, starts, image);
-    choose_nameless(pattern, &choice->names, starts, image);
+    choose_aliases(spellings, image_variants(image), choice, matches, image);
+    choose_aliases(spellings, image_folded_functions(image), choice, matches, image);
+    choose_nameless(pattern, &choice->names, matches, image);
     for (size_t i = 0; i < arrlenu(spellings); i++) {
         free(spellings[i]);
     }
     arrfree(spellings);
 }
 
-const uint64_t *chosen_starts(struct chosen_functions *chosen, struct code_image *image) {
-    if (hmgeti(chosen->starts, image) < 0) {
-        uint64_t *starts = NULL;
-        for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
-            choose_in(chosen->patterns[i], &chosen->choices[i], &starts, code_image_symbols(image));
+/* A pattern that spells one function names its row, so that the row outlasts a change of parameters. */
+static void name_as_spelt(const char *pattern, struct match *matches, size_t count) {
+    bool is_one = strpbrk(pattern, "*?[") == NULL;
+    for (size_t i = 1; i < count; i++) {
+        is_one &= strcmp(matches[i].name, matches[0].name) == 0;
+    }
+    for (size_t i = 0; is_one && i < count; i++) {
+        free(matches[i].name);
+        matches[i].name = xstrdup(pattern);
+    }
+}
+
+/* Of several names for one address, the shortest comes first. */
+static int compare_matches(const void *left, const void *right) {
+    const struct match *a = left, *b = right;
+    int order = a->address != b->address ? ORDER(a->address, b->address) : ORDER(strlen(a->name), strlen(b->name));
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static struct chosen_start *find_starts(struct chosen_functions *chosen, struct image *image) {
+    struct match *matches = NULL;
+    for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+        size_t first = arrlenu(matches);
+        choose_in(chosen->patterns[i], &chosen->choices[i], &matches, image);
+        if (arrlenu(matches) > first) {
+            name_as_spelt(chosen->patterns[i], matches + first, arrlenu(matches) - first);
         }
+    }
+    arrsort(matches, compare_matches);
+    struct chosen_start *starts = NULL;
+    for (size_t i = 0; i < arrlenu(matches); i++) {
+        if (i == 0 || matches[i].address != matches[i - 1].address) {
+            if (!chosen_has_row(chosen, matches[i].name)) {
+                shputs(chosen->rows, (struct chosen_row){matches[i].name});
+            }
+            arrput(starts, ((struct chosen_start){matches[i].address, shgeti(chosen->rows, matches[i].name)}));
+        }
+        free(matches[i].name);
+    }
+    arrfree(matches);
+    return starts;
+}
+
+const struct chosen_start *chosen_starts(struct chosen_functions *chosen, struct code_image *image) {
+    if (hmgeti(chosen->starts, image) < 0) {
+        struct chosen_start *starts = find_starts(chosen, code_image_symbols(image));
         hmput(chosen->starts, image, starts);
     }
     return hmget(chosen->starts, image);
+}
+
+const char *chosen_row_name(struct chosen_functions *chosen, uint32_t row) {
+    return row < shlenu(chosen->rows) ? chosen->rows[row].key : NULL;
+}
+
+bool chosen_has_row(struct chosen_functions *chosen, const char *name) {
+    return shgeti(chosen->rows, name) >= 0;
 }
 
 static bool any_ran(struct chosen_name *names, const struct profile *profile) {
@@ -193,5 +257,6 @@ void chosen_close(struct chosen_functions *chosen) {
         arrfree(chosen->starts[i].value);
     }
     hmfree(chosen->starts);
+    shfree(chosen->rows);
     free(chosen->choices);
 }

@@ -349,6 +349,7 @@ static void choose_functions(struct run *run) {
         text_append_item(&list, patterns[i]);
     }
     if (list != NULL) {
+        run->fold.chosen = &run->chosen;
         run->fold.only_in = profile_text(run->profile, list);
         profile_remark(run->profile, REMARK_NOTE, "only what ran inside %s is counted", list);
     }

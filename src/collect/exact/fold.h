@@ -7,8 +7,9 @@
 
 struct fold {
     struct profile *profile;
-    bool instructions;   /* whether to record each instruction's cost */
-    const char *only_in; /* if set, only the chosen functions are reported, as a region of this name */
+    bool instructions;               /* whether to record each instruction's cost */
+    const char *only_in;             /* if set, only the chosen functions are reported, as a region of this name */
+    struct chosen_functions *chosen; /* with `only_in` */
     struct code_images images;
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;

@@ -1,9 +1,11 @@
 /* The cost of each region, from the banks that were counted in while inside it. */
+#include "profile/regions.h"
+#include "collect/exact/chosen.h"
 #include "collect/exact/fold.h"
 
 #include <string.h>
 
-/* What each row of REGIONS costs if it is a marked one, with those inside it. */
+/* What each row of REGIONS costs if it is a marked or chosen one, with those inside it. */
 static struct events *marked_costs(const struct counts_file *file, const struct events *banks) {
     struct events *costs = xcalloc(file->header.rows[TABLE_REGIONS], sizeof *costs);
     for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
@@ -30,13 +32,41 @@ static struct events flagged_cost(const struct counts_file *file, const struct e
     return cost;
 }
 
-/* The row that is named as the patterns of --only-in is theirs alone: shared, it would count the same code twice. */
+/* The rows of --only-in are its alone: shared with a marker, one would count the same code twice. */
 static const char *marked_name(const struct fold *fold, const char *name) {
     if (fold->only_in == NULL) {
         return name;
     }
     profile_remark(fold->profile, REMARK_NOTE, "marked regions are counted whole, inside those functions or not");
-    return strcmp(name, fold->only_in) == 0 ? arena_format(&fold->profile->arena, "%s (marked)", name) : name;
+    bool is_taken = strcmp(name, fold->only_in) == 0 || (fold->chosen != NULL && chosen_has_row(fold->chosen, name));
+    return is_taken ? arena_format(&fold->profile->arena, "%s (marked)", name) : name;
+}
+
+/* NULL if it has no row in the profile. */
+static const char *name_of(const struct fold *fold, const struct counts_file *file,
+                           const struct counts_region *region) {
+    const char *name = counts_string(file, region->name);
+    if (region->kind == REGION_CHOSEN) {
+        return fold->chosen != NULL ? chosen_row_name(fold->chosen, strtoul(name, NULL, 10)) : NULL;
+    }
+    return region->kind == REGION_FUNCTIONS ? fold->only_in : marked_name(fold, name);
+}
+
+static void charge(struct fold *fold, const char *name, uint64_t entries, const struct events *cost) {
+    uint32_t row = profile_region(fold->profile, name);
+    fold->profile->regions[row].entries += entries;
+    fold_charge(fold, fold->profile->regions[row].cost, cost);
+}
+
+/* They were read as they ran, and so may seem to have gone back a little. */
+static void charge_other_threads(struct fold *fold, const char *name, const struct counts_region *region) {
+    struct events cost = {0};
+    for (int event = 0; event < EVENT_LIMIT; event++) {
+        cost.of[event] = (int64_t)region->events[event] > 0 ? region->events[event] : 0;
+    }
+    if (cost.of[EVENT_INSTRUCTIONS] != 0) {
+        charge(fold, arena_format(&fold->profile->arena, "%s" OTHER_THREADS, name), region->entries, &cost);
+    }
 }
 
 void fold_regions(struct fold *fold, const struct counts_file *file, const struct events *banks) {
@@ -44,18 +74,21 @@ void fold_regions(struct fold *fold, const struct counts_file *file, const struc
     const struct events in_function = flagged_cost(file, banks, BANK_IN_FUNCTION);
     for (uint32_t i = 0; i < file->header.rows[TABLE_REGIONS]; i++) {
         const struct counts_region *region = &file->REGIONS[i];
-        bool is_chosen = region->kind == REGION_FUNCTIONS && fold->only_in != NULL;
-        if (is_chosen) {
+        if (region->kind == REGION_FUNCTIONS) {
             costs[i] = in_function;
         } else if (region->kind == REGION_SUMMED) {
             add_events(&costs[i], region->events);
         }
         /* A forked child inherits every row, and may be inside a region that it never entered. */
-        if (region->entries != 0 || costs[i].of[EVENT_INSTRUCTIONS] != 0) {
-            const char *name = is_chosen ? fold->only_in : marked_name(fold, counts_string(file, region->name));
-            uint32_t row = profile_region(fold->profile, name);
-            fold->profile->regions[row].entries += region->entries;
-            fold_charge(fold, fold->profile->regions[row].cost, &costs[i]);
+        bool ran =
+            region->entries != 0 || costs[i].of[EVENT_INSTRUCTIONS] != 0 || region->events[EVENT_INSTRUCTIONS] != 0;
+        const char *name = ran ? name_of(fold, file, region) : NULL;
+        /* Where the one pattern spells a function, the row of all is the row of that. */
+        if (name != NULL && (region->kind != REGION_CHOSEN || strcmp(name, fold->only_in) != 0)) {
+            charge(fold, name, region->entries, &costs[i]);
+        }
+        if (name != NULL && region->kind <= REGION_CHOSEN) {
+            charge_other_threads(fold, name, region);
         }
     }
     free(costs);

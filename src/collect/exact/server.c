@@ -1,5 +1,6 @@
 #include "collect/exact/server.h"
 #include "collect/exact/calls.h"
+#include "collect/exact/stack_hooks.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -58,9 +59,13 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
             arrput(hooks, ((struct counts_hook){symbol.address + bias, symbol_hooks[i].kind, 0}));
         }
     }
-    const uint64_t *starts = request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_starts(server->chosen, code) : NULL;
+    const struct chosen_start *starts =
+        request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_starts(server->chosen, code) : NULL;
     for (size_t i = 0; i < arrlenu(starts); i++) {
-        arrput(hooks, ((struct counts_hook){starts[i] + bias, HOOK_CHOSEN_FUNCTION, 0}));
+        arrput(hooks, ((struct counts_hook){starts[i].address + bias, HOOK_CHOSEN_FUNCTION, starts[i].row}));
+    }
+    if (request->wanted >> HOOK_STACK & 1) {
+        stack_hooks_add(image, bias, &hooks);
     }
     if (request->wanted >> HOOK_FUNCTION & 1) {
         calls_add_bounds(image, bias, &hooks);

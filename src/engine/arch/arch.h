@@ -34,10 +34,14 @@ struct architecture {
     const char *name;           /* as AT_PLATFORM has it */
     uint8_t stack_pointer;      /* the number of that register */
     uint8_t iteration_register; /* that holds how many iterations a FORM_ITERATED has left */
-    uint8_t call_pushes;        /* the bytes that a call puts on the stack */
-    int low_mapping_flag;       /* of mmap, that asks for an address below 2 GiB; or 0 */
-    uint32_t signal_stack;      /* the most that a signal frame takes on any such processor */
-    uint32_t most_per_tick;     /* of instructions, on any such processor; see arch_ticks */
+    uint8_t first_argument;     /* the register for it, in C */
+    struct {
+        uint8_t goroutine, second_argument;
+    } go;                   /* registers of Go's calling convention */
+    uint8_t call_pushes;    /* the bytes that a call puts on the stack */
+    int low_mapping_flag;   /* of mmap, that asks for an address below 2 GiB; or 0 */
+    uint32_t signal_stack;  /* the most that a signal frame takes on any such processor */
+    uint32_t most_per_tick; /* of instructions, on any such processor; see arch_ticks */
     struct address_layout layout;
 };
 
@@ -80,6 +84,9 @@ enum { RETURN_SITES = 256, SPILLS = 16 };
 /* Why translated code entered the engine, besides the number of an exit. */
 enum { EXIT_INDIRECT = -1, EXIT_SYSCALL = -2 };
 
+/* What another thread may put in a scratch's `in_cache` in place of 0, to learn whether its owner runs again. */
+enum { SEEN_ASLEEP = 2 };
+
 /* The words that translated code keeps for its thread. They lie just below the counters of the thread's present bank,
  * so that one base register reaches both. */
 struct scratch {
@@ -87,12 +94,13 @@ struct scratch {
     uint64_t spills[SPILLS];                   /* the program's registers, while a sequence borrows them */
     uint64_t target;                           /* where an indirect branch leads, or what follows a system call */
     int32_t exit;                              /* with `exit_in_group` added, why the engine was entered */
-    uint32_t in_cache;                         /* 0 while the thread holds no address in the code cache */
+    uint32_t in_cache;                         /* 1 while the thread may hold an address in the code cache */
     struct cpu_state *cpu;
     const uint8_t *resume;
     uint64_t program_base; /* what the program thinks is in the base register */
     uint64_t *self;        /* `counters` */
     uint32_t syscall_block;
+    uint32_t watched_entry; /* see emit_watch */
     uint64_t *log;          /* where the next record goes */
     uint64_t watched_frame; /* see emit_watch */
     uint8_t exit_in_group;

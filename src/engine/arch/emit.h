@@ -50,8 +50,9 @@ void emit_byte_check(struct builder *builder, const struct instruction *instruct
 /* The scratch's `watched_frame` while none is watched. */
 #define NO_FRAME UINT64_MAX
 
-/* Takes an EXIT_WATCH if the stack pointer is above the watched frame; or, with `or_if_none`, if there is none. */
-void emit_watch(struct builder *builder, bool or_if_none);
+/* Takes an EXIT_WATCH if the stack pointer is above the watched frame; or if the scratch's `watched_entry` is not
+ * `entry`, unless that is NONE. */
+void emit_watch(struct builder *builder, uint32_t entry);
 
 /* For each instruction in turn, though a branch is left to those below. `iterations` is a FORM_ITERATED's counter. */
 void emit_instruction(struct builder *builder, const struct instruction *instruction, unsigned index,

@@ -10,6 +10,10 @@ struct core {
     struct thread *finished; /* those that can serve again */
     struct map banks_of_threads;
 
+    struct array entries, free_entries; /* scope.c */
+    uint32_t first_ground;              /* the row of REGIONS that the process was started in */
+    struct array open_regions;          /* other_threads.c: their names */
+
     struct tool *tools[MAX_TOOLS + 1];   /* those that are on, up to a NULL */
     struct tool *readers[MAX_TOOLS + 1]; /* those of them that read the log */
     const struct machine *machine;       /* that a tool shows the program, or NULL */

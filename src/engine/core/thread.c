@@ -2,6 +2,7 @@
 
 #include "engine/arch/emit.h"
 #include "engine/core/log.h"
+#include "engine/core/scope.h"
 #include "engine/core/state.h"
 #include "engine/record/region.h"
 #include "engine/runtime/lock.h"
@@ -26,6 +27,9 @@ static struct bank *bank_for(struct thread *thread, uint32_t region, bool counte
     if (thread->spare != NULL && thread->spare->region == region) {
         return thread->spare;
     }
+    if (thread->ground_bank != NULL && thread->ground_bank->region == region) {
+        return thread->ground_bank;
+    }
     uint64_t key = (uint64_t)thread->number << 32 | region;
     uint32_t number = map_get(&core.banks_of_threads, key);
     if (number != NONE && bank_at(number)->scratch->cpu == &thread->cpu) {
@@ -41,6 +45,17 @@ static struct bank *bank_for(struct thread *thread, uint32_t region, bool counte
     return thread->spare;
 }
 
+/* If that is the spare, the thread gets another when it needs one. */
+static void take_ground_bank(struct thread *thread, bool counted, const struct scratch *model) {
+    thread->ground_bank = bank_for(thread, scope_bank_region(thread->home.ground), counted, model);
+    thread->spare = thread->spare != thread->ground_bank ? thread->spare : NULL;
+    memcpy(thread->ground_events, bank_events(thread->ground_bank), sizeof thread->ground_events);
+}
+
+void thread_move_ground(struct thread *thread) {
+    take_ground_bank(thread, thread->bank->row != NONE, thread->scratch);
+}
+
 /* Of a scratch, only these last beyond a sequence of translated code. */
 static void use_bank(struct thread *thread, struct bank *bank, const struct scratch *old) {
     struct scratch *scratch = bank->scratch;
@@ -49,6 +64,8 @@ static void use_bank(struct thread *thread, struct bank *bank, const struct scra
     scratch->log = old->log;
     scratch->fuel = old->fuel;
     scratch->watched_frame = old->watched_frame;
+    scratch->watched_entry = old->watched_entry;
+    thread->has_left_ground |= thread->bank == thread->ground_bank;
     if (thread->bank != NULL) {
         thread->bank->is_in_use = false;
         thread->bank->has_changed = true;
@@ -80,8 +97,11 @@ struct thread *thread_create(const struct thread *parent, bool counted, size_t e
     thread->row = thread->banks = NONE;
     thread->live = true;
     const struct scratch *model = parent != NULL ? parent->scratch : NULL;
-    struct scratch first = {.program_base = model != NULL ? model->program_base : 0, .watched_frame = NO_FRAME};
-    use_bank(thread, bank_for(thread, NONE, counted, model), &first);
+    struct scratch first = {
+        .program_base = model != NULL ? model->program_base : 0, .watched_entry = NONE, .watched_frame = NO_FRAME};
+    scope_inherit(thread, parent);
+    take_ground_bank(thread, counted, model);
+    use_bank(thread, thread->ground_bank, &first);
     tools_adopt(thread, parent);
     return thread;
 }
@@ -94,6 +114,7 @@ static void take_ids(struct thread *thread) {
         sys(SYS_prctl, PR_GET_NAME, row.name);
         thread->row = ledger_append(TABLE_THREADS, &row, 1);
         bank_record_owner(thread->bank, thread->row);
+        bank_record_owner(thread->ground_bank, thread->row);
     }
     arch_use_scratch(thread->scratch);
 }
@@ -114,12 +135,13 @@ void thread_finish(struct thread *thread) {
     if (thread->tid != 0) {
         tools_notice(thread, THREAD_ENDING);
     }
-    if (thread->spare != NULL) {
-        bank_deposit(thread->spare, BANK_SPARE);
-    }
+    scope_finish(thread);
     while (thread->banks != NONE) {
         uint32_t bank = thread->banks;
         thread->banks = bank_at(bank)->next;
+        if (bank_at(bank)->is_spare) {
+            bank_deposit(bank_at(bank), BANK_SPARE);
+        }
         bank_at(bank)->scratch->cpu = NULL;
         bank_release(bank);
     }
@@ -129,6 +151,7 @@ void thread_finish(struct thread *thread) {
 void thread_forked(struct thread *thread) {
     struct scratch old = *thread->scratch;
     uint32_t region = thread->bank->region;
+    scope_forked(thread);
     core.finished = NULL;
     for (struct thread *other = core.threads; other != NULL; other = other->next) {
         if (other != thread) {
@@ -143,7 +166,8 @@ void thread_forked(struct thread *thread) {
     regions_forked();
     thread->parent_pid = thread->pid;
     thread->row = thread->banks = NONE;
-    thread->bank = thread->spare = NULL;
+    thread->bank = thread->spare = thread->ground_bank = NULL;
+    take_ground_bank(thread, !ledger.detached, &old);
     use_bank(thread, bank_for(thread, region, !ledger.detached, &old), &old);
     take_ids(thread);
     log_forked();
@@ -155,10 +179,6 @@ void thread_switch_bank(struct thread *thread, uint32_t region) {
     log_drain(thread);
     use_bank(thread, bank_for(thread, region, thread->bank->row != NONE, thread->scratch), thread->scratch);
     arch_use_scratch(thread->scratch);
-}
-
-void thread_set_marker(struct thread *thread, uint32_t marker) {
-    thread_switch_bank(thread, counts_bank_region(marker, counts_bank_flags(thread->bank->region)));
 }
 
 void thread_toggle_flag(struct thread *thread, enum counts_bank_flag flag) {

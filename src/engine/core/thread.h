@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "engine/core/stack.h"
 #include "engine/record/bank.h"
 
 enum { MAX_TOOLS = 16, THREAD_STACK = 192 << 10 };
@@ -28,6 +29,10 @@ struct thread {
     uint32_t banks;          /* the first of all that it owns, or NONE */
     uint32_t row;            /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid, parent_pid;
+    struct stack home, *stack, *left_stack; /* see scope.h; the last is the one that it suspended last, or NULL */
+    struct bank *ground_bank;               /* for the regions that it was started in, and no others */
+    uint64_t ground_events[EVENT_LIMIT];    /* in there, when other_threads.c last looked */
+    bool has_left_ground;                   /* since then */
     struct thread_fuel fuel;
     bool live;
     int released; /* the kernel's thread has left the stack */
@@ -61,9 +66,11 @@ void thread_forked(struct thread *thread);
 /* Makes the thread count in its bank for `region` from now on. See counts_bank_region. */
 void thread_switch_bank(struct thread *thread, uint32_t region);
 
-/* The same, where only the marked region changes, or only a flag. */
-void thread_set_marker(struct thread *thread, uint32_t marker);
+/* The same, where only a flag changes. */
 void thread_toggle_flag(struct thread *thread, enum counts_bank_flag flag);
+
+/* The ground of its home stack has changed. */
+void thread_move_ground(struct thread *thread);
 
 /* All that the thread has counted so far. */
 void thread_events(const struct thread *thread, uint64_t events[EVENT_LIMIT]);

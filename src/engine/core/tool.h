@@ -21,10 +21,12 @@ struct wants;
 
 /* The thread's log has just been read when tools hear of one of these. */
 enum happening {
-    THREAD_STARTED,   /* it has its ids, and has yet to run */
-    HANDLER_ENTERED,  /* its registers are those that a signal's handler starts with */
-    HANDLER_RETURNED, /* its registers are still those of the sigreturn call */
-    THREAD_FORKED,    /* in the child, which has a copy of the ledger, empty banks and no other thread */
+    THREAD_STARTED,    /* it has its ids, and has yet to run */
+    HANDLER_ENTERED,   /* its registers are those that a signal's handler starts with */
+    HANDLER_RETURNED,  /* its registers are still those of the sigreturn call */
+    THREAD_FORKED,     /* in the child, which has a copy of the ledger, empty banks and no other thread */
+    MARKER_MET,        /* it is about to begin or end a marked region */
+    SCHEDULER_ENTERED, /* of a runtime that starts tasks by a leap, and never returns from there */
     THREAD_ENDING,
     PROCESS_ENDING, /* by exit, a fault, or an exec that may yet fail; all its threads' logs have been read */
 };
@@ -33,7 +35,7 @@ enum happening {
 enum block_request {
     BLOCK_VISITED = 1 << 0,       /* `visit` comes before each run, which makes the block slow */
     BLOCK_WATCHED = 1 << 1,       /* `watch` does, if the stack pointer is above the scratch's `watched_frame` */
-    BLOCK_WATCHED_ENTRY = 1 << 2, /* the same, and also if that is NO_FRAME */
+    BLOCK_WATCHED_ENTRY = 1 << 2, /* the same, and also if the scratch's `watched_entry` is another block */
     BLOCK_UNWINDS = 1 << 3,       /* `jumped` comes after its indirect branch */
     BLOCK_REQUESTS = (1 << 4) - 1,
 };
@@ -52,6 +54,9 @@ struct tool {
     /* In the parent, before the child runs. The first thread has no parent, and comes before the program is loaded. */
     void (*inherit)(struct thread *child, const struct thread *parent);
     void (*notice)(struct thread *thread, enum happening happening);
+    /* Frames that `from` made are this thread's from now on, and have moved by `distance`. It may be the same thread.
+     */
+    void (*carry)(struct thread *thread, const struct thread *from, struct range frames, uint64_t distance);
 
     /* ---- Code ---- */
 

@@ -173,7 +173,7 @@ static void begin_flush(void) {
 
 static bool is_occupied(void) {
     for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
-        if (thread->live && __atomic_load_n(&thread->scratch->in_cache, __ATOMIC_ACQUIRE)) {
+        if (thread->live && __atomic_load_n(&thread->scratch->in_cache, __ATOMIC_ACQUIRE) == 1) {
             return true;
         }
     }

@@ -45,7 +45,7 @@ struct jit {
     /* hooks.c */
     struct hooks {
         struct array all;
-        struct map first_by_address;
+        struct map first_by_address, watched_addresses;
         struct tool *takers[HOOK_KIND_COUNT];
         uint32_t wanted;
         uint32_t prepared; /* mappings before this one have been asked for all wanted kinds */

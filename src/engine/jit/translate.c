@@ -51,7 +51,7 @@ static void emit_body(struct translation *translation, uint32_t block, const str
     builder->copy_end = NULL;
     builder->unwinds = (flags & BLOCK_UNWINDS) || translation->is_step;
     if (flags & BLOCK_ANY_WATCH) {
-        emit_watch(builder, flags & BLOCK_WATCHED_ENTRY);
+        emit_watch(builder, flags & BLOCK_WATCHED_ENTRY ? block : NONE);
     }
     for (unsigned i = 0; i < count; i++) {
         const struct instruction *instruction = &instructions[i];

@@ -9,6 +9,7 @@
 #include "engine/linux/program.h"
 #include "engine/record/collector.h"
 #include "engine/record/ledger.h"
+#include "engine/record/region.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/limit.h"
 #include "engine/runtime/lock.h"
@@ -168,17 +169,31 @@ static bool write_at(int fd, const void *bytes, size_t size, uint64_t offset) {
     return sys(SYS_pwrite64, fd, bytes, size, offset) == (long)size;
 }
 
+static bool write_regions(int fd, uint32_t region, struct counts_text place) {
+    if (place.size == 0) {
+        return true;
+    }
+    char *list = allocate_pages(place.size);
+    regions_write_list(list, region);
+    bool written = write_at(fd, list, place.size, counts_table_offset(TABLE_TEXT) + place.offset);
+    free_pages(list, place.size);
+    return written;
+}
+
 /* Returns the next counts file, which the collector has by then; or -1. */
 static int create_counts_file(struct exec *exec) {
     uint32_t name_size = exec->name.length + 1;
     struct counts_header header = {.magic = COUNTS_MAGIC, .settings = ledger.settings, .pid = exec->call->thread->pid};
-    header.launch =
-        (struct counts_launch){{0, name_size}, {name_size, exec->text_size - name_size}, exec->program.executable.fd};
-    header.rows[TABLE_TEXT] = exec->text_size;
+    uint32_t region = counts_bank_marker(exec->call->thread->bank->region);
+    header.launch = (struct counts_launch){{0, name_size},
+                                           {name_size, exec->text_size - name_size},
+                                           {exec->text_size, regions_write_list(NULL, region)},
+                                           exec->program.executable.fd};
+    header.rows[TABLE_TEXT] = exec->text_size + header.launch.regions.size;
     int fd = ledger_create();
-    if (fd >= 0 &&
-        !(write_at(fd, &header, sizeof header, 0) &&
-          write_at(fd, exec->text, exec->text_size, counts_table_offset(TABLE_TEXT)) && collector_adopt(fd))) {
+    if (fd >= 0 && !(write_at(fd, &header, sizeof header, 0) &&
+                     write_at(fd, exec->text, exec->text_size, counts_table_offset(TABLE_TEXT)) &&
+                     write_regions(fd, region, header.launch.regions) && collector_adopt(fd))) {
         sys(SYS_close, fd);
         fd = -1;
     }

@@ -8,7 +8,7 @@
 enum {
     FIRST_REGIONS = 16, /* which need not earn their banks */
     TURNS_TO_EARN = 16,
-    MOST_BANKS = 4096, /* beyond those of threads; far from the kernel's usual limit on mappings */
+    MOST_BANKS = 4000, /* beyond those of threads; far from the kernel's usual limit on mappings */
 };
 
 /* The engine's side of a row of BANKS with amounts. */
@@ -35,7 +35,7 @@ static uint32_t create(uint32_t region, bool counted, const struct scratch *mode
     }
     struct counts_bank first = {NONE, region != BANK_SPARE ? region : NONE};
     uint32_t row = counted ? ledger_map_bank(scratch->counters, first) : NONE;
-    *ARRAY_PUSH(&ledger.banks, struct bank) = (struct bank){scratch, region, row};
+    *ARRAY_PUSH(&ledger.banks, struct bank) = (struct bank){scratch, region, row, .is_spare = region == BANK_SPARE};
     return ledger.banks.count - 1;
 }
 
@@ -56,7 +56,7 @@ static struct counts_bank *row_of(const struct bank *bank) {
 static void credit_last_owner(struct bank *bank) {
     struct counts_share share = {bank->row != NONE ? row_of(bank)->thread : NONE, bank->row};
     bank_add_own_events(bank, share.events);
-    if (share.thread != NONE && bank->region != BANK_SPARE) {
+    if (share.thread != NONE && !bank->is_spare) {
         ledger_append(TABLE_SHARES, &share, 1);
     }
     memcpy(bank->claimed, bank->events, sizeof bank->claimed);

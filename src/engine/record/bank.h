@@ -15,7 +15,8 @@ struct bank {
     uint32_t next;                 /* of the same thread, or of the free ones */
     uint64_t claimed[EVENT_LIMIT]; /* the events that earlier owners made, less those that this one has deposited */
     uint64_t events[EVENT_LIMIT];  /* in the counters, when they were last read */
-    bool is_in_use, has_changed;   /* the second: it has been in use since they were read */
+    bool is_spare;
+    bool is_in_use, has_changed; /* the second: it has been in use since they were read */
 };
 
 /* Banks are numbered up to ledger.banks.count, and never move. */

@@ -39,7 +39,9 @@ struct ledger {
     struct map last_deposits;                        /* by thread and region */
     uint64_t deposited[BANK_FLAGS + 1][EVENT_LIMIT]; /* by the flags of the region */
 
-    struct map regions; /* region.c: rows by their name */
+    /* region.c */
+    struct map regions, inner_regions; /* rows by their name, and by their parent and their name's row */
+    struct array region_states;
 };
 
 extern struct ledger ledger;

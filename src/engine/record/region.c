@@ -4,17 +4,63 @@
 
 #include <string.h>
 
-uint32_t region_named(enum counts_region_kind kind, uint32_t parent, const char *name) {
-    for (uint64_t key = hash_bytes((uint64_t)parent << 8 | kind, name, strlen(name));; key++) {
+static uint32_t add(struct counts_region row, uint32_t name) {
+    uint32_t region = ledger_append(TABLE_REGIONS, &row, 1);
+    *ARRAY_PUSH(&ledger.region_states, struct region_state) = (struct region_state){
+        name != NONE ? name : region,
+        row.kind == REGION_CHOSEN || (row.parent != NONE && region_state(row.parent)->is_in_function)};
+    return region;
+}
+
+uint32_t region_named(enum counts_region_kind kind, const char *name) {
+    for (uint64_t key = hash_bytes(kind, name, strlen(name));; key++) {
         uint32_t *row = map_place(&ledger.regions, key);
         if (*row == NONE) {
-            *row = ledger_append(TABLE_REGIONS, &(struct counts_region){kind, parent, ledger_add_string(name)}, 1);
+            *row = add((struct counts_region){kind, NONE, ledger_add_string(name)}, NONE);
         }
-        const struct counts_region *found = region_row(*row);
-        if (found->kind == kind && found->parent == parent && strcmp(ledger_text(found->name), name) == 0) {
+        if (region_row(*row)->kind == kind && strcmp(ledger_text(region_row(*row)->name), name) == 0) {
             return *row;
         }
     }
+}
+
+uint32_t region_within(uint32_t parent, uint32_t name) {
+    if (parent == NONE) {
+        return name;
+    }
+    uint32_t *row = map_place(&ledger.inner_regions, (uint64_t)parent << 32 | name);
+    if (*row == NONE) {
+        *row = add((struct counts_region){region_row(name)->kind, parent, region_row(name)->name}, name);
+    }
+    return *row;
+}
+
+bool region_lies_in(uint32_t region, uint32_t name) {
+    while (region != NONE && region_state(region)->name != name) {
+        region = region_row(region)->parent;
+    }
+    return region != NONE;
+}
+
+size_t regions_write_list(char *list, uint32_t region) {
+    if (region == NONE) {
+        return 0;
+    }
+    const struct counts_region *row = region_row(region);
+    size_t size = regions_write_list(list, row->parent);
+    if (list != NULL) {
+        list[size] = (char)row->kind;
+        memcpy(list + size + 1, ledger_text(row->name), row->name.size);
+    }
+    return size + 1 + row->name.size;
+}
+
+uint32_t regions_read_list(struct counts_text list) {
+    uint32_t region = NONE;
+    for (const char *at = ledger_text(list); at < ledger_text(list) + list.size; at += strlen(at + 1) + 2) {
+        region = region_within(region, region_named((uint8_t)*at, at + 1));
+    }
+    return region;
 }
 
 const char *region_read_name(char name[MAX_REGION_NAME], uint64_t address) {

@@ -3,6 +3,7 @@
 TOOL(repeat)
 TOOL(jit_names)
 TOOL(regions)
+TOOL(stacks)
 TOOL(only_in)
 TOOL(valgrind)
 TOOL(cache)

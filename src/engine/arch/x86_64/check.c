@@ -35,17 +35,17 @@ void emit_byte_check(struct builder *builder, const struct instruction *instruct
 /*     (save the flags)
  *     cmp rsp, gs:[WATCHED_FRAME]
  *     ja  engine
- *     cmp dword gs:[WATCHED_FRAME + 4], -1      with `or_if_none`
- *     je  engine
+ *     cmp dword gs:[WATCHED_ENTRY], entry       if there is one
+ *     jne engine
  *     (restore the flags) */
-void emit_watch(struct builder *builder, bool or_if_none) {
+void emit_watch(struct builder *builder, uint32_t entry) {
     mark_place(builder, AT_INSTRUCTION, 0);
     save_flags(builder);
     emit_cmp_slot(&builder->code, RSP, SLOT_WATCHED_FRAME);
     emit_exit(builder, IF_ABOVE, EXIT_WATCH, false);
-    if (or_if_none) {
-        emit_cmp_slot_32(&builder->code, SLOT_WATCHED_FRAME + 4, (int8_t)(NO_FRAME >> 32));
-        emit_exit(builder, IF_ZERO, EXIT_WATCH, false);
+    if (entry != NONE) {
+        emit_cmp_slot_any_32(&builder->code, SLOT_WATCHED_ENTRY, entry);
+        emit_exit(builder, IF_NOT_ZERO, EXIT_WATCH, false);
     }
     restore_flags(builder);
 }

@@ -28,6 +28,7 @@ IS_AT(program_base, SLOT_PROGRAM_GS);
 IS_AT(self, SLOT_SELF);
 IS_AT(syscall_block, SLOT_SYSCALL_BLOCK);
 IS_AT(log, SLOT_LOG);
+IS_AT(watched_entry, SLOT_WATCHED_ENTRY);
 IS_AT(watched_frame, SLOT_WATCHED_FRAME);
 IS_AT(exit_in_group, SLOT_EXIT_IN_GROUP);
 IS_AT(fuel, SLOT_FUEL);
@@ -42,6 +43,8 @@ const struct architecture arch = {
     .name = "x86_64",
     .stack_pointer = RSP,
     .iteration_register = RCX,
+    .first_argument = RDI,
+    .go = {.goroutine = R14, .second_argument = RBX},
     .call_pushes = sizeof(uint64_t),
     .low_mapping_flag = MAP_32BIT,
     .signal_stack = 11952, /* with AMX */

@@ -171,6 +171,11 @@ static inline void emit_cmp_slot_32(struct code *code, int64_t offset, int8_t va
     emit_byte(code, (uint8_t)value);
 }
 
+static inline void emit_cmp_slot_any_32(struct code *code, int64_t offset, uint32_t value) {
+    emit_on_slot(code, false, 0x81, 7, offset);
+    emit_int32(code, value);
+}
+
 static inline void emit_load(struct code *code, enum reg reg, enum reg base, int32_t offset) {
     emit_on_memory(code, true, LOAD, reg, base, offset);
 }

@@ -16,6 +16,7 @@
 #define SLOT_PROGRAM_GS (-96)
 #define SLOT_SELF (-88)
 #define SLOT_SYSCALL_BLOCK (-80)
+#define SLOT_WATCHED_ENTRY (-76)
 #define SLOT_LOG (-72)
 #define SLOT_WATCHED_FRAME (-64)
 #define SLOT_EXIT_IN_GROUP (-56)

@@ -2,7 +2,7 @@
  *
  * It keeps no stack. A call notes its context in a shadow of the word that holds the return address, and a return reads
  * the shadow of the word that it pops. So frames that longjmp or an exception skips need no cleaning up, and every
- * coroutine and signal stack has its frames where they belong. */
+ * coroutine and signal stack has its frames where they belong. Each thread has its own shadows. */
 #include "engine/jit/block.h"
 #include "engine/jit/hooks.h"
 #include "engine/tools/calls/contexts.h"
@@ -36,6 +36,7 @@ extern struct tool calls_tool;
 
 static struct {
     struct array iterations, shadows;
+    bool has_scheduler;
     struct map sites; /* by the address of a branch */
 } calls;
 
@@ -178,6 +179,9 @@ static __attribute__((noinline)) uint32_t come_back(struct caller *caller, const
                                                     struct frame frame, uint32_t left, const struct destination *to) {
     bool leapt = frame.function == LEAPING;
     uint32_t expected = leapt ? context_function(frame.context) : frame.function;
+    if (leapt && to->is_entry && calls.has_scheduler) {
+        return tree_move(&caller->tree, batch, NONE, NONE, MOVE_CALL, to);
+    }
     if (leapt && to->function == context_function(left)) {
         return left;
     }
@@ -304,6 +308,26 @@ static void read_batch(struct batch *batch) {
     }
 }
 
+/* ---- Stacks that move, or pass to another thread ---- */
+
+static void carry(struct thread *thread, const struct thread *from, struct range frames, uint64_t distance) {
+    struct caller *caller = tool_state(&calls_tool, thread);
+    const struct caller *giver = tool_state(&calls_tool, from);
+    const struct batch batch = {.locked = true};
+    const struct shadow *shadow = NULL;
+    for (uint64_t at = frames.start; giver != NULL && at < frames.end; at += sizeof(uint64_t)) {
+        if (at == frames.start || at % SHADOWED < sizeof(uint64_t)) {
+            uint32_t row = map_get(&giver->shadows_by_page, at / SHADOWED);
+            shadow = row != NONE ? (struct shadow *)calls.shadows.rows + row : NULL;
+        }
+        struct frame frame = shadow != NULL ? shadow->frames[at / sizeof(uint64_t) % SHADOW_FRAMES] : (struct frame){0};
+        if (giver != caller && frame.function != UNWRITTEN) {
+            frame.context = tree_adopt(&caller->tree, &batch, frame.context);
+        }
+        *frame_at(caller, &batch, at + distance) = frame;
+    }
+}
+
 /* ---- Signals: the interrupted function calls the handler, and then the code that makes the sigreturn call ---- */
 
 /* The position waits in the shadow of the signal's frame, which starts at `address`. */
@@ -330,7 +354,8 @@ static void leave_handler(struct caller *caller, const struct batch *batch, uint
 static void notice(struct thread *thread, enum happening happening) {
     struct caller *caller = tool_state(&calls_tool, thread);
     const struct batch batch = {.locked = true};
-    if (happening == THREAD_STARTED) {
+    if (happening == THREAD_STARTED || happening == SCHEDULER_ENTERED) {
+        calls.has_scheduler |= happening == SCHEDULER_ENTERED;
         caller->position = (struct position){{NONE, CALLING}, NONE, false, NONE};
     } else if (happening == HANDLER_ENTERED) {
         enter_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + arch.call_pushes);
@@ -352,6 +377,7 @@ struct tool calls_tool = {"calls",
                           start,
                           sizeof(struct caller),
                           .notice = notice,
+                          .carry = carry,
                           .take_hook = functions_add,
                           .wants = want_stack_pointer,
                           .prepare = cut_into_spans,

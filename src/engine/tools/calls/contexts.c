@@ -105,6 +105,18 @@ static uint32_t descend(struct tree *tree, const struct batch *batch, uint32_t p
     return context != NONE ? context : map_get(&tree->latest, pair(*edge, site));
 }
 
+uint32_t tree_adopt(struct tree *tree, const struct batch *batch, uint32_t context) {
+    uint32_t own = context != NONE ? map_get(&tree->adopted, context) : NONE;
+    if (context != NONE && own == NONE) {
+        const struct counts_context *row = context_row(context);
+        struct destination to = {row->function, row->block, .instruction = row->instruction,
+                                 .is_stub = node_at(context)->is_stub};
+        own = descend(tree, batch, tree_adopt(tree, batch, row->parent), row->site, row->arrival, &to);
+        *map_place(&tree->adopted, context) = own;
+    }
+    return own;
+}
+
 /* The nearest context of that function from `context` upward, or NONE. */
 static uint32_t find_above(uint32_t context, uint32_t function, bool in_same_frame) {
     while (context != NONE && context_function(context) != function) {
@@ -148,7 +160,7 @@ static uint32_t work_out_move(struct tree *tree, const struct batch *batch, uint
     if (above != NONE) {
         return above;
     }
-    /* The frame was made elsewhere: by another thread, or on a stack that has moved since. */
+    /* The frame was made where it could not be followed, as on a stack that was copied. */
     return move == MOVE_RETURN ? descend(tree, batch, root_of(from), NONE, ARRIVAL_JUMP, to)
                                : jump(tree, batch, from, site, to);
 }

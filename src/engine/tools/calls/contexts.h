@@ -48,6 +48,7 @@ struct tree {
     struct map below;    /* contexts by their anchor and their edge */
     struct map siblings; /* by one of those and a site */
     struct map latest;   /* the latest context of each arc */
+    struct map adopted;  /* its own contexts, by those of other trees */
     struct map sums;     /* rows of CONTEXT_SUMS by context */
 };
 
@@ -81,6 +82,9 @@ static inline uint32_t tree_move(struct tree *tree, const struct batch *batch, u
                ? recent->answer
                : tree_look_up_move(tree, batch, from, site, move, to);
 }
+
+/* The context that is reached in the same way as one of another thread's, or NONE for NONE. */
+uint32_t tree_adopt(struct tree *tree, const struct batch *batch, uint32_t context);
 
 /* Where a context keeps amounts that have no field, and what has overflowed its fields. */
 struct counts_context_sum *tree_sum(struct tree *tree, const struct batch *batch, uint32_t context);

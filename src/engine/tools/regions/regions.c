@@ -1,51 +1,44 @@
 /* Marked regions: the requests behind tally_begin, tally_end and tally_read. */
-#include "engine/core/tool.h"
+#include "engine/core/other_threads.h"
+#include "engine/core/scope.h"
+#include "engine/core/state.h"
 #include "engine/record/region.h"
 #include "engine/runtime/guest.h"
-
-#include <string.h>
 
 enum request { TALLY_BEGIN = 0x54410001, TALLY_END, TALLY_READ };
 
 enum { MAX_DEPTH = 256 };
 
-/* The regions that a thread has open. */
-struct nesting {
-    uint32_t depth;
-    uint32_t outer[MAX_DEPTH]; /* the marker to go back to at each end */
-};
-
 extern struct tool regions_tool;
 
 static struct { bool too_deep, unmatched; } warned;
 
-/* A region that is open already stays the one it is, so that recursion needs no more banks. */
-static void begin(struct thread *thread, const char *name) {
-    struct nesting *nesting = tool_state(&regions_tool, thread);
-    uint32_t outer = counts_bank_marker(thread->bank->region);
-    uint32_t row = outer;
-    while (row != NONE && strcmp(ledger_text(region_row(row)->name), name) != 0) {
-        row = region_row(row)->parent;
+/* How many regions the thread has open beyond MAX_DEPTH. */
+static uint32_t *excess_of(const struct thread *thread) {
+    return tool_state(&regions_tool, thread);
+}
+
+static void begin(struct thread *thread, const char *text) {
+    tools_notice(thread, MARKER_MET);
+    uint32_t name = region_named(REGION_MARKED, text);
+    region_row(name)->entries++;
+    if (thread->stack->markers < MAX_DEPTH) {
+        scope_enter_marker(thread, name);
+        return;
     }
-    bool open = row != NONE;
-    row = open ? row : region_named(REGION_MARKED, outer, name);
-    region_row(row)->entries++;
-    if (nesting->depth < MAX_DEPTH) {
-        nesting->outer[nesting->depth] = outer;
-        thread_set_marker(thread, open ? outer : row);
-    } else if (!open) {
+    ++*excess_of(thread);
+    if (!region_lies_in(counts_bank_marker(thread->bank->region), name)) {
         ledger_warn_once(&warned.too_deep,
                          "regions nest more than 256 deep; the cost of deeper ones went to those around them");
     }
-    nesting->depth++;
 }
 
 static void end(struct thread *thread) {
-    struct nesting *nesting = tool_state(&regions_tool, thread);
-    if (nesting->depth == 0) {
+    tools_notice(thread, MARKER_MET);
+    if (*excess_of(thread) != 0 && thread->stack->markers == MAX_DEPTH) {
+        --*excess_of(thread);
+    } else if (!scope_leave_marker(thread)) {
         ledger_warn_once(&warned.unmatched, "the program called tally_end() with no region open in that thread");
-    } else if (--nesting->depth < MAX_DEPTH) {
-        thread_set_marker(thread, nesting->outer[nesting->depth]);
     }
 }
 
@@ -72,7 +65,14 @@ static void serve(struct thread *thread, uint32_t block, const uint64_t words[3]
 
 static void inherit(struct thread *child, const struct thread *parent) {
     (void)parent;
-    ((struct nesting *)tool_state(&regions_tool, child))->depth = 0;
+    *excess_of(child) = 0;
 }
 
-struct tool regions_tool = {"regions", .state_size = sizeof(struct nesting), .inherit = inherit, .request = serve};
+static void notice(struct thread *thread, enum happening happening) {
+    if (happening == PROCESS_ENDING && core.open_regions.count != 0) {
+        other_threads_catch_up(thread, true);
+    }
+}
+
+struct tool regions_tool = {"regions", .state_size = sizeof(uint32_t), .inherit = inherit, .notice = notice,
+                            .request = serve};

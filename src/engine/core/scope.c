@@ -1,0 +1,266 @@
+#include "engine/core/scope.h"
+
+#include "engine/arch/emit.h"
+#include "engine/core/other_threads.h"
+#include "engine/core/state.h"
+#include "engine/record/region.h"
+
+/* ---- Entries ---- */
+
+static struct entry *entry_at(uint32_t entry) {
+    return entry != NONE ? ARRAY_AT(&core.entries, struct entry, entry) : NULL;
+}
+
+static void set_holder(struct entry *entry, uint32_t holder) {
+    holder = entry->is_repeat ? HOLDER_NOBODY : holder;
+    other_threads_change_holder(entry->name, entry->holder, holder);
+    entry->holder = holder;
+}
+
+static void set_holders(const struct stack *stack, uint32_t holder) {
+    for (struct entry *entry = entry_at(stack->innermost); entry != NULL; entry = entry_at(entry->outer)) {
+        set_holder(entry, holder);
+    }
+}
+
+static void push(struct thread *thread, struct entry entry) {
+    if (core.free_entries.count == 0) {
+        *ARRAY_PUSH(&core.free_entries, uint32_t) = core.entries.count;
+        ARRAY_PUSH(&core.entries, struct entry);
+    }
+    struct stack *stack = thread->stack;
+    entry.outer = stack->innermost;
+    entry.around = entry.row = NONE;
+    stack->innermost = *ARRAY_AT(&core.free_entries, uint32_t, --core.free_entries.count);
+    stack->markers += entry.frame == NO_FRAME;
+    *entry_at(stack->innermost) = entry;
+    set_holder(entry_at(stack->innermost), holder_of(thread));
+}
+
+static void drop(struct stack *stack, uint32_t *link) {
+    struct entry *entry = entry_at(*link);
+    set_holder(entry, HOLDER_NOBODY);
+    stack->markers -= entry->frame == NO_FRAME;
+    *ARRAY_PUSH(&core.free_entries, uint32_t) = *link;
+    *link = entry->outer;
+}
+
+/* Markers and functions need not nest within each other. */
+static uint32_t *find_innermost(struct stack *stack, bool marker) {
+    uint32_t *link = &stack->innermost;
+    while (*link != NONE && (entry_at(*link)->frame == NO_FRAME) != marker) {
+        link = &entry_at(*link)->outer;
+    }
+    return link;
+}
+
+const struct entry *scope_function(const struct stack *stack) {
+    return entry_at(*find_innermost((struct stack *)stack, false));
+}
+
+/* ---- From entries to a bank ---- */
+
+/* A region that is open already stays the one it is, so that recursion needs no more rows. */
+static uint32_t row_of(struct entry *entry, uint32_t ground) {
+    if (entry == NULL) {
+        return ground;
+    }
+    uint32_t around = row_of(entry_at(entry->outer), ground);
+    if (entry->row == NONE || entry->around != around) {
+        entry->around = around;
+        entry->row = region_lies_in(around, entry->name) ? around : region_within(around, entry->name);
+    }
+    return entry->row;
+}
+
+uint32_t scope_bank_region(uint32_t row) {
+    return counts_bank_region(row, row != NONE && region_state(row)->is_in_function ? BANK_IN_FUNCTION : 0);
+}
+
+/* A frame of the home stack is watched from a fiber too, in case the way back goes unnoticed. */
+void scope_watch(struct thread *thread) {
+    const struct entry *function = scope_function(thread->stack);
+    thread->scratch->watched_entry = function != NULL ? function->block : NONE;
+    function = function != NULL ? function : scope_function(&thread->home);
+    thread->scratch->watched_frame = function != NULL ? function->frame : NO_FRAME;
+}
+
+static void take_effect(struct thread *thread) {
+    const struct stack *stack = thread->stack;
+    uint32_t row = row_of(entry_at(thread->home.innermost), thread->home.ground);
+    if (stack != &thread->home) {
+        row = row_of(entry_at(stack->innermost), stack->ground != NONE ? stack->ground : row);
+    }
+    unsigned flags =
+        counts_bank_flags(scope_bank_region(row)) | (counts_bank_flags(thread->bank->region) & BANK_TOGGLED);
+    if (counts_bank_region(row, flags) != thread->bank->region) {
+        thread_switch_bank(thread, counts_bank_region(row, flags));
+    }
+    scope_watch(thread);
+}
+
+/* ---- Entering and leaving ---- */
+
+void scope_enter_marker(struct thread *thread, uint32_t name) {
+    bool is_repeat = region_lies_in(counts_bank_marker(thread->bank->region), name);
+    if (!is_repeat) {
+        other_threads_catch_up(thread, false);
+    }
+    push(thread, (struct entry){.name = name, .is_repeat = is_repeat, .frame = NO_FRAME});
+    take_effect(thread);
+}
+
+/* A program may begin a region on one stack and end it on the next. */
+bool scope_leave_marker(struct thread *thread) {
+    other_threads_catch_up(thread, false);
+    struct stack *stacks[] = {thread->stack, &thread->home,
+                              thread->left_stack != NULL ? thread->left_stack : &thread->home};
+    for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+        struct stack *stack = stacks[i];
+        if (stack->markers != 0 && (stack->runner == thread || stack->runner == NULL)) {
+            drop(stack, find_innermost(stack, true));
+            take_effect(thread);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block) {
+    bool recurs = region_lies_in(thread->stack->ground, name) || region_lies_in(thread->home.ground, name);
+    for (const struct entry *entry = entry_at(thread->stack->innermost); entry != NULL;
+         entry = entry_at(entry->outer)) {
+        recurs |= entry->name == name;
+    }
+    if (recurs) {
+        thread->scratch->watched_entry = block;
+        return false;
+    }
+    other_threads_catch_up(thread, false);
+    push(thread, (struct entry){.name = name,
+                                .is_repeat = region_lies_in(counts_bank_marker(thread->bank->region), name),
+                                .block = block,
+                                .frame = stack_pointer(&thread->cpu.registers)});
+    take_effect(thread);
+    return true;
+}
+
+void scope_leave_function(struct thread *thread) {
+    other_threads_catch_up(thread, false);
+    uint32_t *link = find_innermost(thread->stack, false);
+    if (*link != NONE) {
+        drop(thread->stack, link);
+    }
+    take_effect(thread);
+}
+
+/* ---- Stacks ---- */
+
+static void suspend(struct thread *thread) {
+    struct stack *stack = thread->stack;
+    if (stack != &thread->home) {
+        set_holders(stack, stack->goroutine != 0 ? HOLDER_PARKED : HOLDER_NOBODY);
+        stack->runner = NULL;
+        thread->left_stack = stack;
+        thread->stack = &thread->home;
+    }
+}
+
+static bool takes_entries_along(const struct thread *thread, const struct stack *stack) {
+    return stack != &thread->home && stack->innermost != NONE;
+}
+
+/* A scheduler may hand a stack on before the thread that ran it is seen to have left. */
+void scope_switch(struct thread *thread, struct stack *to) {
+    if (takes_entries_along(thread, thread->stack) || takes_entries_along(thread, to)) {
+        other_threads_catch_up(thread, true);
+    }
+    suspend(thread);
+    if (to != &thread->home) {
+        if (to->runner != NULL) {
+            suspend(to->runner);
+        }
+        to->runner = thread;
+        thread->stack = to;
+        set_holders(to, holder_of(thread));
+    }
+    take_effect(thread);
+}
+
+void scope_reassign(struct thread *thread, uint32_t mark, struct stack *stack) {
+    struct stack *home = &thread->home;
+    uint32_t *link = &stack->innermost;
+    while (home->innermost != NONE && home->innermost != mark) {
+        struct entry *entry = entry_at(*link = home->innermost);
+        home->innermost = entry->outer;
+        home->markers -= entry->frame == NO_FRAME;
+        stack->markers += entry->frame == NO_FRAME;
+        link = &entry->outer;
+    }
+    *link = NONE;
+    stack->runner = thread;
+    thread->stack = stack;
+}
+
+static void drop_all(struct stack *stack) {
+    while (stack->innermost != NONE) {
+        drop(stack, &stack->innermost);
+    }
+}
+
+void scope_reset(struct thread *thread, struct stack *stack, uint32_t ground) {
+    if (stack->innermost != NONE) {
+        other_threads_catch_up(thread, true);
+    }
+    drop_all(stack);
+    bool moves_ground = stack == &thread->home && stack->ground != ground;
+    stack->ground = ground;
+    if (moves_ground) {
+        thread_move_ground(thread);
+    }
+    if (stack == thread->stack) {
+        take_effect(thread);
+    }
+}
+
+void scope_shift(struct stack *stack, uint64_t distance) {
+    for (struct entry *entry = entry_at(stack->innermost); entry != NULL; entry = entry_at(entry->outer)) {
+        entry->frame += entry->frame >= stack->bottom && entry->frame < stack->top ? distance : 0;
+    }
+    if (stack->runner != NULL) {
+        scope_watch(stack->runner);
+    }
+}
+
+/* ---- Threads ---- */
+
+void scope_inherit(struct thread *child, const struct thread *parent) {
+    if (parent == NULL) {
+        core.first_ground = regions_read_list(ledger.header->launch.regions);
+    }
+    child->home = EMPTY_STACK;
+    child->home.ground = parent != NULL ? counts_bank_marker(parent->bank->region) : core.first_ground;
+    child->home.runner = child;
+    child->stack = &child->home;
+}
+
+void scope_finish(struct thread *thread) {
+    if (core.open_regions.count != 0) {
+        other_threads_catch_up(thread, true);
+    }
+    suspend(thread);
+    drop_all(&thread->home);
+}
+
+void scope_forked(struct thread *thread) {
+    for (uint32_t i = 0; i < core.entries.count; i++) {
+        if (entry_at(i)->holder != holder_of(thread)) {
+            set_holder(entry_at(i), HOLDER_NOBODY);
+        }
+    }
+    for (struct thread *other = core.threads; other != NULL; other = other->next) {
+        if (other != thread && other->live && other->stack != &other->home) {
+            other->stack->runner = NULL;
+        }
+    }
+}

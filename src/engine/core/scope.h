@@ -1,0 +1,62 @@
+/* Which regions a thread is in, and so which bank it counts in.
+ *
+ * A thread is in those that it was started in, those entered on its home stack, and those entered on the stack that it
+ * is running on. So a fiber's regions are suspended with it, and go with it to another thread.
+ *
+ * A `name` is a row of REGIONS with no parent. Callers hold the engine's lock, which may be let go meanwhile. */
+#pragma once
+
+#include "engine/core/thread.h"
+
+/* One that has been entered and not yet left. */
+struct entry {
+    uint32_t outer; /* the entry before it on its stack, or NONE */
+    uint32_t name;
+    uint32_t around, row; /* of REGIONS: what it was last found to lie in, and itself in there */
+    uint32_t holder;      /* see other_threads.h */
+    bool is_repeat;       /* the thread was in that region already */
+    uint32_t block;       /* a function's first */
+    uint64_t frame;       /* the stack pointer there; NO_FRAME for a marked region */
+};
+
+/* Gives a new thread its home stack. It starts in all that its parent is in; the first thread, in all that the program
+ * before the exec was in. */
+void scope_inherit(struct thread *child, const struct thread *parent);
+
+/* The `region` of a bank, for a row of REGIONS or NONE. */
+uint32_t scope_bank_region(uint32_t row);
+
+void scope_enter_marker(struct thread *thread, uint32_t name);
+
+/* Leaves the innermost marked region. False if there is none. */
+bool scope_leave_marker(struct thread *thread);
+
+/* At the function's first block. False if this is recursion, which enters nothing. */
+bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block);
+
+/* The innermost entry of a function on the stack, or NULL. */
+const struct entry *scope_function(const struct stack *stack);
+
+/* Leaves that of the thread's present stack. */
+void scope_leave_function(struct thread *thread);
+
+/* Sets the scratch's `watched_frame` and `watched_entry` to those of the innermost function. */
+void scope_watch(struct thread *thread);
+
+/* Suspends the stack that the thread was on, unless that is its home. */
+void scope_switch(struct thread *thread, struct stack *to);
+
+/* What has been entered on the thread's home since `mark` was its innermost entry, was in truth on this empty stack. */
+void scope_reassign(struct thread *thread, uint32_t mark, struct stack *stack);
+
+/* The stack begins anew, in `ground`. It is the thread's present one, or a suspended one. */
+void scope_reset(struct thread *thread, struct stack *stack, uint32_t ground);
+
+/* The stack's contents have moved that far. Its `bottom` and `top` are still the old ones. */
+void scope_shift(struct stack *stack, uint64_t distance);
+
+/* The thread is ending. */
+void scope_finish(struct thread *thread);
+
+/* In a forked child: all other threads have gone. */
+void scope_forked(struct thread *thread);
