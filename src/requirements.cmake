@@ -41,6 +41,7 @@ require(Linux linux-libc-dev linux/version.h VERSION "headers 5.10 or later"
 require(elfutils libdw-dev elfutils/version.h LIBRARY dw VERSION "0.183 or later" TEST "_ELFUTILS_PREREQ(0, 183)")
 require(SQLite libsqlite3-dev sqlite3.h LIBRARY sqlite3 VERSION "3.36 or later" TEST "SQLITE_VERSION_NUMBER >= 3036000")
 require(stb libstb-dev stb/stb_ds.h)
+require(libdeflate libdeflate-dev libdeflate.h LIBRARY deflate)
 require(libiberty libiberty-dev libiberty/demangle.h LIBRARY iberty)
 require(libmd libmd-dev md5.h LIBRARY md)
 require(libpfm4 libpfm4-dev perfmon/pfmlib_perf_event.h)

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "symbols/image_private.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
 #include <string.h>
 #include <zstd.h>
@@ -10,9 +11,33 @@ enum { COMPRESSED_BY_ZSTD = 2 }; /* ELFCOMPRESS_ZSTD, which glibc's elf.h has fr
 
 #define LARGEST_MINI_DEBUG (UINT64_C(1) << 30)
 
-/* libelf reads zstd only from 0.189, and only if it was built to. The section is made to look as if it never was
- * compressed. */
-static const char *expand_zstd(struct image *image, Elf *elf, const struct section *section, uint64_t size) {
+/* Each returns why it failed, or NULL. */
+static const char *expand_zlib(char *plain, size_t size, const char *packed, size_t packed_size) {
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    bool is_whole = decompressor != NULL && libdeflate_zlib_decompress(decompressor, packed, packed_size, plain, size,
+                                                                       NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(decompressor);
+    return is_whole ? NULL : "its data is damaged";
+}
+
+static const char *expand_zstd(char *plain, size_t size, const char *packed, size_t packed_size) {
+    size_t result = ZSTD_decompress(plain, size, packed, packed_size);
+    return result == size         ? NULL
+           : ZSTD_isError(result) ? ZSTD_getErrorName(result)
+                                  : "it is shorter than its header says";
+}
+
+/* libelf reads zstd only from 0.189, and takes three times as long over zlib. The section is made to look as if it
+ * never was compressed. Returns why that failed, or NULL. */
+static const char *expand(struct image *image, Elf *elf, const struct section *section) {
+    GElf_Chdr packing;
+    if (gelf_getchdr(section->handle, &packing) == NULL) {
+        return elf_errmsg(-1);
+    }
+    if (packing.ch_type != ELFCOMPRESS_ZLIB && packing.ch_type != COMPRESSED_BY_ZSTD) {
+        return "unknown compression type";
+    }
+    uint64_t size = packing.ch_size;
     Elf_Data *data = elf_getdata(section->handle, NULL);
     size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
     char *plain = malloc(size); /* A damaged header may ask for any size. */
@@ -20,9 +45,10 @@ static const char *expand_zstd(struct image *image, Elf *elf, const struct secti
         return "it does not fit in memory";
     }
     arrput(image->blocks, plain);
-    size_t result = ZSTD_decompress(plain, size, (const char *)data->d_buf + skipped, data->d_size - skipped);
-    if (result != size) {
-        return ZSTD_isError(result) ? ZSTD_getErrorName(result) : "it is shorter than its header says";
+    const char *cause = (packing.ch_type == ELFCOMPRESS_ZLIB ? expand_zlib : expand_zstd)(
+        plain, size, (const char *)data->d_buf + skipped, data->d_size - skipped);
+    if (cause != NULL) {
+        return cause;
     }
     data->d_buf = plain;
     data->d_size = size;
@@ -31,18 +57,6 @@ static const char *expand_zstd(struct image *image, Elf *elf, const struct secti
     gelf_getshdr(section->handle, &header);
     header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     return gelf_update_shdr(section->handle, &header) != 0 ? NULL : elf_errmsg(-1);
-}
-
-/* Why it failed, or NULL. */
-static const char *expand(struct image *image, Elf *elf, const struct section *section) {
-    GElf_Chdr header;
-    if (gelf_getchdr(section->handle, &header) == NULL) {
-        return elf_errmsg(-1);
-    }
-    if (elf_compress(section->handle, 0, 0) >= 0) {
-        return NULL;
-    }
-    return header.ch_type == COMPRESSED_BY_ZSTD ? expand_zstd(image, elf, section, header.ch_size) : elf_errmsg(-1);
 }
 
 /* Where variables live and what macros mean. libdw would decompress these too, which is a fifth of the work. */

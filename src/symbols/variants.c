@@ -36,7 +36,9 @@ static uint64_t address_taken(struct image *image, const uint8_t *operand, uint6
     if (is_relative && operand[-2] == LOAD) {
         struct symbol symbol;
         const char *name = got_symbol_at(image, end + operand_at(operand));
-        return name != NULL && image_find_symbol(image, name, &symbol) ? symbol.address : 0;
+        /* Every resolver of glibc's loads this, which is data, and each search is long. */
+        bool may_be_code = name != NULL && strcmp(name, "_rtld_global_ro") != 0;
+        return may_be_code && image_find_symbol(image, name, &symbol) ? symbol.address : 0;
     }
     return image->header.e_type == ET_EXEC ? (uint32_t)operand_at(operand) : 0;
 }

@@ -55,6 +55,7 @@ def with_readers(source, *flags):
         "-lelf",
         "-liberty",
         "-lz",
+        "-ldeflate",
         "-llzma",
         "-lzstd",
         name="readers.so",
