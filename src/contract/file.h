@@ -12,6 +12,7 @@
  * End. A file past COUNTS_LAUNCHING is final once F_SEAL_WRITE succeeds, that is, once no process maps it. */
 #pragma once
 
+#include "contract/callgrind.h"
 #include "contract/calls.h"
 #include "contract/code.h"
 #include "contract/notes.h"
@@ -39,6 +40,9 @@
     X(CONTEXT_SUMS, struct counts_context_sum) \
     X(SHARES, struct counts_share)             \
     X(SLICES, struct counts_slice)             \
+    X(STEPS, struct counts_step)               \
+    X(DUMP_COSTS, struct counts_dump_cost)     \
+    X(DUMP_CALLS, struct counts_dump_call)     \
     X(NOTES, struct counts_note)
 
 enum counts_table {
@@ -96,6 +100,7 @@ struct counts_header {
     struct counts_settings settings;
     struct counts_launch launch;
     struct counts_added_events events;
+    struct counts_dump dump;
     uint32_t state;
     uint32_t pid;
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */

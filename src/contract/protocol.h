@@ -30,7 +30,17 @@ enum counts_stack_hook {
 
 /* The value of a HOOK_FUNCTION is flags plus BOUND_NUMBER times a number for the function, less than that of the rows.
  */
-enum { BOUND_ENTRY = 1, BOUND_STUB = 2, BOUND_NUMBER = 4 };
+enum {
+    BOUND_ENTRY = 1 << 0,
+    BOUND_STUB = 1 << 1,
+    /* What Callgrind's options of these names ask for. */
+    BOUND_TOGGLE = 1 << 2,
+    BOUND_DUMP_BEFORE = 1 << 3,
+    BOUND_DUMP_AFTER = 1 << 4,
+    BOUND_ZERO_BEFORE = 1 << 5,
+    BOUND_SKIP = 1 << 6,
+    BOUND_NUMBER = 1 << 7,
+};
 
 struct counts_hook {
     uint64_t address; /* in the process */
@@ -42,6 +52,7 @@ struct counts_hook {
 enum counts_request_kind {
     REQUEST_ADOPT, /* carries a new counts file by SCM_RIGHTS; no reply */
     REQUEST_HOOKS, /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
+    REQUEST_DUMP,  /* see callgrind.h; the reply is a string that says what failed, or an empty one */
 };
 
 enum { COUNTS_HOOKS_PER_MESSAGE = 1024 };
@@ -50,6 +61,8 @@ struct counts_request {
     uint8_t token[16];
     uint32_t kind;
     uint32_t wanted; /* a set of 1 << HOOK_* */
+    uint32_t pid;    /* of a dump: the one in its file's header */
+    uint32_t unused;
     struct counts_mapping mapping;
     char path[PATH_MAX];
 };

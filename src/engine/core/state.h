@@ -21,6 +21,7 @@ struct core {
     char unclaimed_names[sizeof ledger.settings.tools];
     struct array small_states;
 
+    bool logs_go_unread;
     struct array summaries;
     struct step steps[MAX_PATH_INSTRUCTIONS]; /* of the route that was asked for last */
 };

@@ -266,7 +266,7 @@ long filter_exec(struct syscall *call) {
     if (!signals_hold(thread, &exec.mask)) {
         return SYS_RESTART;
     }
-    bool followed = thread->row != NONE;
+    bool followed = thread->row != NONE && !call->runs_bare;
     struct lifted_limits limits = limit_lift();
     bool countable = read_path(&exec) && followed && open_program(&exec) && gather(&exec);
     int counts_fd = countable ? create_counts_file(&exec) : -1;

@@ -15,6 +15,7 @@ struct syscall {
     const struct old_syscall *made_as; /* or NULL */
     uint64_t made_with[6];
     unsigned watchers; /* that have yet to see it */
+    bool runs_bare;    /* a filter may set it, to have an exec leave the engine */
 };
 
 /* Carries out a call and returns its result, or SYS_RESTART if a signal must be delivered first. */

@@ -13,9 +13,9 @@
 #pragma once
 
 #include "engine/core/batch.h"
+#include "engine/jit/functions.h"
 #include "engine/record/ledger.h"
 #include "engine/runtime/map.h"
-#include "engine/tools/calls/functions.h"
 
 /* How control reached another function. */
 enum move {

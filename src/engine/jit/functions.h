@@ -15,6 +15,7 @@ struct function_place {
     uint64_t end;      /* of the addresses that follow in the same function */
     bool is_entry;
     bool is_stub;
+    uint8_t flags; /* all the function's BOUND_*; BOUND_ENTRY only if it `is_entry` */
 };
 
 /* Takes the next HOOK_FUNCTION of a mapping. No block need start there, so it returns false. */

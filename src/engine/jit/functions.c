@@ -1,4 +1,4 @@
-#include "engine/tools/calls/functions.h"
+#include "engine/jit/functions.h"
 
 #include "engine/jit/block.h"
 
@@ -33,6 +33,7 @@ struct function_place functions_find(uint32_t block, uint64_t address) {
         *(rows[middle].address <= address ? &low : &high) = middle;
     }
     uint32_t value = rows[low].value;
+    uint8_t flags = value % BOUND_NUMBER & (address == rows[low].address ? UINT8_MAX : ~BOUND_ENTRY);
     return (struct function_place){FIRST_FUNCTION + own.first + value / BOUND_NUMBER, rows[low + 1].address,
-                                   (value & BOUND_ENTRY) && address == rows[low].address, value & BOUND_STUB};
+                                   flags & BOUND_ENTRY, flags & BOUND_STUB, flags};
 }
