@@ -5,6 +5,7 @@
     X(count)        \
     X(compare)      \
     X(bench)        \
+    X(history)      \
     X(diff)         \
     X(report)       \
     X(annotate)     \

@@ -311,6 +311,27 @@ static void explain_failures(const struct verdicts *verdicts, const struct ranke
     }
 }
 
+void verdicts_add_changes(const struct verdicts *verdicts, const char *event, struct document *document) {
+    struct table *table = document_table(document);
+    table_column(table, event, COLUMN_NUMBER);
+    table_column(table, "old", COLUMN_NUMBER);
+    table_column(table, "new", COLUMN_NUMBER);
+    table_column(table, "benchmark", COLUMN_NAME);
+    for (const struct verdict *verdict = verdicts->list; verdict < verdicts->list + arrlen(verdicts->list); verdict++) {
+        double old = benchmark_per_iteration(verdict->sides[OLD], event);
+        double new = benchmark_per_iteration(verdict->sides[NEW], event);
+        table_percent_change(table, new - old, old);
+        table_per_iteration(table, old);
+        table_per_iteration(table, new);
+        table_text(table, verdict->name);
+    }
+    for (size_t i = 0; i < arrlenu(verdicts->list); i++) {
+        add_culprits(verdicts->list[i].lines, event, document);
+        add_culprits(verdicts->list[i].functions, event, document);
+    }
+    add_warnings(verdicts->warnings, document);
+}
+
 bool verdicts_add_to_document(const struct verdicts *verdicts, const struct report_options *options,
                               struct document *document, struct error *error) {
     enum { USUAL_ROWS = 50 };

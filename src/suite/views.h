@@ -9,6 +9,9 @@ bool results_add_to_document(const struct results *results, const struct report_
 bool verdicts_add_to_document(const struct verdicts *verdicts, const struct report_options *options,
                               struct document *document, struct error *error);
 
+/* Without a word of the gate: the table for one event, and the lines behind each rise. */
+void verdicts_add_changes(const struct verdicts *verdicts, const char *event, struct document *document);
+
 /* The subject is a `struct results` or a `struct verdicts`. */
 void results_write_json(struct json *json, const void *subject);
 void verdicts_write_json(struct json *json, const void *subject);
