@@ -54,3 +54,9 @@ bool option_repeat_cores(void *field, const char *text, struct error *error) {
     enable(field)->cores = cores;
     return cores <= COUNTS_MOST_CORES || fail(error, "it must be at most %d", COUNTS_MOST_CORES);
 }
+
+bool option_repeat_schedule(void *field, const char *text, struct error *error) {
+    bool is_parallel = strcasecmp(text, "parallel") == 0;
+    enable(field)->schedule = is_parallel ? SCHEDULE_PARALLEL : SCHEDULE_SERIAL;
+    return is_parallel || strcasecmp(text, "serial") == 0 || fail(error, "'%s' is neither serial nor parallel", text);
+}

@@ -3,7 +3,12 @@
 
 #include <stdint.h>
 
-enum { COUNTS_MOST_CORES = 64, COUNTS_REPEAT_MEMORY = 16 << 20, COUNTS_MOST_FILE_USES = 1 << 18 };
+enum {
+    COUNTS_MOST_CORES = 64,
+    COUNTS_REPEAT_MEMORY = 16 << 20,
+    COUNTS_SCHEDULE_MEMORY = 6 << 20,
+    COUNTS_MOST_FILE_USES = 1 << 18
+};
 
 #define COUNTS_REPEAT_HOME "/tally-home"
 
@@ -12,6 +17,9 @@ struct counts_repeat {
     uint32_t cpu_level; /* of the processor's psABI; 0 for the real processor */
     uint32_t cores;
     int32_t segment; /* System V memory for the engines to share: COUNTS_REPEAT_MEMORY bytes, zero but for the token */
+    uint32_t is_scheduled;    /* one thread of the run runs at a time, in an order that repeats */
+    int32_t schedule_segment; /* the same for the schedule, with COUNTS_SCHEDULE_MEMORY bytes */
+    uint64_t schedule_seed;
     uint64_t seed;
     uint64_t secret[2];      /* the key to the random streams; if zero, they follow from the seed alone */
     uint64_t date_ns;        /* when the run begins, since 1970 */
@@ -47,6 +55,14 @@ struct counts_repeat_log {
     struct counts_file_use file_uses[COUNTS_MOST_FILE_USES];
 };
 
+/* The start of the schedule's memory. */
+struct counts_schedule_log {
+    uint8_t token[16];
+    uint32_t wait_ran_out; /* while something else could run */
+    uint32_t had_threads;  /* or processes that share memory */
+    uint32_t had_processes;
+};
+
 /* What a repeatable run has met that may be different next time. */
 enum counts_variation {
     VARIATION_THREADS,
@@ -56,5 +72,8 @@ enum counts_variation {
     VARIATION_NAME_TAKEN,
     VARIATION_ESTRANGED, /* a process could not use the shared memory */
     VARIATION_INPUT,
+    VARIATION_OUTSIDE,     /* a thread on a schedule waited for something that is not */
+    VARIATION_UNSCHEDULED, /* a process ran beside the schedule */
+    VARIATION_FULL_CONNECTION,
     VARIATION_COUNT
 };

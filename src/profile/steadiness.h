@@ -6,6 +6,8 @@
 /* Remarks of kind REMARK_VARIES that are told apart from the rest. Saved profiles hold these texts. */
 #define VARIES_THREADS "the order in which threads run"
 #define VARIES_TIMERS "when timers and timeouts go off, which is in real time"
+#define VARIES_OUTSIDE "when a wait for the outside ends, such as a terminal, the network or another program"
+#define VARIES_UNSCHEDULED "how fast an uncounted child runs, outside the schedule"
 #define VARIES_FOLDER "the path of the working directory, which the program asked for"
 
 /* What is known of how the amount of work depends on the clock. Without this fact, nothing is. */

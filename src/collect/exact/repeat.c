@@ -30,22 +30,31 @@ static const char *const variation_texts[VARIATION_COUNT] = {
     [VARIATION_NAME_TAKEN] = "a file name that was taken, perhaps by an earlier run that drew the same one",
     [VARIATION_ESTRANGED] = "ids and random bytes in a process that changed its user or namespace",
     [VARIATION_INPUT] = "how much of standard input each read finds; give a file instead of a pipe",
+    [VARIATION_OUTSIDE] = VARIES_OUTSIDE,
+    [VARIATION_UNSCHEDULED] = VARIES_UNSCHEDULED,
+    [VARIATION_FULL_CONNECTION] = "how much each read finds of data that filled a TCP connection",
 };
 
 /* System V memory, because a process can find it by number after an exec, with no descriptor kept open. It is marked
  * for removal at once, and goes with its last user. */
-static bool share_memory(struct repeat *repeat, struct counts_settings *settings, struct error *error) {
-    int segment = shmget(IPC_PRIVATE, COUNTS_REPEAT_MEMORY, SHM_NORESERVE | 0600);
-    void *memory = segment >= 0 ? shmat(segment, NULL, 0) : (void *)-1;
+static void *share(int size, int32_t *segment, const struct counts_settings *settings, struct error *error) {
+    *segment = shmget(IPC_PRIVATE, size, SHM_NORESERVE | 0600);
+    void *memory = *segment >= 0 ? shmat(*segment, NULL, 0) : (void *)-1;
     if (memory == (void *)-1) {
         fail(error, "a repeatable run needs %d MiB of System V shared memory: %m; see `ipcs -l`",
-             COUNTS_REPEAT_MEMORY >> 20);
-    } else {
-        repeat->log = memcpy(memory, settings->token, sizeof settings->token);
+             (COUNTS_REPEAT_MEMORY + COUNTS_SCHEDULE_MEMORY) >> 20);
     }
-    shmctl(segment, IPC_RMID, NULL);
-    settings->repeat.segment = segment;
-    return repeat->log != NULL;
+    shmctl(*segment, IPC_RMID, NULL);
+    return memory != (void *)-1 ? memcpy(memory, settings->token, sizeof settings->token) : NULL;
+}
+
+static bool share_memory(struct repeat *repeat, struct counts_settings *settings, struct error *error) {
+    repeat->log = share(COUNTS_REPEAT_MEMORY, &settings->repeat.segment, settings, error);
+    if (repeat->log == NULL || !settings->repeat.is_scheduled) {
+        return repeat->log != NULL;
+    }
+    repeat->schedule_log = share(COUNTS_SCHEDULE_MEMORY, &settings->repeat.schedule_segment, settings, error);
+    return repeat->schedule_log != NULL;
 }
 
 /* Each run starts with an empty one, so that none finds the caches or the random names that another has left. */
@@ -75,6 +84,8 @@ static struct counts_repeat settings_of(const struct repeat_options *options) {
         .enabled = true,
         .cpu_level = cpu_levels[cpu_of(options)],
         .cores = cores_of(options),
+        .is_scheduled = options->schedule == SCHEDULE_SERIAL,
+        .schedule_seed = options->seed,
         .seed = options->seed,
         .date_ns = PORTABLE_DATE_NS,
         .memory_bytes = PORTABLE_MEMORY,
@@ -117,6 +128,9 @@ void repeat_close(struct repeat *repeat) {
     if (repeat->log != NULL) {
         shmdt(repeat->log);
     }
+    if (repeat->schedule_log != NULL) {
+        shmdt(repeat->schedule_log);
+    }
     if (repeat->home != NULL) {
         folder_remove(repeat->home);
         free(repeat->home);
@@ -150,8 +164,9 @@ static void fill_findings(const struct repeat *repeat, struct repeat_findings *f
     bool has_company = repeat->variations & (1 << VARIATION_THREADS | 1 << VARIATION_PROCESSES);
     footprint_read(&findings->footprint, repeat->log);
     findings->read_clock_often = repeat->log->clock_readings >= MANY_CLOCK_READINGS;
-    findings->waits_pace_work =
-        (repeat->variations & 1 << VARIATION_TIMERS) || (repeat->log->wait_ran_out && has_company);
+    findings->waits_pace_work = (repeat->variations & 1 << VARIATION_TIMERS) ||
+                                (repeat->log->wait_ran_out && has_company) ||
+                                (repeat->schedule_log != NULL && repeat->schedule_log->wait_ran_out);
 }
 
 void repeat_describe(const struct repeat *repeat, struct profile *profile) {

@@ -15,6 +15,8 @@ extern const char *const repeat_cpu_names[REPEAT_CPU_COUNT];
 /* The portable world is the same on every machine. The caller's is this machine's, held still. */
 enum repeat_world { WORLD_USUAL, WORLD_PORTABLE, WORLD_CALLERS };
 
+enum repeat_schedule { SCHEDULE_PARALLEL, SCHEDULE_SERIAL };
+
 /* What only the caller's world has. See callers_world.h. */
 struct callers_world {
     uint64_t secret[2];
@@ -38,6 +40,7 @@ struct repeat_options {
     bool cpu_is_given;
     uint32_t cores;
     uint64_t seed;
+    enum repeat_schedule schedule;
     const char **variables; /* stb_ds array: NAME=VALUE to set one, NAME to pass on tally's */
     /* For a command that makes several runs: */
     struct callers_world callers;
@@ -50,6 +53,7 @@ struct repeat {
     const struct repeat_options *options; /* NULL if the run is not repeatable */
     char **environment;                   /* an stb_ds array that ends in NULL */
     const struct counts_repeat_log *log;
+    const struct counts_schedule_log *schedule_log; /* NULL if threads race */
     char *home;
     uint32_t variations; /* of all counts files so far */
 };

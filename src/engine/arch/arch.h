@@ -118,5 +118,8 @@ static inline uint64_t stack_pointer(const struct registers *registers) {
     return registers->r[arch.stack_pointer];
 }
 
+/* A hash of the calling thread's vector and floating-point registers, which are the program's. */
+uint64_t arch_hash_vectors(void);
+
 /* At the first instruction of a function: where it is to return to, or 0 if that cannot be read. */
 uint64_t arch_return_address(const struct registers *registers);

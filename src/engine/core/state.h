@@ -2,6 +2,7 @@
  * keeps for the process. The engine's lock guards it, but for what never changes once the program has started. */
 #pragma once
 
+#include "engine/core/clock.h"
 #include "engine/core/route.h"
 #include "engine/core/tool.h"
 
@@ -17,7 +18,8 @@ struct core {
     struct tool *tools[MAX_TOOLS + 1];   /* those that are on, up to a NULL */
     struct tool *readers[MAX_TOOLS + 1]; /* those of them that read the log */
     const struct machine *machine;       /* that a tool shows the program, or NULL */
-    bool uses_fuel;                      /* some tool has `refuel` */
+    struct run_clock clock;
+    bool uses_fuel; /* some tool has `refuel` */
     char unclaimed_names[sizeof ledger.settings.tools];
     struct array small_states;
 

@@ -34,6 +34,7 @@ struct thread {
     uint64_t ground_events[EVENT_LIMIT];    /* in there, when other_threads.c last looked */
     bool has_left_ground;                   /* since then */
     struct thread_fuel fuel;
+    bool is_scheduled; /* it takes turns with the others, and goes by core.clock */
     bool live;
     int released; /* the kernel's thread has left the stack */
     struct thread *next_finished;

@@ -62,6 +62,22 @@ bool signals_hold(struct thread *thread, uint64_t *old_mask) {
     return sys_interruptible(&thread->cpu, SYS_rt_sigprocmask, arguments) != SYS_RESTART;
 }
 
+void signals_release(struct thread *thread, uint64_t old_mask) {
+    uint64_t arguments[6] = {SIG_SETMASK, (uintptr_t)&old_mask, 0, sizeof old_mask};
+    if (sys_interruptible(&thread->cpu, SYS_rt_sigprocmask, arguments) == SYS_RESTART) {
+        linux_thread(thread)->signals.event.mask = old_mask;
+    }
+}
+
+void signals_admit(struct thread *thread, uint64_t mask, bool in_wait) {
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    uint64_t arguments[6] = {0, 0, (uintptr_t) & (struct timespec){0}, (uintptr_t)&mask, sizeof mask};
+    signals->waiting_mask = mask;
+    signals->waiting = in_wait;
+    sys_interruptible(&thread->cpu, SYS_ppoll, arguments);
+    signals->waiting = false;
+}
+
 void signals_start_thread(struct thread *thread) {
     stack_t stack = {.ss_sp = (char *)thread - THREAD_STACK, .ss_size = THREAD_STACK};
     sys(SYS_sigaltstack, &stack, 0);

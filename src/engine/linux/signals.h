@@ -54,6 +54,13 @@ void signals_start_thread(struct thread *thread);
 /* Blocks all but the reserved signals and yields the old mask. False if a signal is pending and must go first. */
 bool signals_hold(struct thread *thread, uint64_t *old_mask);
 
+/* Undoes that. A signal that has become pending meanwhile gets `old_mask` as the one to go back to. */
+void signals_release(struct thread *thread, uint64_t old_mask);
+
+/* In between: takes one signal that `mask` does not block, if there is one. With `in_wait`, that is the mask of a call
+ * such as sigsuspend, which the handler then starts from. */
+void signals_admit(struct thread *thread, uint64_t mask, bool in_wait);
+
 /* For an exec, gives the kernel the program's view of the reserved signals; and takes that back if it fails. */
 void signals_before_exec(struct thread *thread, uint64_t mask);
 void signals_after_failed_exec(struct thread *thread);

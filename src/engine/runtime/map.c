@@ -54,3 +54,10 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size) {
     }
     return seed >> 1;
 }
+
+uint64_t hash_words(uint64_t seed, const uint64_t *words, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        seed = (seed ^ seed >> 29 ^ words[i]) * GOLDEN_RATIO;
+    }
+    return seed >> 1;
+}

@@ -23,3 +23,6 @@ uint32_t *map_place(struct map *map, uint64_t key);
 void map_clear(struct map *map);
 
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
+
+/* The same for whole words, eight times as fast. */
+uint64_t hash_words(uint64_t seed, const uint64_t *words, size_t count);

@@ -129,6 +129,15 @@ static bool kernel_sets_gs(void) {
            base == (uintptr_t)&base;
 }
 
+/* The header says which parts are in use, and the kernel may change that. */
+uint64_t arch_hash_vectors(void) {
+    enum { HEADER = 512, HEADER_SIZE = 64, LIBRARY_STATE_SIZE = 2688 };
+    struct vector_state state = {0};
+    save_vectors(&state);
+    __builtin_memset((char *)&state + HEADER, 0, HEADER_SIZE);
+    return hash_words(0, (const uint64_t *)&state, LIBRARY_STATE_SIZE / sizeof(uint64_t));
+}
+
 void arch_init(void) {
     unsigned a = 0;
     unsigned b = 0;

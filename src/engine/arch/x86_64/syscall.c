@@ -34,6 +34,7 @@ const struct old_syscall old_syscalls[] = {
     {SYS_vfork, SYS_clone, {0}, {SIGCHLD | CLONE_VM | CLONE_VFORK}},
     {SYS_dup2, OLD_DUP2, {1, 2}},
     {SYS_signalfd, SYS_signalfd4, {1, 2, 3}},
+    {SYS_pause, SYS_ppoll},
     {SYS_alarm, OLD_ALARM, {1}},
     {SYS_epoll_wait, OLD_EPOLL_WAIT, {1, 2, 3, 4}},
     {SYS_futimesat, OLD_FUTIMESAT, {1, 2, 3}},

@@ -1,5 +1,6 @@
 #include "engine/tools/repeat/clock.h"
 
+#include "engine/core/fuel.h"
 #include "engine/jit/block.h"
 #include "engine/record/path.h"
 #include "engine/runtime/lock.h"
@@ -11,20 +12,17 @@
 #include <sys/times.h>
 #include <sys/timex.h>
 
-#define LONGEST (4000000000 * SECOND)
-
 enum {
     READ_NS = 1000,
     /* Work must move the clock, or a benchmark that doubles its rounds until they take a second would never end. It
      * does so in large steps, so that a small change to a program seldom changes the times that it sees. */
     QUANTUM = 1 << 28,
-    INSTRUCTIONS_PER_NS = 4,
+    /* On a schedule all work moves the clock. A harness that sizes its rounds by that times several such stretches. */
+    LONG_STRETCH = 1 << 20,
+    TELLING_STRETCHES = 3,
     TIMES_HZ = 100,
     LOADER_TIME_STAMPS = 16, /* glibc's loader times itself in every process, with fewer readings than this */
 };
-
-/* A negative id holds the complement of a pid or a descriptor, above three bits that say which. */
-enum { ID_SHIFT = 3, ID_KIND = 7, ID_OF_DESCRIPTOR = 3, ID_OF_THREAD = 4 };
 
 /* The instructions before a path's last block. thread_events is too slow to call so often. This cannot be
  * kept by counter, because a counter that waits in a pool changes its meaning. */
@@ -79,11 +77,22 @@ void clock_expire(uint64_t deadline) {
     clock_reach(&repeat.run->slept_until, deadline);
 }
 
+void clock_charge(struct thread *thread, uint64_t time) {
+    repeat_thread(thread)->task->thread_cpu += time;
+    repeat_thread(thread)->process->process_cpu += time;
+}
+
+static uint64_t read_scheduled(struct thread *thread, uint64_t cost) {
+    return repeat_thread(thread)->process->now = core.clock.read(thread, cost);
+}
+
 static uint64_t read_locked(struct thread *thread) {
+    if (thread->is_scheduled) {
+        return read_scheduled(thread, READ_NS);
+    }
     struct task *leader = repeat_thread(thread)->process;
     uint64_t spent = ((uint64_t)READ_NS << ledger.settings.repeat.clock_shift) + time_worked(thread);
-    repeat_thread(thread)->task->thread_cpu += spent;
-    leader->process_cpu += spent;
+    clock_charge(thread, spent);
     uint64_t now = __atomic_add_fetch(&leader->now, spent, __ATOMIC_RELAXED);
     timers_check();
     uint64_t slept_until = repeat.run->slept_until;
@@ -111,8 +120,14 @@ uint64_t clock_peek(struct thread *thread) {
 }
 
 /* For a reading that the program gets to see. */
-static void log_reading(void) {
+static void log_reading(struct thread *thread) {
+    struct repeat_thread *own = repeat_thread(thread);
     __atomic_add_fetch(&repeat.run->log.clock_readings, 1, __ATOMIC_RELAXED);
+    if (thread->is_scheduled) {
+        own->stretches += own->read_at != 0 && fuel_used(thread) - own->read_at >= LONG_STRETCH;
+        own->read_at = fuel_used(thread);
+        repeat.run->work_took_time |= own->stretches >= TELLING_STRETCHES || own->read_at >= QUANTUM;
+    }
     if (repeat.run->work_took_time) {
         repeat.run->log.saw_work_take_time = true;
     }
@@ -121,25 +136,23 @@ static void log_reading(void) {
 uint64_t repeat_time_stamp(struct cpu_state *cpu) {
     struct thread *thread = thread_of(cpu);
     uint64_t now = read_locked(thread);
-    if (++repeat.time_stamps > LOADER_TIME_STAMPS || repeat_thread(thread)->quanta != 0) {
-        log_reading();
+    if (++repeat.time_stamps > LOADER_TIME_STAMPS || repeat_thread(thread)->quanta != 0 ||
+        (thread->is_scheduled && fuel_used(thread) >= QUANTUM)) {
+        log_reading(thread);
     }
     return START_UPTIME + now;
 }
 
-bool clock_counts_cpu(clockid_t id) {
-    return id < 0 ? (id & ID_KIND) != ID_OF_DESCRIPTOR
-                  : id == CLOCK_PROCESS_CPUTIME_ID || id == CLOCK_THREAD_CPUTIME_ID;
-}
-
 clockid_t clock_real_id(clockid_t id) {
     bool has_pid = id < 0 && clock_counts_cpu(id);
-    return has_pid ? (clockid_t)(~(uint32_t)id_to_real(~(id >> ID_SHIFT)) << ID_SHIFT | (id & ID_KIND)) : id;
+    return has_pid
+               ? (clockid_t)(~(uint32_t)id_to_real(~(id >> CLOCK_ID_SHIFT)) << CLOCK_ID_SHIFT | (id & CLOCK_ID_KIND))
+               : id;
 }
 
 static uint64_t cpu_time(const struct thread *thread, clockid_t id) {
-    bool of_thread = id < 0 ? id & ID_OF_THREAD : id == CLOCK_THREAD_CPUTIME_ID;
-    const struct task *task = id < 0 ? task_find(~(id >> ID_SHIFT)) : NULL;
+    bool of_thread = clock_is_of_thread(id);
+    const struct task *task = id < 0 ? task_find(~(id >> CLOCK_ID_SHIFT)) : NULL;
     task = task != NULL ? task : of_thread ? repeat_thread(thread)->task : repeat_thread(thread)->process;
     return of_thread ? task->thread_cpu : task->process_cpu;
 }
@@ -151,29 +164,17 @@ static uint64_t shown_by(const struct thread *thread, clockid_t id) {
 }
 
 uint64_t clock_until(struct thread *thread, clockid_t id, uint64_t time) {
+    if (thread->is_scheduled) {
+        read_scheduled(thread, 0);
+    }
     uint64_t now = shown_by(thread, id);
     return time > now ? time - now : 0;
 }
 
 static uint64_t read_as(struct thread *thread, clockid_t id) {
     clock_read(thread);
-    log_reading();
+    log_reading(thread);
     return shown_by(thread, id);
-}
-
-uint64_t clock_read_real(clockid_t id) {
-    struct timespec now = {0};
-    sys(SYS_clock_gettime, id, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-bool time_from_timespec(struct timespec time, uint64_t *nanoseconds) {
-    *nanoseconds = (uint64_t)time.tv_sec < LONGEST / SECOND ? time.tv_sec * SECOND + time.tv_nsec : LONGEST;
-    return time.tv_sec >= 0 && (uint64_t)time.tv_nsec < SECOND;
-}
-
-static struct timeval to_timeval(uint64_t time) {
-    return (struct timeval){(time_t)(time / SECOND), (long)(time % SECOND / 1000)};
 }
 
 /* 0, or the kernel's reason why there is no such clock. */
@@ -195,7 +196,7 @@ long repeat_clock_getres(struct syscall *call) {
 }
 
 long repeat_gettimeofday(struct syscall *call) {
-    struct timeval now = to_timeval(read_as(call->thread, CLOCK_REALTIME));
+    struct timeval now = time_to_timeval(read_as(call->thread, CLOCK_REALTIME));
     int zone[2] = {0};
     long result = call->arguments[0] != 0 ? repeat_answer(0, call->arguments[0], &now, sizeof now) : 0;
     return call->arguments[1] != 0 ? repeat_answer(result, call->arguments[1], zone, sizeof zone) : result;
@@ -227,7 +228,7 @@ long repeat_times(struct syscall *call) {
 }
 
 long clock_write_usage(uint64_t address, uint64_t used) {
-    return repeat_answer(0, address, &(struct rusage){.ru_utime = to_timeval(used)}, sizeof(struct rusage));
+    return repeat_answer(0, address, &(struct rusage){.ru_utime = time_to_timeval(used)}, sizeof(struct rusage));
 }
 
 long repeat_getrusage(struct syscall *call) {

@@ -32,7 +32,9 @@ long repeat_clone(struct syscall *call) {
     long result = syscall_pass(call);
     if (result > 0) {
         task_set_real_id(child, (int32_t)result);
-        note_variation(is_thread ? VARIATION_THREADS : VARIATION_PROCESSES);
+        if (!call->thread->is_scheduled) {
+            note_variation(is_thread ? VARIATION_THREADS : VARIATION_PROCESSES);
+        }
     } else if (result < 0) {
         task_set_real_id(child, 0);
         own->task->children--;

@@ -1,6 +1,7 @@
 #include "engine/tools/repeat/repeat.h"
 
 #include "engine/core/state.h"
+#include "engine/tools/repeat/clock.h"
 #include "engine/tools/repeat/syscalls.h"
 #include "engine/tools/repeat/task.h"
 
@@ -13,7 +14,10 @@ static uint64_t draw(struct cpu_state *cpu) {
 static bool start(void) {
     const struct counts_repeat *settings = &ledger.settings.repeat;
     if (settings->enabled) {
-        repeat.machine = (struct machine){settings->cpu_level, settings->cores, repeat_time_stamp, draw};
+        repeat.machine =
+            (struct machine){settings->cpu_level, settings->cores, repeat_time_stamp, draw, settings->is_scheduled};
+        core.clock.charge = clock_charge;
+        core.clock.until = clock_until;
         core.machine = &repeat.machine;
         process.has_fixed_layout = true;
         repeat_watch_syscalls();

@@ -13,6 +13,8 @@ struct repeat_thread {
     /* clock.c */
     uint64_t quanta;     /* of instructions, that the clock has been told of */
     uint64_t recount_at; /* the real time stamp before which the next one cannot be complete */
+    uint64_t read_at;    /* on a schedule: the fuel that it had used by its latest reading */
+    uint32_t stretches;  /* of work between two readings, that were long */
     /* waits.c */
     uint64_t deadline, real_deadline; /* of the last absolute wait */
     uint64_t waited[TIMEOUT_SIZES];   /* real time spent in waits that ended early, since one of that size ran out */

@@ -1,4 +1,5 @@
-/* Timers go off in real time. Whoever then reads the clock must find that their time has come. */
+/* The timers of threads that race go off in real time. Whoever then reads the clock must find that their time has come.
+ */
 #include "engine/runtime/lock.h"
 #include "engine/runtime/map.h"
 #include "engine/runtime/sys.h"
@@ -28,7 +29,7 @@ static bool exists(const struct timer *timer) {
 }
 
 void timers_check(void) {
-    uint64_t real = repeat.timers.count != 0 ? clock_read_real(CLOCK_MONOTONIC) : 0;
+    uint64_t real = repeat.timers.count != 0 ? time_of_real_clock(CLOCK_MONOTONIC) : 0;
     for (uint32_t i = repeat.timers.count; i-- > 0;) {
         struct timer *timer = (struct timer *)repeat.timers.rows + i;
         if (real < timer->real_deadline) {
@@ -61,13 +62,13 @@ static long pass_and_note_time_left(struct syscall *call, uint64_t address) {
 }
 
 long repeat_get_timer(struct syscall *call) {
-    return pass_and_note_time_left(call, call->arguments[1]);
+    return call->thread->is_scheduled ? syscall_pass(call) : pass_and_note_time_left(call, call->arguments[1]);
 }
 
 /* Sets a timer again, to go off sooner than the program asked. Later periods keep their length. */
 static void hasten(struct timer *timer, uint64_t delay) {
     struct itimerspec setting = {time_to_timespec(timer->period), time_to_timespec(delay)};
-    timer->real_deadline = clock_read_real(CLOCK_MONOTONIC) + delay;
+    timer->real_deadline = time_of_real_clock(CLOCK_MONOTONIC) + delay;
     if (timer->kind == INTERVAL_TIMER) {
         setting = (struct itimerspec){setting.it_interval, time_to_timespec(delay + 999)};
         setting.it_interval.tv_nsec /= 1000;
@@ -82,7 +83,7 @@ static void hasten(struct timer *timer, uint64_t delay) {
  * it has passed by the time that the kernel's has. */
 static long set(struct syscall *call, struct timer timer, uint64_t delay) {
     timer.deadline = clock_read(call->thread) + delay;
-    timer.real_deadline = timer.real_deadline != 0 ? timer.real_deadline : clock_read_real(CLOCK_MONOTONIC) + delay;
+    timer.real_deadline = timer.real_deadline != 0 ? timer.real_deadline : time_of_real_clock(CLOCK_MONOTONIC) + delay;
     uint64_t old_setting = call->number == OLD_ALARM ? 0 : call->arguments[call->number == SYS_setitimer ? 2 : 3];
     long result = pass_and_note_time_left(call, old_setting);
     if (result < 0) {
@@ -106,16 +107,22 @@ static long set(struct syscall *call, struct timer timer, uint64_t delay) {
 }
 
 long repeat_alarm(struct syscall *call) {
+    if (call->thread->is_scheduled) {
+        return syscall_pass(call);
+    }
     return set(call, (struct timer){.kind = INTERVAL_TIMER}, (uint32_t)call->arguments[0] * SECOND);
 }
 
 static uint64_t from_timeval(struct timeval time) {
     uint64_t nanoseconds = 0;
-    time_from_timespec((struct timespec){time.tv_sec, (long)((uint32_t)time.tv_usec * UINT64_C(1000))}, &nanoseconds);
+    time_from_timeval(time, &nanoseconds);
     return nanoseconds;
 }
 
 long repeat_setitimer(struct syscall *call) {
+    if (call->thread->is_scheduled) {
+        return syscall_pass(call);
+    }
     struct itimerval setting = {0};
     repeat_fetch(&setting, call->arguments[1], sizeof setting);
     if ((int)call->arguments[0] != ITIMER_REAL) {
@@ -144,25 +151,9 @@ long repeat_timer_create(struct syscall *call) {
     return result;
 }
 
-/* The descriptor may have been inherited or duplicated, so only the kernel knows. */
-static clockid_t clock_of_file(int fd) {
-    struct text text;
-    text_set(&text, "/proc/self/fdinfo/");
-    int info = sys_open_to_read(text_add_number(&text, (uint32_t)fd));
-    long size = sys(SYS_read, info, text.bytes, sizeof text.bytes - 1);
-    sys(SYS_close, info);
-    text.bytes[size > 0 ? size : 0] = '\0';
-    for (const char *cursor = text.bytes; *cursor != '\0'; cursor++) {
-        if (starts_with(cursor, "clockid: ")) {
-            return (clockid_t)parse_number(&(const char *){cursor + sizeof "clockid:"}, 10);
-        }
-    }
-    return CLOCK_MONOTONIC;
-}
-
 static clockid_t clock_of(const struct timer *timer) {
     if (timer->kind == TIMER_FILE) {
-        return clock_of_file(timer->id);
+        return clock_of_timer_file(timer->id);
     }
     engine_lock();
     clockid_t clock = (clockid_t)map_get(&repeat.clocks_of_posix_timers, (uint32_t)timer->id);
@@ -175,8 +166,8 @@ long repeat_timer_settime(struct syscall *call) {
     struct timer timer = {call->number == SYS_timer_settime ? POSIX_TIMER : TIMER_FILE, .id = (int)call->arguments[0]};
     struct itimerspec setting;
     uint64_t delay = 0;
-    if (!repeat_fetch(&setting, call->arguments[2], sizeof setting) || !time_from_timespec(setting.it_value, &delay) ||
-        !time_from_timespec(setting.it_interval, &timer.period)) {
+    if (call->thread->is_scheduled || !repeat_fetch(&setting, call->arguments[2], sizeof setting) ||
+        !time_from_timespec(setting.it_value, &delay) || !time_from_timespec(setting.it_interval, &timer.period)) {
         return syscall_pass(call);
     }
     bool absolute = delay != 0 && (call->arguments[1] & TIMER_ABSTIME);
@@ -184,8 +175,8 @@ long repeat_timer_settime(struct syscall *call) {
     if (absolute) {
         clock_read(call->thread);
         delay = clock_until(call->thread, clock, delay) + 1;
-        timer.real_deadline = clock_read_real(CLOCK_MONOTONIC) + delay;
-        setting.it_value = time_to_timespec(clock_read_real(clock) + delay);
+        timer.real_deadline = time_of_real_clock(CLOCK_MONOTONIC) + delay;
+        setting.it_value = time_to_timespec(time_of_real_clock(clock) + delay);
         call->arguments[2] = (uintptr_t)&setting;
     }
     if (clock_counts_cpu(clock)) {

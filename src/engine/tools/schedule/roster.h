@@ -1,0 +1,160 @@
+/* The roster: all threads and processes of the run, in memory that they share.
+ *
+ * Only the holder of the token reads or writes it, except where said. A process can be killed at any instruction, so
+ * there are no lists to leave half linked: whoever chooses the next thread looks at every row. */
+#pragma once
+
+#include "contract/repeat.h"
+
+#include <stdbool.h>
+
+#define NEVER UINT64_MAX
+
+enum { MOST_MEMBERS = 1 << 15, MOST_INHERITED = 16, PORTS = 1 << 16 };
+
+enum member_state {
+    MEMBER_FREE,
+    MEMBER_ABSENT, /* not yet born, or held by the kernel until its vfork child lets go */
+    MEMBER_READY,  /* running, or waiting for its turn */
+    MEMBER_WAITING,
+};
+
+/* What only a thread itself can do. It gets the token for that, ahead of all turns, and runs none of the program. */
+enum errand {
+    ERRAND_SIGNALS = 1 << 0, /* take a signal that the run has sent */
+    ERRAND_TIMERS = 1 << 1,  /* set off its process's timers */
+    ERRAND_REACH = 1 << 2,   /* find out its `reach` */
+    ERRAND_RETRY = 1 << 3,   /* try its call again, since real time has passed */
+    ERRAND_KNOCK = 1 << 4,   /* see to what it has knocked for */
+};
+
+/* What the run has done that may end a wait. A waiting thread tries again once there is news of a kind that it wants.
+ */
+enum news { NEWS_DATA, NEWS_ROOM, NEWS_ENDING, NEWS_KINDS };
+
+enum {
+    ON_DATA = 1 << NEWS_DATA,
+    ON_ROOM = 1 << NEWS_ROOM,
+    ON_ENDING = 1 << NEWS_ENDING,
+    ON_ANY = (1 << NEWS_KINDS) - 1
+};
+
+/* Whether something outside the run could end a wait. */
+enum reach { REACH_UNKNOWN, REACH_INSIDE, REACH_OUTSIDE };
+
+struct futex_key {
+    uint64_t object, offset; /* `object` is never 0 */
+};
+
+/* A thread. */
+struct member {
+    uint32_t bell; /* the futex that it sleeps on; anyone may ring it */
+    int32_t tid;
+    uint16_t family;
+    uint8_t state;
+    uint8_t errands;
+    bool is_away; /* it has lost the token, because it was stopped or stuck in the kernel */
+    bool knocks;  /* it asks for the token; it sets this by itself */
+    /* While it waits: */
+    uint8_t wants; /* a set of ON_* */
+    uint8_t reach;
+    uint64_t deadline;
+    uint64_t news_seen;
+
+    uint64_t ticket; /* the lowest goes first; see roster_ticket */
+    uint64_t blocked_signals;
+    struct futex_key futex; /* that it waits on, until it is woken */
+    uint32_t futex_bits;
+};
+
+/* A process. */
+struct family {
+    int32_t pid; /* 0 if the row is free */
+    int32_t parent_pid;
+    uint32_t memory;       /* the same for those that share theirs */
+    uint32_t vfork_parent; /* 1 + that member, or 0 */
+    uint32_t executor;     /* 1 + the member that is in an exec, or 0 */
+    bool is_foreign;       /* it runs beside the schedule, and its members are away */
+    bool is_stopped;       /* by a signal, and its members are away */
+    uint64_t next_timer;
+    uint64_t alarm_deadline, alarm_period; /* across an exec */
+};
+
+struct roster {
+    struct counts_schedule_log log;
+    uint64_t token;   /* see token.h */
+    uint64_t now;     /* in nanoseconds since the run began; a thread adds its own time without the token */
+    bool has_knocks;  /* set without the token */
+    bool met_outside; /* from then on, time does not outrun the real clock */
+    uint64_t pid_namespace;
+    uint32_t member_rows, family_rows; /* up to the last in use */
+    uint32_t member_count, memories;
+    uint64_t last_ticket, turns;
+    uint64_t news[NEWS_KINDS];
+    uint64_t next_deadline; /* none is earlier */
+    uint64_t vain_spins;    /* in a row, by all threads */
+    uint64_t idle_time;     /* for which no thread has run, while real time passed */
+    uint64_t idle_since;    /* on the real clock */
+    struct {
+        uint32_t member; /* 1 + its row, or 0 */
+        bool with_family;
+    } leaving; /* it has passed the token on, and is yet to end */
+    struct inherited {
+        uint64_t device, inode;
+    } inherited[MOST_INHERITED]; /* the pipes and sockets that the run began with */
+    uint64_t pipe_device;        /* that all unnamed pipes are on */
+    bool has_connections;        /* over TCP, within the run */
+    uint8_t listening[PORTS / 8];
+    struct family families[MOST_MEMBERS];
+    struct member members[MOST_MEMBERS];
+};
+
+extern struct roster *roster;
+
+#define EACH_MEMBER(row)                                                                                  \
+    for (struct member * (row) = roster->members; (row) < roster->members + roster->member_rows; (row)++) \
+        if ((row)->state != MEMBER_FREE)
+
+#define EACH_FAMILY(row)                                                                                    \
+    for (struct family * (row) = roster->families; (row) < roster->families + roster->family_rows; (row)++) \
+        if ((row)->pid != 0)
+
+static inline uint32_t member_number(const struct member *member) {
+    return member - roster->members;
+}
+
+static inline struct family *family_of(const struct member *member) {
+    return &roster->families[member->family];
+}
+
+/* Whether it would answer if it were given the token. */
+static inline bool member_is_present(const struct member *member) {
+    return member->state >= MEMBER_READY && !member->is_away;
+}
+
+/* Sets `roster`. False if it is out of reach, or if this process's ids mean nothing to the others. */
+bool roster_attach(void);
+
+/* Each returns NULL if there is no room. A member starts absent. */
+struct family *roster_add_family(int32_t pid, int32_t parent_pid, uint32_t memory);
+struct member *roster_add_member(struct family *family, int32_t tid);
+
+/* A family goes with its last member. */
+void roster_remove(struct member *member);
+
+struct family *roster_find_family(int32_t pid);
+
+/* The first that is present, or NULL. That is the leader while it lives. */
+struct member *roster_first_of(const struct family *family);
+
+/* A place behind all that have been given out. It is close to the time, so that a deadline can serve as one too. */
+uint64_t roster_ticket(void);
+
+void roster_make_ready(struct member *member);
+
+/* `kinds` is a set of ON_*. */
+void roster_spread_news(unsigned kinds);
+uint64_t roster_news(unsigned kinds);
+
+/* Tells the report of something that may differ in the next run. */
+void roster_note_outside(enum counts_variation variation);
