@@ -46,6 +46,7 @@ require(libiberty libiberty-dev libiberty/demangle.h LIBRARY iberty)
 require(libmd libmd-dev md5.h LIBRARY md)
 require(libpfm4 libpfm4-dev perfmon/pfmlib_perf_event.h)
 require(libyaml libyaml-dev yaml.h LIBRARY yaml)
+require(xxHash libxxhash-dev xxhash.h VERSION "0.8.1 or later" TEST "XXH_VERSION_NUMBER >= 801")
 require(zlib zlib1g-dev zlib.h LIBRARY z)
 
 if(missing)

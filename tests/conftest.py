@@ -25,8 +25,10 @@ def pytest_configure():
 
 @pytest.fixture(scope="session", autouse=True)
 def state_folder(tmp_path_factory):
-    """Keeps the private seed of `tally compare` out of the developer's home folder."""
+    """Keeps the private seed of `tally compare`, and saved translations, out of the developer's home folder."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["TALLY_TRANSLATIONS"] = str(tmp_path_factory.mktemp("translations"))
+    os.environ["TALLY_TRANSLATIONS_MIB"] = "512"
 
 
 def pytest_generate_tests(metafunc):

@@ -62,6 +62,7 @@ enum counts_mapping_kind {
     MAPPING_FILE,
     MAPPING_VDSO,      /* `path` holds a copy of the ELF image */
     MAPPING_ANONYMOUS, /* JIT code, in anonymous memory or a memfd */
+    MAPPING_UNUSED,    /* saved translations refer to it, but none of their code from it has been in use */
 };
 
 /* Where code came from. The byte at `address` is at offset `address - base` of the file. */

@@ -18,6 +18,7 @@
 #include "contract/notes.h"
 #include "contract/opcodes.h"
 #include "contract/regions.h"
+#include "contract/saved.h"
 #include "contract/settings.h"
 #include "contract/threads.h"
 
@@ -27,8 +28,8 @@
 /* No row refers to a later table. */
 #define COUNTS_TABLES(X)                       \
     X(TEXT, char)                              \
-    X(CODE, uint8_t)                           \
     X(MAPPINGS, struct counts_mapping)         \
+    X(CODE, uint8_t)                           \
     X(BLOCKS, struct counts_block)             \
     X(PATHS, struct counts_path)               \
     X(COUNTERS, struct counts_counter)         \
@@ -49,7 +50,8 @@ enum counts_table {
 #define X(NAME, type) TABLE_##NAME,
     COUNTS_TABLES(X)
 #undef X
-        TABLE_COUNT
+        TABLE_COUNT,
+    TABLE_FIRST_SAVED = TABLE_CODE, /* see saved.h */
 };
 
 static const uint16_t counts_row_sizes[TABLE_COUNT] = {
@@ -101,6 +103,7 @@ struct counts_header {
     struct counts_launch launch;
     struct counts_added_events events;
     struct counts_dump dump;
+    struct counts_bases bases;
     uint32_t state;
     uint32_t pid;
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */

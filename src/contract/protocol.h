@@ -48,12 +48,20 @@ struct counts_hook {
     uint32_t value;
 };
 
-/* One message on a new connection to the collector's SOCK_SEQPACKET socket. */
+/* One message on a new connection to one of the collector's SOCK_SEQPACKET sockets. */
 enum counts_request_kind {
     REQUEST_ADOPT, /* carries a new counts file by SCM_RIGHTS; no reply */
     REQUEST_HOOKS, /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
     REQUEST_DUMP,  /* see callgrind.h; the reply is a string that says what failed, or an empty one */
+    /* These go to the second socket, which never waits for a fold. Its name is the first one's and COUNTS_SECOND. */
+    REQUEST_SAVED, /* the reply, if any, carries the saved translations for `key` */
+    REQUEST_KEEP,  /* carries new ones, or none to have the old ones forgotten; there is a reply if they are kept */
 };
+
+#define COUNTS_SECOND "+"
+
+/* For a base that only the sender and its children will use. */
+enum { COUNTS_NO_KEY = 0 };
 
 enum { COUNTS_HOOKS_PER_MESSAGE = 1024 };
 
@@ -63,6 +71,7 @@ struct counts_request {
     uint32_t wanted; /* a set of 1 << HOOK_* */
     uint32_t pid;    /* of a dump: the one in its file's header */
     uint32_t unused;
+    uint64_t key;
     struct counts_mapping mapping;
     char path[PATH_MAX];
 };

@@ -23,7 +23,7 @@ static struct tool *const all_tools[] = {
     NULL};
 
 static void start_runtime(void) {
-    static const struct guest_memory guest = {maps_find_code, guard_range, guard_release};
+    static const struct guest_memory guest = {maps_find_code, maps_is_steady_code, guard_range, guard_release};
     runtime = (struct runtime){getauxval(AT_PAGESZ), arch.layout.arrays, arch.layout.pages, arch_enter_library,
                                .guest = &guest};
     arch_init();
@@ -99,6 +99,7 @@ int main(int argc, char **argv, char **environment) {
     start_translator(&launch.program.executable);
     struct entry entry = loader_load(thread, &launch);
     program_close(&launch.program);
+    maps_load_saved_code();
     thread->parent_pid = sys(SYS_getppid);
     thread_start(thread);
     engine_unlock();

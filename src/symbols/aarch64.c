@@ -48,7 +48,7 @@ bool aarch64_plt_at(struct image *image, const Elf_Data *data, uint64_t base, ui
         size_t start = end - length;
         if (is_adrp(word_at(code, start)) && is_load_of_word(word_at(code, start + WORD))) {
             uint64_t slot = page_of(word_at(code, start), base + start) + 8 * offset_of(word_at(code, start + WORD));
-            const char *target = got_symbol_at(image, slot);
+            const char *target = got_slot_at(image, slot).symbol;
             start -= start > 0 && word_at(code, start - WORD) == bti_c ? WORD : 0;
             if (target == NULL || offset < start) {
                 return false;
@@ -71,13 +71,11 @@ uint64_t *aarch64_addresses_taken(struct image *image, const uint8_t *code, size
         for (size_t later = at + WORD; is_adrp(first) && later + WORD <= size; later += WORD) {
             uint32_t word = word_at(code, later);
             uint64_t page = page_of(first, address + at);
-            struct symbol symbol;
             if ((word >> 5 & 31) != (first & 31)) {
                 continue;
             }
-            const char *name = is_load_of_word(word) ? got_symbol_at(image, page + 8 * offset_of(word)) : NULL;
-            if (name != NULL && image_find_symbol(image, name, &symbol)) {
-                arrput(taken, symbol.address);
+            if (is_load_of_word(word)) {
+                arrput(taken, got_slot_at(image, page + 8 * offset_of(word)).own_address);
             } else if ((word & 0xffc00000) == 0x91000000) {
                 arrput(taken, page + offset_of(word));
             }

@@ -37,11 +37,6 @@ struct frame_index {
     address_key *keys; /* the index is the entry's offset */
 };
 
-struct plt_slot {
-    uint64_t key; /* the address of a word of the GOT */
-    const char *value;
-};
-
 /* An ELF file that goes with an image. */
 struct elf_file {
     Elf *elf; /* NULL if there is none */
@@ -59,6 +54,13 @@ struct debug_link {
 
 struct line_index;
 struct inline_index;
+
+/* A word of the GOT. */
+struct got_slot {
+    uint64_t key; /* its address */
+    const char *symbol;
+    uint64_t own_address; /* of the symbol, if the image defines it too; or 0 */
+};
 
 struct image {
     char *path, *name, *build_id;
@@ -80,7 +82,7 @@ struct image {
     struct symbol *indirect_functions; /* stb_ds array, made with `functions` */
     struct alias *variants, *folded;
     struct frame_index frames;
-    struct plt_slot *plt_slots;
+    struct got_slot *plt_slots;
     Dwarf *dwarf, *supplement_dwarf;
     struct line_index *lines;
     struct inline_index *inlines;
@@ -146,8 +148,8 @@ bool frame_at(struct image *image, uint64_t address, struct span *span);
 
 /* plt.c: false unless `address` is in a stub with a known target. */
 bool plt_at(struct image *image, const struct section *section, uint64_t address, struct function *function);
-/* The symbol that the dynamic linker puts in a word of the GOT, or NULL. */
-const char *got_symbol_at(struct image *image, uint64_t address);
+/* All zero if the dynamic linker puts no symbol there. */
+struct got_slot got_slot_at(struct image *image, uint64_t address);
 
 /* line_table.c: a unit's rows are an stb_ds array. Each reaches to the next, and line 0 is none. */
 struct line_row {

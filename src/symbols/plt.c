@@ -10,20 +10,25 @@ static Elf_Data *relocations_in(const struct image *image, const char *name) {
     return section ? elf_getdata(section->handle, NULL) : NULL;
 }
 
-static const char *target_of(struct image *image, const struct symbol_table *imports, const GElf_Rela *relocation) {
+static struct got_slot target_of(struct image *image, const struct symbol_table *imports, const GElf_Rela *relocation) {
+    struct got_slot slot = {relocation->r_offset};
     GElf_Sym row;
     switch (GELF_R_TYPE(relocation->r_info)) {
     case R_X86_64_IRELATIVE:
     case R_AARCH64_IRELATIVE:
-        return symbol_starting_at(image, relocation->r_addend, STT_GNU_IFUNC);
+        slot.symbol = symbol_starting_at(image, relocation->r_addend, STT_GNU_IFUNC);
+        return slot;
     case R_X86_64_JUMP_SLOT:
     case R_X86_64_GLOB_DAT:
     case R_AARCH64_JUMP_SLOT:
     case R_AARCH64_GLOB_DAT:
-        return gelf_getsym(imports->rows, GELF_R_SYM(relocation->r_info), &row) ? symbol_table_name(imports, &row)
-                                                                                : NULL;
+        if (gelf_getsym(imports->rows, GELF_R_SYM(relocation->r_info), &row) != NULL) {
+            slot.symbol = symbol_table_name(imports, &row);
+            slot.own_address = row.st_shndx != SHN_UNDEF ? row.st_value : 0;
+        }
+        return slot;
     default:
-        return NULL;
+        return slot;
     }
 }
 
@@ -42,19 +47,19 @@ static void index_slots(struct image *image) {
                 GELF_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE) {
                 break;
             }
-            const char *target = target_of(image, &imports, &relocation);
-            if (target != NULL) {
-                hmput(image->plt_slots, relocation.r_offset, target);
+            struct got_slot slot = target_of(image, &imports, &relocation);
+            if (slot.symbol != NULL) {
+                hmputs(image->plt_slots, slot);
             }
         }
     }
 }
 
-const char *got_symbol_at(struct image *image, uint64_t address) {
+struct got_slot got_slot_at(struct image *image, uint64_t address) {
     if (!image->plt_ready) {
         index_slots(image);
     }
-    return hmget(image->plt_slots, address);
+    return hmgets(image->plt_slots, address);
 }
 
 static int32_t operand_at(const uint8_t *bytes) {
@@ -69,11 +74,11 @@ static const char *stub_target(struct image *image, const uint8_t *stub, size_t 
     GElf_Rela relocation;
     if (size >= sizeof endbr64_push + 4 && memcmp(stub, endbr64_push, sizeof endbr64_push) == 0 &&
         gelf_getrela(relocations_in(image, ".rela.plt"), operand_at(stub + sizeof endbr64_push), &relocation)) {
-        return got_symbol_at(image, relocation.r_offset);
+        return got_slot_at(image, relocation.r_offset).symbol;
     }
     for (size_t end = 6; end <= size; end++) {
         if (memcmp(stub + end - 6, jump_through_memory, sizeof jump_through_memory) == 0) {
-            return got_symbol_at(image, address + end + operand_at(stub + end - 4));
+            return got_slot_at(image, address + end + operand_at(stub + end - 4)).symbol;
         }
     }
     return NULL;

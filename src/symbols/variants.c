@@ -34,11 +34,7 @@ static uint64_t address_taken(struct image *image, const uint8_t *operand, uint6
         return end + operand_at(operand);
     }
     if (is_relative && operand[-2] == LOAD) {
-        struct symbol symbol;
-        const char *name = got_symbol_at(image, end + operand_at(operand));
-        /* Every resolver of glibc's loads this, which is data, and each search is long. */
-        bool may_be_code = name != NULL && strcmp(name, "_rtld_global_ro") != 0;
-        return may_be_code && image_find_symbol(image, name, &symbol) ? symbol.address : 0;
+        return got_slot_at(image, end + operand_at(operand)).own_address;
     }
     return image->header.e_type == ET_EXEC ? (uint32_t)operand_at(operand) : 0;
 }

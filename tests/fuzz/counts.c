@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     struct counts_file file;
     struct error error;
-    if (counts_open(&file, fd, &error)) {
+    if (counts_open(&file, fd, NULL, &error)) {
         struct fold fold;
         fold_open(&fold, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
         fold.only_in = data[0] & FLAG_ONLY_IN ? "chosen" : NULL;

@@ -34,7 +34,7 @@ static void fold_file(struct synthetic *synthetic, uint32_t sequence) {
     struct error error;
     synthetic_finish(synthetic, COUNTS_EXITED);
     assert_true(shared_file_try_seal(synthetic->fd));
-    assert_true(counts_open(&file, synthetic->fd, &error));
+    assert_true(counts_open(&file, synthetic->fd, NULL, &error));
     uint64_t before = fold.instructions_so_far;
     fold_add(&fold, &file, (struct file_origin){.sequence = sequence});
     assert_int_equal(counts_instructions(&file), fold.instructions_so_far - before);
@@ -253,7 +253,7 @@ static void every_index_out_of_range_is_refused(void **state) {
         synthetic_write(&synthetic, &(uint32_t){0x07070707}, sizeof(uint32_t), offsets[i]);
         struct counts_file file;
         struct error error;
-        assert_false(counts_open(&file, synthetic.fd, &error));
+        assert_false(counts_open(&file, synthetic.fd, NULL, &error));
         assert_non_null(strstr(error.message, "damaged"));
         close(synthetic.fd);
     }

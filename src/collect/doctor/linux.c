@@ -1,4 +1,5 @@
 #include "collect/doctor.h"
+#include "collect/store.h"
 
 #include "collect/event_names.h"
 #include "collect/exact.h"
@@ -98,6 +99,7 @@ static bool test_event_names(struct error *finding) {
 
 const struct doctor_check doctor_checks[] = {
     {"engine", "count, compare, opcodes", test_engine},
+    {"saved translations", "fast short runs", store_describe},
     {"PMU", "cycles and cache misses", doctor_test_pmu},
     {"user-space reads", "fast reads in libtally", test_user_reads},
     {"kernel events", "kernel time in stat and sample", test_kernel_events},

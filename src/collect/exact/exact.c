@@ -5,12 +5,12 @@
 #include "collect/exact/fold.h"
 #include "collect/exact/progress.h"
 #include "collect/exact/server.h"
+#include "collect/exact/translations.h"
 #include "collect/launch.h"
 #include "collect/processor.h"
 #include "collect/shared_file.h"
 #include "lib/ticks.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -39,6 +39,7 @@ struct run {
     struct fold fold;
     struct chosen_functions chosen;
     struct server server;
+    struct translations translations;
     struct launch launch;
     struct progress progress;
     struct repeat repeat;
@@ -105,7 +106,8 @@ static void fold_file(struct run *run, const struct live_file *live, bool is_fin
     struct counts_file file;
     struct error error;
     /* A running process may be caught as it fills in its header. */
-    if (counts_open(&file, live->fd, &error) || (!is_final && counts_open(&file, live->fd, &error))) {
+    struct bases *bases = &run->translations.bases;
+    if (counts_open(&file, live->fd, bases, &error) || (!is_final && counts_open(&file, live->fd, bases, &error))) {
         const struct exact_extension *extension = &run->options->extension;
         if (file.header.state != COUNTS_ABANDONED) {
             run->any_read = true;
@@ -154,6 +156,34 @@ static void serve(struct run *run) {
     arrclear(run->server.adopted);
 }
 
+static bool may_use(const struct live_file *live, const struct counts_base *base) {
+    struct counts_header header;
+    bool uses = counts_read_header(live->fd, &header) && !header.bases.is_settled;
+    for (int i = 0; i < COUNTS_MOST_BASES; i++) {
+        uses |= header.bases.ids[i] == base->header.id;
+    }
+    return uses;
+}
+
+/* Whoever got a base before it was withdrawn had sent its file by then. */
+static void remove_unused_bases(struct run *run) {
+    struct counts_base **withdrawn = bases_withdrawn(&run->translations.bases);
+    if (withdrawn != NULL && run->files != NULL) {
+        serve(run);
+    }
+    for (size_t i = 0; i < arrlenu(withdrawn); i++) {
+        size_t file = 0;
+        while (file < arrlenu(run->files) && !may_use(&run->files[file], withdrawn[i])) {
+            file++;
+        }
+        if (file == arrlenu(run->files)) {
+            fold_release_base(&run->fold, withdrawn[i]);
+            bases_remove(&run->translations.bases, withdrawn[i]);
+        }
+    }
+    arrfree(withdrawn);
+}
+
 /* Serves before each fold: by then the process has sent all its images, and the files of its successors. */
 static void sweep(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
@@ -164,6 +194,7 @@ static void sweep(struct run *run) {
             i--;
         }
     }
+    remove_unused_bases(run);
     run->sweep_due_ns = tally_clock_ns(CLOCK_MONOTONIC) + arrlenu(run->files) * SWEEP_PAUSE_PER_FILE;
 }
 
@@ -178,7 +209,7 @@ static void show_progress(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
         struct counts_file file;
         struct error ignored;
-        if (counts_open(&file, run->files[i].fd, &ignored)) {
+        if (counts_open(&file, run->files[i].fd, &run->translations.bases, &ignored)) {
             instructions += counts_instructions(&file);
             counts_close(&file);
         }
@@ -187,18 +218,12 @@ static void show_progress(struct run *run) {
 }
 
 static void step(struct run *run, int timeout_ms) {
-    size_t count = 2 + arrlenu(run->server.connections);
-    struct pollfd *fds = xcalloc(count, sizeof *fds);
-    fds[0] = (struct pollfd){run->launch.fd, POLLIN, 0};
-    fds[1] = (struct pollfd){run->server.fd, POLLIN, 0};
-    for (size_t i = 2; i < count; i++) {
-        fds[i] = (struct pollfd){run->server.connections[i - 2], POLLIN, 0};
-    }
-    poll(fds, count, timeout_ms);
-    if (fds[0].revents != 0) {
+    if (listener_wait(&run->server.listener, run->launch.fd, timeout_ms)) {
         launch_check(&run->launch);
     }
-    free(fds);
+    if (run->launch.ended && arrlen(run->files) == 1) {
+        translations_finish(&run->translations);
+    }
     if (!learn_events(run)) {
         return;
     }
@@ -222,7 +247,7 @@ static void follow(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
         fold_file(run, &run->files[i], false);
     }
-    arrclear(run->files);
+    arrfree(run->files);
 }
 
 /* ---- The verdict ---- */
@@ -324,8 +349,10 @@ static bool count_program(struct run *run, const struct program *program, struct
     char *const *environment = run->options->environment ? run->options->environment : environ;
     bool ready = repeat_open(&run->repeat, &run->options->repeat, program, &environment, &settings, error);
     int counts = ready ? counts_create(&settings, program->path, environment, error) : -1;
-    bool started = counts >= 0 && start_engine(run, program, counts, error);
+    bool can_share = counts >= 0 && translations_open(&run->translations, &settings, error);
+    bool started = can_share && start_engine(run, program, counts, error);
     if (started) {
+        translations_start(&run->translations);
         track(run, counts);
         profile_set_fact(run->profile, FACT_CPU, processor_name());
         profile_set_fact(run->profile, FACT_ARCHITECTURE, PROCESSOR_ARCHITECTURE);
@@ -335,6 +362,11 @@ static bool count_program(struct run *run, const struct program *program, struct
         *error = run->failure;
     } else if (counts >= 0) {
         close(counts);
+    }
+    if (can_share) {
+        translations_close(&run->translations);
+        remove_unused_bases(run);
+        arrfree(run->translations.bases.all);
     }
     repeat_close(&run->repeat);
     server_close(&run->server);
@@ -373,7 +405,6 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
                    count_program(&run, &program, error) && chosen_all_ran(&run.chosen, run.profile, error);
     chosen_close(&run.chosen);
     fold_close(&run.fold);
-    arrfree(run.files);
     program_free(&program);
     if (!counted) {
         profile_free(run.profile);

@@ -74,22 +74,19 @@ static bool is_row_or_none(uint32_t row, uint32_t rows) {
     return row < rows || row == COUNTS_NONE;
 }
 
-static bool code_is_sound(const struct counts_file *file) {
-    const uint32_t *rows = file->header.rows;
+/* For the rows of each table from `first` up to `rows`. */
+static bool rows_are_sound(const struct counts_file *file, const uint32_t *first, const uint32_t *rows) {
     bool sound = true;
-    for (uint32_t i = 0; i < rows[TABLE_MAPPINGS]; i++) {
-        sound &= text_fits(file, file->MAPPINGS[i].path) && file->MAPPINGS[i].kind <= MAPPING_ANONYMOUS;
-    }
-    for (uint32_t i = 0; i < rows[TABLE_BLOCKS]; i++) {
+    for (uint32_t i = first[TABLE_BLOCKS]; i < rows[TABLE_BLOCKS]; i++) {
         const struct counts_block *block = &file->BLOCKS[i];
         sound &= block->mapping < rows[TABLE_MAPPINGS] && block->ending < ENDING_COUNT &&
                  (uint64_t)block->code + block->size + block->instructions <= rows[TABLE_CODE];
     }
-    for (uint32_t i = 0; i < rows[TABLE_PATHS]; i++) {
+    for (uint32_t i = first[TABLE_PATHS]; i < rows[TABLE_PATHS]; i++) {
         const struct counts_path *path = &file->PATHS[i];
         sound &= path->block < rows[TABLE_BLOCKS] && is_row_or_none(path->parent, i);
     }
-    for (uint32_t i = 0; sound && i < rows[TABLE_COUNTERS]; i++) {
+    for (uint32_t i = first[TABLE_COUNTERS]; sound && i < rows[TABLE_COUNTERS]; i++) {
         const struct counts_counter *counter = &file->COUNTERS[i];
         sound = counter->path < rows[TABLE_PATHS] &&
                 (counter->event == COUNTS_RUNS ||
@@ -98,6 +95,31 @@ static bool code_is_sound(const struct counts_file *file) {
                 (counter->event == COUNTS_RUNS || counter->instructions > 0);
     }
     return sound;
+}
+
+/* How many of the table's rows lie in the base. */
+static uint32_t base_rows(const struct counts_file *file, enum counts_table table) {
+    unsigned index = table - TABLE_FIRST_SAVED;
+    return file->base != NULL && index < COUNTS_SAVED_TABLES ? file->base->header.rows[index] : 0;
+}
+
+/* A base is checked once, and by itself. */
+static bool code_is_sound(const struct counts_file *file) {
+    const uint32_t *rows = file->header.rows;
+    uint32_t shared[TABLE_COUNT];
+    for (int table = 0; table < TABLE_COUNT; table++) {
+        shared[table] = base_rows(file, table);
+    }
+    bool sound = true;
+    if (file->base != NULL) {
+        shared[TABLE_MAPPINGS] = file->base->header.mappings;
+        file->base->is_checked = file->base->is_checked || rows_are_sound(file, (uint32_t[TABLE_COUNT]){0}, shared);
+        sound = file->base->is_checked && rows[TABLE_MAPPINGS] >= shared[TABLE_MAPPINGS];
+    }
+    for (uint32_t i = 0; i < rows[TABLE_MAPPINGS]; i++) {
+        sound &= text_fits(file, file->MAPPINGS[i].path) && file->MAPPINGS[i].kind <= MAPPING_UNUSED;
+    }
+    return sound && rows_are_sound(file, shared, rows);
 }
 
 static bool owners_are_sound(const struct counts_file *file) {
@@ -138,7 +160,11 @@ bool counts_read_header(int fd, struct counts_header *header) {
 }
 
 static size_t table_size(const struct counts_file *file, enum counts_table table) {
-    return file->header.rows[table] * counts_row_sizes[table];
+    return (size_t)file->header.rows[table] * counts_row_sizes[table];
+}
+
+static size_t base_size(const struct counts_file *file, enum counts_table table) {
+    return (size_t)base_rows(file, table) * counts_row_sizes[table];
 }
 
 /* Reading a hole allocates it, so a header that claims more rows than were ever written could exhaust memory. */
@@ -147,7 +173,7 @@ static bool tables_exist(const struct counts_file *file) {
     uint64_t total = 0;
     bool fits = true;
     for (int table = 0; table < TABLE_COUNT; table++) {
-        total += table_size(file, table);
+        total += table_size(file, table) - MIN(table_size(file, table), base_size(file, table));
         fits &= table_size(file, table) <= COUNTS_TABLE_SPAN;
     }
     struct stat status;
@@ -157,8 +183,14 @@ static bool tables_exist(const struct counts_file *file) {
 
 /* A file that can still change is copied, so that what was checked is what is used. */
 static bool load_table(struct counts_file *file, enum counts_table table, bool sealed) {
-    size_t size = table_size(file, table);
+    file->header.rows[table] = MAX(file->header.rows[table], base_rows(file, table));
+    size_t size = table_size(file, table), shared = base_size(file, table);
     off_t offset = counts_table_offset(table);
+    if (shared != 0) {
+        char *rows = file->tables[table] = base_table(file->base, table - TABLE_FIRST_SAVED, size);
+        return rows != NULL && (size == shared || pread(file->fd, rows + shared, size - shared, offset + shared) ==
+                                                      (ssize_t)(size - shared));
+    }
     if (!sealed || size < SMALLEST_MAPPED) {
         file->tables[table] = xrealloc(NULL, size);
         return size == 0 || pread(file->fd, file->tables[table], size, offset) == (ssize_t)size;
@@ -183,9 +215,11 @@ static bool update_length(struct counts_file *file, enum counts_table table) {
 
 /* A running process adds rows, and points old ones at them. So a table is measured only after all that refer to it have
  * been copied. */
-static bool load(struct counts_file *file, struct error *error) {
+static bool load(struct counts_file *file, struct bases *bases, struct error *error) {
     bool sealed = shared_file_is_sealed(file->fd);
-    if (!counts_read_header(file->fd, &file->header) || !tables_exist(file)) {
+    uint64_t base = counts_read_header(file->fd, &file->header) ? counts_base_id(&file->header.bases) : 0;
+    file->base = base != 0 && bases != NULL ? bases_find(bases, base) : NULL;
+    if (file->header.magic != COUNTS_MAGIC || (base != 0 && file->base == NULL) || !tables_exist(file)) {
         return damaged(error);
     }
     for (int table = TABLE_COUNT; table-- > 0;) {
@@ -203,9 +237,9 @@ static bool load(struct counts_file *file, struct error *error) {
     return (code_is_sound(file) && owners_are_sound(file)) || damaged(error);
 }
 
-bool counts_open(struct counts_file *file, int fd, struct error *error) {
+bool counts_open(struct counts_file *file, int fd, struct bases *bases, struct error *error) {
     *file = (struct counts_file){.fd = fd, .chunk_error = xcalloc(1, sizeof(int))};
-    if (!load(file, error)) {
+    if (!load(file, bases, error)) {
         counts_close(file);
         return false;
     }
@@ -218,7 +252,7 @@ void counts_close(struct counts_file *file) {
     for (int table = 0; table < TABLE_COUNT; table++) {
         if (file->mapped >> table & 1) {
             munmap(file->tables[table], table_size(file, table));
-        } else {
+        } else if (base_rows(file, table) == 0) {
             free(file->tables[table]);
         }
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "collect/exact/bases.h"
 #include "contract/file.h"
 #include "contract/weights.h"
 
@@ -17,6 +18,7 @@ bool counts_read_header(int fd, struct counts_header *header);
 struct counts_file {
     int fd;
     struct counts_header header;
+    struct counts_base *base; /* that holds the first rows of some tables, or NULL */
     union {
         struct {
 #define X(NAME, type) const type *NAME;
@@ -30,8 +32,9 @@ struct counts_file {
     int *chunk_error; /* the errno of a chunk that could not be read, which leaves every sum of this file short; or 0 */
 };
 
-/* `fd` stays the caller's, and must stay open. */
-bool counts_open(struct counts_file *file, int fd, struct error *error);
+/* `fd` stays the caller's, and must stay open. `bases` may be NULL. Of the files that share a base, only one may be
+ * open at a time. */
+bool counts_open(struct counts_file *file, int fd, struct bases *bases, struct error *error);
 void counts_close(struct counts_file *file);
 
 /* The text if it is in range and ends in a NUL; else "". */

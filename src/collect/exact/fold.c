@@ -3,6 +3,7 @@
 #include "collect/exact/fold.h"
 
 #include "collect/exact/calls.h"
+#include "collect/exact/memo.h"
 #include "collect/exact/places.h"
 #include "profile/instructions.h"
 
@@ -10,12 +11,15 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+enum { FEW_INSTRUCTIONS = 200000 };
+
 struct folding {
     struct fold *fold;
     const struct counts_file *file;
     struct places places;
     struct events total;
     struct events *banks; /* the cost of each that is reported or in a region */
+    struct memo *memo;    /* or NULL */
 };
 
 static void record_instruction(struct folding *folding, const struct place *place, const struct counts_block *block,
@@ -30,6 +34,7 @@ static void record_instruction(struct folding *folding, const struct place *plac
                                               .cost = cost};
     instruction_set_position(&instruction, places_position(&folding->places, place, block->address + offset));
     profile_add_instruction(profile, place->function, &instruction);
+    folding->fold->loose_instructions++;
 }
 
 static void charge_instruction(struct folding *folding, uint32_t index, unsigned offset, unsigned size,
@@ -43,6 +48,13 @@ static void charge_instruction(struct folding *folding, uint32_t index, unsigned
     }
 }
 
+static void charge_function(struct folding *folding, uint32_t function, uint32_t index, unsigned count, uint64_t runs) {
+    struct events events = {0};
+    counts_add_runs(events.of, counts_weigh_block(folding->file->CODE, &folding->file->BLOCKS[index], 0, count), runs);
+    fold_charge(folding->fold, folding->fold->profile->functions[function].cost, &events);
+    add_events(&folding->total, events.of);
+}
+
 /* Charges `runs` of the first `count` instructions of a block. */
 static void charge_block(struct folding *folding, uint32_t index, unsigned count, uint64_t runs) {
     const struct counts_file *file = folding->file;
@@ -51,11 +63,8 @@ static void charge_block(struct folding *folding, uint32_t index, unsigned count
         return;
     }
     const struct place *place = places_find(&folding->places, index, block->address);
-    bool in_detail = folding->fold->instructions || folding->fold->caches.simulated;
-    if (!in_detail && block->address + block->size <= place->end) {
-        struct counts_weight events = counts_weigh_block(file->CODE, block, 0, count);
-        counts_add_runs(folding->fold->profile->functions[place->function].cost, events, runs);
-        counts_add_runs(folding->total.of, events, runs);
+    if (!folding->fold->instructions && block->address + block->size <= place->end) {
+        charge_function(folding, place->function, index, count, runs);
         return;
     }
     for (unsigned i = 0, offset = 0; i < count; i++) {
@@ -65,6 +74,69 @@ static void charge_block(struct folding *folding, uint32_t index, unsigned count
         charge_instruction(folding, index, offset, size, &events);
         offset += size;
     }
+}
+
+/* The same for all of a block. False if the memo cannot have it. */
+static bool charge_by_memo(struct folding *folding, uint32_t index, uint64_t runs) {
+    struct memo *memo = folding->memo;
+    const struct counts_block *block = &folding->file->BLOCKS[index];
+    if (memo == NULL || index >= memo->blocks || folding->file->MAPPINGS[block->mapping].kind != MAPPING_FILE) {
+        return false;
+    }
+    if (memo->functions[index] == 0) {
+        const struct place *place = places_find(&folding->places, index, block->address);
+        if (block->address + block->size > place->end) {
+            return false;
+        }
+        memo->functions[index] = 1 + place->function;
+    }
+    charge_function(folding, memo->functions[index] - 1, index, block->instructions, runs);
+    if (folding->fold->instructions) {
+        memo->runs[index] += runs;
+    }
+    return true;
+}
+
+static void record_block(struct folding *folding, uint32_t index, uint32_t function, uint64_t runs) {
+    const struct counts_file *file = folding->file;
+    const struct counts_block *block = &file->BLOCKS[index];
+    struct place place = *places_find(&folding->places, index, block->address);
+    place.function = function; /* even if the image has changed since */
+    for (unsigned i = 0, offset = 0; i < block->instructions; i++) {
+        struct events events = {0};
+        unsigned size = counts_shapes(file, block)[i] & SHAPE_LENGTH;
+        counts_add_runs(events.of, counts_weigh_block(file->CODE, block, i, i + 1), runs);
+        record_instruction(folding, &place, block, offset, size, &events);
+        offset += size;
+    }
+}
+
+void fold_release_base(struct fold *fold, struct counts_base *base) {
+    const struct memo *memo = base->memo;
+    if (memo != NULL && memo->blocks != 0 && fold->instructions) {
+        struct counts_file file = memo_as_file(base);
+        struct folding folding = {.fold = fold, .file = &file};
+        places_open(&folding.places, &file, &fold->images, 0);
+        for (uint32_t i = 0; i < memo->blocks; i++) {
+            if (memo->runs[i] != 0) {
+                record_block(&folding, i, memo->functions[i] - 1, memo->runs[i]);
+            }
+        }
+        places_close(&folding.places);
+    }
+    memo_free(base);
+}
+
+/* Each process enters its instructions anew. Summing them once they have doubled keeps memory in step with the distinct
+ * code, at a constant cost for each. */
+static void sum_instructions(struct fold *fold) {
+    struct instruction_list list = {0};
+    fold->summed_instructions = fold->loose_instructions = 0;
+    for (uint32_t function = 0; function < arrlenu(fold->profile->functions); function++) {
+        profile_compact_instructions(fold->profile, function, &list);
+        fold->summed_instructions += arrlenu(list.rows);
+    }
+    instruction_list_free(&list);
 }
 
 static void charge_amount(struct folding *folding, uint32_t index, unsigned instruction, enum counts_event event,
@@ -146,7 +218,7 @@ static void fold_functions(struct folding *folding) {
     }
     free(path_runs);
     for (uint32_t i = 0; i < file->header.rows[TABLE_BLOCKS]; i++) {
-        if (block_runs[i] != 0) {
+        if (block_runs[i] != 0 && !charge_by_memo(folding, i, block_runs[i])) {
             charge_block(folding, i, file->BLOCKS[i].instructions, block_runs[i]);
         }
     }
@@ -175,6 +247,13 @@ void fold_learn_events(struct fold *fold, const struct counts_added_events *adde
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {
     struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
     struct folding folding = {.fold = fold, .file = file, .banks = banks};
+    if (fold->files++ > 1 && fold->loose_instructions > MAX(fold->summed_instructions, FEW_INSTRUCTIONS)) {
+        sum_instructions(fold);
+    }
+    if (file->base != NULL && file->base->memo != NULL && !memo_fits(file->base->memo, file)) {
+        fold_release_base(fold, file->base);
+    }
+    folding.memo = file->base != NULL ? memo_join(file) : NULL;
     places_open(&folding.places, file, &fold->images, origin.arrived_ns);
     fold_functions(&folding);
     calls_fold(fold, &folding.places);
@@ -196,6 +275,9 @@ void fold_add(struct fold *fold, const struct counts_file *file, struct file_ori
 }
 
 void fold_close(struct fold *fold) {
+    if (fold->files > 1 && fold->loose_instructions != 0) {
+        sum_instructions(fold);
+    }
     calls_close(fold);
     profile_sum_functions(fold->profile);
     code_images_close(&fold->images);

@@ -13,6 +13,8 @@ struct fold {
     struct code_images images;
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;
+    uint32_t files;
+    uint64_t summed_instructions, loose_instructions; /* rows of the profile that are each there once, and later ones */
     struct cache_model caches;
     bool knows_events, has_columns;
     uint8_t columns[EVENT_LIMIT]; /* for each event that a tool added: its place in a cost, or 0 if it has none */
@@ -32,6 +34,8 @@ void fold_open(struct fold *fold, struct profile *profile, bool instructions);
 void fold_learn_events(struct fold *fold, const struct counts_added_events *added);
 
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin);
+/* Comes for each base that a file had, before it is removed and before fold_close. */
+void fold_release_base(struct fold *fold, struct counts_base *base);
 /* Sums the images and the totals. */
 void fold_close(struct fold *fold);
 

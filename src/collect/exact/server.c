@@ -2,7 +2,6 @@
 #include "collect/exact/calls.h"
 #include "collect/exact/stack_hooks.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,7 +9,6 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 /* Descriptors that counts files must leave free, for connections and images. */
@@ -27,22 +25,11 @@ static const struct {
 bool server_open(struct server *server, struct counts_settings *settings, struct error *error) {
     /* Anyone can list the socket's name, so the token is drawn apart from it. */
     uint64_t name = 0;
-    if (getrandom(&name, sizeof name, 0) < 0 || getrandom(server->token, sizeof server->token, 0) < 0) {
+    if (getrandom(&name, sizeof name, 0) < 0 || getrandom(settings->token, sizeof settings->token, 0) < 0) {
         return fail(error, "cannot get random bytes: %m");
     }
-    memcpy(settings->token, server->token, sizeof server->token);
-    int length = snprintf(settings->socket, sizeof settings->socket, "tally-%016" PRIx64, name);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(address.sun_path + 1, settings->socket, length);
-    server->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (server->fd < 0 ||
-        bind(server->fd, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) != 0 ||
-        listen(server->fd, SOMAXCONN) != 0) {
-        fail(error, "cannot open a socket for the engine: %m%s", errno == EMFILE ? "; raise `ulimit -n`" : "");
-        close(server->fd);
-        return false;
-    }
-    return true;
+    snprintf(settings->socket, sizeof settings->socket, "tally-%016" PRIx64, name);
+    return listener_open(&server->listener, settings->socket, settings->token, error);
 }
 
 static struct counts_hook *find_hooks(const struct server *server, struct code_image *code,
@@ -102,63 +89,27 @@ static void adopt(struct server *server, int file) {
     }
 }
 
-/* False if the request has yet to arrive. */
-static bool answer(struct server *server, int connection) {
-    struct counts_request request = {0};
-    union {
-        struct cmsghdr header;
-        char room[CMSG_LEN(sizeof(int))];
-    } control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control.room};
-    ssize_t size = recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (size < 0) {
-        return errno != EAGAIN;
-    }
-    int file = -1;
-    if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof file)) {
-        memcpy(&file, CMSG_DATA(&control.header), sizeof file);
-    }
-    bool is_engine = memcmp(request.token, server->token, sizeof server->token) == 0;
-    if (is_engine && request.kind == REQUEST_ADOPT) {
+static void answer(void *context, int connection, struct counts_request *request, int file) {
+    struct server *server = context;
+    if (request->kind == REQUEST_ADOPT) {
         adopt(server, file);
-        return true;
+        return;
     }
-    if (is_engine && request.kind == REQUEST_HOOKS && request.mapping.kind == MAPPING_FILE) {
-        request.path[sizeof request.path - 1] = '\0';
-        struct code_image *image = code_image_of_file(server->images, &request.mapping, request.path, file);
-        send_hooks(connection, find_hooks(server, image, &request));
+    if (request->kind == REQUEST_HOOKS && request->mapping.kind == MAPPING_FILE) {
+        request->path[sizeof request->path - 1] = '\0';
+        struct code_image *image = code_image_of_file(server->images, &request->mapping, request->path, file);
+        send_hooks(connection, find_hooks(server, image, request));
     }
     if (file >= 0) {
         close(file);
     }
-    return true;
 }
 
 void server_serve(struct server *server) {
-    for (ptrdiff_t i = 0; i < arrlen(server->connections); i++) {
-        if (answer(server, server->connections[i])) {
-            close(server->connections[i]);
-            arrdel(server->connections, i);
-            i--;
-        }
-    }
-    for (int connection = 0; (connection = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        if (answer(server, connection)) {
-            close(connection);
-        } else {
-            arrput(server->connections, connection);
-        }
-    }
+    listener_serve(&server->listener, answer, server);
 }
 
 void server_close(struct server *server) {
-    for (ptrdiff_t i = 0; i < arrlen(server->connections); i++) {
-        close(server->connections[i]);
-    }
-    arrfree(server->connections);
+    listener_close(&server->listener);
     arrfree(server->adopted);
-    close(server->fd);
 }

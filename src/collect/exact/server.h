@@ -4,13 +4,12 @@
 #include "collect/code_images.h"
 #include "collect/exact.h"
 #include "collect/exact/chosen.h"
+#include "collect/exact/listener.h"
 
 struct server {
-    int fd;           /* the listener */
-    int *connections; /* stb_ds array of those that have yet to send their request */
-    int *adopted;     /* stb_ds array of counts files, for the caller to take */
-    bool lost_files;  /* some could not be kept for lack of descriptors */
-    uint8_t token[sizeof((struct counts_settings){0}).token];
+    struct listener listener;
+    int *adopted;    /* stb_ds array of counts files, for the caller to take */
+    bool lost_files; /* some could not be kept for lack of descriptors */
     struct code_images *images;
     struct chosen_functions *chosen;
     const struct exact_extension *extension;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/arch/builder.h"
+#include "engine/runtime/archive.h"
 
 /* ---- Room ---- */
 
@@ -22,6 +23,13 @@ size_t emit_room(const struct instruction *instructions, unsigned count, unsigne
 
 /* Writes the space's gates at its base. */
 void emit_gates(struct code_space *space);
+
+/* Tells apart processors, and versions of the decoder, that would get other code for the same instructions. */
+uint64_t emit_signature(void);
+
+/* Saves or loads what the processor's folder keeps about translated code: the table for indirect branches, and whatever
+ * spares it decoding. After a load, the code of the space is ready to run, but for its gates. */
+void emit_archive(struct archive *archive, const struct code_space *space);
 
 /* The return site for any address, which goes on as an indirect jump. */
 void emit_stray_return(struct builder *builder);

@@ -38,7 +38,8 @@ enum block_request {
     BLOCK_WATCHED = 1 << 1,       /* `watch` does, if the stack pointer is above the scratch's `watched_frame` */
     BLOCK_WATCHED_ENTRY = 1 << 2, /* the same, and also if the scratch's `watched_entry` is another block */
     BLOCK_UNWINDS = 1 << 3,       /* `jumped` comes after its indirect branch */
-    BLOCK_REQUESTS = (1 << 4) - 1,
+    BLOCK_UNSAVED = 1 << 15,      /* only that it is not saved, which goes for each of the above too */
+    BLOCK_REQUESTS = ((1 << 4) - 1) | BLOCK_UNSAVED,
 };
 
 struct tool {
@@ -61,12 +62,14 @@ struct tool {
 
     /* ---- Code ---- */
 
-    /* The program is about to run code from that row of MAPPINGS for the first time. */
+    /* The program is about to run code from that row of MAPPINGS for the first time. With saved translations this
+     * and its hooks come as soon as the code is mapped, when the image's data may not be there yet. */
     void (*new_mapping)(uint32_t mapping);
     /* Gets each hook that it has asked for. Returns whether a block must start there, where hooks_find then has it.
      * Without this callback, that goes for all. */
     bool (*take_hook)(uint32_t mapping, const struct counts_hook *hook);
-    /* A block has been read, with these traits among its instructions. Returns a set of block_request. */
+    /* A block has been read, with these traits among its instructions. Returns a set of block_request. One
+     * for which that is empty may be saved, and a later process then runs it without this call. */
     unsigned (*new_block)(uint32_t block, unsigned traits);
     void (*visit)(struct thread *thread, uint32_t block);
     /* Whether `watch` has something to do for the thread; it is called only then. Of the thread's registers, only the

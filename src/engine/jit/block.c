@@ -156,6 +156,7 @@ bool block_is_current(uint32_t block) {
     return guest_read_code(now, row->address, row->size) && memcmp(now, block_bytes(row), row->size) == 0;
 }
 
+/* Those that begin before `end` and end after `start`. */
 void block_visit_range(uint64_t start, uint64_t end, void visit(uint32_t block)) {
     ASSERT_LOCKED();
     uint64_t lowest = start > MAX_BLOCK_BYTES ? start - MAX_BLOCK_BYTES : 0;
@@ -186,6 +187,12 @@ void block_retire(uint32_t block) {
     *link = block_get(block)->next_in_granule;
     *map_place(&jit.blocks_by_address, row->address) = NONE;
     *map_place(&jit.retired_by_content, content_key(row, block_bytes(row))) = block;
+}
+
+void blocks_archive(struct archive *archive) {
+    archive_array(archive, &jit.blocks, sizeof(struct block));
+    archive_map(archive, &jit.blocks_by_address);
+    archive_map(archive, &jit.blocks_by_granule);
 }
 
 void block_forget_retired(void) {

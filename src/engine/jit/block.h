@@ -5,6 +5,7 @@
 #include "engine/core/tool.h"
 #include "engine/jit/state.h"
 #include "engine/record/code.h"
+#include "engine/runtime/archive.h"
 
 /* These go with those of enum block_request. */
 enum block_flag {
@@ -72,6 +73,13 @@ void block_retire(uint32_t block);
 static inline void block_retire_range(uint64_t start, uint64_t end) {
     block_visit_range(start, end, block_retire);
 }
+
+/* Drops the blocks that have bytes on both sides of an address. */
+static inline void block_retire_across(uint64_t address) {
+    block_visit_range(address, address, block_retire);
+}
+
+void blocks_archive(struct archive *archive);
 
 /* Keeps the JIT code that has been retired so far from returning, because it may have a new name. */
 void block_forget_retired(void);

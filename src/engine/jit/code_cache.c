@@ -16,6 +16,7 @@ enum {
     LARGEST_FRAGMENT = 48 << 10,
     RESERVE = LARGEST_FRAGMENT * 3 / 2 + 3 * GRANULE,
     STUBS_PER_FRAGMENT = 512,
+    STUBS_MADE_AHEAD = 32,     /* more than space_add_exit writes at once */
     ZONE_BITS = 15,            /* how much of the program shares a chunk; each chunk wastes half a granule */
     SMALL_PROGRAM = 512 << 10, /* code that the TLB covers wherever it lies is best packed without gaps */
 };
@@ -70,9 +71,40 @@ void code_cache_init(void *base) {
     if (part >= HUGE_PAGE) {
         sys(SYS_madvise, code_at(HUGE_PAGE), 6 * part - HUGE_PAGE, MADV_HUGEPAGE);
     }
+}
+
+void code_cache_start_empty(void) {
     emit_gates(&jit.space);
     reset();
     lookup_clear(&jit.space);
+}
+
+static void archive_code(struct archive *archive, const void *start, const void *end) {
+    uint64_t first = page_down((uintptr_t)start);
+    archive_memory(archive, (void *)first, (uintptr_t)end - first, PROT_READ | PROT_WRITE | PROT_EXEC);
+}
+
+void code_cache_archive(struct archive *archive) {
+    struct code_space *space = &jit.space;
+    for (struct code_stream *stream = jit.streams; stream < jit.streams + STREAM_COUNT; stream++) {
+        ARCHIVE_VALUE(archive, stream->unused);
+        archive_code(archive, code_at(stream->start), code_at(stream->unused));
+        archive_map(archive, &stream->chunks_by_zone);
+        archive_array(archive, &jit.last_fragments[stream - jit.streams], sizeof(uint32_t));
+    }
+    archive_array(archive, &jit.fragments, sizeof(struct fragment));
+    archive_array(archive, &jit.chunks, sizeof(struct chunk));
+    archive_array(archive, &space->marks, sizeof(struct mark));
+    archive_array(archive, &space->exits, sizeof(struct exit));
+    archive_value(archive, (void *)&space->literals, sizeof space->literals);
+    archive_value(archive, (void *)&space->stray_return, sizeof space->stray_return);
+    archive_code(archive, space->stubs, space_stub(space, space->exits.count + STUBS_MADE_AHEAD));
+    archive_code(archive, space->literals, code_at(jit.size));
+    emit_archive(archive, space);
+    if (archive->is_loading) {
+        emit_gates(space);
+        clear_return_sites();
+    }
 }
 
 bool fragments_hold(uint64_t address) {
@@ -190,5 +222,6 @@ void code_cache_flush(void) {
     if (jit.flushing) {
         reset();
         jit.flushing = false;
+        jit.saved.key = COUNTS_NO_KEY; /* most of its blocks now have no code */
     }
 }

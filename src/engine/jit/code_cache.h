@@ -28,6 +28,10 @@ size_t code_cache_size(void);
 /* Takes that many, which can be written and executed. Comes after the first thread has been created. */
 void code_cache_init(void *base);
 
+/* One of these two comes next. */
+void code_cache_start_empty(void);
+void code_cache_archive(struct archive *archive);
+
 static inline uint32_t code_offset(const uint8_t *code) {
     return code - jit.space.base;
 }

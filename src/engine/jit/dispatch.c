@@ -3,6 +3,7 @@
 #include "engine/core/fuel.h"
 #include "engine/core/log.h"
 #include "engine/core/state.h"
+#include "engine/jit/journal.h"
 #include "engine/jit/link.h"
 #include "engine/jit/policy.h"
 #include "engine/jit/recover.h"
@@ -32,9 +33,18 @@ static uint32_t fetch(uint64_t address, struct fetch_failure *failure) {
 static const uint8_t *enter(uint32_t block, int32_t arrival) {
     if (link_entry(block) == NULL) {
         translate_block(block);
+        journal_note(JOURNAL_BLOCK, block_row(block)->address);
     }
-    if (arrival != UNLINKED && !(block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
-        arrival == EXIT_INDIRECT ? link_publish(block) : link_exit(arrival, block);
+    if (arrival == UNLINKED || (block_get(block)->flags & BLOCK_ENTERED_BY_ENGINE)) {
+        return link_entry(block);
+    }
+    if (arrival == EXIT_INDIRECT) {
+        link_publish(block);
+        journal_note(JOURNAL_INDIRECT, block_row(block)->address);
+    } else {
+        const struct exit *exit = exit_get(arrival);
+        link_exit(arrival, block);
+        journal_note(exit->taken ? JOURNAL_TAKEN : JOURNAL_NOT_TAKEN, block_row(path_row(exit->path)->block)->address);
     }
     return link_entry(block);
 }
@@ -145,6 +155,7 @@ const uint8_t *dispatch_exit(struct thread *thread, uint32_t exit, int32_t *arri
     case EXIT_SIDE:
     case EXIT_MISS:
         if (!code_cache_needs_flush()) {
+            journal_note(JOURNAL_SIDE_EXIT, exit);
             return translate_side_exit(exit);
         }
         row->kind == EXIT_SIDE ? take_side_exit(thread, row) : (void)recover(thread, (uintptr_t)site, true, &block);

@@ -10,11 +10,12 @@ static struct { struct array bounds, rows_by_mapping; } functions;
 
 bool functions_add(uint32_t mapping, const struct counts_hook *bound) {
     while (functions.rows_by_mapping.count <= mapping) {
-        *ARRAY_PUSH(&functions.rows_by_mapping, struct rows) =
-            (struct rows){functions.bounds.count, functions.bounds.count};
+        ARRAY_PUSH(&functions.rows_by_mapping, struct rows);
     }
+    struct rows *own = ARRAY_AT(&functions.rows_by_mapping, struct rows, mapping);
+    own->first = own->end == 0 ? functions.bounds.count : own->first;
     *ARRAY_PUSH(&functions.bounds, struct counts_hook) = *bound;
-    ((struct rows *)functions.rows_by_mapping.rows)[mapping].end = functions.bounds.count;
+    own->end = functions.bounds.count;
     return false;
 }
 

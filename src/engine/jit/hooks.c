@@ -38,7 +38,11 @@ static void take(uint32_t mapping, const struct counts_hook *what) {
     uint32_t *first = map_place(&jit.hooks.first_by_address, what->address);
     *ARRAY_PUSH(&jit.hooks.all, struct hook) = (struct hook){*what, mapping, *first};
     *first = jit.hooks.all.count - 1;
-    block_retire_range(what->address, what->address + 1);
+    uint32_t starting = block_find(what->address);
+    if (starting != NONE && tool->new_block != NULL) {
+        block_retire(starting);
+    }
+    block_retire_across(what->address);
 }
 
 static void ask(uint32_t mapping, uint32_t kinds) {
@@ -53,16 +57,23 @@ void hooks_want(struct tool *tool, uint32_t kinds) {
     for (uint32_t left = kinds; left != 0; left &= left - 1) {
         jit.hooks.takers[__builtin_ctz(left)] = tool;
     }
-    for (uint32_t mapping = 0; mapping < jit.hooks.prepared; mapping++) {
-        ask(mapping, kinds);
+    for (uint32_t mapping = 0; mapping < jit.hooks.prepared.count; mapping++) {
+        if (*ARRAY_AT(&jit.hooks.prepared, bool, mapping)) {
+            ask(mapping, kinds);
+        }
     }
 }
 
 void hooks_prepare(uint32_t mapping) {
-    for (; jit.hooks.prepared <= mapping; jit.hooks.prepared++) {
+    struct array *prepared = &jit.hooks.prepared;
+    if (mapping >= prepared->count) {
+        array_extend(prepared, mapping + 1 - prepared->count, sizeof(bool));
+    }
+    if (!*ARRAY_AT(prepared, bool, mapping)) {
         EACH_TOOL(tool, new_mapping) {
-            tool->new_mapping(jit.hooks.prepared);
+            tool->new_mapping(mapping);
         }
-        ask(jit.hooks.prepared, jit.hooks.wanted);
+        *ARRAY_AT(prepared, bool, mapping) = true;
+        ask(mapping, jit.hooks.wanted);
     }
 }

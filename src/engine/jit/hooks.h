@@ -7,7 +7,7 @@
  * to the tool's `take_hook`. */
 void hooks_want(struct tool *tool, uint32_t kinds);
 
-/* Comes before a block is read from a mapping. */
+/* Comes before a block is read from a mapping, or a saved one from it runs. */
 void hooks_prepare(uint32_t mapping);
 
 /* Whether a block must start there. */

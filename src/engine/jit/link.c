@@ -6,6 +6,8 @@
 #include "engine/jit/translate.h"
 #include "engine/runtime/fail.h"
 
+enum { FRAGMENTS_PER_TRACE = 3 }; /* as a rule, with its side exits and entries */
+
 struct user {
     uint32_t head;
     uint32_t next;
@@ -134,6 +136,7 @@ static void make_unreachable(uint32_t block) {
         unlink_incoming(&info->code);
         set_lookup(block, NULL);
         block = cut_off(info);
+        jit.dropped += info->code.trace != 0 ? FRAGMENTS_PER_TRACE : 0;
         info->code.trace = info->code.called = 0;
     }
 }
@@ -150,6 +153,7 @@ void link_drop_traces(uint32_t block) {
 void link_drop_block(uint32_t block) {
     link_drop_traces(block);
     make_unreachable(block);
+    jit.dropped += block_get(block)->code.cold != 0;
     block_get(block)->code.cold = block_get(block)->code.step = 0;
 }
 
@@ -159,4 +163,9 @@ void link_drop_all(void) {
         block_get(block)->code = (struct block_code){0};
     }
     jit.users.count = 0;
+}
+
+void link_archive(struct archive *archive) {
+    archive_array(archive, &jit.users, sizeof(struct user));
+    ARCHIVE_VALUE(archive, jit.dropped);
 }

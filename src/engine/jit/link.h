@@ -32,3 +32,5 @@ void link_drop_block(uint32_t block);
 
 /* The same for all code, before a flush. */
 void link_drop_all(void);
+
+void link_archive(struct archive *archive);

@@ -23,6 +23,14 @@ static void begin(bool compact) {
     }
 }
 
+/* What earlier processes have traced is not held against this one. */
+void policy_archive(struct archive *archive) {
+    uint64_t traced = jit.policy.compact ? jit.policy.traced_instructions : 0;
+    ARCHIVE_VALUE(archive, jit.policy.compact);
+    ARCHIVE_VALUE(archive, traced);
+    jit.policy.traced_instructions = traced;
+}
+
 void policy_note_trace(unsigned instructions) {
     uint32_t chosen = ledger.settings.large_program;
     jit.policy.traced_instructions += instructions;

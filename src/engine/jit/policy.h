@@ -10,9 +10,12 @@
 #pragma once
 
 #include "engine/jit/state.h"
+#include "engine/runtime/archive.h"
 
 /* Comes after code_cache_init. */
 void policy_init(void);
+
+void policy_archive(struct archive *archive);
 
 static inline bool policy_pairs_calls(void) {
     return jit.policy.compact && jit.policy.can_pair_calls;

@@ -33,6 +33,20 @@ struct jit {
 
     /* link.c */
     struct array users;
+    uint32_t dropped; /* about how many fragments can no longer be reached */
+
+    /* saved.c and images.c */
+    struct saved {
+        uint64_t key;                /* COUNTS_NO_KEY if nothing is to be saved */
+        uint32_t fragments, dropped; /* of those that were loaded */
+        struct array images, lines;
+    } saved;
+
+    /* journal.c */
+    struct {
+        struct journal *shared; /* NULL before the first fork */
+        uint64_t read;
+    } journal;
 
     /* policy.c */
     struct policy {
@@ -48,7 +62,7 @@ struct jit {
         struct map first_by_address, watched_addresses;
         struct tool *takers[HOOK_KIND_COUNT];
         uint32_t wanted;
-        uint32_t prepared; /* mappings before this one have been asked for all wanted kinds */
+        struct array prepared; /* for each mapping, whether it has been asked for all wanted kinds */
     } hooks;
 };
 

@@ -20,13 +20,15 @@ struct walk {
     uint64_t contexts[MAX_PATH_BLOCKS]; /* for each block, the return address of the call that it ran in, or 0 */
 };
 
-/* How often a block has run as cold code. One that heads a trace has stopped counting there. */
+/* How often a block has run as cold code. One that heads a trace has stopped counting there, perhaps in an
+ * earlier process. */
 static uint64_t runs_of(const struct walk *walk, uint32_t block) {
     if (block == NONE || path_of_block(block) == NONE) {
         return 0;
     }
     int64_t runs = (int64_t)walk->counters[path_counter(path_of_block(block))];
-    return runs > 0 ? runs : 0;
+    int64_t least = block_get(block)->code.trace != 0 ? translate_hot_runs() : 0;
+    return runs > least ? runs : least;
 }
 
 /* Blocks are counted, not edges. But an edge ran no more often than the block it leads to, and at least as often as

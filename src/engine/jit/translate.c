@@ -99,19 +99,22 @@ static void translate_alone(uint32_t block, bool is_step) {
     builder->end = instructions + count;
     builder->pairs_calls = jit.policy.can_pair_calls && !is_step;
     builder->count.counter = path_counter(path);
-    unsigned hot_runs = ledger.settings.trace_threshold != 0 ? ledger.settings.trace_threshold : USUAL_HOT_RUNS;
     if (is_step) {
         translation.is_step = true;
         emit_plan_count(builder, instructions, false);
         block_get(block)->code.step = code_offset(builder->start);
         mark_place(builder, AT_INSTRUCTION, 0);
     } else {
-        block_get(block)->code.cold = code_offset(emit_cold_start(builder, instructions, hot_runs));
+        block_get(block)->code.cold = code_offset(emit_cold_start(builder, instructions, translate_hot_runs()));
         test_fuel(builder, instructions);
     }
     emit_body(&translation, block, instructions);
     emit_end(&translation, block, 0, false);
     fragment_end(chunk, builder);
+}
+
+unsigned translate_hot_runs(void) {
+    return ledger.settings.trace_threshold != 0 ? ledger.settings.trace_threshold : USUAL_HOT_RUNS;
 }
 
 void translate_block(uint32_t block) {

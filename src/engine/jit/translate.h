@@ -3,6 +3,9 @@
 
 #include "engine/jit/trace.h"
 
+/* How often a block runs as cold code before it is hot. */
+unsigned translate_hot_runs(void);
+
 /* Cold code: the block alone, with a counter that also tells when it is hot. */
 void translate_block(uint32_t block);
 

@@ -2,9 +2,11 @@
 #include "engine/arch/switch.h"
 #include "engine/core/log.h"
 #include "engine/core/state.h"
+#include "engine/jit/journal.h"
 #include "engine/linux/ending.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/guard.h"
+#include "engine/record/base.h"
 #include "engine/record/ledger.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
@@ -113,6 +115,8 @@ static long clone_copying(struct thread *thread, struct request *request) {
     set_kernel_stack(request, NULL);
     engine_lock();
     log_drain(thread);
+    journal_before_fork();
+    base_before_fork();
     guard_before_fork();
     long result = sys(request->number, a[0], a[1], a[2], a[3], a[4]);
     guard_after_fork(result);

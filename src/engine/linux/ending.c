@@ -2,6 +2,7 @@
 
 #include "engine/core/log.h"
 #include "engine/core/state.h"
+#include "engine/jit/saved.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/guard.h"
 #include "engine/runtime/lock.h"
@@ -80,6 +81,9 @@ bool ending_leave_process(struct thread *thread, enum counts_state state) {
     log_drain_process(thread, state == COUNTS_EXITED && owns_memory && !shares_memory(thread));
     if (owns_memory) {
         tools_notice(thread, PROCESS_ENDING);
+        if (state == COUNTS_EXITED) {
+            saved_offer();
+        }
         ledger.header->state = state;
         guard_leave(true);
     }

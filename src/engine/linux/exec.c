@@ -2,6 +2,7 @@
  * either gives the right error or runs it uncounted. */
 #include "engine/arch/switch.h"
 #include "engine/core/state.h"
+#include "engine/jit/saved.h"
 #include "engine/linux/ending.h"
 #include "engine/linux/files.h"
 #include "engine/linux/filters.h"
@@ -228,6 +229,11 @@ static long run_counted(struct exec *exec, int counts_fd) {
     sys(SYS_fcntl, exec->program.executable.fd, F_SETFD, 0);
     struct syscall call = {
         exec->call->thread, SYS_execve, {(uintptr_t)exec->engine, (uintptr_t)exec->arguments, (uintptr_t)environment}};
+    engine_lock();
+    if (call.thread->pid == ledger.pid) {
+        saved_offer();
+    }
+    engine_unlock();
     limit_before_exec();
     long result = replace_process(exec, &call);
     write_at(counts_fd, &(uint32_t){COUNTS_ABANDONED}, sizeof(uint32_t), offsetof(struct counts_header, state));

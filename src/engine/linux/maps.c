@@ -1,6 +1,8 @@
 #include "engine/linux/maps.h"
 
 #include "engine/jit/block.h"
+#include "engine/jit/hooks.h"
+#include "engine/jit/saved.h"
 #include "engine/linux/files.h"
 #include "engine/record/collector.h"
 #include "engine/runtime/fail.h"
@@ -133,7 +135,7 @@ void maps_note_executable(uint32_t number, int fd) {
     }
 }
 
-static uint32_t add_mapping(const struct area *area, enum counts_mapping_kind kind) {
+static struct counts_mapping make_mapping(const struct area *area, enum counts_mapping_kind kind) {
     struct counts_mapping row = {.kind = kind};
     if (kind == MAPPING_VDSO) {
         row.base = area->base;
@@ -143,7 +145,11 @@ static uint32_t add_mapping(const struct area *area, enum counts_mapping_kind ki
         row = identify(file, area->base);
         row.path = ledger_add_string((const char *)process.paths.rows + file->path);
     }
-    return ledger_append(TABLE_MAPPINGS, &row, 1);
+    return row;
+}
+
+static uint32_t *mapping_of_file(const struct area *area) {
+    return map_place(&process.mappings_by_place, hash_bytes(area->base, &area->file, sizeof area->file));
 }
 
 /* Its row in the ledger. Asking marks the area as holding code. */
@@ -155,9 +161,11 @@ static uint32_t area_mapping(struct area *area) {
         enum counts_mapping_kind kind = named                     ? MAPPING_FILE
                                         : area->flags & AREA_VDSO ? MAPPING_VDSO
                                                                   : MAPPING_ANONYMOUS;
-        uint64_t key = named ? hash_bytes(area->base, &area->file, sizeof area->file) : kind;
-        uint32_t *known = map_place(&process.mappings_by_place, key);
-        *known = *known != NONE ? *known : add_mapping(area, kind);
+        uint32_t *known = named ? mapping_of_file(area) : map_place(&process.mappings_by_place, kind);
+        if (*known == NONE) {
+            struct counts_mapping row = make_mapping(area, kind);
+            *known = ledger_append(TABLE_MAPPINGS, &row, 1);
+        }
         area->mapping = *known;
     }
     return area->mapping;
@@ -170,6 +178,53 @@ bool maps_find_code(uint64_t address, struct code_area *found) {
     }
     *found = (struct code_area){area->end, area_mapping(area), area_is_volatile(area)};
     return true;
+}
+
+static bool is_steady_code(const struct area *area) {
+    return (area->protection & PROT_EXEC) && area->file != NONE && !area_is_volatile(area);
+}
+
+bool maps_is_steady_code(uint64_t address) {
+    const struct area *area = maps_find(address);
+    return area != NULL && is_steady_code(area);
+}
+
+/* Saved blocks are for a file's first code only, since they bring their own row of MAPPINGS. */
+static struct new_code as_new_code(const struct area *area, bool is_as_mapped) {
+    struct new_code code = {{area->start, area->end}, area->base};
+    if (is_as_mapped && is_steady_code(area) && (area->protection & PROT_READ) && *mapping_of_file(area) == NONE) {
+        uint64_t file_end = area->base + page_up(maps_file(area->file)->size);
+        code.steady_end = file_end < area->end ? file_end : area->end;
+    }
+    return code;
+}
+
+static void claim_saved_code(struct area *area, bool is_as_mapped) {
+    struct new_code code = as_new_code(area, is_as_mapped);
+    uint32_t mapping = images_claim(&code);
+    if (mapping != NONE) {
+        struct counts_mapping row = make_mapping(area, MAPPING_FILE);
+        LEDGER_ROWS(MAPPINGS, mapping)[mapping] = row;
+        *mapping_of_file(area) = mapping;
+        area->flags |= AREA_HAS_CODE;
+        hooks_prepare(mapping);
+    }
+}
+
+void maps_load_saved_code(void) {
+    struct new_code code[4];
+    unsigned count = 0;
+    for (const struct area *area = maps_from(0); area->start != UINT64_MAX && count < COUNT_OF(code); area++) {
+        if (is_steady_code(area)) {
+            code[count++] = as_new_code(area, true);
+        }
+    }
+    saved_load(process.executable.bytes, code, count);
+    for (struct area *area = maps_from(0); area->start != UINT64_MAX; area++) {
+        if (area->protection & PROT_EXEC) {
+            claim_saved_code(area, true);
+        }
+    }
 }
 
 static struct area *areas_end(void) {
@@ -233,8 +288,12 @@ void maps_remove(uint64_t start, uint64_t end) {
     erase(first, split(end));
 }
 
-static void note_if_volatile(const struct area *area) {
-    if ((area->protection & PROT_EXEC) && area_is_volatile(area) && !(area->flags & AREA_STACK)) {
+static void note_if_code(struct area *area, bool is_as_mapped) {
+    if (!(area->protection & PROT_EXEC)) {
+        return;
+    }
+    claim_saved_code(area, is_as_mapped);
+    if (area_is_volatile(area) && !(area->flags & AREA_STACK)) {
         syscall_divert_all();
     }
 }
@@ -244,7 +303,7 @@ void maps_add(struct area area) {
     area.flags &= ~AREA_HAS_CODE;
     maps_remove(area.start, area.end);
     insert(maps_from(area.start), area);
-    note_if_volatile(&area);
+    note_if_code(maps_from(area.start), true);
     merge(area.start, area.end);
 }
 
@@ -255,7 +314,7 @@ void maps_protect(uint64_t start, uint64_t end, int protection) {
             maps_retire_code(area->start, area->end);
             area->flags &= ~AREA_HAS_CODE;
             area->protection = protection;
-            note_if_volatile(area);
+            note_if_code(area, false);
         }
     }
     merge(start, end);

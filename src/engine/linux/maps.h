@@ -38,6 +38,10 @@ struct area *maps_find(uint64_t address);
 
 /* As struct guest_memory has it. */
 bool maps_find_code(uint64_t address, struct code_area *found);
+bool maps_is_steady_code(uint64_t address);
+
+/* Once the program is loaded: fills the code cache, with saved translations if there are any for it. */
+void maps_load_saved_code(void);
 
 /* Whether the kernel has a mapping there, as it may not in a AREA_GROWS. */
 bool maps_is_mapped(uint64_t address);

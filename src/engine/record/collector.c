@@ -20,6 +20,9 @@ static int send_request(struct counts_request *request, int passed) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = strlen(ledger.settings.socket);
     memcpy(address.sun_path + 1, ledger.settings.socket, length);
+    if (request->kind >= REQUEST_SAVED) {
+        address.sun_path[++length] = COUNTS_SECOND[0];
+    }
     memcpy(request->token, ledger.settings.token, sizeof request->token);
 
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
@@ -42,6 +45,33 @@ static int send_request(struct counts_request *request, int passed) {
 
 bool collector_adopt(int fd) {
     return sys(SYS_close, send_request(&(struct counts_request){.kind = REQUEST_ADOPT}, fd)) == 0;
+}
+
+/* Closes the connection. Returns whether there was a reply, and sets `*passed` to its descriptor or -1. */
+static bool await_reply(int fd, int *passed) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *passed)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    bool replied = retrying(SYS_recvmsg, fd, &message, MSG_CMSG_CLOEXEC) > 0;
+    const struct cmsghdr *rights = (const struct cmsghdr *)control;
+    *passed = -1;
+    if (replied && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof *passed)) {
+        memcpy(passed, CMSG_DATA(rights), sizeof *passed);
+    }
+    sys(SYS_close, fd);
+    return replied;
+}
+
+int collector_ask_saved(uint64_t key) {
+    int saved = -1;
+    await_reply(send_request(&(struct counts_request){.kind = REQUEST_SAVED, .key = key}, -1), &saved);
+    return saved;
+}
+
+bool collector_keep(uint64_t key, int fd) {
+    return await_reply(send_request(&(struct counts_request){.kind = REQUEST_KEEP, .key = key}, fd), &(int){0});
 }
 
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd) {

@@ -7,6 +7,12 @@
 /* Hands over a new counts file. False if the collector is gone or out of reach. */
 bool collector_adopt(int fd);
 
+/* The saved translations for that key, open; or -1. */
+int collector_ask_saved(uint64_t key);
+
+/* Hands over new ones; or with -1, has the old ones forgotten. False if they are not kept. */
+bool collector_keep(uint64_t key, int fd);
+
 /* Hands over an image that is being mapped, since it may be gone by the time of the report. */
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd);
 

@@ -24,10 +24,16 @@ static void *map_part(int fd, void *address, size_t size, uint64_t offset) {
     return checked(sys(SYS_mmap, address, size, READ_WRITE, MAP_SHARED | (address ? MAP_FIXED : 0), fd, offset));
 }
 
+/* How much of a table is mapped from its base. The rest of the base's last page is a copy. */
+static size_t shared_bytes(enum counts_table table) {
+    return page_down((uint64_t)ledger.base_rows[table] * counts_row_sizes[table]);
+}
+
 /* The header comes last: in a forked child it is what keeps the parent's file from being final. */
 static void map_file(int fd) {
     for (int i = 0; i < TABLE_COUNT; i++) {
-        map_part(fd, ledger.tables[i].rows, ledger.tables[i].mapped, counts_table_offset(i));
+        size_t own = shared_bytes(i);
+        map_part(fd, (char *)ledger.tables[i].rows + own, ledger.tables[i].mapped - own, counts_table_offset(i) + own);
     }
     ledger.next_bank = map_part(fd, ledger.next_bank, runtime.page_size, counts_table_offset(TABLE_COUNT));
     ledger.header = map_part(fd, ledger.header, sizeof *ledger.header, 0);
@@ -52,17 +58,64 @@ void ledger_open(int fd) {
     for (int i = 0; i < TABLE_COUNT; i++) {
         uint32_t count = ledger.header->rows[i];
         size_t mapped = page_up((uint64_t)count * counts_row_sizes[i] + 1);
-        ledger.tables[i] = (struct array){.rows = array_next_address(), .mapped = mapped, .count = count};
+        ledger.tables[i] = (struct array){array_next_address(), mapped, count};
     }
     map_file(fd);
+}
+
+static uint32_t sum_of(const uint8_t *bytes, size_t size) {
+    uint32_t sum = 0;
+    for (size_t i = 0; i < size; i++) {
+        sum += bytes[i];
+    }
+    return sum;
+}
+
+static uint32_t sum_of_own_rows(enum counts_table table) {
+    const struct array *array = &ledger.tables[table];
+    size_t own = shared_bytes(table);
+    return sum_of((const uint8_t *)array->rows + own, (size_t)array->count * counts_row_sizes[table] - own);
+}
+
+bool ledger_code_is_intact(void) {
+    bool intact = true;
+    for (int table = TABLE_FIRST_SAVED; table < TABLE_FIRST_SAVED + COUNTS_SAVED_TABLES; table++) {
+        intact &= ledger.sums[table] == sum_of_own_rows(table);
+    }
+    return intact;
+}
+
+void ledger_fill(enum counts_table table, uint32_t row, const void *rows, size_t count) {
+    size_t size = count * counts_row_sizes[table];
+    memcpy((char *)ledger.tables[table].rows + (size_t)row * counts_row_sizes[table], rows, size);
+    ledger.sums[table] += table >= TABLE_FIRST_SAVED ? sum_of(rows, size) : 0;
 }
 
 uint32_t ledger_append(enum counts_table table, const void *rows, size_t count) {
     ASSERT_LOCKED();
     struct array *array = &ledger.tables[table];
-    memcpy(array_extend(array, count, counts_row_sizes[table]), rows, count * counts_row_sizes[table]);
+    array_extend(array, count, counts_row_sizes[table]);
+    ledger_fill(table, array->count - count, rows, count);
     __atomic_store_n(&ledger.header->rows[table], array->count, __ATOMIC_RELEASE);
     return array->count - count;
+}
+
+void ledger_share_rows(enum counts_table table, uint32_t rows, int fd, uint64_t offset) {
+    struct array *array = &ledger.tables[table];
+    size_t size = (size_t)rows * counts_row_sizes[table];
+    uint32_t damage = ledger.sums[table] - sum_of_own_rows(table);
+    ledger.base_rows[table] = rows;
+    size_t shared = shared_bytes(table);
+    if (array->count == 0) {
+        array_extend(array, rows, counts_row_sizes[table]);
+        array->has_grown = false;
+        checked(sys(SYS_pread64, fd, (char *)array->rows + shared, size - shared, offset + shared));
+        __atomic_store_n(&ledger.header->rows[table], rows, __ATOMIC_RELEASE);
+    }
+    if (shared != 0) {
+        checked(sys(SYS_mmap, array->rows, shared, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, offset));
+    }
+    ledger.sums[table] = sum_of_own_rows(table) + damage;
 }
 
 struct counts_text ledger_add_text(const void *bytes, size_t size) {
@@ -111,13 +164,18 @@ uint32_t ledger_map_bank(void *address, struct counts_bank row) {
     return ledger_append(TABLE_BANKS, &row, 1);
 }
 
+int ledger_create_memory_file(const char *name) {
+    bool has_room = limit_current(RLIMIT_FSIZE) >= COUNTS_FILE_SIZE;
+    return has_room ? (int)sys(SYS_memfd_create, name, MFD_ALLOW_SEALING | MFD_CLOEXEC) : -EFBIG;
+}
+
 int ledger_create(void) {
-    int fd = (int)sys(SYS_memfd_create, "tally-counts", MFD_ALLOW_SEALING | MFD_CLOEXEC);
+    int fd = ledger_create_memory_file("tally-counts");
     if (fd < 0) {
         return fd;
     }
     struct counts_header header = {.magic = COUNTS_MAGIC, .settings = ledger.settings};
-    long result = limit_current(RLIMIT_FSIZE) >= COUNTS_FILE_SIZE ? sys(SYS_ftruncate, fd, COUNTS_FILE_SIZE) : -EFBIG;
+    long result = sys(SYS_ftruncate, fd, COUNTS_FILE_SIZE);
     if (result == 0) {
         result = sys(SYS_pwrite64, fd, &header, sizeof header, 0);
     }
@@ -128,12 +186,15 @@ int ledger_create(void) {
     return fd;
 }
 
-static bool move_to_new_file(void) {
+static bool move_to_new_file(const struct counts_bases *bases) {
     int fd = ledger_create();
-    bool copied = fd >= 0;
+    bool copied =
+        fd >= 0 && sys(SYS_pwrite64, fd, bases, sizeof *bases, offsetof(struct counts_header, bases)) == sizeof *bases;
     for (int i = 0; copied && i < TABLE_COUNT; i++) {
-        long size = (long)ledger.tables[i].count * counts_row_sizes[i];
-        copied = sys(SYS_pwrite64, fd, ledger.tables[i].rows, size, counts_table_offset(i)) == size;
+        size_t own = shared_bytes(i);
+        long size = (long)((size_t)ledger.tables[i].count * counts_row_sizes[i] - own);
+        copied = size == 0 ||
+                 sys(SYS_pwrite64, fd, (char *)ledger.tables[i].rows + own, size, counts_table_offset(i) + own) == size;
     }
     if (!copied || !collector_adopt(fd)) {
         sys(SYS_close, fd);
@@ -154,7 +215,7 @@ static void detach(void) {
         __atomic_add_fetch(&ledger.header->lost_children, 1, __ATOMIC_RELAXED);
     }
     for (int i = 0; i < TABLE_COUNT; i++) {
-        make_private(ledger.tables[i].rows, ledger.tables[i].mapped);
+        make_private((char *)ledger.tables[i].rows + shared_bytes(i), ledger.tables[i].mapped - shared_bytes(i));
     }
     make_private(ledger.header, page_up(sizeof *ledger.header));
     free_pages(ledger.next_bank, runtime.page_size);
@@ -165,6 +226,7 @@ static void detach(void) {
 void ledger_fork(void) {
     struct counts_text command = ledger.header->command;
     struct counts_added_events events = ledger.header->events;
+    struct counts_bases bases = {true, ledger.base_id != 0, {ledger.base_id}};
     ledger.pid = sys(SYS_getpid);
     ledger.tables[TABLE_THREADS].count = ledger.tables[TABLE_BANKS].count = ledger.tables[TABLE_SHARES].count = 0;
     ledger.tables[TABLE_SLICES].count = ledger.tables[TABLE_AMOUNTS].count = ledger.mapped_banks = 0;
@@ -172,7 +234,7 @@ void ledger_fork(void) {
         return;
     }
     struct lifted_limits limits = limit_lift();
-    if (ledger.settings.skip_children || !move_to_new_file()) {
+    if (ledger.settings.skip_children || !move_to_new_file(&bases)) {
         detach();
     }
     limit_restore(&limits);

@@ -17,6 +17,10 @@ struct ledger {
     struct counts_header *header;
     struct counts_settings settings; /* a copy that the program cannot spoil */
     struct array tables[TABLE_COUNT];
+    uint64_t base_id; /* see base.h; 0 if there is none */
+    uint32_t base_rows[TABLE_COUNT];
+    uint64_t copied_by_forks;   /* bytes of other rows, since the base was made */
+    uint32_t sums[TABLE_COUNT]; /* of the bytes that have been written past the base */
     uint32_t bank_capacity;
     uint32_t pid;
     bool detached;   /* a forked child whose counts go nowhere */
@@ -54,6 +58,12 @@ void ledger_open(int fd);
 /* Appends rows, then shows them to the collector. Returns the number of the first. */
 uint32_t ledger_append(enum counts_table table, const void *rows, size_t count);
 
+/* Writes rows that are there, and still zero. */
+void ledger_fill(enum counts_table table, uint32_t row, const void *rows, size_t count);
+
+/* Whether the tables that can be saved show no stray write of the program's. */
+bool ledger_code_is_intact(void);
+
 struct counts_text ledger_add_text(const void *bytes, size_t size);
 struct counts_text ledger_add_string(const char *string);
 char *ledger_text(struct counts_text text);
@@ -68,6 +78,12 @@ unsigned ledger_add_event(const char *name);
 
 /* Maps the file's next bank over `address`, takes the page after it too, and returns the bank's number. */
 uint32_t ledger_map_bank(void *address, struct counts_bank row);
+
+/* Takes a table's first rows from a file, where they start at `offset`. The table has these rows already, or none. */
+void ledger_share_rows(enum counts_table table, uint32_t rows, int fd, uint64_t offset);
+
+/* A new memfd that can be sealed and has no limit on its size, or -errno. Needs no lock. */
+int ledger_create_memory_file(const char *name);
 
 /* A new, empty file with this one's settings, or -errno. Needs no lock. */
 int ledger_create(void);

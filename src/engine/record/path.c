@@ -45,10 +45,15 @@ uint32_t path_counter(uint32_t path) {
     return counter_in(ARRAY_AT(&ledger.paths.run_counters, uint32_t, path), row);
 }
 
+/* The rows of the base can no longer be given a meaning. */
+static uint32_t room_in(struct counter_pool pool) {
+    return pool.next >= ledger.base_rows[TABLE_COUNTERS] ? pool.end - pool.next : 0;
+}
+
 /* Pools come from stretches that hold no cold counters. */
 static struct counter_pool new_pool(void) {
     struct counter_pool *batch = &ledger.paths.unpooled;
-    while (batch->end - batch->next < POOL_OF_COUNTERS) {
+    while (room_in(*batch) < POOL_OF_COUNTERS) {
         batch->next = ledger.tables[TABLE_COUNTERS].count;
         do {
             batch->end = 1 + counter_in(&(uint32_t){NONE}, (struct counts_counter){0});
@@ -62,9 +67,9 @@ uint32_t path_hot_counter(uint32_t path, struct counter_pool *pool) {
     uint32_t *place = ARRAY_AT(&ledger.paths.run_counters, uint32_t, path);
     if (*place == NONE) {
         struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
-        *pool = pool->next != pool->end ? *pool : new_pool();
+        *pool = room_in(*pool) != 0 ? *pool : new_pool();
         *place = pool->next++;
-        LEDGER_ROWS(COUNTERS, counter)[*place] = row;
+        ledger_fill(TABLE_COUNTERS, *place, &row, 1);
     }
     return *place;
 }
@@ -72,11 +77,18 @@ uint32_t path_hot_counter(uint32_t path, struct counter_pool *pool) {
 /* The parent may have used rows of a pool, for paths that the child does not have, before the child copied them. */
 void path_forked(void) {
     struct counts_counter *rows = LEDGER_ROWS(COUNTERS, counter);
-    for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
+    for (uint32_t i = ledger.base_rows[TABLE_COUNTERS]; i < ledger.tables[TABLE_COUNTERS].count; i++) {
         if (rows[i].path >= ledger.tables[TABLE_PATHS].count) {
             rows[i] = (struct counts_counter){0};
         }
     }
+}
+
+void paths_archive(struct archive *archive) {
+    archive_array(archive, &ledger.paths.of_blocks, sizeof(uint32_t));
+    archive_array(archive, &ledger.paths.run_counters, sizeof(uint32_t));
+    archive_map(archive, &ledger.paths.by_parts);
+    archive_map(archive, &ledger.paths.special_counters);
 }
 
 uint32_t path_special_counter(uint32_t path, unsigned instructions, unsigned event) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/record/code.h"
+#include "engine/runtime/archive.h"
 
 enum { MAX_PATH_BLOCKS = 64, MAX_PATH_INSTRUCTIONS = 256 };
 
@@ -44,6 +45,8 @@ void path_count(uint64_t *counters, uint32_t path, unsigned instructions, int64_
 
 /* Adds up the events that a bank of counters stands for. */
 void path_add_events(const uint64_t *counters, uint64_t events[EVENT_LIMIT]);
+
+void paths_archive(struct archive *archive);
 
 /* In a forked child, after ledger_fork. */
 void path_forked(void);

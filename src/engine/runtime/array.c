@@ -26,33 +26,39 @@ void array_grow(struct array *array, size_t bytes) {
         engine_fail(0, "one of the engine's tables has outgrown its 2 GiB");
     }
     size_t size = array->mapped != 0 ? array->mapped : FIRST_SIZE;
+    bool is_filling = array->mapped >= FIRST_SIZE && bytes - array->mapped <= LARGEST_STEP && array->has_grown;
     while (size < bytes) {
         size += size < LARGEST_STEP ? size : LARGEST_STEP;
     }
     limit_charge((int64_t)(size - array->mapped));
-    long result = 0;
-    if (array->rows == NULL) {
-        array->rows = array_next_address();
-        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
-        result = sys(SYS_mmap, array->rows, size, PROT_READ | PROT_WRITE, flags, -1);
-    } else {
-        result = sys(SYS_mremap, array->rows, array->mapped, size);
-    }
-    if (result != (long)array->rows) {
+    array->rows = array->rows != NULL ? array->rows : array_next_address();
+    char *end = (char *)array->rows + array->mapped;
+    size_t more = size - array->mapped, page = runtime.page_size;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+    bool extends = array->mapped != 0 && !array->is_loaded;
+    long result = extends ? sys(SYS_mremap, end - page, page, page + more)
+                          : sys(SYS_mmap, end, more, PROT_READ | PROT_WRITE, flags, -1);
+    if (result != (long)(extends ? end - page : end)) {
         out_of_memory(result);
     }
-    if (array->mapped >= FIRST_SIZE) { /* far cheaper than a fault for each page */
-        sys(SYS_madvise, (char *)array->rows + array->mapped, size - array->mapped, MADV_POPULATE_WRITE);
+    if (is_filling) { /* far cheaper than a fault for each page */
+        sys(SYS_madvise, end, more, MADV_POPULATE_WRITE);
     }
     array->mapped = size;
+    array->has_grown = true;
+    array->is_loaded = false;
 }
 
-/* The place is only a hint: once the range has been gone through, a part may still be in use. */
-static void *map_pages(size_t bytes, int advice_if_huge) {
-    limit_charge((int64_t)bytes);
+/* Once the range has been gone through, a part may still be in use. */
+void *pages_next_address(size_t bytes) {
     uint64_t slack = bytes >= HUGE_PAGE ? HUGE_PAGE - runtime.page_size : 0;
     uint64_t used = __atomic_fetch_add(&runtime.pages_used, page_up(bytes) + slack, __ATOMIC_RELAXED);
-    uint64_t place = runtime.pages.start + ((used + slack) & ~slack) % (runtime.pages.end - runtime.pages.start);
+    return (void *)(runtime.pages.start + ((used + slack) & ~slack) % (runtime.pages.end - runtime.pages.start));
+}
+
+static void *map_pages(size_t bytes, int advice_if_huge) {
+    limit_charge((int64_t)bytes);
+    void *place = pages_next_address(bytes);
     long result = sys(SYS_mmap, place, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     if (sys_failed(result)) {
         out_of_memory(result);

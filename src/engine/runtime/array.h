@@ -1,6 +1,7 @@
 /* Arrays that grow in place, so that pointers to rows stay good and unused room takes no address space. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,6 +18,8 @@ struct array {
     void *rows;
     size_t mapped; /* bytes */
     uint32_t count;
+    bool is_loaded; /* it ends in an archive; otherwise it grows into more of the mapping that it ends in */
+    bool has_grown; /* in this process, and so is likely to fill what it gets next */
 };
 
 /* An address with 4 GiB of room behind it. */
@@ -42,6 +45,9 @@ static inline void *array_extend(struct array *array, size_t rows, size_t row_si
 static inline void *arena_allocate(struct array *arena, size_t size) {
     return array_extend(arena, (size + sizeof(uint64_t) - 1) / sizeof(uint64_t), sizeof(uint64_t));
 }
+
+/* A hint at where to map that many bytes of the engine's. */
+void *pages_next_address(size_t bytes);
 
 /* Zeroed private memory, apart from the program's; the engine fails if there is none. */
 void *allocate_pages(size_t bytes);

@@ -17,6 +17,8 @@ struct code_area {
 struct guest_memory {
     /* False if the address cannot be executed. */
     bool (*find_code)(uint64_t address, struct code_area *area);
+    /* Whether that is code from a file, which changes only by a system call. */
+    bool (*is_steady_code)(uint64_t address);
     /* Tries to have the next write to volatile code noticed. Being `hot` brings the range closer to that. */
     bool (*guard)(struct range range, bool hot);
     /* The engine itself is about to write to the range. */

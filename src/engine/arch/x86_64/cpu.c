@@ -1,11 +1,13 @@
 #include "engine/arch/x86_64/cpu.h"
 
+#include "engine/arch/emit.h"
 #include "engine/arch/switch.h"
 #include "engine/arch/x86_64/layout.h"
 #include "engine/runtime/fail.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 
+#include <Zydis/Zydis.h>
 #include <asm/hwcap2.h>
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -159,6 +161,11 @@ void arch_init(void) {
         cpu.base_instructions = true;
     }
     cpu.engine_fs = cpu_get_fs();
+}
+
+uint64_t emit_signature(void) {
+    bool features[] = {cpu.amd, cpu.base_instructions, cpu.bit_fields, cpu.xsave, cpu.protection_keys};
+    return hash_bytes(ZydisGetVersion(), features, sizeof features);
 }
 
 void arch_start_program(struct registers *registers, uint64_t entry, uint64_t stack) {

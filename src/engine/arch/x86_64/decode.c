@@ -79,6 +79,11 @@ enum decode_result decode(const uint8_t *bytes, size_t available, struct form *f
     return form_length(form) <= available ? DECODE_OK : DECODE_SHORT;
 }
 
+void decode_archive(struct archive *archive) {
+    archive_array(archive, &cpu.trie, sizeof(struct node));
+    archive_array(archive, &cpu.forms, sizeof(struct form));
+}
+
 static int64_t read_signed(const uint8_t *bytes, unsigned size) {
     if (size == 1) {
         return (int8_t)bytes[0];

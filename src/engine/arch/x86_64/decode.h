@@ -6,6 +6,7 @@
 
 #include "engine/arch/instruction.h"
 #include "engine/arch/x86_64/cpu.h"
+#include "engine/runtime/archive.h"
 
 enum emulation {
     EMULATE_NOTHING,
@@ -56,3 +57,6 @@ int64_t instruction_immediate(const struct instruction *instruction);
 
 /* The address that a rip-relative operand names. */
 uint64_t instruction_rip_operand(const struct instruction *instruction);
+
+/* Saves or loads the forms that have been learnt. */
+void decode_archive(struct archive *archive);

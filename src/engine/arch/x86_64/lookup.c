@@ -101,6 +101,12 @@ void lookup_remove(uint64_t address, uint8_t *entry) {
     patch_jump(before, jump_target(entry));
 }
 
+void emit_archive(struct archive *archive, const struct code_space *space) {
+    (void)space;
+    archive_memory(archive, (void *)buckets, BUCKETS * sizeof *buckets, PROT_READ | PROT_WRITE);
+    decode_archive(archive);
+}
+
 void lookup_clear(const struct code_space *space) {
     sys(SYS_madvise, buckets, BUCKETS * sizeof *buckets, MADV_POPULATE_WRITE);
     for (size_t i = 0; i < BUCKETS; i++) {

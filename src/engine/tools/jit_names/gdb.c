@@ -64,12 +64,15 @@ static void add_object(uint64_t address, const struct gdb_entry *entry) {
 }
 
 void gdb_add_descriptor(uint32_t mapping, uint64_t address) {
-    struct gdb_descriptor descriptor;
-    if (gdb.descriptor_count == MAX_DESCRIPTORS || !guest_read(&descriptor, address, sizeof descriptor)) {
+    if (gdb.descriptor_count == MAX_DESCRIPTORS) {
         return;
     }
     gdb.descriptors[gdb.descriptor_count].mapping = mapping;
     gdb.descriptors[gdb.descriptor_count++].address = address;
+    struct gdb_descriptor descriptor;
+    if (!guest_read(&descriptor, address, sizeof descriptor) || descriptor.version != 1) { /* not yet mapped */
+        return;
+    }
     struct gdb_entry entry = {.next = descriptor.first};
     for (uint64_t at = entry.next, i = 0; i < MAX_LISTED && at != 0 && guest_read(&entry, at, sizeof entry);
          at = entry.next, i++) {

@@ -150,6 +150,7 @@ static unsigned mark_block(uint32_t block, unsigned traits) {
         requests = (may_change_stacks(block) ? BLOCK_VISITED : 0) | (ends_anywhere(block) ? BLOCK_UNWINDS : 0);
         if (!ends_anywhere(block) && (requests != 0 || ledger.settings.only_in_functions)) {
             watch_successors(block);
+            requests |= BLOCK_UNSAVED;
         }
     }
     requests |= hooks_find(block, HOOK_STACK) != NULL ? BLOCK_VISITED : 0;

@@ -1,0 +1,94 @@
+#include "collect/exact/listener.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+bool listener_open(struct listener *listener, const char *name, const uint8_t *token, struct error *error) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path + 1, name, strlen(name));
+    *listener = (struct listener){socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    memcpy(listener->token, token, sizeof listener->token);
+    socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name);
+    if (listener->fd < 0 || bind(listener->fd, (struct sockaddr *)&address, size) != 0 ||
+        listen(listener->fd, SOMAXCONN) != 0) {
+        fail(error, "cannot open a socket for the engine: %m%s", errno == EMFILE ? "; raise `ulimit -n`" : "");
+        close(listener->fd);
+        return false;
+    }
+    return true;
+}
+
+bool listener_wait(const struct listener *listener, int other, int timeout_ms) {
+    size_t count = 2 + arrlenu(listener->connections);
+    struct pollfd *fds = xcalloc(count, sizeof *fds);
+    fds[0] = (struct pollfd){other, POLLIN, 0};
+    fds[1] = (struct pollfd){listener->fd, POLLIN, 0};
+    for (size_t i = 2; i < count; i++) {
+        fds[i] = (struct pollfd){listener->connections[i - 2], POLLIN, 0};
+    }
+    poll(fds, count, timeout_ms);
+    bool is_readable = fds[0].revents != 0;
+    free(fds);
+    return is_readable;
+}
+
+/* False if the request has yet to arrive. */
+static bool answer(const struct listener *listener, int connection, request_handler *handle, void *context) {
+    struct counts_request request = {0};
+    union {
+        struct cmsghdr header;
+        char room[CMSG_LEN(sizeof(int))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control.room};
+    ssize_t size = recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0 && errno == EAGAIN) {
+        return false;
+    }
+    int file = -1;
+    if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof file)) {
+        memcpy(&file, CMSG_DATA(&control.header), sizeof file);
+    }
+    if (memcmp(request.token, listener->token, sizeof listener->token) == 0) {
+        handle(context, connection, &request, file);
+    } else if (file >= 0) {
+        close(file);
+    }
+    close(connection);
+    return true;
+}
+
+unsigned listener_serve(struct listener *listener, request_handler *handle, void *context) {
+    unsigned answered = 0;
+    for (ptrdiff_t i = 0; i < arrlen(listener->connections); i++) {
+        if (answer(listener, listener->connections[i], handle, context)) {
+            arrdel(listener->connections, i);
+            i--;
+            answered++;
+        }
+    }
+    for (int connection = 0; (connection = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        if (answer(listener, connection, handle, context)) {
+            answered++;
+        } else {
+            arrput(listener->connections, connection);
+        }
+    }
+    return answered;
+}
+
+void listener_close(struct listener *listener) {
+    for (ptrdiff_t i = 0; i < arrlen(listener->connections); i++) {
+        close(listener->connections[i]);
+    }
+    arrfree(listener->connections);
+    close(listener->fd);
+}

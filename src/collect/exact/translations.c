@@ -1,0 +1,272 @@
+#include "collect/exact/translations.h"
+
+#include "base/memory.h"
+#include "collect/shared_file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum { MOST_OFFERS = 128, MOST_BYTES_OFFERED = 512 << 20, IDLE_MS = 100 };
+
+struct offer {
+    uint64_t key;
+    struct counts_base *base;
+    bool is_to_be_stored;
+};
+
+/* ---- Keys ---- */
+
+/* Whatever is not known to leave translated code alone is part of the key. */
+static uint64_t hash_settings(struct counts_settings settings) {
+    struct counts_repeat *repeat = &settings.repeat;
+    memset(settings.socket, 0, sizeof settings.socket);
+    memset(settings.token, 0, sizeof settings.token);
+    memset(repeat->secret, 0, sizeof repeat->secret);
+    memset(repeat->home, 0, sizeof repeat->home);
+    settings.skip_children = 0;
+    repeat->seed = repeat->schedule_seed = repeat->date_ns = repeat->memory_bytes = 0;
+    repeat->cores = repeat->shows_topology = repeat->logs_files = repeat->clock_shift = repeat->wait_shift = 0;
+    repeat->segment = repeat->schedule_segment = 0;
+    return XXH3_64bits(&settings, sizeof settings);
+}
+
+/* What a process may do. One that is confined must not leave code for one that is not. */
+static uint64_t hash_rights(pid_t pid, uid_t uid) {
+    static const char *const links[] = {"root", "ns/mnt", "ns/user"};
+    static const char *const fields[] = {"\nGid:", "\nCapEff:", "\nNoNewPrivs:", "\nSeccomp:", "\nSeccomp_filters:"};
+    char text[4096];
+    snprintf(text, sizeof text, "/proc/%d", pid);
+    int folder = open(text, O_PATH | O_CLOEXEC);
+    uint64_t hash = uid;
+    for (size_t i = 0; i < COUNT_OF(links); i++) {
+        struct stat status = {0};
+        fstatat(folder, links[i], &status, 0);
+        hash = XXH3_64bits_withSeed((uint64_t[]){status.st_dev, status.st_ino}, 2 * sizeof(uint64_t), hash);
+    }
+    int fd = openat(folder, "status", O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    text[size > 0 ? size : 0] = '\0';
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const char *line = strstr(text, fields[i]);
+        hash = line != NULL ? XXH3_64bits_withSeed(line, 1 + strcspn(line + 1, "\n"), hash) : hash;
+    }
+    close(fd);
+    close(folder);
+    return hash;
+}
+
+/* Processes with other rights than tally's share with their like, and never reach the store. */
+static uint64_t full_key(const struct translations *translations, int connection, uint64_t key, bool *uses_store) {
+    struct ucred peer = {.uid = -1};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    uint64_t parts[] = {key, hash_rights(peer.pid, peer.uid) - translations->own_rights};
+    *uses_store = parts[1] == 0;
+    return XXH3_64bits_withSeed(parts, sizeof parts, translations->settings_hash);
+}
+
+/* ---- Offers ---- */
+
+static void store_offer(struct translations *translations, struct offer *offer) {
+    size_t size = offer->base->header.size;
+    void *bytes = offer->is_to_be_stored && translations->store.fd >= 0
+                      ? mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, offer->base->fd, 0)
+                      : MAP_FAILED;
+    if (bytes != MAP_FAILED) {
+        store_put(&translations->store, offer->key, bytes, size);
+        munmap(bytes, size);
+        translations->has_stored = true;
+    }
+    offer->is_to_be_stored = false;
+}
+
+/* False if there is none. */
+static bool take_offer(struct translations *translations, uint64_t key, struct offer *offer) {
+    for (size_t i = arrlenu(translations->offers); i-- > 0;) {
+        if (translations->offers[i].key == key) {
+            *offer = translations->offers[i];
+            arrdel(translations->offers, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void withdraw_oldest(struct translations *translations) {
+    store_offer(translations, &translations->offers[0]);
+    bases_withdraw(&translations->bases, translations->offers[0].base);
+    arrdel(translations->offers, 0);
+}
+
+static void add_offer(struct translations *translations, struct offer offer) {
+    uint64_t bytes = offer.base->header.size;
+    for (size_t i = 0; i < arrlenu(translations->offers); i++) {
+        bytes += translations->offers[i].base->header.size;
+    }
+    while (arrlen(translations->offers) > 0 &&
+           (arrlen(translations->offers) >= MOST_OFFERS || bytes > MOST_BYTES_OFFERED)) {
+        bytes -= translations->offers[0].base->header.size;
+        withdraw_oldest(translations);
+    }
+    arrput(translations->offers, offer);
+}
+
+/* ---- Requests ---- */
+
+static void reply(int connection, int passed) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){"", 1}, .msg_iovlen = 1};
+    if (passed >= 0) {
+        struct cmsghdr *rights = (struct cmsghdr *)control;
+        *rights = (struct cmsghdr){CMSG_LEN(sizeof passed), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(rights), &passed, sizeof passed);
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+    }
+    sendmsg(connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* Counts files need the descriptors more. */
+static struct counts_base *add_base(struct translations *translations, int file, bool is_offered) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (file >= 0 && (limit.rlim_cur < (rlim_t)8 * MOST_OFFERS || (rlim_t)file > limit.rlim_cur / 2)) {
+        close(file);
+        return NULL;
+    }
+    return file >= 0 ? bases_add(&translations->bases, file, is_offered) : NULL;
+}
+
+static void give(struct translations *translations, int connection, uint64_t engines_key) {
+    bool uses_store = false;
+    struct offer offer = {full_key(translations, connection, engines_key, &uses_store)};
+    if (!take_offer(translations, offer.key, &offer) && uses_store) {
+        offer.base = add_base(translations, store_get(&translations->store, offer.key), true);
+    }
+    if (offer.base != NULL) {
+        reply(connection, offer.base->fd);
+        add_offer(translations, offer);
+    }
+}
+
+static void keep(struct translations *translations, int connection, uint64_t engines_key, int file) {
+    if (file >= 0 && !shared_file_try_seal(file)) {
+        close(file);
+        return;
+    }
+    if (engines_key == COUNTS_NO_KEY) {
+        if (add_base(translations, file, false) != NULL) {
+            reply(connection, -1);
+        }
+        return;
+    }
+    struct offer offer = {0}, old;
+    offer.key = full_key(translations, connection, engines_key, &offer.is_to_be_stored);
+    offer.base = add_base(translations, file, true);
+    reply(connection, -1);
+    if (take_offer(translations, offer.key, &old)) {
+        bases_withdraw(&translations->bases, old.base);
+    }
+    if (offer.base != NULL) {
+        add_offer(translations, offer);
+    } else if (offer.is_to_be_stored) {
+        store_remove(&translations->store, offer.key);
+    }
+}
+
+static void handle(void *translations, int connection, struct counts_request *request, int file) {
+    if (request->kind == REQUEST_KEEP) {
+        keep(translations, connection, request->key, file);
+        return;
+    }
+    if (request->kind == REQUEST_SAVED) {
+        give(translations, connection, request->key);
+    }
+    if (file >= 0) {
+        close(file);
+    }
+}
+
+/* ---- The thread ---- */
+
+static struct offer *next_to_store(const struct translations *translations) {
+    for (size_t i = 0; i < arrlenu(translations->offers); i++) {
+        if (translations->offers[i].is_to_be_stored) {
+            return &translations->offers[i];
+        }
+    }
+    return NULL;
+}
+
+static void *serve(void *context) {
+    struct translations *translations = context;
+    translations->own_rights = hash_rights(getpid(), geteuid());
+    while (!listener_wait(&translations->listener, translations->stop, next_to_store(translations) ? IDLE_MS : -1)) {
+        if (listener_serve(&translations->listener, handle, translations) == 0 && next_to_store(translations) != NULL) {
+            store_offer(translations, next_to_store(translations));
+        }
+    }
+    listener_close(&translations->listener);
+    while (arrlen(translations->offers) > 0) {
+        withdraw_oldest(translations);
+    }
+    if (translations->has_stored) {
+        store_trim(&translations->store);
+    }
+    return NULL;
+}
+
+bool translations_open(struct translations *translations, const struct counts_settings *settings, struct error *error) {
+    char name[sizeof settings->socket + sizeof COUNTS_SECOND];
+    snprintf(name, sizeof name, "%s" COUNTS_SECOND, settings->socket);
+    *translations = (struct translations){.settings_hash = hash_settings(*settings), .stop = -1};
+    if (!store_open(&translations->store, error)) {
+        return false;
+    }
+    if (!listener_open(&translations->listener, name, settings->token, error)) {
+        store_close(&translations->store);
+        return false;
+    }
+    return true;
+}
+
+/* Without a thread, as under `ulimit -u`, each process translates for itself. */
+void translations_start(struct translations *translations) {
+    enum { STACK_SIZE = 256 << 10 };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    translations->stop = eventfd(0, EFD_CLOEXEC);
+    translations->has_thread =
+        translations->stop >= 0 && pthread_create(&translations->thread, &attributes, serve, translations) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!translations->has_thread) {
+        listener_close(&translations->listener);
+        translations->listener.fd = -1;
+    }
+}
+
+void translations_finish(struct translations *translations) {
+    eventfd_write(translations->stop, 1);
+}
+
+void translations_close(struct translations *translations) {
+    if (translations->has_thread) {
+        translations_finish(translations);
+        pthread_join(translations->thread, NULL);
+    } else {
+        listener_close(&translations->listener);
+    }
+    close(translations->stop);
+    arrfree(translations->offers);
+    store_close(&translations->store);
+}
