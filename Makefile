@@ -7,7 +7,8 @@
 #   make bench         run the benchmarks
 #   make lint          formatters, linters and types
 #   make install       into PREFIX, below DESTDIR
-#   make dist          an archive that needs nothing from the host, in build/
+#   make dist          an archive that needs nothing from the host, in build/; on Debian for x86-64, one for AArch64 too
+#                      (CROSS= leaves that out)
 #   make wheel         a Python wheel with the same programs, in build/
 #   make deb           a Debian package, in build/
 #
@@ -16,17 +17,19 @@
 #   make test-sanitize the tests of all but the engine, built by clang under AddressSanitizer and UBSan
 #   make test-cpython  CPython's own tests of signals, threads and children, under tally
 #   make test-llvm     the tests of `tally ir`, with clang 14, 16, 19 and the newest from conda-forge
+#   make test-aarch64  the tests on an emulated AArch64 machine
 #   make test-fresh    the README's commands and the packages, in a new Debian tree
 
 BUILD ?= build
 PREFIX ?= /usr/local
 REPEAT ?= 50
+CROSS ?= $(shell [ "$$(uname -m)" = x86_64 ] && grep -qsx ID=debian /etc/os-release && echo aarch64)
 export TALLY_BUILD = $(abspath $(BUILD))
 
 PYTEST = /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
 BENCHMARKS = $(shell find bench -maxdepth 1 -type f -perm -u+x | sort)
 
-.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-llvm test-fresh clean
+.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-llvm test-fresh test-aarch64 clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -60,6 +63,10 @@ install: all
 
 dist: ready-to-package
 	cmake --build $(BUILD) --target dist
+ifneq ($(CROSS),)
+	scripts/emulated_machine.py dist
+	mv $(BUILD)/aarch64/tally-*.tar.gz $(BUILD)
+endif
 
 wheel: ready-to-package+wheel
 	@# setup.py would go on without the command if this failed.
@@ -85,6 +92,9 @@ test-llvm: ready-to-test+llvm
 	for folder in /usr/lib/llvm-14 /usr/lib/llvm-16 /usr/lib/llvm-19 $(TALLY_BUILD)/llvm; do \
 	    PATH="$$PATH:$$folder/bin" TALLY_CLANG=$$folder/bin/clang $(PYTEST) tests/ir/test_ir.py || exit; \
 	done
+
+test-aarch64: ready-to-test+cross
+	$(PYTEST) tests/aarch64 tests/aarch64/long_*.py
 
 test-fresh:
 	@scripts/install-packages fresh

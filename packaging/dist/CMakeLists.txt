@@ -18,7 +18,9 @@ function(link_statically name)
   set_target_properties(static-${name} PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${zydis} SKIP_BUILD_RPATH ON
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   get_target_property(libraries ${name} LINK_LIBRARIES)
-  target_link_libraries(static-${name} PRIVATE ${libraries})
+  if(libraries)
+    target_link_libraries(static-${name} PRIVATE ${libraries})
+  endif()
   target_link_directories(static-${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_options(static-${name} PRIVATE ${ARGN} LINKER:-Map=${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
   add_dependencies(static-${name} static-zydis)
@@ -41,7 +43,8 @@ set(name tally-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 add_custom_target(dist-tree DEPENDS static-tally static-tally-engine VERBATIM
   COMMAND ${CMAKE_COMMAND} -E rm -rf tree
   COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --strip --prefix tree/${name} > install.log
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-tree tree/${name})
+  COMMAND ${CMAKE_COMMAND} -E env STRIP=${CMAKE_STRIP} SYSROOT=${CMAKE_SYSROOT}
+    ${CMAKE_CURRENT_SOURCE_DIR}/make-tree tree/${name})
 add_custom_target(dist DEPENDS dist-tree VERBATIM
   COMMAND tar -C tree --sort=name --owner=0 --group=0 --numeric-owner --mode=a+rX,go-w
     -czf ${PROJECT_BINARY_DIR}/${name}.tar.gz ${name})
