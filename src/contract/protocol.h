@@ -20,6 +20,7 @@ enum counts_hook_kind {
 
 enum counts_stack_hook {
     STACK_MAKE_CONTEXT,
+    STACK_MAKE_THREAD,
     STACK_GO_RESUME,   /* goes on with a goroutine */
     STACK_GO_SCHEDULE, /* looks for the next */
     STACK_GO_QUEUE,    /* its second argument is a goroutine that is ready to run */

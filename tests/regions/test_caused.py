@@ -85,6 +85,22 @@ def test_a_pool_has_a_row_of_its_own(options):
     assert counted.function("spin")["conditional_branches"] == 5 * 10000
 
 
+@pytest.mark.parametrize("options", [[], ["--calls"]], ids=str)
+def test_openmp_s_workers_leave_the_region_that_started_them(options):
+    text = """
+    static NOT_INLINED void on_all(void work(int), int rounds) { _Pragma("omp parallel num_threads(3)") work(rounds); }
+    NOT_INLINED void chosen(void) { on_all(spin, 2000000); }
+    int main(void) { chosen(); { TALLY_REGION("next"); on_all(idle, 7000000); } on_all(idle, 9000000); chosen(); }"""
+    counted = count(program(text, "-fopenmp"), options=["--only-in", "chosen", *options], env={"GOMP_SPINCOUNT": 1000})
+    assert (counted.function("spin")["conditional_branches"], function(counted, "idle")) == (4 * 2000000, None)
+    assert {name: rounds // 1000000 for name, rounds in regions(counted).items()} == {
+        "chosen": 3 * 2 + 2,
+        "chosen (other threads)": 2 * 2,
+        "next": 7,
+        "next (other threads)": 2 * 7,
+    }
+
+
 @pytest.mark.parametrize(
     ("old", "new", "status"),
     [

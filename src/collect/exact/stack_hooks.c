@@ -26,6 +26,7 @@ static bool add(struct image *image, uint64_t bias, const char *name, enum count
 /* In a symbol table, Go's assembly functions have a suffix, and the plain name may be a wrapper's. */
 void stack_hooks_add(struct image *image, uint64_t bias, struct counts_hook **hooks) {
     add(image, bias, "makecontext", STACK_MAKE_CONTEXT, hooks);
+    add(image, bias, "pthread_create", STACK_MAKE_THREAD, hooks);
     bool is_go = add(image, bias, "runtime.gogo.abi0", STACK_GO_RESUME, hooks) ||
                  add(image, bias, "runtime.gogo", STACK_GO_RESUME, hooks);
     for (size_t i = 0; is_go && i < COUNT_OF(go_functions); i++) {

@@ -1,4 +1,4 @@
-/* The functions at which the engine learns of fibers and goroutines. */
+/* The functions at which the engine learns of fibers, pools and goroutines. */
 #pragma once
 
 #include "contract/protocol.h"

@@ -24,6 +24,21 @@ void other_threads_change_holder(uint32_t name, uint32_t from, uint32_t to) {
     }
 }
 
+static uint64_t peer_key(const struct thread *thread, uint32_t name) {
+    return (uint64_t)thread->row << 32 | name;
+}
+
+/* Go's threads serve every goroutine. */
+void other_threads_add_peer(const struct thread *thread, uint32_t name) {
+    if (core.threads->next != NULL && thread->stack->goroutine == 0) {
+        *map_place(&core.peers, peer_key(thread, name)) = true;
+    }
+}
+
+static bool is_peer(const struct thread *thread, uint32_t name) {
+    return name != NONE && map_get(&core.peers, peer_key(thread, name)) != NONE;
+}
+
 /* A thread that sleeps is read once. */
 static bool has_run(const struct thread *thread) {
     const struct bank *bank = thread->ground_bank;
@@ -44,7 +59,7 @@ static void read_thread(struct thread *thread) {
         uint32_t name = *open_region(place);
         const struct region_state *state = region_state(name);
         bool is_own = state->holders == 1 && state->sum_of_holders == holder_of(thread);
-        if (!is_own && !region_lies_in(thread->home.ground, name)) {
+        if (!is_own && !is_peer(thread, name) && !region_lies_in(thread->home.ground, name)) {
             for (int i = 0; i < EVENT_LIMIT; i++) {
                 region_row(name)->events[i] += events[i] - thread->ground_events[i];
             }
@@ -53,21 +68,21 @@ static void read_thread(struct thread *thread) {
     memcpy(thread->ground_events, events, sizeof thread->ground_events);
 }
 
-static bool is_due(const struct thread *other, const struct thread *thread, bool itself_too) {
-    return (other != thread || itself_too) && has_run(other);
+static bool is_due(const struct thread *other, const struct thread *thread, uint32_t name, bool itself_too) {
+    return (other != thread || itself_too) && has_run(other) && !is_peer(other, name);
 }
 
 /* Events that tools add are not counted until the logs are read. */
-void other_threads_catch_up(struct thread *thread, bool itself_too) {
+void other_threads_catch_up(struct thread *thread, uint32_t name, bool itself_too) {
     const struct thread *first = core.threads;
-    while (first != NULL && !is_due(first, thread, itself_too)) {
+    while (first != NULL && !is_due(first, thread, name, itself_too)) {
         first = first->next;
     }
     if (first != NULL && log_is_on() && ledger.header->events.count != 0) {
         log_drain_process(thread, false);
     }
     for (struct thread *other = core.threads; first != NULL && other != NULL; other = other->next) {
-        if (is_due(other, thread, itself_too)) {
+        if (is_due(other, thread, name, itself_too)) {
             read_thread(other);
         }
     }

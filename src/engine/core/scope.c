@@ -1,6 +1,7 @@
 #include "engine/core/scope.h"
 
 #include "engine/arch/emit.h"
+#include "engine/core/log.h"
 #include "engine/core/other_threads.h"
 #include "engine/core/state.h"
 #include "engine/record/region.h"
@@ -35,6 +36,7 @@ static void push(struct thread *thread, struct entry entry) {
     stack->markers += entry.frame == NO_FRAME;
     *entry_at(stack->innermost) = entry;
     set_holder(entry_at(stack->innermost), holder_of(thread));
+    other_threads_add_peer(thread, entry.name);
 }
 
 static void drop(struct stack *stack, uint32_t *link) {
@@ -104,22 +106,49 @@ static void take_effect(struct thread *thread) {
 void scope_enter_marker(struct thread *thread, uint32_t name) {
     bool is_repeat = region_lies_in(counts_bank_marker(thread->bank->region), name);
     if (!is_repeat) {
-        other_threads_catch_up(thread, false);
+        other_threads_catch_up(thread, name, false);
     }
     push(thread, (struct entry){.name = name, .is_repeat = is_repeat, .frame = NO_FRAME});
     take_effect(thread);
 }
 
+static bool is_dismissed(const struct thread *thread, uint32_t name) {
+    return thread->live && thread->is_worker && region_lies_in(thread->home.ground, name) &&
+           !region_lies_in(core.first_ground, name) && region_state(name)->holders == 0;
+}
+
+static void dismiss_workers(const struct thread *thread, uint32_t name) {
+    for (struct thread *other = core.threads; other != NULL; other = other->next) {
+        if (is_dismissed(other, name)) {
+            log_drain_process(thread, false);
+        }
+        if (is_dismissed(other, name)) { /* still */
+            while (region_lies_in(other->home.ground, name)) {
+                other->home.ground = region_row(other->home.ground)->parent;
+            }
+            bank_hand_over(other->ground_bank, scope_bank_region(other->home.ground));
+        }
+    }
+}
+
+static void leave(struct thread *thread, struct stack *stack, bool marker) {
+    uint32_t name = entry_at(*find_innermost(stack, marker))->name;
+    other_threads_catch_up(thread, name, false);
+    uint32_t *link = find_innermost(stack, marker);
+    if (*link != NONE) {
+        drop(stack, link);
+    }
+    take_effect(thread);
+    dismiss_workers(thread, name);
+}
+
 /* A program may begin a region on one stack and end it on the next. */
 bool scope_leave_marker(struct thread *thread) {
-    other_threads_catch_up(thread, false);
     struct stack *stacks[] = {thread->stack, &thread->home,
                               thread->left_stack != NULL ? thread->left_stack : &thread->home};
     for (size_t i = 0; i < COUNT_OF(stacks); i++) {
-        struct stack *stack = stacks[i];
-        if (stack->markers != 0 && (stack->runner == thread || stack->runner == NULL)) {
-            drop(stack, find_innermost(stack, true));
-            take_effect(thread);
+        if (stacks[i]->markers != 0 && (stacks[i]->runner == thread || stacks[i]->runner == NULL)) {
+            leave(thread, stacks[i], true);
             return true;
         }
     }
@@ -136,7 +165,7 @@ bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block) 
         thread->scratch->watched_entry = block;
         return false;
     }
-    other_threads_catch_up(thread, false);
+    other_threads_catch_up(thread, name, false);
     push(thread, (struct entry){.name = name,
                                 .is_repeat = region_lies_in(counts_bank_marker(thread->bank->region), name),
                                 .block = block,
@@ -146,12 +175,7 @@ bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block) 
 }
 
 void scope_leave_function(struct thread *thread) {
-    other_threads_catch_up(thread, false);
-    uint32_t *link = find_innermost(thread->stack, false);
-    if (*link != NONE) {
-        drop(thread->stack, link);
-    }
-    take_effect(thread);
+    leave(thread, thread->stack, false);
 }
 
 /* ---- Stacks ---- */
@@ -173,7 +197,7 @@ static bool takes_entries_along(const struct thread *thread, const struct stack 
 /* A scheduler may hand a stack on before the thread that ran it is seen to have left. */
 void scope_switch(struct thread *thread, struct stack *to) {
     if (takes_entries_along(thread, thread->stack) || takes_entries_along(thread, to)) {
-        other_threads_catch_up(thread, true);
+        other_threads_catch_up(thread, NONE, true);
     }
     suspend(thread);
     if (to != &thread->home) {
@@ -210,7 +234,7 @@ static void drop_all(struct stack *stack) {
 
 void scope_reset(struct thread *thread, struct stack *stack, uint32_t ground) {
     if (stack->innermost != NONE) {
-        other_threads_catch_up(thread, true);
+        other_threads_catch_up(thread, NONE, true);
     }
     drop_all(stack);
     bool moves_ground = stack == &thread->home && stack->ground != ground;
@@ -241,18 +265,21 @@ void scope_inherit(struct thread *child, const struct thread *parent) {
     child->home = EMPTY_STACK;
     child->home.ground = parent != NULL ? counts_bank_marker(parent->bank->region) : core.first_ground;
     child->home.runner = child;
+    child->is_worker = parent != NULL && parent->starts_worker && child->home.ground != NONE;
     child->stack = &child->home;
 }
 
 void scope_finish(struct thread *thread) {
     if (core.open_regions.count != 0) {
-        other_threads_catch_up(thread, true);
+        other_threads_catch_up(thread, NONE, true);
     }
     suspend(thread);
     drop_all(&thread->home);
 }
 
 void scope_forked(struct thread *thread) {
+    map_clear(&core.peers);
+    thread->is_worker = false;
     for (uint32_t i = 0; i < core.entries.count; i++) {
         if (entry_at(i)->holder != holder_of(thread)) {
             set_holder(entry_at(i), HOLDER_NOBODY);

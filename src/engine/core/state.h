@@ -14,6 +14,7 @@ struct core {
     struct array entries, free_entries; /* scope.c */
     uint32_t first_ground;              /* the row of REGIONS that the process was started in */
     struct array open_regions;          /* other_threads.c: their names */
+    struct map peers;                   /* the same: by a thread's row and a name that it has entered */
 
     struct tool *tools[MAX_TOOLS + 1];   /* those that are on, up to a NULL */
     struct tool *readers[MAX_TOOLS + 1]; /* those of them that read the log */

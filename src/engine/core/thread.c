@@ -47,7 +47,12 @@ static struct bank *bank_for(struct thread *thread, uint32_t region, bool counte
 
 /* If that is the spare, the thread gets another when it needs one. */
 static void take_ground_bank(struct thread *thread, bool counted, const struct scratch *model) {
-    thread->ground_bank = bank_for(thread, scope_bank_region(thread->home.ground), counted, model);
+    uint32_t region = scope_bank_region(thread->home.ground);
+    if (thread->is_worker) { /* only a spare can change its region */
+        thread->spare = bank_at(take_bank(thread, BANK_SPARE, counted, model));
+        bank_deposit(thread->spare, region);
+    }
+    thread->ground_bank = bank_for(thread, region, counted, model);
     thread->spare = thread->spare != thread->ground_bank ? thread->spare : NULL;
     memcpy(thread->ground_events, bank_events(thread->ground_bank), sizeof thread->ground_events);
 }

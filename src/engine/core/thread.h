@@ -33,6 +33,8 @@ struct thread {
     struct bank *ground_bank;               /* for the regions that it was started in, and no others */
     uint64_t ground_events[EVENT_LIMIT];    /* in there, when other_threads.c last looked */
     bool has_left_ground;                   /* since then */
+    bool is_worker;                         /* of a library's pool: it leaves its ground when that closes */
+    bool starts_worker;                     /* the next thread that it starts is one */
     struct thread_fuel fuel;
     bool is_scheduled; /* it takes turns with the others, and goes by core.clock */
     bool live;

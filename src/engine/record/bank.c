@@ -143,6 +143,27 @@ void bank_deposit(struct bank *bank, uint32_t region) {
     }
 }
 
+void bank_hand_over(struct bank *bank, uint32_t region) {
+    if (bank->row != NONE) {
+        struct counts_bank kept = {row_of(bank)->thread, bank->region, ledger.tables[TABLE_AMOUNTS].count};
+        for (uint32_t i = 0, end = ledger.tables[TABLE_COUNTERS].count; i < end; i++) {
+            struct counts_amount amount = {i, __atomic_load_n(&bank->scratch->counters[i], __ATOMIC_RELAXED)};
+            if (amount.amount != 0) {
+                ledger_append(TABLE_AMOUNTS, &amount, 1);
+                kept.amounts++;
+            }
+        }
+        struct counts_bank rows[] = {kept, {kept.thread, region, kept.first_amount + kept.amounts, kept.amounts}};
+        for (uint32_t i = 0; i < kept.amounts; i++) {
+            struct counts_amount amount = LEDGER_ROWS(AMOUNTS, amount)[kept.first_amount + i];
+            ledger_append(TABLE_AMOUNTS, &(struct counts_amount){amount.counter, -amount.amount}, 1);
+        }
+        ledger_append(TABLE_BANKS, rows, kept.amounts != 0 ? COUNT_OF(rows) : 0);
+        row_of(bank)->region = region;
+    }
+    bank->region = region;
+}
+
 void bank_release(uint32_t number) {
     struct bank *bank = bank_at(number);
     bank->has_changed |= bank->is_in_use;

@@ -45,6 +45,10 @@ void bank_add_own_events(struct bank *bank, uint64_t events[EVENT_LIMIT]);
 /* Empties a spare bank, which then serves `region`. Only its owner may, after reading its log. */
 void bank_deposit(struct bank *bank, uint32_t region);
 
+/* The same while its owner goes on counting. The counters keep what they have, so a second deposit, for the new region,
+ * takes that away again. */
+void bank_hand_over(struct bank *bank, uint32_t region);
+
 void bank_release(uint32_t number);
 
 /* In a forked child: unmaps all banks. */

@@ -70,7 +70,7 @@ static void inherit(struct thread *child, const struct thread *parent) {
 
 static void notice(struct thread *thread, enum happening happening) {
     if (happening == PROCESS_ENDING && core.open_regions.count != 0) {
-        other_threads_catch_up(thread, true);
+        other_threads_catch_up(thread, NONE, true);
     }
 }
 

@@ -163,13 +163,28 @@ static void await_landing(struct thread *thread, uint64_t from) {
     thread->scratch->watched_frame = 0;
 }
 
+/* These start their workers when they first have work, and keep them for whatever comes later. */
+static bool is_in_pool_library(uint64_t address) {
+    static const char *const names[] = {"libgomp", "libomp", "libiomp", "libtbb", "libopenblas", "libscipy_openblas"};
+    struct code_area area;
+    bool is_file = maps_find_code(address, &area) && mapping_row(area.mapping)->kind == MAPPING_FILE;
+    for (size_t i = 0; is_file && i < COUNT_OF(names); i++) {
+        if (starts_with(last_component(ledger_text(mapping_row(area.mapping)->path)), names[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void visit(struct thread *thread, uint32_t block) {
     if (!stacks.is_on) {
         return;
     }
     catch_up(thread);
     const struct counts_hook *hook = hooks_find(block, HOOK_STACK);
-    if (hook != NULL) {
+    if (hook != NULL && hook->value == STACK_MAKE_THREAD) {
+        thread->starts_worker = is_in_pool_library(arch_return_address(&thread->cpu.registers));
+    } else if (hook != NULL) {
         hook->value == STACK_MAKE_CONTEXT ? fibers_make(thread) : go_visit(thread, hook->value);
     } else if ((block_get(block)->flags & BLOCK_UNWINDS) || may_change_stacks(block)) {
         leaper_of(thread)->block = block;
@@ -180,7 +195,7 @@ static void visit(struct thread *thread, uint32_t block) {
 /* ---- Starting ---- */
 
 static bool take_hook(uint32_t mapping, const struct counts_hook *hook) {
-    if (hook->value != STACK_MAKE_CONTEXT) {
+    if (hook->value == STACK_GO_RESUME) {
         *map_place(&stacks.go_mappings, mapping) = true;
     }
     return true;
@@ -213,6 +228,13 @@ static void before_marker(struct thread *thread) {
     stacks.go_mappings.count != 0 ? go_arrive(thread) : fibers_arrive(thread, stack_pointer(&thread->cpu.registers));
 }
 
+static void inherit(struct thread *child, const struct thread *parent) {
+    (void)child;
+    if (parent != NULL) {
+        ((struct thread *)parent)->starts_worker = false;
+    }
+}
+
 static void notice(struct thread *thread, enum happening happening) {
     struct leaper *leaper = leaper_of(thread);
     if (happening == THREAD_STARTED) {
@@ -233,6 +255,7 @@ static void notice(struct thread *thread, enum happening happening) {
 struct tool stacks_tool = {"stacks",
                            start,
                            sizeof(struct leaper),
+                           .inherit = inherit,
                            .notice = notice,
                            .take_hook = take_hook,
                            .new_block = mark_block,
