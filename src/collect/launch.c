@@ -46,7 +46,9 @@ static void rename_witness(void) {
     }
 }
 
-static _Noreturn void run_witness(int fd) {
+/* It outlives tally only if that is killed, and then takes the program along. A parent-death signal would do the same,
+ * but the program could see that, and replace it. */
+static _Noreturn void run_witness(int fd, pid_t program) {
     rename_witness();
     dup2(fd, 0);
     closefrom(1);
@@ -55,6 +57,7 @@ static _Noreturn void run_witness(int fd) {
         int answer = sigtimedwait(&set, NULL, &(struct timespec){0}) == question ? question : -question;
         send(0, &answer, sizeof answer, MSG_NOSIGNAL);
     }
+    kill(program, SIGKILL);
     _exit(0);
 }
 
@@ -65,7 +68,7 @@ static void start_witness(struct launch *launch) {
     }
     launch->witness = fork();
     if (launch->witness == 0) {
-        run_witness(ends[1]);
+        run_witness(ends[1], launch->pid);
     }
     close(ends[1]);
     launch->witness_fd = ends[0];
@@ -92,7 +95,6 @@ static bool went_to_group(const struct launch *launch, const struct signalfd_sig
 /* May share tally's memory, so it makes system calls and nothing else. Reports a failure's errno on `channel`. */
 static _Noreturn void become_program(const struct launch *launch, const struct launch_plan *plan, int channel) {
     char go = 0;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (plan->before_exec != NULL && read(channel, &go, 1) != 1) {
         _exit(STATUS_CANNOT_RUN);
     }

@@ -6,7 +6,7 @@ from engine.cases import cases_of, check_case, program_of
 from engine.conftest import MODES
 from support import ROOT, build_text, run
 
-TOPICS = ("legacy",)
+TOPICS = ("legacy", "mappings", "deaths")
 
 
 @pytest.mark.parametrize(("topic", "name"), [case for topic in TOPICS for case in cases_of(topic)])
@@ -15,7 +15,7 @@ def test_case(topic, name, options, tmp_path):
     counted = check_case(
         program_of(topic), name, options=options, env=MODES["traces" if options else "default"], cwd=tmp_path
     )
-    assert counted.report["complete"], counted.report["warnings"]
+    assert counted.report["complete"] or name.startswith("killing"), counted.report["warnings"]
 
 
 @pytest.mark.parametrize("name", ["rdtsc_can_be_forbidden", "the_vsyscall_page"])

@@ -46,4 +46,4 @@ struct emulated emulate(struct cpu_state *state, const struct instruction *instr
 
 /* There is no code at `pc`. If going there enters the kernel, returns the call, with the registers as it leaves them
  * but for its result. Otherwise the outcome is EMULATED_FAULT. */
-struct emulated emulate_entry(struct cpu_state *cpu);
+struct emulated emulate_entry(struct cpu_state *state);

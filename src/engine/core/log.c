@@ -207,7 +207,7 @@ void log_start_thread(struct thread *thread) {
     if (log_is_on()) {
         thread->log = thread->log != NULL ? thread->log : create();
         thread->log->unread = thread->log->start;
-        thread->log->claimed = false; /* its last thread may have ended while another waited */
+        thread->log->claimed = thread->log->busy = false; /* its last thread may have ended at any moment */
         thread->scratch->log = (uint64_t *)thread->log->start;
     }
 }

@@ -191,7 +191,7 @@ bool code_cache_needs_flush(void) {
 }
 
 /* With no link left, every thread reaches the engine at the end of its block or trace. */
-static void begin_flush(void) {
+void code_cache_begin_flush(void) {
     jit.flushing = true;
     link_drop_all();
     lookup_clear(&jit.space);
@@ -214,7 +214,7 @@ static bool is_occupied(void) {
 
 void code_cache_flush(void) {
     if (!jit.flushing) {
-        begin_flush();
+        code_cache_begin_flush();
     }
     while (jit.flushing && is_occupied()) {
         engine_yield();

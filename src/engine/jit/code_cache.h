@@ -71,3 +71,6 @@ bool code_cache_needs_flush(void);
 
 /* Empties the cache once no thread is in it. The caller is not, and the lock is let go meanwhile. */
 void code_cache_flush(void);
+
+/* Makes all code unreachable, without waiting. The next search for code completes the flush. */
+void code_cache_begin_flush(void);

@@ -6,6 +6,8 @@
 #include "engine/linux/ending.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/guard.h"
+#include "engine/linux/memory.h"
+#include "engine/linux/sharers.h"
 #include "engine/record/base.h"
 #include "engine/record/ledger.h"
 #include "engine/runtime/guest.h"
@@ -96,11 +98,16 @@ static long clone_sharing(struct thread *parent, struct request *request, uint64
     linux_thread(child)->clone_flags = request->flags;
     linux_thread(child)->first_mask = mask;
     signals_inherit(child, parent, request->flags);
+    process.ids_are_mixed |= (request->flags & CLONE_NEWPID) != 0;
+    if (!same_process) {
+        sharers_expect();
+    }
     engine_unlock();
 
     set_kernel_stack(request, child);
     long result = sys_clone(request->number, request->arguments);
     if (result < 0 || ((request->flags & CLONE_VFORK) && !same_process)) {
+        __atomic_store_n(&linux_thread(child)->has_left, true, __ATOMIC_RELEASE);
         engine_lock();
         ending_finish_thread(child);
         child->released = true;
@@ -122,7 +129,10 @@ static long clone_copying(struct thread *thread, struct request *request) {
     guard_after_fork(result);
     if (result == 0) {
         linux_thread(thread)->clone_flags = 0;
+        linux_thread(thread)->signals.held = 0;
+        process.changes_waiting = 0;
         thread_forked(thread);
+        advice_forked();
         set_program_stack(thread, request);
         if (request->flags & CLONE_CLEAR_SIGHAND) {
             signals_clear_handlers(thread);
@@ -147,6 +157,11 @@ long filter_clone(struct syscall *call) {
         request.flags & CLONE_VM ? clone_sharing(call->thread, &request, mask) : clone_copying(call->thread, &request);
     sys_set_signal_mask(mask);
     return result;
+}
+
+long filter_namespaces(struct syscall *call) {
+    process.ids_are_mixed |= call->number == SYS_setns || (call->arguments[0] & CLONE_NEWPID);
+    return syscall_forward(call);
 }
 
 static bool is_in_this_memory(uint32_t tid) {

@@ -39,9 +39,13 @@ void signals_raise_fetch_fault(struct thread *thread, uint64_t address) {
         signals_raise_protection_fault(thread);
         return;
     }
-    bool past_file_end = mapped && (area->protection & PROT_EXEC);
-    event.info.si_signo = past_file_end ? SIGBUS : SIGSEGV;
-    event.info.si_code = past_file_end ? BUS_ADRERR : mapped ? SEGV_ACCERR : SEGV_MAPERR;
+    event.info.si_signo = SIGSEGV;
+    event.info.si_code = mapped ? SEGV_ACCERR : SEGV_MAPERR;
+    /* It may lie past the end of its file, or in a guard region. Reading it tells which. */
+    if (mapped && (area->protection & PROT_EXEC) && !guest_read_code(&(char){0}, address, 1)) {
+        event.info.si_signo = linux_thread(thread)->signals.failed_copy.number;
+        event.info.si_code = linux_thread(thread)->signals.failed_copy.code;
+    }
     event.info.si_addr = (void *)address;
     raise_fault(thread, event);
 }
@@ -54,11 +58,6 @@ void signals_raise_protection_fault(struct thread *thread) {
 void signals_try_instruction(struct thread *thread, const uint8_t *code) {
     raise_fault(thread, (struct signal_event){.info = {.si_signo = SIGILL}});
     linux_thread(thread)->signals.trial = linux_thread(thread)->signals.event.fault ? code : NULL;
-}
-
-/* Gives a signal back to the kernel. */
-static void send_again(const siginfo_t *info) {
-    sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), sys(SYS_gettid), info->si_signo, info);
 }
 
 /* A namespace's first process cannot be killed by a signal that is sent, but it can by a real fault. */
@@ -74,7 +73,7 @@ static void fault_with(int number) {
 static _Noreturn void die_of(const siginfo_t *info) {
     engine_unlock();
     sys(SYS_rt_sigaction, info->si_signo, &(struct signal_action){0}, 0, sizeof(uint64_t));
-    send_again(info);
+    signals_send(info);
     sys_set_signal_mask(~SIGNAL_BIT(info->si_signo));
     fault_with(info->si_signo);
     engine_fail(0, "the program should have died of signal %d", info->si_signo);
@@ -86,7 +85,7 @@ static void settle(struct thread *thread) {
         sys_set_signal_mask(UINT64_MAX);
     }
     while (signals->postponed_count > 0) {
-        send_again(&signals->postponed[--signals->postponed_count]);
+        signals_send(&signals->postponed[--signals->postponed_count]);
     }
     thread->cpu.signal_pending = false;
     engine_unlock();
@@ -146,7 +145,7 @@ static void deliver(struct thread *thread, struct signal_context *context) {
     struct signal_event *event = &signals->event;
     int number = event->info.si_signo;
     struct signal_action *action = &signals->actions[number];
-    event->mask &= ~RESERVED_SIGNALS | signals->blocked;
+    event->mask &= ~RESERVED_SIGNALS;
     uint64_t mask = event->in_wait ? event->waiting_mask : event->mask | signals->blocked;
     bool reserved = RESERVED_SIGNALS & SIGNAL_BIT(number);
     bool blocked = reserved && (mask & SIGNAL_BIT(number));
@@ -167,12 +166,16 @@ static void deliver(struct thread *thread, struct signal_context *context) {
         ending_leave_process(thread, COUNTS_RUNNING);
         die_of(&event->info);
     }
-    if (blocked || (!is_seen && action->handler == (uintptr_t)SIG_DFL)) {
+    if (blocked && !(signals->held & SIGNAL_BIT(number))) {
+        signals->held |= SIGNAL_BIT(number);
+        signals->held_info[number] = event->info;
+        syscall_divert_all();
+    } else if (!is_seen && action->handler == (uintptr_t)SIG_DFL) { /* its handler has been removed since */
         sys_set_signal_mask(UINT64_MAX);
-        log_drain(thread); /* its guard page cannot work while a SIGSEGV waits in the kernel */
-        send_again(&event->info);
+        log_drain(thread);
+        signals_send(&event->info);
     }
-    go_on(thread, context, event->mask | (blocked ? SIGNAL_BIT(number) : 0));
+    go_on(thread, context, event->mask);
 }
 
 /* Makes a signal that was sent, or that a system call raised, pending. */
@@ -304,7 +307,11 @@ void signals_handler(int number, siginfo_t *info, void *raw_context) {
      */
     bool raised = (RESERVED_SIGNALS & SIGNAL_BIT(number)) && info->si_code > 0 && place < PLACE_AFTER_SYSCALL;
     bool traced = raised && number == SIGTRAP && info->si_code == TRAP_TRACE;
-    if (raised && (context_end_copy(context) || absorb_log_fault(thread, info, context))) {
+    if (raised && context_end_copy(context)) {
+        signals->failed_copy = (struct signal_kind){number, info->si_code};
+        return;
+    }
+    if (raised && absorb_log_fault(thread, info, context)) {
         return;
     }
     if (!raised) {

@@ -212,7 +212,7 @@ static long replace_process(struct exec *exec, struct syscall *call) {
     engine_unlock();
     signals_before_exec(thread, exec->mask);
     long result = syscall_forward(call);
-    signals_after_failed_exec(thread);
+    signals_after_failed_exec(thread, result);
     limit_charge(0);
     if (owns_memory) {
         guard_leave(false);

@@ -76,6 +76,11 @@ long filter_open(struct syscall *call) {
         maps_distrust_protection();
         engine_unlock();
     }
+    if (fd >= 0 && strcmp(last_component(path.bytes), "userfaultfd") == 0) {
+        engine_lock();
+        process.changes_may_wait = true;
+        engine_unlock();
+    }
     return fd;
 }
 

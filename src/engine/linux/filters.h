@@ -3,10 +3,11 @@
 
 #include "engine/linux/syscall.h"
 
-syscall_filter filter_change_memory, filter_madvise;                                            /* memory.c */
+syscall_filter filter_change_memory;                                                            /* memory.c */
+syscall_filter filter_madvise;                                                                  /* advice.c */
 syscall_filter filter_sigaction, filter_sigprocmask, filter_sigaltstack, filter_wait_with_mask; /* signals.c */
 syscall_filter filter_sigreturn;                                                                /* delivery.c */
-syscall_filter filter_clone, filter_ptrace;                                                     /* clone.c */
+syscall_filter filter_clone, filter_namespaces, filter_ptrace;                                  /* clone.c */
 syscall_filter filter_exit, filter_exit_group, filter_tgkill, filter_prctl;                     /* ending.c */
 syscall_filter filter_limit;                                                                    /* limits.c */
 syscall_filter filter_exec;                                                                     /* exec.c */

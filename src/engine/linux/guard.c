@@ -4,6 +4,7 @@
 #include "engine/jit/link.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/outputs.h"
+#include "engine/runtime/fail.h"
 #include "engine/runtime/map.h"
 #include "engine/runtime/sys.h"
 
@@ -60,7 +61,7 @@ static bool find_view(const struct area *code, struct guard *guard) {
 
 static bool place_guard(uint64_t address) {
     const struct area *area = maps_find(address);
-    if (area == NULL || (area->flags & AREA_STACK) || !maps_protection_is_trusted()) {
+    if (area == NULL || (area->flags & AREA_STACK) || !maps_protection_is_trusted() || process.changes_waiting != 0) {
         return false;
     }
     struct guard guard = {address, area->protection & PROT_WRITE ? address : 0, area->protection, NONE};
@@ -109,8 +110,9 @@ static void lift(struct guard *guard) {
     page->guarded = false;
     back_off(page);
     block_visit_range(guard->code, guard->code + runtime.page_size, link_drop_traces);
-    if (guard->view != 0) {
-        sys(SYS_mprotect, guard->view, runtime.page_size, guard->protection);
+    long result = guard->view != 0 ? sys(SYS_mprotect, guard->view, runtime.page_size, guard->protection) : 0;
+    if (result < 0 && maps_is_mapped(guard->view)) {
+        engine_fail((int)-result, "the engine cannot make the code at 0x%lx writable again", guard->view);
     }
     *guard = ((struct guard *)process.guards.rows)[--process.guards.count];
 }

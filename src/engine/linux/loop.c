@@ -140,6 +140,7 @@ void engine_entered(struct cpu_state *cpu) {
 void engine_restarted(struct cpu_state *cpu) {
     struct thread *thread = thread_of(cpu);
     thread->scratch->in_cache = false;
+    signals_raise_held(thread);
     engine_lock();
     resume_at(thread, find_code(thread, UNLINKED));
     switch_resume(cpu);

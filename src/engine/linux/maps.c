@@ -320,6 +320,14 @@ void maps_protect(uint64_t start, uint64_t end, int protection) {
     merge(start, end);
 }
 
+void maps_mark(uint64_t start, uint64_t end, enum area_flag flag, bool on) {
+    struct area *area = split(start);
+    for (const struct area *after = split(end); area < after; area++) {
+        area->flags = on ? area->flags | flag : area->flags & ~flag;
+    }
+    merge(start, end);
+}
+
 void maps_distrust_protection(void) {
     if (!process.protection_distrusted) {
         process.protection_distrusted = true;

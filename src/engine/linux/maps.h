@@ -10,8 +10,10 @@ enum area_flag {
     AREA_ENGINE = 1 << 1, /* the code cache or its tables */
     AREA_VDSO = 1 << 2,
     AREA_STACK = 1 << 3,
-    AREA_HAS_CODE = 1 << 4, /* blocks may have been read from it */
-    AREA_GROWS = 1 << 5,    /* the first stack, with the room that it has not yet grown into */
+    AREA_HAS_CODE = 1 << 4,   /* blocks may have been read from it */
+    AREA_GROWS = 1 << 5,      /* the first stack, with the room that it has not yet grown into */
+    AREA_NOT_COPIED = 1 << 6, /* a forked child may find it empty or gone */
+    AREA_LEAVING = 1 << 7,    /* a call that removes it is under way */
 };
 
 struct area {
@@ -62,6 +64,9 @@ void maps_add(struct area area);
 void maps_remove(uint64_t start, uint64_t end);
 void maps_protect(uint64_t start, uint64_t end, int protection);
 void maps_retire_code(uint64_t start, uint64_t end);
+
+/* Sets or clears a flag on all areas in a range. */
+void maps_mark(uint64_t start, uint64_t end, enum area_flag flag, bool on);
 
 /* From now on all code is volatile, because the program can write to it through /proc/self/mem. */
 void maps_distrust_protection(void);

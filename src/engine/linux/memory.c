@@ -11,12 +11,12 @@
 #include "engine/runtime/sys.h"
 
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/shm.h>
 
 enum { ANY_ACCESS = PROT_READ | PROT_WRITE | PROT_EXEC };
 
-/* Comes before any change to a range. */
-static void prepare(uint64_t start, uint64_t end) {
+void memory_prepare(uint64_t start, uint64_t end) {
     for (const struct area *area = maps_from(start); area->start < end && start < end; area++) {
         if (area->flags & AREA_ENGINE) {
             engine_fail(0, "the program maps or protects memory at 0x%lx, which the engine is using", area->start);
@@ -26,6 +26,46 @@ static void prepare(uint64_t start, uint64_t end) {
         }
     }
     guard_release((struct range){start, end});
+}
+
+long memory_change(const struct syscall *call) {
+    if (!process.changes_may_wait) {
+        return syscall_force(call);
+    }
+    process.changes_waiting++;
+    engine_unlock();
+    long result = syscall_force(call);
+    engine_lock();
+    process.changes_waiting--;
+    return result;
+}
+
+/* The kernel frees a range before it waits, so another thread may map it anew before the call returns. These two come
+ * before and after such a call, and tell the old areas from the new. */
+static void begin_leaving(uint64_t start, uint64_t end) {
+    if (process.changes_may_wait && start < end) {
+        maps_mark(start, end, AREA_LEAVING, true);
+    }
+}
+
+static void end_leaving(struct range range, struct range removed) {
+    if (!process.changes_may_wait && removed.start < removed.end) {
+        maps_remove(removed.start, removed.end);
+    }
+    for (uint64_t at = removed.start; process.changes_may_wait && at < removed.end;) {
+        struct area area = *maps_from(at);
+        if ((area.flags & AREA_LEAVING) && area.start < removed.end) {
+            maps_remove(area.start > at ? area.start : at, area.end < removed.end ? area.end : removed.end);
+        }
+        at = area.end;
+    }
+    if (process.changes_may_wait && range.start < range.end) {
+        maps_mark(range.start, range.end, AREA_LEAVING, false);
+    }
+}
+
+static int access_of(int protection) {
+    return (protection & ANY_ACCESS) | (process.reads_imply_exec && (protection & PROT_READ) ? PROT_EXEC : 0);
 }
 
 /* Code goes near the cache. MAP_DENYWRITE is how glibc's loader marks the first mapping of a library. */
@@ -57,8 +97,8 @@ static long map_at(const struct syscall *call, uint64_t address) {
     struct syscall fixed = *call;
     fixed.arguments[0] = address;
     fixed.arguments[3] |= MAP_FIXED_NOREPLACE;
-    long start = address != 0 ? syscall_force(&fixed) : -EEXIST;
-    return sys_failed(start) ? syscall_force(call) : start;
+    long start = address != 0 ? memory_change(&fixed) : -EEXIST;
+    return sys_failed(start) ? memory_change(call) : start;
 }
 
 /* As with mlockall, pages that cannot be brought in are no error. */
@@ -76,7 +116,7 @@ long memory_map(struct syscall *call) {
     int protection = (int)call->arguments[2];
     int flags = (int)call->arguments[3];
     if (flags & MAP_FIXED) {
-        prepare(address, address + size);
+        memory_prepare(address, address + size);
     }
     long start = map_at(call, flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) ? 0 : place(address, size, protection, flags));
     if (sys_failed(start)) {
@@ -89,7 +129,7 @@ long memory_map(struct syscall *call) {
         return -EAGAIN;
     }
     bool shared = (flags & MAP_TYPE) == MAP_SHARED || (flags & MAP_TYPE) == MAP_SHARED_VALIDATE;
-    struct area area = {start, start + size, start, NONE, .protection = protection & ANY_ACCESS};
+    struct area area = {start, start + size, start, NONE, .protection = access_of(protection)};
     area.flags = (shared ? AREA_SHARED : 0) | (flags & (MAP_STACK | MAP_GROWSDOWN) ? AREA_STACK : 0);
     if (!(flags & MAP_ANONYMOUS)) {
         area.file = maps_file_for_descriptor((int)call->arguments[4]);
@@ -118,11 +158,10 @@ static long unmap(struct syscall *call) {
             return hole.end < end ? unmap(&(struct syscall){call->thread, SYS_munmap, {hole.end, end - hole.end}}) : 0;
         }
     }
-    prepare(start, end);
-    long result = syscall_force(call);
-    if (result == 0) {
-        maps_remove(start, end);
-    }
+    memory_prepare(start, end);
+    begin_leaving(start, end);
+    long result = memory_change(call);
+    end_leaving((struct range){start, end}, (struct range){start, result == 0 ? end : start});
     return result;
 }
 
@@ -130,8 +169,8 @@ static long protect(struct syscall *call) {
     uint64_t start = call->arguments[0];
     uint64_t end = start + page_up(call->arguments[1]);
     int protection = (int)call->arguments[2];
-    prepare(start, end);
-    long result = syscall_force(call);
+    memory_prepare(start, end);
+    long result = memory_change(call);
     if (result == -ENOMEM) { /* the kernel has gone as far as the first hole */
         uint64_t reached = start;
         for (const struct area *area = maps_from(start); area->start <= reached && reached < end; area++) {
@@ -141,8 +180,7 @@ static long protect(struct syscall *call) {
     }
     if ((result == 0 || result == -ENOMEM) && start < end) {
         const struct area *first = maps_find(start);
-        maps_protect((protection & PROT_GROWSDOWN) && first != NULL ? first->start : start, end,
-                     protection & ANY_ACCESS);
+        maps_protect((protection & PROT_GROWSDOWN) && first != NULL ? first->start : start, end, access_of(protection));
     }
     return result;
 }
@@ -151,16 +189,18 @@ static long protect(struct syscall *call) {
 static long move_in_fixed_layout(const struct syscall *call, uint64_t size) {
     const uint64_t *a = call->arguments;
     bool may_stay = !(a[3] & MREMAP_DONTUNMAP) && a[1] != 0;
-    long start = may_stay ? sys(SYS_mremap, a[0], a[1], a[2], a[3] & ~MREMAP_MAYMOVE) : -ENOMEM;
+    struct syscall in_place = {call->thread, SYS_mremap, {a[0], a[1], a[2], a[3] & ~MREMAP_MAYMOVE}};
+    long start = may_stay ? memory_change(&in_place) : -ENOMEM;
     if (start != -ENOMEM) {
         return start;
     }
     uint64_t room = choose_address(size, PROT_NONE, 0);
     if (room != 0 && sys(SYS_mmap, room, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1) > 0) {
-        start = sys(SYS_mremap, a[0], a[1], a[2], a[3] | MREMAP_FIXED, room);
+        start =
+            memory_change(&(struct syscall){call->thread, SYS_mremap, {a[0], a[1], a[2], a[3] | MREMAP_FIXED, room}});
         sys(SYS_munmap, room, sys_failed(start) ? size : 0);
     }
-    return sys_failed(start) ? syscall_force(call) : start;
+    return sys_failed(start) ? memory_change(call) : start;
 }
 
 /* The last one grows to make up `size`. */
@@ -169,6 +209,7 @@ static void copy_areas(uint64_t from, uint64_t end, uint64_t to, uint64_t size) 
     while (from < end && maps_from(from)->start < end) {
         struct area area = *maps_from(from);
         uint64_t next = area.end;
+        area.flags &= ~AREA_LEAVING;
         area.base += distance;
         area.start = (area.start > from ? area.start : from) + distance;
         area.end = next < end ? next + distance : to + size;
@@ -181,27 +222,63 @@ static long remap(struct syscall *call) {
     uint64_t old = call->arguments[0];
     uint64_t old_end = old + page_up(call->arguments[1]);
     uint64_t size = page_up(call->arguments[2]);
-    prepare(old, old_end > old ? old_end : old + 1);
+    memory_prepare(old, old_end > old ? old_end : old + 1);
     if (call->arguments[3] & MREMAP_FIXED) {
-        prepare(call->arguments[4], call->arguments[4] + size);
+        memory_prepare(call->arguments[4], call->arguments[4] + size);
     }
     bool kernel_chooses = (call->arguments[3] & (MREMAP_MAYMOVE | MREMAP_FIXED)) == MREMAP_MAYMOVE;
-    long start = kernel_chooses && process.has_fixed_layout ? move_in_fixed_layout(call, size) : syscall_force(call);
-    if (sys_failed(start)) {
-        return start;
+    struct area first = *maps_from(old);
+    begin_leaving(old, old_end);
+    long start = kernel_chooses && process.has_fixed_layout ? move_in_fixed_layout(call, size) : memory_change(call);
+    struct range left = {old_end, old_end};
+    if (!sys_failed(start)) {
+        uint64_t source_end = old_end == old ? old + runtime.page_size : old_end - old < size ? old_end : old + size;
+        if (process.changes_may_wait && first.start <= old && first.end >= source_end) { /* it may be gone by now */
+            maps_add((struct area){start, start + size, first.base + (start - old), first.file,
+                                   .protection = first.protection, .flags = first.flags & ~AREA_LEAVING});
+        } else {
+            copy_areas(old, source_end, start, size);
+        }
+        left.start = (uint64_t)start == old ? source_end : old;
     }
-    uint64_t source_end = old_end == old ? old + runtime.page_size : old_end - old < size ? old_end : old + size;
-    copy_areas(old, source_end, start, size);
-    uint64_t left = (uint64_t)start == old ? source_end : old;
-    (call->arguments[3] & MREMAP_DONTUNMAP ? maps_retire_code : maps_remove)(left, old_end);
+    if (call->arguments[3] & MREMAP_DONTUNMAP) {
+        maps_retire_code(left.start, left.end);
+        left.start = left.end;
+    }
+    end_leaving((struct range){old, old_end}, left);
     return start;
 }
 
-static long advise(struct syscall *call) {
-    uint64_t start = call->arguments[0];
-    uint64_t end = start + page_up(call->arguments[1]);
-    prepare(start, end);
-    maps_retire_code(start, end);
+/* The range shows another part of its file. */
+static long rearrange(struct syscall *call) {
+    uint64_t start = page_down(call->arguments[0]);
+    uint64_t end = start + page_down(call->arguments[1]);
+    memory_prepare(start, end);
+    struct area area = *maps_from(start);
+    long result = memory_change(call);
+    if (result == 0 && area.start <= start) {
+        uint64_t base = start - call->arguments[3] * runtime.page_size;
+        maps_add((struct area){start, end, base, area.file, .protection = area.protection, .flags = area.flags});
+    }
+    return result;
+}
+
+/* A guard could never be lifted afterwards. None can be placed either, since that fails too. */
+static long seal(struct syscall *call) {
+    memory_prepare(call->arguments[0], call->arguments[0] + page_up(call->arguments[1]));
+    return memory_change(call);
+}
+
+static long set_personality(struct syscall *call) {
+    long result = syscall_force(call);
+    if (!sys_failed(result) && (uint32_t)call->arguments[0] != UINT32_MAX) {
+        process.reads_imply_exec = call->arguments[0] & READ_IMPLIES_EXEC;
+    }
+    return result;
+}
+
+static long expect_waits(struct syscall *call) {
+    process.changes_may_wait = true;
     return syscall_force(call);
 }
 
@@ -231,6 +308,9 @@ static long attach(struct syscall *call) {
     struct shmid_ds segment;
     bool known = sys(SYS_shmctl, id, IPC_STAT, &segment) == 0;
     long start = -EINVAL;
+    if (known && (flags & SHM_REMAP)) {
+        memory_prepare(page_down(call->arguments[1]), call->arguments[1] + page_up(segment.shm_segsz));
+    }
     if (known && process.has_fixed_layout && call->arguments[1] == 0 && !(flags & SHM_REMAP)) {
         start = sys(SYS_shmat, id, choose_address(page_up(segment.shm_segsz), PROT_NONE, 0), flags);
     }
@@ -288,9 +368,20 @@ static long unlock_all(struct syscall *call) {
 }
 
 static syscall_filter *const changes[] = {
-    [SYS_mmap] = memory_map, [SYS_munmap] = unmap,      [SYS_mprotect] = protect,      [SYS_pkey_mprotect] = protect,
-    [SYS_mremap] = remap,    [SYS_madvise] = advise,    [SYS_brk] = move_heap_end,     [SYS_shmat] = attach,
-    [SYS_shmdt] = detach,    [SYS_mlockall] = lock_all, [SYS_munlockall] = unlock_all,
+    [SYS_mmap] = memory_map,
+    [SYS_munmap] = unmap,
+    [SYS_mprotect] = protect,
+    [SYS_pkey_mprotect] = protect,
+    [SYS_mremap] = remap,
+    [SYS_remap_file_pages] = rearrange,
+    [SYSCALL_MSEAL] = seal,
+    [SYS_personality] = set_personality,
+    [SYS_userfaultfd] = expect_waits,
+    [SYS_brk] = move_heap_end,
+    [SYS_shmat] = attach,
+    [SYS_shmdt] = detach,
+    [SYS_mlockall] = lock_all,
+    [SYS_munlockall] = unlock_all,
 };
 
 long filter_change_memory(struct syscall *call) {
@@ -298,10 +389,4 @@ long filter_change_memory(struct syscall *call) {
     long result = changes[call->number](call);
     engine_unlock();
     return result;
-}
-
-long filter_madvise(struct syscall *call) {
-    int advice = (int)call->arguments[2];
-    bool discards = advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE;
-    return discards ? filter_change_memory(call) : syscall_forward(call);
 }

@@ -14,7 +14,7 @@
 /* Any argument of any call might point at a struct of up to this size. The table has what goes beyond. */
 enum { LARGE_STRUCT = 512 };
 
-enum output_kind { NO_OUTPUT, TO_ARRAY, TO_VECTOR, TO_MESSAGE, TO_MESSAGES, TO_FILE };
+enum output_kind { NO_OUTPUT, TO_ARRAY, TO_VECTOR, TO_MESSAGE, TO_MESSAGES, TO_FILE, TO_SIZE };
 
 /* The number of elements is the argument after `argument`. */
 static const struct output {
@@ -51,6 +51,7 @@ static const struct output {
     [SYS_pwritev2] = {TO_FILE, 0, 0},
     [SYS_sendfile] = {TO_FILE, 0, 0},
     [SYS_fallocate] = {TO_FILE, 0, 0},
+    [SYS_ftruncate] = {TO_SIZE, 0, 0},
     [SYS_splice] = {TO_FILE, 2, 0},
     [SYS_copy_file_range] = {TO_FILE, 2, 0},
 };
@@ -88,6 +89,8 @@ void outputs_make_way(const struct syscall *call) {
         forbid_messages(place, output->kind == TO_MESSAGE ? 1 : count);
     } else if (output->kind == TO_FILE) {
         guard_forbid_file((int)place);
+    } else if (output->kind == TO_SIZE) {
+        guard_release_shared(NONE);
     }
     for (int i = 0; i < 6; i++) {
         linux_thread(call->thread)->call[i] = call->arguments[i];

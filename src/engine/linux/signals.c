@@ -10,6 +10,7 @@
 
 #include <linux/sched.h>
 #include <string.h>
+#include <time.h>
 
 #define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
@@ -78,9 +79,45 @@ void signals_admit(struct thread *thread, uint64_t mask, bool in_wait) {
     signals->waiting = false;
 }
 
+void signals_send(const siginfo_t *info) {
+    long result = sys(SYS_rt_tgsigqueueinfo, sys(SYS_getpid), sys(SYS_gettid), info->si_signo, info);
+    if (result < 0 && sys(SYS_tkill, sys(SYS_gettid), info->si_signo) < 0) {
+        engine_fail((int)-result, "the engine cannot pass on signal %d", info->si_signo);
+    }
+}
+
+static void send_held(struct thread_signals *signals, uint64_t set) {
+    for (signals->held &= ~set; set != 0; set &= set - 1) {
+        signals_send(&signals->held_info[__builtin_ctzl(set) + 1]);
+    }
+}
+
+uint64_t signals_lend(struct thread *thread) {
+    uint64_t lent = linux_thread(thread)->signals.held;
+    if (lent != 0) {
+        sys(SYS_rt_sigprocmask, SIG_BLOCK, &lent, 0, sizeof lent);
+        send_held(&linux_thread(thread)->signals, lent);
+    }
+    return lent;
+}
+
+void signals_take_back(uint64_t lent) {
+    if (lent != 0) {
+        sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &lent, 0, sizeof lent);
+    }
+}
+
+void signals_raise_held(struct thread *thread) {
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    send_held(signals, signals->held & ~signals->blocked);
+}
+
 void signals_start_thread(struct thread *thread) {
     stack_t stack = {.ss_sp = (char *)thread - THREAD_STACK, .ss_size = THREAD_STACK};
-    sys(SYS_sigaltstack, &stack, 0);
+    long result = sys(SYS_sigaltstack, &stack, 0);
+    if (result < 0) {
+        engine_fail((int)-result, "the engine cannot give a thread its signal stack");
+    }
 }
 
 void signals_init(struct thread *thread) {
@@ -90,7 +127,10 @@ void signals_init(struct thread *thread) {
     signals_start_thread(thread);
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         int number = __builtin_ctzl(set) + 1;
-        signals_install(number, &actions[0], &actions[number]);
+        long result = signals_install(number, &actions[0], &actions[number]);
+        if (result < 0) {
+            engine_fail((int)-result, "the engine cannot handle signal %d", number);
+        }
     }
     install_fatal();
     uint64_t mask = 0;
@@ -119,6 +159,17 @@ void signals_clear_handlers(struct thread *thread) {
     install_fatal();
 }
 
+/* A timer that is faster than the engine's preparations would keep an exec from ever being tried. So after a few turns,
+ * the latest tick waits for the exec to fail, as if it had come during the call. */
+static void postpone_nagging(struct thread_signals *signals) {
+    enum { TURNS = 3 };
+    uint64_t set = SIGNAL_BIT(signals->event.info.si_signo);
+    if (signals->exec_restarts >= TURNS && signals->postponed_count == 0 &&
+        sys(SYS_rt_sigtimedwait, &set, signals->postponed, &(struct timespec){0}, sizeof set) > 0) {
+        signals->postponed_count = 1;
+    }
+}
+
 void signals_before_exec(struct thread *thread, uint64_t mask) {
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         const struct signal_action *action = &linux_thread(thread)->signals.actions[__builtin_ctzl(set) + 1];
@@ -126,13 +177,18 @@ void signals_before_exec(struct thread *thread, uint64_t mask) {
             sys(SYS_rt_sigaction, __builtin_ctzl(set) + 1, action, 0, sizeof mask);
         }
     }
+    postpone_nagging(&linux_thread(thread)->signals);
     sys_set_signal_mask(mask | linux_thread(thread)->signals.blocked);
 }
 
-void signals_after_failed_exec(struct thread *thread) {
+void signals_after_failed_exec(struct thread *thread, long result) {
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    signals->exec_restarts = result == SYS_RESTART ? signals->exec_restarts + 1 : 0;
     install_reserved(thread);
-    sys(SYS_rt_sigprocmask, SIG_UNBLOCK, &linux_thread(thread)->signals.blocked, 0,
-        sizeof linux_thread(thread)->signals.blocked);
+    signals_take_back(signals->blocked);
+    if (signals->postponed_count != 0 && !thread->cpu.signal_pending) {
+        signals_send(&signals->postponed[--signals->postponed_count]);
+    }
 }
 
 long filter_sigaction(struct syscall *call) {
@@ -161,13 +217,14 @@ long filter_sigaction(struct syscall *call) {
         action.flags &= KNOWN_FLAGS | SA_RESETHAND;
         action.mask &= ~UNBLOCKABLE;
         *recorded = action;
+        linux_thread(call->thread)->signals.held &=
+            action.handler == (uintptr_t)SIG_IGN ? ~SIGNAL_BIT(number) : UINT64_MAX;
     }
     engine_unlock();
     return result == 0 && call->arguments[2] != 0 && !guest_write(call->arguments[2], &old, sizeof old) ? -EFAULT
                                                                                                         : result;
 }
 
-/* A reserved signal that is sent while the program blocks it gets blocked for real, so unblocking passes through. */
 long filter_sigprocmask(struct syscall *call) {
     struct thread_signals *signals = &linux_thread(call->thread)->signals;
     int how = (int)call->arguments[0];
@@ -180,7 +237,7 @@ long filter_sigprocmask(struct syscall *call) {
     if (sets && !guest_read(&set, call->arguments[1], sizeof set)) {
         return -EFAULT;
     }
-    uint64_t real = how == SIG_UNBLOCK ? set : set & ~RESERVED_SIGNALS;
+    uint64_t real = set & ~RESERVED_SIGNALS;
     uint64_t arguments[6] = {how, sets ? (uintptr_t)&real : 0, (uintptr_t)&old, sizeof set};
     long result = sys_interruptible(&call->thread->cpu, SYS_rt_sigprocmask, arguments);
     if (result != 0) {
@@ -189,18 +246,26 @@ long filter_sigprocmask(struct syscall *call) {
     old |= signals->blocked;
     if (sets) {
         signals->blocked = RESERVED_SIGNALS & (how == SIG_BLOCK ? old | set : how == SIG_UNBLOCK ? old & ~set : set);
+        signals_raise_held(call->thread);
     }
     return call->arguments[2] == 0 || guest_write(call->arguments[2], &old, sizeof old) ? 0 : -EFAULT;
+}
+
+/* Where a wait has its mask, or 0. Some calls point at a struct that begins with that address. */
+static uint64_t mask_of_wait(const struct syscall *call) {
+    enum { RING_HAS_STRUCT = 1 << 3 };
+    const uint64_t *a = call->arguments;
+    uint64_t holder = call->number == SYS_pselect6 || call->number == SYS_io_pgetevents ? a[5]
+                      : call->number == SYS_io_uring_enter && (a[3] & RING_HAS_STRUCT)  ? a[4]
+                                                                                        : UINT64_MAX;
+    uint64_t mask = a[call->number == SYS_rt_sigsuspend ? 0 : call->number == SYS_ppoll ? 3 : 4];
+    return holder == UINT64_MAX || (holder != 0 && guest_read(&mask, holder, sizeof mask)) ? mask : 0;
 }
 
 /* A handler that ends such a wait runs with the wait's mask, which its frame does not show. */
 long filter_wait_with_mask(struct syscall *call) {
     struct thread_signals *signals = &linux_thread(call->thread)->signals;
-    uint64_t mask = call->arguments[call->number == SYS_rt_sigsuspend ? 0 : call->number == SYS_ppoll ? 3 : 4];
-    if (call->number == SYS_pselect6 &&
-        (call->arguments[5] == 0 || !guest_read(&mask, call->arguments[5], sizeof mask))) {
-        mask = 0;
-    }
+    uint64_t mask = mask_of_wait(call);
     signals->waiting = mask != 0 && guest_read(&signals->waiting_mask, mask, sizeof signals->waiting_mask);
     long result = syscall_forward(call);
     signals->waiting = false;

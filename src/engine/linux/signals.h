@@ -6,7 +6,8 @@
  * translated code; there it traps, so that every delivery starts from a fresh kernel frame.
  *
  * The five signals that an instruction can raise are reserved: the engine always handles them and never blocks them,
- * and keeps the program's action and mask for them on the side.
+ * and keeps the program's action and mask for them on the side. One that is sent while the program blocks it is held
+ * on the side too, and lent to the kernel for the length of each system call, since that may look for it.
  *
  * Each function acts for the calling thread, and needs no lock. */
 #pragma once
@@ -18,7 +19,11 @@
 #define RESERVED_SIGNALS \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGTRAP))
 
-enum { SIGNAL_LIMIT = 65, MAX_POSTPONED = 5 };
+enum { SIGNAL_LIMIT = 65, MAX_POSTPONED = 5, LAST_RESERVED = SIGSEGV };
+
+struct signal_kind {
+    int number, code;
+};
 
 struct signal_event {
     siginfo_t info;
@@ -39,6 +44,10 @@ struct thread_signals {
     stack_t stack; /* the program's alternate stack */
     unsigned postponed_count;
     siginfo_t postponed[MAX_POSTPONED]; /* reserved signals that were sent while another was pending */
+    uint64_t held;                      /* reserved signals that were sent while blocked */
+    siginfo_t held_info[LAST_RESERVED + 1];
+    struct signal_kind failed_copy; /* what the engine's latest bad access to the program's memory raised */
+    unsigned exec_restarts;         /* in a row, each for a signal */
     struct signal_action *actions;
     struct signal_action own_actions[SIGNAL_LIMIT]; /* for a child that shares memory but not handlers */
 };
@@ -61,9 +70,19 @@ void signals_release(struct thread *thread, uint64_t old_mask);
  * such as sigsuspend, which the handler then starts from. */
 void signals_admit(struct thread *thread, uint64_t mask, bool in_wait);
 
+/* Makes the signals that are held pending in the kernel. The result goes to signals_take_back. */
+uint64_t signals_lend(struct thread *thread);
+void signals_take_back(uint64_t lent);
+
+/* Raises those that are held but no longer blocked. */
+void signals_raise_held(struct thread *thread);
+
+/* Gives a signal back to the kernel, for the calling thread. */
+void signals_send(const siginfo_t *info);
+
 /* For an exec, gives the kernel the program's view of the reserved signals; and takes that back if it fails. */
 void signals_before_exec(struct thread *thread, uint64_t mask);
-void signals_after_failed_exec(struct thread *thread);
+void signals_after_failed_exec(struct thread *thread, long result);
 
 /* Whether the engine takes that signal even while the program leaves it to end the process. */
 bool signals_sees_default(int number);

@@ -34,6 +34,14 @@ struct process {
         uint32_t pid; /* a forked child does not inherit it */
         int flags;
     } locking; /* what mlockall has asked for */
+    bool reads_imply_exec;
+    bool has_uncopied_areas;
+    bool changes_may_wait;    /* for another thread, which serves a userfaultfd or a seccomp filter */
+    unsigned changes_waiting; /* such calls under way, without the lock */
+
+    /* sharers.c */
+    bool ids_are_mixed; /* those who share this memory may be in different pid namespaces */
+    bool lock_was_abandoned;
 
     /* guard.c */
     struct array guards, guarded_pages;
@@ -56,6 +64,7 @@ struct linux_thread {
     struct thread_signals signals;
     uint64_t clone_flags, first_mask; /* that it began with */
     uint64_t call[6];  /* the arguments of the call under way, while all are diverted; others read them */
+    bool has_left;     /* its vfork has returned; the parent sets this */
     char *exec_memory; /* EXEC_MEMORY bytes during an exec, which a vfork child cannot free for itself */
 };
 

@@ -22,7 +22,10 @@ static long as_made(const struct syscall *call, uint64_t arguments[6]) {
 
 long syscall_forward(struct syscall *call) {
     uint64_t arguments[6];
-    return sys_interruptible(&call->thread->cpu, as_made(call, arguments), arguments);
+    uint64_t lent = signals_lend(call->thread);
+    long result = sys_interruptible(&call->thread->cpu, as_made(call, arguments), arguments);
+    signals_take_back(lent);
+    return result;
 }
 
 long syscall_force(const struct syscall *call) {
@@ -48,6 +51,11 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_pkey_mprotect] = filter_change_memory,
     [SYS_mremap] = filter_change_memory,
     [SYS_madvise] = filter_madvise,
+    [SYS_process_madvise] = filter_madvise,
+    [SYS_remap_file_pages] = filter_change_memory,
+    [SYSCALL_MSEAL] = filter_change_memory,
+    [SYS_personality] = filter_change_memory,
+    [SYS_userfaultfd] = filter_change_memory,
     [SYS_brk] = filter_change_memory,
     [SYS_shmat] = filter_change_memory,
     [SYS_shmdt] = filter_change_memory,
@@ -65,8 +73,12 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_pselect6] = filter_wait_with_mask,
     [SYS_epoll_pwait] = filter_wait_with_mask,
     [SYSCALL_EPOLL_PWAIT2] = filter_wait_with_mask,
+    [SYS_io_pgetevents] = filter_wait_with_mask,
+    [SYS_io_uring_enter] = filter_wait_with_mask,
     [SYS_clone] = filter_clone,
     [SYS_clone3] = filter_clone,
+    [SYS_unshare] = filter_namespaces,
+    [SYS_setns] = filter_namespaces,
     [SYS_ptrace] = filter_ptrace,
     [SYS_exit] = filter_exit,
     [SYS_exit_group] = filter_exit_group,

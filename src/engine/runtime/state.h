@@ -31,7 +31,8 @@ struct runtime {
     void (*report_failure)(int status, const char *message); /* NULL while failures go to stderr */
     const struct guest_memory *guest;
     bool ticks_may_fault; /* some thread has forbidden itself the processor's counter */
-    int lock;
+    uint32_t lock;
+    const struct lock_rescue *rescue; /* or NULL */
     uint64_t arrays_used, pages_used; /* bytes of those addresses */
     uint64_t charged;                 /* bytes that the engine has mapped */
     struct memory_limit memory_limits[MEMORY_LIMITS];

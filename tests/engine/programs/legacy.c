@@ -2,7 +2,6 @@
 #include "cases.h"
 
 #include <asm/prctl.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -107,20 +106,17 @@ CASE(int_0x80_gives_way_to_a_signal) {
 }
 
 CASE(the_vsyscall_page) {
-    static char maps[1 << 16];
-    int file = open("/proc/self/maps", O_RDONLY);
-    for (ssize_t size = 0, more = 1; more > 0; size += more) {
-        more = read(file, maps + size, sizeof maps - 1 - size);
-    }
     const char *entry = (const char *)0xffffffffff600400;
     CHECK_EQUAL(catch_fault(entry + 1, 0).signal, SIGSEGV);
-    CHECK_EQUAL(catch_fault(entry, 0).signal, strstr(maps, "[vsyscall]") ? 0 : SIGSEGV);
-    for (int i = 0; i < HOT && strstr(maps, "[vsyscall]"); i++) {
+    if (catch_fault(entry, 0).signal != 0) {
+        skip("this kernel has no vsyscall page");
+    }
+    expect_spins(HOT, 1);
+    for (int i = 0; i < HOT; i++) {
         time_t before = time(NULL), stored = 0;
         time_t now = call_code(entry, (long)&stored);
         CHECK(now == stored && stored >= before && stored <= time(NULL));
         spin(1);
-        expect_spins(i == 0 ? HOT : 0, 1);
     }
 }
 

@@ -1,0 +1,52 @@
+#include "engine/linux/sharers.h"
+
+#include "engine/core/state.h"
+#include "engine/jit/code_cache.h"
+#include "engine/record/ledger.h"
+#include "engine/runtime/lock.h"
+#include "engine/runtime/sys.h"
+
+#include <sys/uio.h>
+
+/* A zombie still has its id, but no memory. */
+static bool is_dead(const struct thread *thread) {
+    char byte = 0;
+    struct iovec place = {&byte, 1};
+    return __atomic_load_n(&linux_thread(thread)->has_left, __ATOMIC_ACQUIRE) ||
+           (thread->tid != 0 && !process.ids_are_mixed &&
+            sys(SYS_process_vm_readv, thread->tid, &place, 1, &place, 1) == -ESRCH);
+}
+
+/* Threads are never taken off the list, so it can be walked without the lock. */
+static bool holder_is_dead(uint32_t holder) {
+    for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
+        if (lock_holder_is_on((const char *)thread - THREAD_STACK, THREAD_STACK, holder)) {
+            return is_dead(thread);
+        }
+    }
+    return false;
+}
+
+/* Whatever it was translating or linking is half done, so all translated code goes. */
+static void repair(void) {
+    if (!process.lock_was_abandoned) {
+        ledger_note(NOTE_UNCOUNTED, true,
+                    ledger_add_string("a process that shared its memory with another was killed inside the engine, "
+                                      "so their counts may be wrong"));
+    }
+    process.lock_was_abandoned = true;
+    code_cache_begin_flush();
+}
+
+static void clear_away_dead(void) {
+    for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
+        if (thread->live && thread->scratch->in_cache && is_dead(thread)) {
+            thread->scratch->in_cache = false;
+        }
+    }
+}
+
+void sharers_expect(void) {
+    static const struct lock_rescue rescue = {holder_is_dead, repair, clear_away_dead};
+    runtime.rescue = &rescue;
+}
