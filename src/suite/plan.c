@@ -141,6 +141,14 @@ static bool read_iterations(struct reader *reader, const yaml_node_t *node, void
     return read_text(reader, node, &text) && plan_parse_iterations(field, text, reader->error);
 }
 
+static bool read_children(struct reader *reader, const yaml_node_t *node, void *field) {
+    static const char *const names[] = {"true", "false"};
+    const char *text = "";
+    return read_text(reader, node, &text) &&
+           ((*(bool *)field = strcasecmp(text, "false") == 0) || strcasecmp(text, "true") == 0 ||
+            fail_suggesting(reader->error, text, "a truth value", names, COUNT_OF(names)));
+}
+
 static bool read_harness(struct reader *reader, const yaml_node_t *node, void *field) {
     return read_text(reader, node, field) && harness_find(*(const char **)field, reader->error) != NULL;
 }
@@ -246,6 +254,7 @@ static const struct key entry_keys[] = {
     {"name", read_text, offsetof(struct entry, name)},
     {"run", read_text, offsetof(struct entry, run)},
     {"only_in", read_texts, offsetof(struct entry, only_in)},
+    {"children", read_children, offsetof(struct entry, skips_children)},
     {"setup", read_text, offsetof(struct entry, setup)},
     {"input", read_text, offsetof(struct entry, input)},
     {"limits", read_limits, offsetof(struct entry, limits)},
@@ -317,6 +326,9 @@ static const char *hint_for(const char *problem, char next) {
         {"cannot start any token", "; put the value in quotes"},
         {"UTF-", "; save the file as UTF-8"},
     };
+    if (next == '`') {
+        return "; remove the fence of Markdown";
+    }
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
         if (next == '\t' || strstr(problem, hints[i].problem) != NULL) {
             return hints[i].hint;
@@ -378,8 +390,7 @@ static bool read_root(struct reader *reader) {
            fail(reader->error, "the suite is empty; write `benchmarks:`, and under it `- run: COMMAND` for each");
 }
 
-bool plan_parse(struct plan *plan, const char *text, size_t size, const char *label, struct error *error) {
-    plan->path = arena_text(&plan->arena, label);
+static bool parse(struct plan *plan, const char *text, size_t size, const char *label, struct error *error) {
     if (!check_outline(text, size, label, error)) {
         return false;
     }
@@ -395,6 +406,17 @@ bool plan_parse(struct plan *plan, const char *text, size_t size, const char *la
     }
     yaml_parser_delete(&parser);
     return ok;
+}
+
+bool plan_parse(struct plan *plan, const char *text, size_t size, const char *label, struct error *error) {
+    plan->path = arena_text(&plan->arena, label);
+    if (parse(plan, text, size, label, error)) {
+        return true;
+    }
+    const char *space = memmem(text, size, "\xc2\xa0", 2);
+    struct error cause = *error;
+    return space != NULL && fail(error, "%s; line %zu has a no-break space, which YAML does not take for a space",
+                                 cause.message, line_of(text, space - text));
 }
 
 bool plan_load(struct plan *plan, const char *path, const char *label, struct error *error) {

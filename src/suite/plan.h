@@ -21,6 +21,7 @@ struct entry {
     char *const *words; /* in its place, from tally's command line; or NULL */
     const char *setup, *input, *harness;
     const char **only_in;
+    bool skips_children;
     struct threshold *limits;
     struct entry_settings settings;
     unsigned line; /* in the file */

@@ -22,6 +22,8 @@ ONE = "benchmarks:\n  - run: ./turns 10\n"
         (ONE + "  - run: echo ${NOT_SET_ANYWHERE} | cat\n", 3, "NOT_SET_ANYWHERE is not set"),
         (ONE + "---\n" + ONE, 4, "second document"),
         ("benchmarks:\n  - {name: a, run: x}\n  - {name: a, run: y}\n", 3, "already that of line 2"),
+        (ONE + "limits:\u00a0{instructions: 1%}\n", 3, "line 3 has a no-break space"),
+        ("```yaml\n" + ONE, 1, "Markdown"),
         ("", 1, "the suite is empty"),
         ("[" * 100, 1, "nested too deeply"),
     ],

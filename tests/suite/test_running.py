@@ -66,6 +66,13 @@ benchmarks:
     assert [count - counts["plain"] for count in counts.values()] == [0, 2000, 4000, 6000]
 
 
+def test_children_can_be_left_out(project):
+    entry = "  - {name: %s, run: ./turns 10000000; true, children: %s}\n"
+    project.write("tally.yaml", "benchmarks:\n" + entry % ("with", "true") + entry % ("without", "false"))
+    counts = project.bench().counts
+    assert counts["without"] < 20000000 < counts["with"]
+
+
 def test_each_benchmark_has_a_profile(project):
     project.suite(small=1000, large=5000)
     counts = project.bench("-o", "saved.tally").counts
