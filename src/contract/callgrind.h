@@ -6,24 +6,24 @@
 
 #include "contract/base.h"
 
-#define CALLGRIND_EVENTS(X) \
-    X(IR, Ir)               \
-    X(DR, Dr)               \
-    X(DW, Dw)               \
-    X(BC, Bc)               \
-    X(BI, Bi)               \
-    X(GE, Ge)               \
-    X(I1MR, I1mr)           \
-    X(D1MR, D1mr)           \
-    X(D1MW, D1mw)           \
-    X(ILMR, ILmr)           \
-    X(DLMR, DLmr)           \
-    X(DLMW, DLmw)           \
-    X(BCM, Bcm)             \
-    X(BIM, Bim)             \
-    X(SYS_COUNT, sysCount)  \
-    X(SYS_TIME, sysTime)    \
-    X(SYS_CPU_TIME, sysCpuTime)
+#define CALLGRIND_EVENTS(X)  \
+    X(IR, Ir)                \
+    X(DR, Dr)                \
+    X(DW, Dw)                \
+    X(BC, Bc)                \
+    X(BI, Bi)                \
+    X(GE, Ge)                \
+    X(I1MR, I1mr)            \
+    X(D1MR, D1mr)            \
+    X(D1MW, D1mw)            \
+    X(ILMR, ILmr)            \
+    X(DLMR, DLmr)            \
+    X(DLMW, DLmw)            \
+    X(BCM, Bcm)              \
+    X(BIM, Bim)              \
+    X(SYSCALLS, sysCount)    \
+    X(SYSCALL_TIME, sysTime) \
+    X(SYSCALL_CPU_TIME, sysCpuTime)
 
 enum callgrind_event {
 #define X(NAME, name) CG_##NAME,
@@ -42,7 +42,7 @@ struct counts_callgrind {
     uint32_t mode;
     uint32_t events;    /* a set of 1 << CG_* */
     uint32_t levels;    /* how many depths of recursion are told apart, from 1 to CG_MOST_LEVELS */
-    uint32_t time_unit; /* of CG_SYS_TIME, in nanoseconds */
+    uint32_t time_unit; /* of CG_SYSCALL_TIME, in nanoseconds */
     uint32_t cpu_level; /* of the processor's psABI */
     bool instruments_at_start, collects_at_start, separates_threads, follows_execs;
     char skipped_programs[CG_MOST_PATTERNS], skipped_arguments[CG_MOST_PATTERNS]; /* globs, separated by commas */
