@@ -2,6 +2,7 @@
 #include "cli/outputs.h"
 #include "cli/runtime_options.h"
 #include "report/page/html.h"
+#include "vm/launchers.h"
 
 #include <strings.h>
 
@@ -77,7 +78,9 @@ static bool list_handlers(const struct invocation *invocation, const struct runt
         for (size_t j = 0, count = arrlenu(folders); j < count; j++) {
             arrput(report.sides[i].sources.folders, folders[i == 0 ? j : count - 1 - j]);
         }
-        ok = (report.sides[i].vm = vm_open(invocation->arguments[i], flags, &images[i], error)) != NULL;
+        char *path = launcher_resolve(invocation->arguments[i]);
+        ok = (report.sides[i].vm = vm_open(path, flags, &images[i], error)) != NULL;
+        free(path);
     }
     ok = ok && handlers_prepare(&report, error) && write_outputs(&report, &request->outputs, error);
     handlers_free(&report);
@@ -107,12 +110,12 @@ const struct command handlers_command = {
     .summary = "list the source and assembly of each VM instruction, or compare two builds",
     .operands = "BINARY [BINARY]",
     .help = "Examples:\n"
-            "  tally handlers --summary beam.smp             static instructions, loads and stores\n"
+            "  tally handlers --summary erl                  static instructions, loads and stores\n"
             "  tally handlers --opcode 'LOAD_FAST*' python   source and assembly\n"
             "  tally handlers --changed old/lua new/lua      side by side\n"
             "  tally handlers --prefix op_ --html vm.html vm your own interpreter, as a page\n"
             "\n"
-            "BEAM, CPython, Lua and Ruby need no description. Nothing is run, so the binaries may be for x86-64,\n"
-            "AArch64 or PowerPC.\n",
+            "BEAM, CPython, Lua, Ruby, Perl, PHP, Tcl and SQLite need no description. Nothing is run, so the\n"
+            "binaries may be for x86-64, AArch64 or PowerPC.\n",
     .run = run_handlers,
 };

@@ -13,12 +13,14 @@ enum effect_kind {
     EFFECT_SUM,     /* destination = base + (index << shift) + offset */
     EFFECT_LOAD,    /* destination = the `width` bytes at that sum; the destination may be REGISTER_NONE */
     EFFECT_COMPARE, /* of `base`, which is REGISTER_NONE for memory, with `offset` */
+    EFFECT_STORE,   /* the `width` bytes at that sum = the general register `source` */
 };
 
 /* As much arithmetic as compilers use to index a jump table. */
 struct effect {
     enum effect_kind kind;
     uint8_t destination, base, index, shift, width;
+    uint8_t source;
     bool is_signed; /* a load extends the sign of its result; a sum, that of an `index` of `width` bytes */
     bool compares;  /* a sum that subtracts a constant, and sets the flags as a comparison would */
     int64_t offset;
@@ -86,6 +88,13 @@ static inline struct effect effect_load(struct effect address, unsigned width, b
     address.kind = EFFECT_LOAD;
     address.width = width;
     address.is_signed = is_signed;
+    return address;
+}
+
+static inline struct effect effect_store(struct effect address, unsigned width, uint8_t source) {
+    address.kind = EFFECT_STORE;
+    address.width = width;
+    address.source = source;
     return address;
 }
 

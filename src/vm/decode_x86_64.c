@@ -48,6 +48,9 @@ static struct effect effect_of(const struct instruction *instruction, ZydisMnemo
     if (mnemonic == ZYDIS_MNEMONIC_CMP && is_immediate) {
         return effect_compare(destination, operands[0].size == 8 ? (uint8_t)immediate : immediate);
     }
+    if (mnemonic == ZYDIS_MNEMONIC_MOV && operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY && source != REGISTER_NONE) {
+        return effect_store(address_of(instruction, REGISTER_NONE, &operands[0].mem), operands[0].size / 8, source);
+    }
     switch (destination == REGISTER_NONE ? ZYDIS_MNEMONIC_INVALID : mnemonic) {
     case ZYDIS_MNEMONIC_LEA:
         return address_of(instruction, destination, &operands[1].mem);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -105,7 +106,52 @@ static void from_pointers(struct vm *vm, struct handler *rows, const struct symb
     }
 }
 
+/* Its size is not known, so it is taken to hold as many rows as are asked for. */
+static bool find_array_in_function(struct vm *vm, struct symbol *array) {
+    enum { REACH = 8 };
+    struct symbol function;
+    if (vm->runtime.name_function == NULL ||
+        !image_find_symbol(vm->binary->image, vm->runtime.name_function, &function)) {
+        return false;
+    }
+    struct instruction instruction;
+    uint64_t address = function.address, page = 0, first;
+    for (int i = 0; i < REACH && decode(&vm->decoder, address, false, &instruction); i++, address += instruction.size) {
+        uint64_t candidate = page != 0 ? page + instruction.effect.offset : instruction.reference;
+        page = instruction.makes_page ? instruction.reference : page;
+        if (instruction.flow == FLOW_NEXT && !instruction.makes_page && binary_pointer(vm->binary, candidate, &first) &&
+            is_name(binary_string(vm->binary, first))) {
+            *array = (struct symbol){.address = candidate};
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Rows are as far apart as the first two names. The array ends before the first row with something else. */
+static void from_unbounded_array(struct vm *vm, struct handler *rows, struct symbol array) {
+    enum { MOST_ROWS = 256 };
+    const char *name = NULL;
+    uint64_t stride = 0, count = 0;
+    array.size = UINT64_MAX;
+    while (name == NULL && stride < LARGEST_ROW) {
+        read_name(vm, &array, stride += vm->binary->pointer_size, &name);
+    }
+    while (count < MOST_ROWS && read_name(vm, &array, count * stride, &name)) {
+        count++;
+    }
+    array.size = count * stride;
+    for (size_t i = 0; i < arrlenu(rows); i++) {
+        read_name(vm, &array, rows[i].opcode * stride, &rows[i].name);
+    }
+}
+
 static bool from_array(struct vm *vm, struct handler *rows) {
+    struct symbol unbounded;
+    if (rows[0].opcode >= 0 && find_array_in_function(vm, &unbounded)) {
+        from_unbounded_array(vm, rows, unbounded);
+        return true;
+    }
     const struct symbol *array = binary_find(vm->binary, vm->runtime.names, false);
     const struct symbol *offsets = binary_find(vm->binary, vm->runtime.name_offsets, false);
     if (array == NULL || rows[0].opcode < 0) {
@@ -119,13 +165,27 @@ static bool from_array(struct vm *vm, struct handler *rows) {
     return true;
 }
 
+static void take_names(struct vm *vm, struct handler *rows, const char *list) {
+    char *names = arena_text(&vm->arena, list);
+    int64_t opcode = 0;
+    for (char *name; (name = strsep(&names, " ")) != NULL; opcode++) {
+        if (isdigit((unsigned char)*name)) {
+            opcode = strtol(name, &name, 10);
+            name++;
+        }
+        for (size_t i = 0; i < arrlenu(rows); i++) {
+            rows[i].name = rows[i].opcode == opcode ? name : rows[i].name;
+        }
+    }
+}
+
 static bool from_list(struct vm *vm, struct handler *rows) {
-    for (const struct runtime_names *list = vm->runtime.name_lists; list != NULL && list->count != 0; list++) {
-        if (list->count == arrlenu(rows)) {
-            char *names = arena_text(&vm->arena, list->names);
-            for (size_t i = 0; i < list->count; i++) {
-                rows[i].name = strsep(&names, " ");
-            }
+    char version[VERSION_SIZE];
+    vm_version(vm, version);
+    for (const struct runtime_names *list = vm->runtime.name_lists; list != NULL && list->names != NULL; list++) {
+        if (rows[0].opcode >= 0 &&
+            (list->version != NULL ? strcmp(list->version, version) == 0 : list->count == arrlenu(rows))) {
+            take_names(vm, rows, list->names);
             return true;
         }
     }
@@ -235,7 +295,10 @@ static const char *join_names(struct vm *vm, const struct handler *rows, size_t 
 }
 
 void name_handlers(struct vm *vm, struct handler *rows, const struct debug_names *debug) {
-    if (!from_array(vm, rows) && !from_list(vm, rows)) {
+    struct handler *numbered =
+        vm->runtime.number_handlers != NULL ? vm->runtime.number_handlers(vm->binary, rows) : NULL;
+    rows = numbered != NULL ? numbered : rows;
+    if (!vm->skips_names && !from_array(vm, rows) && !from_list(vm, rows)) {
         struct debug_names read = debug ? (struct debug_names){0} : read_prefixed_names(vm, rows[0].address);
         from_debug(vm, rows, debug ? debug : &read);
         debug_names_free(&read);
@@ -249,4 +312,5 @@ void name_handlers(struct vm *vm, struct handler *rows, const struct debug_names
         struct handler handler = {rows[first].address, join_names(vm, &rows[first], end - first), rows[first].opcode};
         arrput(vm->handlers, handler);
     }
+    arrfree(numbered);
 }

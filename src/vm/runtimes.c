@@ -41,6 +41,27 @@ static const struct runtime_group ruby_groups[] = {
     {0},
 };
 
+static const struct runtime_group perl_groups[] = {
+    {"regular expressions", "*regexec*,S_reg*,Perl_re_*,S_find_byclass", NULL},
+    {"hashes", "Perl_hv_*,S_hsplit,S_share_hek_flags,S_unshare_hek_or_pvn", NULL},
+    {"scalars", "Perl_sv_*,Perl_newSV*,Perl_free_tmps", NULL},
+    {0},
+};
+
+static const struct runtime_group php_groups[] = {
+    {"GC", "gc_*,zend_gc_*", NULL},
+    {"allocation", "_emalloc*,_efree*,_erealloc*,zend_mm_*", NULL},
+    {"arrays", "zend_hash_*,_zend_hash_*,zend_array_*", NULL},
+    {0},
+};
+
+static const struct runtime_group sqlite_groups[] = {
+    {"B-trees", "sqlite3Btree*,btree*,balance*,moveTo*,getAndInitPage", NULL},
+    {"pages", "sqlite3Pager*,pager*,sqlite3Pcache*,pcache*", NULL},
+    {"sorting", "sqlite3VdbeSorter*,vdbeSorter*", NULL},
+    {0},
+};
+
 #define LUA_LOADS_AND_CONSTANT_OPERATIONS                                                                              \
     "MOVE LOADI LOADF LOADK LOADKX LOADFALSE LFALSESKIP LOADTRUE LOADNIL GETUPVAL SETUPVAL GETTABUP GETTABLE "         \
     "GETI GETFIELD SETTABUP SETTABLE SETI SETFIELD NEWTABLE SELF ADDI ADDK SUBK MULK MODK POWK DIVK IDIVK BANDK BORK " \
@@ -58,6 +79,26 @@ static const struct runtime_names lua_names[] = {
     {0},
 };
 
+static const struct runtime_script python_script = {
+    .versions = (const struct runtime_version[]){{"3.11", RUNTIME_PYTHON_3_11},
+                                                 {"3.12", RUNTIME_PYTHON_3_12},
+                                                 {"3.13", RUNTIME_PYTHON_3_13},
+                                                 {"3.14", RUNTIME_PYTHON_3_14},
+                                                 {0}},
+    .known = "the usual builds of 3.11 to 3.14",
+    .counter_in_frame = 56,
+    .code_type = "PyCode_Type",
+    .destructor_in_type = 48,
+};
+
+static const struct runtime_script lua_script = {
+    .versions = (const struct runtime_version[]){{"5.4", RUNTIME_LUA_5_4}, {0}},
+    .known = "5.4",
+    .counter_in_frame = 32,
+    .fetch_width = 4,
+    .load = "lua_load",
+};
+
 const struct runtime runtimes[] = {
     {
         .name = "BEAM",
@@ -69,6 +110,8 @@ const struct runtime runtimes[] = {
         .jit_marker = "beamasm_init",
         .jit_advice = "for opcodes, use a build configured with --disable-jit, or conda-forge's erlang=23",
         .stripped_advice = "conda-forge's erlang=23 has them, and so has a build from source",
+        .launcher = "erl",
+        .behind_launcher = "{,../erts-*/bin/}beam.smp",
         .has_reductions = true,
     },
     {
@@ -78,8 +121,11 @@ const struct runtime runtimes[] = {
         .loop = "_PyEval_EvalFrameDefault",
         .prefix = "TARGET_,_TAIL_CALL_",
         .names = "_PyOpcode_OpName",
+        .name_lists = python_names,
         .groups = python_groups,
         .stripped_advice = "install python3-dbg on Debian or Ubuntu, or use the Python of conda-forge or pyenv",
+        .read_version = read_python_version,
+        .script = &python_script,
     },
     {
         .name = "Lua",
@@ -91,6 +137,8 @@ const struct runtime runtimes[] = {
         .fused = "TFORCALL,TFORLOOP",
         .groups = lua_groups,
         .stripped_advice = "install liblua5.4-0-dbg on Debian or Ubuntu, or use the Lua of conda-forge",
+        .read_version = read_lua_version,
+        .script = &lua_script,
     },
     {
         .name = "Ruby",
@@ -101,6 +149,40 @@ const struct runtime runtimes[] = {
         .name_offsets = "rb_vm_insn_name_offset",
         .groups = ruby_groups,
         .stripped_advice = "install libruby's -dbgsym package on Debian or Ubuntu, or use the Ruby of conda-forge",
+    },
+    {
+        .name = "Perl",
+        .marker = "Perl_runops_standard",
+        .table = "PL_ppaddr",
+        .loop = "Perl_runops_standard",
+        .calls_handlers = true,
+        .names = "PL_op_name",
+        .groups = perl_groups,
+    },
+    {
+        .name = "PHP",
+        .marker = "zend_get_opcode_name",
+        .loop = "execute_ex",
+        .name_function = "zend_get_opcode_name",
+        .number_handlers = number_php_handlers,
+        .groups = php_groups,
+    },
+    {
+        .name = "Tcl",
+        .marker = "TclGetInstructionTable",
+        .loop = "TEBCresume",
+        .loop_is_largest = true,
+        .names = "tclInstructionTable",
+        .name_function = "TclGetInstructionTable",
+        .fused = "loadScalar1",
+    },
+    {
+        .name = "SQLite",
+        .marker = "sqlite3VdbeExec",
+        .loop = "sqlite3VdbeExec",
+        .names = "azName",
+        .name_function = "sqlite3OpcodeName",
+        .groups = sqlite_groups,
     },
     {0},
 };

@@ -2,10 +2,11 @@
 
 #include "base/memory.h"
 #include "vm/names.h"
+#include "vm/stripped.h"
 
 #include <string.h>
 
-enum { FEWEST_HANDLERS = 2 };
+enum { FEWEST_HANDLERS = 2, FEWEST_KNOWN_HANDLERS = 64 /* a smaller `switch` is some handler's own */ };
 
 bool runtime_is_described(const struct runtime *flags) {
     return flags->table != NULL || flags->loop != NULL || flags->prefix != NULL;
@@ -181,6 +182,11 @@ static void find_unnamed_table(struct vm *vm) {
     }
     struct handler *rows = from_labelled_table(vm, labelled, arrlenu(debug.labels));
     rows = rows ? rows : from_switch(vm, &debug, labelled);
+    if (vm->runtime.marker != NULL && count_distinct(rows) < FEWEST_KNOWN_HANDLERS) {
+        struct symbol labels = stripped_find_labels(vm);
+        arrfree(rows);
+        keep_larger(vm, &rows, read_table(vm, &labels), labels.address);
+    }
     rows = rows ? rows : from_labels(debug.labels);
     if (rows != NULL) {
         name_handlers(vm, rows, &debug);
@@ -192,6 +198,9 @@ static void find_unnamed_table(struct vm *vm) {
 
 static bool find_handlers(struct vm *vm) {
     add_named_loop(vm);
+    if (vm->runtime.marker != NULL && image_is_stripped(vm->binary->image)) {
+        stripped_find_loop(vm);
+    }
     struct handler *rows = from_named_table(vm);
     if (rows != NULL) {
         name_handlers(vm, rows, NULL);
@@ -231,7 +240,10 @@ static void explain_absence(const struct vm *vm, struct error *error) {
     const struct runtime *runtime = &vm->runtime;
     const char *path = image_path(vm->binary->image);
     bool is_seen = runtime->marker != NULL;
-    if (image_is_stripped(vm->binary->image) && vm->loop == NULL) {
+    if (image_is_stripped(vm->binary->image) && runtime->stripped_advice != NULL) {
+        fail(error, "%s is a stripped %s, and finding its handlers needs its symbols: %s", path, runtime->name,
+             runtime->stripped_advice);
+    } else if (image_is_stripped(vm->binary->image) && vm->loop == NULL) {
         fail(error, "%s is stripped, and finding handlers needs its symbols: %s", path,
              "build it with -g and do not strip it, or install its debug file");
     } else if (runtime->marker != NULL) {
@@ -260,13 +272,9 @@ static void explain_absence(const struct vm *vm, struct error *error) {
     error->status = is_seen ? 0 : VM_ABSENT;
 }
 
-static bool find_interpreter(struct vm *vm, struct error *error) {
+bool vm_find_handlers(struct vm *vm, struct error *error) {
     struct image *image = vm->binary->image;
     const struct runtime *runtime = &vm->runtime;
-    if (runtime->marker != NULL && image_is_stripped(image)) {
-        return fail(error, "%s is a stripped %s, and finding its handlers needs its symbols: %s", image_path(image),
-                    runtime->name, runtime->stripped_advice);
-    }
     if (!find_handlers(vm)) {
         explain_absence(vm, error);
         return false;
@@ -282,20 +290,29 @@ static bool find_interpreter(struct vm *vm, struct error *error) {
     return true;
 }
 
-struct vm *vm_find(struct image *image, const struct runtime *flags, struct error *error) {
+struct vm *vm_recognise(struct image *image, const struct runtime *flags, struct error *error) {
     struct vm *vm = xcalloc(1, sizeof *vm);
     bool is_found = choose_runtime(image, flags, &vm->runtime);
     if (!is_found) {
         fail(error,
-             "%s is not BEAM, CPython, Lua or Ruby; describe your own interpreter with --table, --loop or "
-             "--prefix%s",
+             "%s is not BEAM, CPython, Lua, Ruby, Perl, PHP, Tcl or SQLite; describe your own interpreter with "
+             "--table, --loop or --prefix%s",
              image_path(image), image_is_stripped(image) ? ", in a build that is not stripped of its symbols" : "");
         error->status = VM_ABSENT;
     }
     vm->is_jit = has_function(image, vm->runtime.jit_marker);
-    is_found = is_found && (vm->binary = binary_open(image, error)) != NULL &&
-               decoder_open(&vm->decoder, vm->binary, error) && (vm->is_jit || find_interpreter(vm, error));
+    is_found =
+        is_found && (vm->binary = binary_open(image, error)) != NULL && decoder_open(&vm->decoder, vm->binary, error);
     if (!is_found) {
+        vm_free(vm);
+        return NULL;
+    }
+    return vm;
+}
+
+struct vm *vm_find(struct image *image, const struct runtime *flags, struct error *error) {
+    struct vm *vm = vm_recognise(image, flags, error);
+    if (vm != NULL && !vm->is_jit && !vm_find_handlers(vm, error)) {
         vm_free(vm);
         return NULL;
     }

@@ -17,6 +17,7 @@ struct vm {
     struct decoder decoder;
     bool is_jit;              /* then it has no handlers, and its loop is the code that it generates */
     bool lacks_names;         /* of all its opcodes */
+    bool skips_names;         /* set this before vm_find_handlers to save the time that names take */
     uint64_t table;           /* or 0 */
     struct handler *handlers; /* stb_ds array, by address */
     struct range *loop;       /* stb_ds array: whole functions, with their cold parts */
@@ -29,6 +30,11 @@ bool runtime_is_described(const struct runtime *flags);
 /* Looks for the interpreter that `flags` describe or, if they describe none, for a known one. An error with a `status`
  * of VM_ABSENT means that the image shows no sign of it. The image and the flags must outlive the result. */
 struct vm *vm_find(struct image *image, const struct runtime *flags, struct error *error);
+/* The two steps of that. The first reads only the marker, and leaves the handlers and the loop empty. */
+struct vm *vm_recognise(struct image *image, const struct runtime *flags, struct error *error);
+bool vm_find_handlers(struct vm *vm, struct error *error);
+/* Empty if it is not known. */
+void vm_version(const struct vm *vm, char version[VERSION_SIZE]);
 /* Looks in the file and, for a known runtime, in the libraries that it needs, and insists on handlers. Close `*image`
  * afterwards, even if this fails. */
 struct vm *vm_open(const char *path, const struct runtime *flags, struct image **image, struct error *error);

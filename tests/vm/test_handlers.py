@@ -192,7 +192,7 @@ class Page(html.parser.HTMLParser):
 
 
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
-    source = r"""const char *names[] = {"<script>alert(1)</script>", "\xff\x1b[2J&amp;"};
+    source = r"""const char *names[] = {"<script>alert(1)</script>&amp;", "\xff\x1b[2J"};
         int first(int x) { return x < 3; /* <img src=x> */ }
         int second(int x) { return x * 3; }
         int (*table[])(int) = {first, second};
@@ -270,11 +270,8 @@ def test_bad_options(flags, message):
 
 
 def test_bad_files(tmp_path):
-    stripped = shutil.copy(runtime("lua/bin/lua"), tmp_path)
-    run("strip", stripped, check=True)
     (tmp_path / "cut").write_bytes(stack_vm("SWITCH").read_bytes()[:3000])
     for arguments, message in [
-        ([stripped], "liblua5.4-0-dbg"),
         (["--loop=interpret", stack_vm("SWITCH", "-s")], "is stripped"),
         (["--loop=interpret", stack_vm("SWITCH", "-c")], "link it first"),
         (["--loop=interpret", tmp_path / "cut"], "cut is truncated: it has 3000 of its"),

@@ -272,13 +272,14 @@ def run_mix(opcodes, erl, folder):
     assert profile.status == 0 and profile.report["complete"]
     assert profile.totals["reductions"] == pytest.approx(int(profile.stdout.split()[-1]), rel=0.001)
     groups = profile.rows("groups")
-    assert all(groups[name]["instructions"] > 0 for name in ("ETS", "GC", "BIFs", "scheduler", "other"))
+    assert all(row["instructions"] > 0 for row in groups.values())
     assert "per reduction" in profile.stderr
     return profile, groups
 
 
 def test_beam_agrees_with_callgrind(opcodes, tmp_path):
     profile, groups = run_mix(opcodes, runtime("erlang/bin/erl"), tmp_path)
+    assert set(groups) == {"loop", "ETS", "GC", "BIFs", "scheduler", "other"}
     executions, loop = profile.totals["opcodes"], groups["loop"]
     assert executions == pytest.approx(98e6, rel=0.03)
     assert profile.totals["reductions"] == pytest.approx(25.6e6, rel=0.03)
@@ -293,20 +294,17 @@ def test_beam_jit_has_reductions_and_groups(opcodes, tmp_path):
     require("/usr/bin/erl")
     profile, groups = run_mix(opcodes, ROOT / "/usr/bin/erl", tmp_path)
     assert profile.totals.get("opcodes") is None and "opcodes" not in profile.report
+    assert set(groups) == {"JIT code", "BIFs", "other"}  # Debian's is stripped
     assert groups["JIT code"]["instructions"] > profile.totals["reductions"]
     assert "has no opcodes" in profile.stderr and "--disable-jit" in profile.stderr
 
 
-def test_a_stripped_interpreter_is_refused_before_it_runs(tmp_path):
-    lua = runtime("lua/bin/lua")
-    stripped = shutil.copy(lua, tmp_path)
-    run("strip", stripped, check=True)
-    result = tally("opcodes", stripped, "-e", "print(1)")
+def test_an_interpreter_with_no_table_is_refused_before_it_runs():
+    lua = build_text("fake.c", 'void lua_pcallk(void) {} int main(void) { __builtin_puts("1"); }', "-rdynamic", "-s")
+    result = tally("opcodes", lua)
     assert (result.status, result.stdout) == (125, "")
     assert "is a stripped Lua" in result.stderr and "liblua5.4-0-dbg" in result.stderr
-    behind_script = tally(
-        "opcodes", "sh", "-c", f"{stripped} -e 'print(1)'", env={"LD_LIBRARY_PATH": lua.parents[1] / "lib"}
-    )
+    behind_script = tally("opcodes", "sh", "-c", lua)
     assert (behind_script.status, behind_script.stdout) == (125, "1\n") and "liblua5.4-0-dbg" in behind_script.stderr
 
 

@@ -67,7 +67,11 @@ static const char **list_groups(const struct opcodes_run *run, struct profile *p
     for (size_t i = 0; i < arrlenu(run->interpreters); i++) {
         const struct vm *vm = run->interpreters[i].vm;
         for (const struct runtime_group *group = vm ? vm->runtime.groups : NULL; group && group->name; group++) {
-            arrput(groups, spell_group(run, profile, group));
+            bool is_known =
+                group->table != NULL ? run->interpreters[i].members != NULL : !run->interpreters[i].is_stripped;
+            if (is_known) {
+                arrput(groups, spell_group(run, profile, group));
+            }
         }
     }
     return groups;

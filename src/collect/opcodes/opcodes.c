@@ -34,10 +34,10 @@ static const struct vm *first_vm(const struct opcodes_run *run) {
     return NULL;
 }
 
-/* Known runtimes all jump through a table. Of others, the handlers' code tells how they are reached. */
+/* Known runtimes say so. Of others, the handlers' code tells how they are reached. */
 static uint32_t dispatch_flags(struct vm *vm) {
     if (vm->runtime.marker != NULL) {
-        return 0;
+        return vm->runtime.calls_handlers ? HANDLER_RETURNS : 0;
     }
     struct flow_graph graph = flow_follow(vm, false);
     size_t dispatching = 0, indirect = 0;
@@ -106,7 +106,7 @@ static void find_hooks(void *context, struct image *image, uint64_t bias, uint32
     }
 }
 
-/* A stripped interpreter is refused before it runs. */
+/* An interpreter whose handlers cannot be found without its symbols is refused before it runs. */
 static bool check_program(char *const *command, const struct runtime *flags, struct error *error) {
     struct program program;
     if (!program_find(&program, command, error)) {
@@ -206,10 +206,11 @@ static void add_remarks(const struct opcodes_run *run, const struct interpreter 
         profile_remark(profile, REMARK_NOTE, "Opcodes are numbered, since their names were not found: %s.",
                        VM_NAMES_ADVICE);
     }
-    if (vm != NULL && interpreter->is_stripped) {
-        profile_remark(profile, REMARK_WARNING,
-                       "%s is stripped, so the named groups lack its static functions, which count as 'other'",
-                       interpreter->path);
+    if (vm != NULL && interpreter->is_stripped && vm->runtime.groups != NULL) {
+        profile_remark(
+            profile, REMARK_NOTE,
+            "%s is stripped, so groups that go by the names of its functions are left out, and count as 'other'.",
+            interpreter->path);
     }
     if (vm != NULL && vm->runtime.marker == NULL) {
         note_direct_entries(run, interpreter, profile);

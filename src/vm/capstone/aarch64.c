@@ -61,6 +61,10 @@ static struct effect effect_of(const cs_insn *decoded) {
         return operands[1].type == ARM64_OP_IMM ? effect_compare(first, operands[1].imm) : none;
     case ARM64_INS_LDR:
         return load_effect(detail, decoded->op_str[0] == 'w' ? 4 : 8, false);
+    case ARM64_INS_STR: {
+        struct effect address = load_effect(detail, 0, false);
+        return address.kind == EFFECT_NONE ? none : effect_store(address, decoded->op_str[0] == 'w' ? 4 : 8, first);
+    }
     case ARM64_INS_LDRB:
         return load_effect(detail, 1, false);
     case ARM64_INS_LDRH:
