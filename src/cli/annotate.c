@@ -36,16 +36,22 @@ static bool load(struct annotate *annotate, const char *path, struct error *erro
            figures_choose(&annotate->figures, annotate->profile, &annotate->outputs.report, error);
 }
 
-/* With no pattern, the costliest function. */
+/* With no pattern, the costliest function. Those of scripts come before those of machine code. */
 static bool build(struct annotate *annotate, const char *pattern, struct error *error) {
-    uint32_t *found = annotate_find(annotate->profile, pattern != NULL ? pattern : "*", annotate->figures.lead, error);
+    const struct profile *profile = annotate->profile->script;
+    const char *wanted = pattern != NULL ? pattern : "*";
+    uint32_t *found = profile != NULL ? annotate_find(profile, wanted, annotate->figures.lead, error) : NULL;
+    if (found == NULL) {
+        profile = annotate->profile;
+        found = annotate_find(profile, wanted, annotate->figures.lead, error);
+    }
     size_t limit = annotate->outputs.report.top != 0 ? annotate->outputs.report.top
                    : pattern != NULL                 ? USUAL_FUNCTIONS
                                                      : 1;
     bool ok = found != NULL;
     for (size_t i = 0; ok && i < arrlenu(found) && i < limit; i++) {
-        ok = annotation_build(arraddnptr(annotate->annotations, 1), annotate->profile, found[i],
-                              &annotate->outputs.sources, error);
+        ok = annotation_build(arraddnptr(annotate->annotations, 1), profile, found[i], &annotate->outputs.sources,
+                              error);
     }
     for (size_t i = 0; i < arrlenu(annotate->outputs.sources.problems); i++) {
         profile_remark(annotate->profile, REMARK_NOTE, "%s", annotate->outputs.sources.problems[i]);

@@ -61,8 +61,9 @@ const struct option_row page_options[] = {HTML_OPTION, {0}};
 
 const struct option_row view_options[] = {
     {"by", 0, "VIEW",
-     "function, image, line, own-line, thread, process, region,\nmnemonic, group, opcode, call or context", parse_view,
-     FIELD(report.view)},
+     "function, image, line, own-line, thread, process, region,\nmnemonic, group, opcode, call, "
+     "context,\nscript-function or script-line",
+     parse_view, FIELD(report.view)},
     {"inlined", 0, NULL, "treat inlined functions as functions", option_flag, FIELD(selection.inlined)},
     {"own", 0, "GLOB", "this folder or file is your own source; can be repeated", option_texts,
      FIELD(selection.own_source.own)},

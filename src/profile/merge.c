@@ -57,6 +57,12 @@ static bool check_alike(const struct profile *sum, const struct profile *part, s
                         part->events[i].name, sum->events[i].name);
         }
     }
+    if ((sum->script != NULL) != (part->script != NULL)) {
+        return fail(error, "only one of it and the first has the costs of scripts; make all with --script, or none");
+    }
+    if (sum->script != NULL && !check_alike(sum->script, part->script, error)) {
+        return false;
+    }
     return (sum->contexts != NULL) == (part->contexts != NULL) ||
            fail(error, "only one of it and the first has a call graph; make all with --calls, or none");
 }
@@ -68,7 +74,7 @@ static bool check_instructions(const struct profile *part, struct error *error) 
         ok = profile_read_instructions(part, i, &list) || profile_fail_instructions(part, i, error);
     }
     instruction_list_free(&list);
-    return ok;
+    return ok && (part->script == NULL || check_instructions(part->script, error));
 }
 
 /* The first failure stands for all. */
@@ -286,11 +292,18 @@ bool merger_add(struct merger *merger, const struct profile *part, struct error 
     free(source.inlined);
     free(images);
     free(functions);
+    if (part->script != NULL) {
+        struct merger scripts = {merger->sum->script, merger->script_rows};
+        merger_add(&scripts, part->script, error);
+        merger->sum->script = scripts.sum;
+        merger->script_rows = scripts.rows;
+    }
     return true;
 }
 
 void merger_free(struct merger *merger) {
     shfree(merger->rows);
+    shfree(merger->script_rows);
 }
 
 struct filtered_run {

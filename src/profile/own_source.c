@@ -57,6 +57,10 @@ static const char *const package_folders[] = {
     "/rustlib/",
     "/pkg/mod/",
     /* Other runtimes and their installers */
+    "/lib/python3.",
+    "/lib/ruby/",
+    "/lib/erlang/",
+    "/share/lua/",
     "/site-packages/",
     "/dist-packages/",
     "/node_modules/",
@@ -188,6 +192,9 @@ static void decide(const struct profile *profile, const struct own_source_rules 
 
 void profile_set_own_source(struct profile *profile, const struct own_source_rules *rules) {
     decide(profile, rules);
+    if (profile->script != NULL) {
+        decide(profile->script, rules);
+    }
 }
 
 bool profile_is_own_source(const struct profile *profile, uint32_t image, uint32_t file) {

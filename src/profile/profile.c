@@ -66,6 +66,7 @@ void profile_free(struct profile *profile) {
     for (size_t i = 0; i < arrlenu(profile->regions); i++) {
         arrfree(profile->regions[i].runs);
     }
+    profile_free(profile->script);
     arrfree(profile->selected_runs);
     arrfree(profile->command);
     arrfree(profile->facts);

@@ -284,6 +284,8 @@ static bool filter(struct profile *profile, const struct selection *selection, s
     if (any) {
         zero_unselected(profile, selected);
         drop_unsplit(profile);
+        profile_free(profile->script);
+        profile->script = NULL;
         if (profile->contexts != NULL) {
             narrow_contexts(profile, selection, selected);
         }

@@ -12,6 +12,9 @@ enum { STORE_APPLICATION_ID = 0x54414c59 /* "TALY" */, STORE_VERSION = 1 };
 /* Of a file that holds a profile for each benchmark of a suite. */
 enum { STORE_SUITE_ID = 0x54414c53 /* "TALS" */ };
 
+/* The profile of the scripts has the same tables, with this before their names. */
+#define STORE_SCRIPT_PREFIX "script_"
+
 /* For reading only. Close the database even if this fails. */
 static inline int store_open(const char *path, sqlite3 **database) {
     char *name = xformat("%s%s", *path == '/' ? "" : "./", path); /* never ":memory:" or a "file:" URI */

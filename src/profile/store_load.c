@@ -1,5 +1,6 @@
 #include "base/varint.h"
 #include "profile/instructions.h"
+#include "profile/script.h"
 #include "profile/sites.h"
 #include "profile/store.h"
 #include "profile/store_format.h"
@@ -348,16 +349,20 @@ static const struct {
     {.name = "site_contexts", read_site_contexts, true, .is_optional = true},
 };
 
-static bool has_table(sqlite3 *database, const char *name) {
-    return sqlite3_table_column_metadata(database, NULL, name, NULL, NULL, NULL, NULL, NULL, NULL) != SQLITE_ERROR;
+static bool has_table(sqlite3 *database, const char *prefix, const char *name) {
+    char *whole = xformat("%s%s", prefix, name);
+    int status = sqlite3_table_column_metadata(database, NULL, whole, NULL, NULL, NULL, NULL, NULL, NULL);
+    free(whole);
+    return status != SQLITE_ERROR;
 }
 
-static bool read_table(sqlite3 *database, size_t table, struct profile *profile, struct error *error) {
-    if (tables[table].is_optional && !has_table(database, tables[table].name)) {
+static bool read_table(sqlite3 *database, const char *prefix, size_t table, struct profile *profile,
+                       struct error *error) {
+    if (tables[table].is_optional && !has_table(database, prefix, tables[table].name)) {
         return true;
     }
     struct reader reader = {.profile = profile};
-    char *sql = xformat("SELECT * FROM %s ORDER BY rowid", tables[table].name);
+    char *sql = xformat("SELECT * FROM %s%s ORDER BY rowid", prefix, tables[table].name);
     int status = sqlite3_prepare_v2(database, sql, -1, &reader.select, NULL);
     free(sql);
     reader.fields = sqlite3_column_count(reader.select);
@@ -366,7 +371,7 @@ static bool read_table(sqlite3 *database, size_t table, struct profile *profile,
         tables[table].read_row(&reader, profile);
         status = SQLITE_OK;
     }
-    bool ok = reader.damaged ? fail(error, "a row of its table %s is not valid", tables[table].name)
+    bool ok = reader.damaged ? fail(error, "a row of its table %s%s is not valid", prefix, tables[table].name)
                              : status == SQLITE_DONE || fail(error, "%s", sqlite3_errmsg(database));
     sqlite3_finalize(reader.select);
     return ok;
@@ -465,6 +470,32 @@ static bool check_file(const char *path, struct error *error) {
     return check_header(path, &header, size < sizeof header ? size : (uint64_t)status.st_size, error);
 }
 
+static bool read_tables(sqlite3 *database, const char *prefix, bool with_instructions, struct profile *profile,
+                        struct error *error) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(tables); i++) {
+        ok = (tables[i].is_instructions && !with_instructions) || read_table(database, prefix, i, profile, error);
+    }
+    ok = ok && check_sums(profile, error);
+    if (ok && with_instructions) {
+        profile_supply_sites(profile);
+    }
+    return ok;
+}
+
+/* Its lines are few, so they are always read. */
+static bool read_script(sqlite3 *database, struct profile *profile, struct error *error) {
+    const struct profile *script = profile->script = profile_new(NULL, NULL);
+    if (!read_tables(database, STORE_SCRIPT_PREFIX, true, profile->script, error)) {
+        return false;
+    }
+    bool fits = profile_is_of_scripts(script) && script->row_events == profile->row_events && script->contexts != NULL;
+    for (uint32_t i = 0; fits && i < profile->row_events; i++) {
+        fits = profile_events_alike(&script->events[i], &profile->events[i]);
+    }
+    return fits || fail(error, "the costs of its scripts are not of its own events");
+}
+
 /* Closes the database. `status` is that of opening it. */
 static struct profile *read_database(sqlite3 *database, int status, bool with_instructions, struct error *error) {
     struct profile *profile = profile_new(NULL, NULL);
@@ -472,16 +503,12 @@ static struct profile *read_database(sqlite3 *database, int status, bool with_in
     if (ok) {
         store_distrust(database);
     }
-    for (size_t i = 0; ok && i < COUNT_OF(tables); i++) {
-        ok = (tables[i].is_instructions && !with_instructions) || read_table(database, i, profile, error);
-    }
+    ok = ok && read_tables(database, "", with_instructions, profile, error) &&
+         (!has_table(database, STORE_SCRIPT_PREFIX, "run") || read_script(database, profile, error));
     sqlite3_close(database);
-    if (!ok || !check_sums(profile, error)) {
+    if (!ok) {
         profile_free(profile);
         return NULL;
-    }
-    if (with_instructions) {
-        profile_supply_sites(profile);
     }
     return profile;
 }

@@ -3,11 +3,14 @@
 #include "profile/store.h"
 #include "profile/store_format.h"
 
+#include <string.h>
+
 /* STORE_APPLICATION_ID, in the header of the database. */
 const struct output_kind profile_output = {"a profile", 68, "TALY"};
 
 struct writer {
     const struct profile *profile;
+    const char *prefix; /* of its tables' names */
     sqlite3 *database;
     sqlite3_stmt *insert;
     int field;
@@ -28,10 +31,12 @@ static void execute(struct writer *writer, char *sql) {
 /* Rows go to this table from now on. With `has_cost`, its last columns are the row events, under their own names. */
 static void begin_table(struct writer *writer, const char *name, const char *columns, bool has_cost) {
     sqlite3_str *sql = sqlite3_str_new(writer->database);
-    sqlite3_str_appendf(sql, "CREATE TABLE %s (%s", name, columns);
+    sqlite3_str_appendf(sql, "CREATE TABLE %s%s (", writer->prefix, name);
     int fields = 1;
-    for (; *columns != '\0'; columns++) {
-        fields += *columns == ',';
+    for (const char *next = columns, *table = NULL; *next != '\0'; next++) {
+        table = strncmp(next, "REFERENCES ", strlen("REFERENCES ")) == 0 ? next + strlen("REFERENCES ") : table;
+        sqlite3_str_appendf(sql, "%s%c", next == table ? writer->prefix : "", *next);
+        fields += *next == ',';
     }
     for (uint32_t event = 0; has_cost && event < writer->profile->row_events; event++, fields++) {
         const char *title = writer->profile->events[event].name;
@@ -45,7 +50,7 @@ static void begin_table(struct writer *writer, const char *name, const char *col
     execute(writer, sqlite3_str_finish(sql));
 
     sql = sqlite3_str_new(writer->database);
-    sqlite3_str_appendf(sql, "INSERT INTO %s VALUES (?", name);
+    sqlite3_str_appendf(sql, "INSERT INTO %s%s VALUES (?", writer->prefix, name);
     while (--fields > 0) {
         sqlite3_str_appendall(sql, ", ?");
     }
@@ -342,6 +347,20 @@ static void write_opcodes(struct writer *writer, const struct profile *profile) 
     }
 }
 
+static void write_tables(struct writer *writer, const struct profile *profile, const char *prefix) {
+    writer->profile = profile;
+    writer->prefix = prefix;
+    write_run(writer, profile);
+    write_events(writer, profile);
+    write_code(writer, profile);
+    write_parts(writer, profile);
+    write_opcodes(writer, profile);
+    write_files(writer, profile);
+    write_instructions(writer, profile);
+    write_inlining(writer, profile);
+    write_sites(writer, profile);
+}
+
 static int serialize(sqlite3 *database, FILE *out) {
     sqlite3_int64 size;
     void *bytes = sqlite3_serialize(database, "main", &size, 0);
@@ -354,19 +373,14 @@ static int serialize(sqlite3 *database, FILE *out) {
 }
 
 bool profile_write(const struct profile *profile, FILE *out, struct error *error) {
-    struct writer writer = {.profile = profile};
+    struct writer writer = {0};
     check(&writer, sqlite3_open_v2(":memory:", &writer.database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
     execute(&writer, sqlite3_mprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN",
                                      STORE_APPLICATION_ID, STORE_VERSION));
-    write_run(&writer, profile);
-    write_events(&writer, profile);
-    write_code(&writer, profile);
-    write_parts(&writer, profile);
-    write_opcodes(&writer, profile);
-    write_files(&writer, profile);
-    write_instructions(&writer, profile);
-    write_inlining(&writer, profile);
-    write_sites(&writer, profile);
+    write_tables(&writer, profile, "");
+    if (profile->script != NULL) {
+        write_tables(&writer, profile->script, STORE_SCRIPT_PREFIX);
+    }
     sqlite3_finalize(writer.insert);
     execute(&writer, sqlite3_mprintf("COMMIT"));
     int status = writer.status == SQLITE_OK ? serialize(writer.database, out) : writer.status;

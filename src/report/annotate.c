@@ -1,6 +1,7 @@
 #include "report/annotate.h"
 
 #include "base/text.h"
+#include "profile/script.h"
 #include "profile/select.h"
 #include "report/disassemble.h"
 #include "report/listing.h"
@@ -93,6 +94,10 @@ static void disassemble_all(struct annotation *annotation) {
     annotation->targets = arena_allocate(&annotation->arena, count * sizeof *annotation->targets);
     for (size_t i = 0; i < count; i++) {
         const struct profile_instruction *row = &annotation->instructions.rows[i];
+        if (profile_is_of_scripts(profile)) {
+            annotation->assembly[i] = "";
+            continue;
+        }
         struct assembly assembly = disassembler_for(profile)->assembly(row->code, row->size, row->address);
         const char *target = annotation->targets[i] = hmget(names, assembly.target);
         annotation->assembly[i] = target != NULL ? arena_format(&annotation->arena, "%s <%s>", assembly.text, target)
@@ -142,8 +147,10 @@ uint32_t *annotate_find(const struct profile *profile, const char *pattern, uint
     listing_sort(&functions, BY_COST, event);
     for (size_t i = 0; i < arrlenu(functions.rows); i++) {
         const struct listing_row *row = &functions.rows[i];
-        if (!profile_cost_is_zero(profile, row->cost) &&
-            function_matches(pattern, &profile->functions[row->function])) {
+        bool matches = profile_is_of_scripts(profile)
+                           ? script_function_matches(pattern, row->name) && profile->images[row->image].path != NULL
+                           : function_matches(pattern, &profile->functions[row->function]);
+        if (!profile_cost_is_zero(profile, row->cost) && matches) {
             arrput(found, row->function);
         }
     }

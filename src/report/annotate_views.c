@@ -1,6 +1,7 @@
 /* An annotated function as tables and as JSON. */
 #include "base/text.h"
 #include "profile/inlining.h"
+#include "profile/script.h"
 #include "report/annotate.h"
 #include "report/figures.h"
 
@@ -165,7 +166,8 @@ void annotation_add_to_document(const struct annotation *annotation, const struc
     if (!is_data) {
         add_source(&plan, document);
     }
-    is_data || !profile_is_of_ir(profile) ? add_assembly(&plan, document) : add_lineless(&plan, document);
+    is_data || !(profile_is_of_ir(profile) || profile_is_of_scripts(profile)) ? add_assembly(&plan, document)
+                                                                              : add_lineless(&plan, document);
 }
 
 static void write_place(struct json *json, const struct profile *profile, uint32_t file, uint32_t line) {
@@ -252,7 +254,7 @@ void annotation_write_json(const struct annotation *annotation, struct json *jso
     }
     json_end_array(json);
     json_begin_array(json, "assembly");
-    for (size_t i = 0; i < arrlenu(annotation->instructions.rows); i++) {
+    for (size_t i = 0; !profile_is_of_scripts(profile) && i < arrlenu(annotation->instructions.rows); i++) {
         write_instruction(json, annotation, i);
     }
     json_end_array(json);

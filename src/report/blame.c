@@ -40,7 +40,8 @@ static int64_t largest_rise(const struct blame *blame) {
 }
 
 bool blame_lacks_calls(const struct blame *blame) {
-    for (size_t i = 0; i < arrlenu(blame->lines.rows) && !diff_has_calls(&blame->diff); i++) {
+    for (size_t i = 0; i < arrlenu(blame->lines.rows) && !diff_has_calls(&blame->diff) && blame->diff.script == NULL;
+         i++) {
         if (!is_own(&blame->lines.rows[i])) {
             return diff_change(&blame->lines.rows[i], blame->diff.lead) > largest_rise(blame) / MUCH;
         }

@@ -9,8 +9,9 @@
 
 enum { USUAL_ROWS = 15, VIEW_ROWS = 40, USUAL_CONTEXTS = 3 };
 
-static const struct listing_kind *const usual_listings[] = {&region_listing, &group_listing, &opcode_listing,
-                                                            &image_listing, &function_listing};
+static const struct listing_kind *const usual_listings[] = {
+    &region_listing,   &group_listing,           &opcode_listing,     &image_listing,
+    &function_listing, &script_function_listing, &script_line_listing};
 
 static bool add_listing(struct comparison *comparison, const struct listing_kind *kind, struct error *error) {
     bool ok = diff_listing_build(arraddnptr(comparison->listings, 1), &comparison->diff, kind, error);
@@ -36,7 +37,7 @@ bool comparison_list(struct comparison *comparison, const struct report_options 
         return fail(error, "profiles cannot be compared by %s", view->name);
     }
     if (view->listing == &context_listing && lead->in_rows) { /* it has rows only where something changed */
-        return (diff_has_calls(&comparison->diff) ||
+        return (diff_has_calls(&comparison->diff) || comparison->diff.script != NULL ||
                 fail(error, "only profiles that both have a call graph can be compared by context: %s",
                      view->listing->when_empty)) &&
                diff_listing_build(arraddnptr(comparison->listings, 1), &comparison->diff, view->listing, error);
@@ -151,7 +152,7 @@ static bool shows_row(const struct table_plan *plan, const struct diff_row *row)
 
 static bool shows_image(const struct table_plan *plan) {
     const struct listing_kind *kind = plan->listing->kind;
-    return kind == &function_listing ||
+    return listing_is_by_function(kind) ||
            (report_is_data(plan->options) && (kind->name_is_function || listing_is_by_line(kind)));
 }
 
@@ -186,7 +187,7 @@ static void add_columns(const struct table_plan *plan, struct table *table) {
         table_column(table, "parent", COLUMN_NUMBER);
     }
     if (shows_image(plan)) {
-        table_column(table, "image", COLUMN_NAME | COLUMN_DIM);
+        table_column(table, kind->is_of_scripts ? "script" : "image", COLUMN_NAME | COLUMN_DIM);
     }
     if (diff_context_title(kind) != NULL) {
         table_column(table, diff_context_title(kind), COLUMN_FUNCTION | COLUMN_DIM);
@@ -275,6 +276,9 @@ static void add_listings(const struct comparison *comparison, const struct repor
     if (comparison->contexts.rows != NULL && comparison->contexts.rows[0].rank != 0) {
         document_add(document, BLOCK_LINE, "The deepest calls that explain the change:");
         comparison_add_listing(&comparison->diff, &comparison->contexts, options, USUAL_CONTEXTS, document);
+    }
+    while (report_is_data(options) && count > 1 && comparison->listings[count - 1].kind->is_of_scripts) {
+        count--;
     }
     for (size_t i = report_is_data(options) && count > 0 ? count - 1 : 0; i < count; i++) {
         comparison_add_listing(&comparison->diff, &comparison->listings[i], options,

@@ -62,7 +62,7 @@ static void write_row(struct json *json, const struct diff *diff, const struct d
     if (row->context != NULL) {
         json_text(json, diff_context_title(listing->kind), row->context);
     }
-    if (listing->kind == &own_line_listing) {
+    if (listing_is_by_whole_line(listing->kind)) {
         write_own_line(json, row);
     }
     if (row->id != 0) {

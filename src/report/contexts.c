@@ -57,8 +57,8 @@ static void add_tree(const struct profile *profile, struct listing *listing, uin
         table_count(table, row->inclusive[event]);
         table_percent(table, (double)row->inclusive[event], (double)profile_event_whole(&profile->events[event]));
         table_count(table, row->cost[event]);
-        listing->has_calls && !listing_row_lacks_calls(listing, row, profile) ? table_count(table, row->calls)
-                                                                              : table_blank(table);
+        listing->has_calls && !listing_row_lacks_calls(listing, row) ? table_count(table, row->calls)
+                                                                     : table_blank(table);
         depth <= DEEPEST_INDENT ? table_format(table, "%*s%s", (int)depth, "", row->name)
                                 : table_format(table, "%*s[%u] %s", DEEPEST_INDENT, "", depth, row->name);
     }

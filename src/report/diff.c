@@ -1,6 +1,7 @@
 #include "report/diff.h"
 
 #include "profile/merge.h"
+#include "profile/script.h"
 #include "profile/statistics.h"
 #include "report/figures.h"
 
@@ -80,16 +81,29 @@ bool diff_begin(struct diff *diff, const struct report_options *options, struct 
             strcmp(options->events[i], "all") != 0 ? diff_find_event(diff, options->events[i], error) : diff->lead;
     }
     diff->by_inclusive = options->sort != NULL && strcmp(options->sort, "inclusive") == 0;
-    if (diff->by_inclusive && !diff_has_calls(diff)) {
+    bool has_scripts = diff->profiles[OLD]->script != NULL && diff->profiles[NEW]->script != NULL;
+    if (diff->by_inclusive && !diff_has_calls(diff) && !has_scripts) {
         return fail(error, "--sort inclusive needs a call graph in both profiles; run the programs with --calls");
     }
     if (diff->lead != NULL && options->sort != NULL && !diff->by_inclusive) {
         diff->lead = diff_find_event(diff, options->sort, error);
     }
+    if (diff->lead != NULL && diff->lead->in_rows && has_scripts) {
+        diff->script = arena_allocate(&diff->arena, sizeof *diff->script);
+        *diff->script = (struct diff){{diff->profiles[OLD]->script, diff->profiles[NEW]->script},
+                                      {diff->labels[OLD], diff->labels[NEW]}};
+        bool ok = diff_begin(diff->script, &(struct report_options){.sort = diff->lead->name}, error);
+        diff->script->by_inclusive = diff->by_inclusive;
+        diff->by_inclusive &= diff_has_calls(diff);
+        return ok;
+    }
     return diff->lead != NULL;
 }
 
 void diff_free(struct diff *diff) {
+    if (diff->script != NULL) {
+        diff_free(diff->script);
+    }
     arrfree(diff->events);
     arrfree(diff->warnings);
     function_pairing_free(&diff->functions);
@@ -122,7 +136,7 @@ static struct diff_row describe(struct diff_listing *listing, const struct diff 
     if (kind == &image_listing) {
         return (struct diff_row){.name = described.image};
     }
-    bool is_function = kind == &function_listing || kind == &call_listing;
+    bool is_function = listing_is_by_function(kind) || kind == &call_listing;
     described.name = is_function ? diff_function_name(diff, side, row->image, row->name, &listing->arena)
                                  : arena_text(&listing->arena, row->name);
     if (listing_is_by_line(kind) && row->image != PROFILE_NONE) {
@@ -215,7 +229,7 @@ static bool add_sides(struct diff_listing *listing, const struct diff *diff, str
     bool ok = true;
     for (int side = OLD; ok && side < SIDES; side++) {
         struct listing source;
-        ok = listing_build(&source, listing->kind, diff->profiles[side], error) ||
+        ok = listing_build_from(&source, listing->kind, diff->profiles[side], error) ||
              fail_within(error, "%s", diff->labels[side]);
         add_side(listing, diff, side, &source, &known);
         listing->note = source.note != NULL ? arena_text(&listing->arena, source.note) : listing->note;
@@ -227,7 +241,14 @@ static bool add_sides(struct diff_listing *listing, const struct diff *diff, str
 
 bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, const struct listing_kind *kind,
                         struct error *error) {
+    if (diff->script != NULL &&
+        (listing_is_of_scripts(kind, diff->profiles[OLD]) || listing_is_of_scripts(kind, diff->profiles[NEW]))) {
+        return diff_listing_build(listing, diff->script, kind, error);
+    }
     *listing = (struct diff_listing){.kind = kind};
+    if (kind->is_of_scripts && !profile_is_of_scripts(diff->profiles[OLD])) {
+        return true;
+    }
     bool ok = kind == &context_listing || add_sides(listing, diff, error);
     if (!diff->lead->in_rows) {
         return ok;
@@ -239,7 +260,7 @@ bool diff_listing_build(struct diff_listing *listing, const struct diff *diff, c
         diff_list_contexts(listing, diff);
     } else if (kind == &call_listing) {
         diff_rank_calls(listing, diff);
-    } else if (kind == &function_listing && diff->by_inclusive) {
+    } else if (listing_is_by_function(kind) && diff->by_inclusive) {
         diff_make_inclusive(listing, diff);
     } else {
         diff_rank_by_change(listing, diff);

@@ -24,6 +24,7 @@ struct diff {
     bool by_inclusive;             /* functions are listed with all that they call */
     struct image_pairing images;
     struct function_pairing functions;
+    struct diff *script; /* of the profiles of their scripts, if both have one */
     struct arena arena;
 };
 

@@ -248,7 +248,7 @@ void diff_align_lines(struct diff_listing *listing, const struct diff *diff) {
     struct diff_row *rows = listing->rows;
     size_t count = arrlenu(rows);
     struct paired_file *files[SIDES] = {list_files(listing, diff, OLD), list_files(listing, diff, NEW)};
-    if (listing->kind == &own_line_listing) {
+    if (listing_is_by_whole_line(listing->kind)) {
         place_own_lines(listing, files);
     }
     arrsort(rows, compare_lines);

@@ -1,6 +1,7 @@
 #include "report/listing.h"
 
 #include "profile/calls.h"
+#include "profile/script.h"
 #include "report/document.h"
 
 #include <string.h>
@@ -11,9 +12,24 @@ struct listing_row *listing_add(struct listing *listing, const char *name, const
     return &arrlast(listing->rows);
 }
 
+/* A script's functions with their callers serve better than none. */
+bool listing_is_of_scripts(const struct listing_kind *kind, const struct profile *profile) {
+    bool needs_calls = kind == &call_listing || kind == &context_listing;
+    return profile->script != NULL && (kind->is_of_scripts || (needs_calls && profile->contexts == NULL) ||
+                                       (kind == &own_line_listing && profile_has_own_scripts(profile)));
+}
+
 bool listing_build(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
                    struct error *error) {
-    *listing = (struct listing){.kind = kind};
+    return listing_build_from(listing, kind, listing_is_of_scripts(kind, profile) ? profile->script : profile, error);
+}
+
+bool listing_build_from(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
+                        struct error *error) {
+    *listing = (struct listing){kind, profile};
+    if (kind->is_of_scripts && !profile_is_of_scripts(profile)) {
+        return true;
+    }
     if (kind->fill_from_instructions != NULL) {
         return kind->fill_from_instructions(profile, listing, error);
     }
@@ -21,9 +37,8 @@ bool listing_build(struct listing *listing, const struct listing_kind *kind, con
     return true;
 }
 
-bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row,
-                             const struct profile *profile) {
-    return listing->kind->name_is_function && row->calls == 0 && profile->functions[row->function].was_inlined;
+bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row) {
+    return listing->kind->name_is_function && row->calls == 0 && listing->profile->functions[row->function].was_inlined;
 }
 
 unsigned listing_name_flags(const struct listing_kind *kind) {
@@ -80,6 +95,26 @@ const struct listing_kind function_listing = {
     .labels = {{"image", COLUMN_NAME | COLUMN_DIM}},
     .when_empty = "`tally count` and `tally sample` record them",
     .fill = fill_functions,
+};
+
+static void fill_script_functions(const struct profile *profile, struct listing *listing) {
+    fill_functions(profile, listing);
+    listing->has_calls = true;
+    for (struct listing_row *row = listing->rows; row < listing->rows + arrlen(listing->rows); row++) {
+        row->labels[1] = profile->images[row->image].path;
+        row->numbers[0] = profile->functions[row->function].address;
+    }
+}
+
+const struct listing_kind script_function_listing = {
+    .singular = "function",
+    .plural = "script_functions",
+    .name_is_function = true,
+    .is_of_scripts = true,
+    .labels = {{"script", COLUMN_NAME | COLUMN_DIM}, {"file", COLUMN_PATH, .is_data = true}},
+    .numbers = {{"line", COLUMN_DIM | COLUMN_OPTIONAL, .is_identifier = true}},
+    .when_empty = "run the program with --script; filters drop them",
+    .fill = fill_script_functions,
 };
 
 static void fill_calls(const struct profile *profile, struct listing *listing) {

@@ -24,7 +24,8 @@ struct listing_row {
 
 struct listing {
     const struct listing_kind *kind;
-    struct listing_row *rows; /* stb_ds array */
+    const struct profile *profile; /* whose images and functions its rows name */
+    struct listing_row *rows;      /* stb_ds array */
     bool has_inclusive, has_calls;
     const char *note; /* what a reader of the rows should know; or NULL */
     struct arena arena;
@@ -41,6 +42,7 @@ struct listing_kind {
     const char *singular; /* "function": the title of the name column */
     const char *plural;   /* its key in JSON */
     bool name_is_path, name_is_function;
+    bool is_of_scripts;   /* its rows come from the profile of the scripts */
     bool ignores_filters; /* its costs are those of the whole run */
     struct listing_field labels[LISTING_FIELDS], numbers[LISTING_FIELDS];
     const char *when_empty; /* how to get a profile that has such rows */
@@ -50,7 +52,8 @@ struct listing_kind {
 };
 
 extern const struct listing_kind function_listing, image_listing, thread_listing, process_listing, region_listing,
-    group_listing, opcode_listing, line_listing, own_line_listing, mnemonic_listing, call_listing, context_listing;
+    group_listing, opcode_listing, line_listing, own_line_listing, mnemonic_listing, call_listing, context_listing,
+    script_function_listing, script_line_listing;
 
 /* The labels of call_listing, whose rows are named after the callee and cost all that ran within the calls. */
 enum { CALL_CALLER, CALL_CALLER_IMAGE, CALL_CALLEE_IMAGE };
@@ -69,21 +72,35 @@ enum { LINE_IMAGE_LABEL, LINE_FUNCTION_LABEL };
 enum { OWN_LINE_APPORTIONED = 1 };
 #define NO_OWN_LINE "(no line of your own)"
 
-static inline bool listing_is_by_line(const struct listing_kind *kind) {
-    return kind == &line_listing || kind == &own_line_listing;
+/* Whether it has one row for each line, whatever the functions on it. script_line_listing is like own_line_listing. */
+static inline bool listing_is_by_whole_line(const struct listing_kind *kind) {
+    return kind == &own_line_listing || kind == &script_line_listing;
 }
+
+static inline bool listing_is_by_line(const struct listing_kind *kind) {
+    return kind == &line_listing || listing_is_by_whole_line(kind);
+}
+
+static inline bool listing_is_by_function(const struct listing_kind *kind) {
+    return kind == &function_listing || kind == &script_function_listing;
+}
+
+/* Whether a listing of that kind takes its rows from the profile's scripts. */
+bool listing_is_of_scripts(const struct listing_kind *kind, const struct profile *profile);
 
 enum listing_order { BY_COST, BY_INCLUSIVE, BY_CALLS, BY_NAME };
 
 /* Free the listing even if this fails. */
 bool listing_build(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
                    struct error *error);
+/* The same, from that very profile, even if its scripts would have the rows. */
+bool listing_build_from(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
+                        struct error *error);
 void listing_sort(struct listing *listing, enum listing_order order, uint32_t event);
 void listing_free(struct listing *listing);
 
 /* Whether the row is of a function that was only ever inlined, or of calls to one: nobody counted those. */
-bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row,
-                             const struct profile *profile);
+bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row);
 /* Of the column of its rows' names. */
 unsigned listing_name_flags(const struct listing_kind *kind);
 

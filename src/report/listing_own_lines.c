@@ -5,6 +5,7 @@
 #include "profile/inlining.h"
 #include "profile/instructions.h"
 #include "profile/own_source.h"
+#include "profile/script.h"
 #include "profile/sites.h"
 #include "report/document.h"
 #include "report/listing.h"
@@ -41,14 +42,18 @@ struct charger {
     struct instruction_list instructions;
 };
 
+static bool is_own(const struct charger *charger, uint32_t function, uint32_t file) {
+    return charger->listing->kind == &script_line_listing ||
+           profile_is_own_source(charger->profile, charger->profile->functions[function].image, file);
+}
+
 static uint32_t home_of(struct charger *charger, uint32_t function) {
     const struct profile *profile = charger->profile;
     struct function_facts *facts = &charger->functions[function];
     if (!facts->knows_home) {
         profile_read_instructions(profile, function, &charger->instructions);
         struct profile_position start = instruction_list_start(profile, &charger->instructions);
-        bool is_own = start.line != 0 && profile_is_own_source(profile, profile->functions[function].image, start.file);
-        facts->home = is_own ? start.file + 1 : 0;
+        facts->home = start.line != 0 && is_own(charger, function, start.file) ? start.file + 1 : 0;
         facts->knows_home = true;
     }
     return facts->home;
@@ -58,7 +63,7 @@ static uint32_t home_of(struct charger *charger, uint32_t function) {
 static struct profile_position own_part(void *state, uint32_t function, struct profile_position position) {
     struct charger *charger = state;
     const struct profile *profile = charger->profile;
-    while (position.line == 0 || !profile_is_own_source(profile, profile->functions[function].image, position.file)) {
+    while (position.line == 0 || !is_own(charger, function, position.file)) {
         if (position.inlined == 0) {
             return position.line == 0 ? (struct profile_position){.file = home_of(charger, function)} : NOT_OWN;
         }
@@ -103,7 +108,9 @@ static struct line_sum *sum_of(struct charger *charger, struct owner owner) {
     if (hmgeti(charger->sums, key_of(owner)) < 0) {
         struct line_sum sum = {key_of(owner), arrlenu(listing->rows),
                                .cost = arena_allocate(&listing->arena, profile->row_events * sizeof(uint64_t))};
-        const char *name = owner.position.file != 0 ? profile->files[owner.position.file - 1].path : NO_OWN_LINE;
+        const char *name = owner.position.file != 0                ? profile->files[owner.position.file - 1].path
+                           : listing->kind == &script_line_listing ? OUTSIDE_SCRIPTS
+                                                                   : NO_OWN_LINE;
         listing_add(listing, name, sum.cost)->numbers[0] = owner.position.line;
         hmputs(charger->sums, sum);
     }
@@ -116,13 +123,13 @@ static void charge(void *state, const struct piece *piece) {
     if (profile_cost_is_zero(profile, profile->functions[piece->function].cost)) {
         return; /* filtered out */
     }
-    bool is_own = piece->position.file != 0;
+    bool is_placed = piece->position.file != 0;
     struct owner owner =
-        is_own ? (struct owner){piece->function, piece->position} : owner_of(charger, piece->site_context);
+        is_placed ? (struct owner){piece->function, piece->position} : owner_of(charger, piece->site_context);
     struct line_sum *sum = sum_of(charger, owner);
     struct listing_row *row = &charger->listing->rows[sum->row];
     profile_add_cost(profile, sum->cost, piece->cost);
-    if (!is_own && piece->is_estimate && charger->functions[piece->function].has_several_owners) {
+    if (!is_placed && piece->is_estimate && charger->functions[piece->function].has_several_owners) {
         row->numbers[OWN_LINE_APPORTIONED] += piece->cost[0];
     }
     if (owner.function != PROFILE_NONE && piece->cost[0] >= sum->largest) {
@@ -142,6 +149,9 @@ static const char *explain(const struct profile *profile, struct listing *listin
         has_own |= listing->rows[i].image != PROFILE_NONE;
     }
     char buffer[COUNT_TEXT_SIZE];
+    if (profile_is_of_scripts(profile)) {
+        return NULL;
+    }
     if (!has_own) {
         return "No line of your own ran. Build with -g, or name your source with --own.";
     }
@@ -185,5 +195,17 @@ const struct listing_kind own_line_listing = {
     .labels = {{"image", COLUMN_NAME, .is_data = true}, {"function", COLUMN_FUNCTION | COLUMN_DIM}},
     .numbers = {{"line", .is_data = true}, [OWN_LINE_APPORTIONED] = {"apportioned", .is_data = true}},
     .when_empty = "`tally count` and `tally sample` record them",
+    .fill_from_instructions = fill_own_lines,
+};
+
+/* Every line of a script counts as the user's here. */
+const struct listing_kind script_line_listing = {
+    .singular = "file",
+    .plural = "script_lines",
+    .name_is_path = true,
+    .is_of_scripts = true,
+    .labels = {{"script", COLUMN_NAME, .is_data = true}, {"function", COLUMN_FUNCTION | COLUMN_DIM}},
+    .numbers = {{"line", .is_data = true}},
+    .when_empty = "run the program with --script; filters drop them",
     .fill_from_instructions = fill_own_lines,
 };

@@ -6,7 +6,8 @@
 /* These lists are always there; the others only when they have rows. */
 static const struct listing_kind *const usual_lists[] = {&image_listing, &function_listing, &thread_listing,
                                                          &process_listing, &region_listing};
-static const struct listing_kind *const further_lists[] = {&group_listing, &opcode_listing, &call_listing};
+static const struct listing_kind *const further_lists[] = {&group_listing, &opcode_listing, &call_listing,
+                                                           &script_function_listing, &script_line_listing};
 
 static void write_hit_rates(struct json *json, const struct profile *profile, const uint64_t *cost) {
     for (const struct hit_rate *rate = hit_rates; rate->name != NULL; rate++) {
@@ -106,7 +107,7 @@ static void write_row(struct json *json, const struct profile *profile, const st
                       const struct listing_row *row) {
     const struct listing_kind *kind = listing->kind;
     bool has_line = !listing_is_by_line(kind) || row->numbers[0] != 0;
-    bool has_name = has_line || (kind == &own_line_listing && row->image != PROFILE_NONE);
+    bool has_name = has_line || (listing_is_by_whole_line(kind) && row->image != PROFILE_NONE);
     json_begin_object(json, NULL);
     json_text(json, listing_is_by_line(kind) || kind == &call_listing ? kind->singular : "name",
               has_name ? row->name : NULL);
@@ -124,8 +125,8 @@ static void write_row(struct json *json, const struct profile *profile, const st
         json_bool(json, "inlined", true);
     }
     if (listing->has_calls) {
-        listing_row_lacks_calls(listing, row, profile) ? json_null(json, "call_count")
-                                                       : json_count(json, "call_count", row->calls);
+        listing_row_lacks_calls(listing, row) ? json_null(json, "call_count")
+                                              : json_count(json, "call_count", row->calls);
     }
     report_json_cost(json, profile, row->cost);
     if (kind == &group_listing) {
@@ -168,9 +169,8 @@ static void write_lists(struct json *json, const struct profile *profile, const 
     for (size_t i = 0; i < COUNT_OF(usual_lists) + COUNT_OF(further_lists); i++) {
         bool is_usual = i < COUNT_OF(usual_lists);
         const struct listing_kind *kind = is_usual ? usual_lists[i] : further_lists[i - COUNT_OF(usual_lists)];
-        struct listing listing = {.kind = kind};
-        if (kind != written) {
-            kind->fill(profile, &listing);
+        struct listing listing = {0};
+        if (kind != written && listing_build(&listing, kind, profile, &(struct error){0})) {
             if (is_usual || listing.rows != NULL) {
                 write_listing(json, profile, &listing, figures, limit);
             }

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/text.h"
+#include "profile/script.h"
 #include "report/export.h"
 #include "report/opcodes.h"
 #include "report/stat.h"
@@ -21,12 +22,19 @@ static const struct {
 
 static const struct report_view views[] = {
     {"function", report_listing, &function_listing}, //
-    {"image", report_listing, &image_listing},       {"line", report_listing, &line_listing},
-    {"thread", report_listing, &thread_listing},     {"process", report_listing, &process_listing},
-    {"region", report_listing, &region_listing},     {"mnemonic", report_listing, &mnemonic_listing},
-    {"group", report_listing, &group_listing},       {"opcode", report_listing, &opcode_listing},
-    {"call", report_listing, &call_listing},         {"context", report_contexts, &context_listing},
+    {"image", report_listing, &image_listing},
+    {"line", report_listing, &line_listing},
+    {"thread", report_listing, &thread_listing},
+    {"process", report_listing, &process_listing},
+    {"region", report_listing, &region_listing},
+    {"mnemonic", report_listing, &mnemonic_listing},
+    {"group", report_listing, &group_listing},
+    {"opcode", report_listing, &opcode_listing},
+    {"call", report_listing, &call_listing},
+    {"context", report_contexts, &context_listing},
     {"own-line", report_listing, &own_line_listing},
+    {"script-function", report_listing, &script_function_listing},
+    {"script-line", report_listing, &script_line_listing},
 };
 
 static const struct report_format formats[] = {
@@ -73,7 +81,7 @@ bool report_leads_with_verdict(const struct report_options *options) {
 
 bool report_needs_instructions(const struct report_options *options) {
     const struct listing_kind *listing = options->view != NULL ? options->view->listing : NULL;
-    return (listing != NULL && listing->fill_from_instructions != NULL) ||
+    return (listing != NULL && listing->fill_from_instructions != NULL && !listing->is_of_scripts) ||
            (options->format != NULL && options->format->needs_instructions);
 }
 
@@ -101,7 +109,8 @@ bool report_write(const struct profile *profile, const struct report_options *op
         return fail(error, "a profile from `tally %s` has no functions to export", profile->collector);
     }
     if (format->write_profile != NULL) {
-        return format->write_profile(profile, options, out, error);
+        bool is_export = format->write_profile != report_write_json;
+        return format->write_profile(is_export ? profile_with_stacks(profile) : profile, options, out, error);
     }
     struct document document = {0};
     bool ok = report_build(profile, options, &document, error);

@@ -102,7 +102,8 @@ static void add_figure_cells(const struct table_plan *plan, const struct figure 
 }
 
 /* The code of a function that was merged ran for its other names too. */
-static void add_function_cell(struct table *table, const struct profile_function *function) {
+static void add_function_cell(struct table *table, const struct profile *profile,
+                              const struct profile_function *function) {
     size_t count = arrlenu(function->aliases);
     if (count == 0) {
         table_text(table, function->name);
@@ -112,6 +113,7 @@ static void add_function_cell(struct table *table, const struct profile_function
     } else {
         table_format(table, "%s (also %s and %zu more)", function->name, function->aliases[0], count - 1);
     }
+    table_link(table, function->name, profile->images[function->image].name);
 }
 
 static void add_row(const struct table_plan *plan, const struct listing_row *row) {
@@ -121,13 +123,13 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
         add_figure_cells(plan, &plan->figures->columns[i], row);
     }
     if (plan->listing->has_calls) {
-        listing_row_lacks_calls(plan->listing, row, plan->profile) ? table_blank(table)
-                                                                   : table_count(table, row->calls);
+        listing_row_lacks_calls(plan->listing, row) ? table_blank(table) : table_count(table, row->calls);
     }
     for (int i = 0; i < LISTING_FIELDS; i++) {
         if (shows_field(plan, &kind->numbers[i])) {
-            kind->numbers[i].is_identifier ? table_format(table, "%" PRIu64, row->numbers[i])
-                                           : table_count(table, row->numbers[i]);
+            kind->numbers[i].is_identifier && row->numbers[i] == 0 && kind->is_of_scripts ? table_blank(table)
+            : kind->numbers[i].is_identifier ? table_format(table, "%" PRIu64, row->numbers[i])
+                                             : table_count(table, row->numbers[i]);
         }
     }
     for (int i = 0; i < LISTING_FIELDS; i++) {
@@ -138,7 +140,7 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
     if (listing_is_by_line(kind) && !plan->is_data && row->numbers[0] != 0) {
         table_format(table, "%s:%" PRIu64, row->name, row->numbers[0]);
     } else if ((kind == &function_listing || kind == &call_listing) && !plan->is_data) {
-        add_function_cell(table, &plan->profile->functions[row->function]);
+        add_function_cell(table, plan->profile, &plan->profile->functions[row->function]);
     } else {
         table_text(table, row->name);
     }
@@ -146,7 +148,8 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
 
 void report_add_table(const struct profile *profile, struct listing *listing, const struct figures *figures,
                       const struct report_options *options, size_t usual_rows, struct document *document) {
-    struct table_plan plan = {profile, listing, figures, report_is_data(options), document_table(document)};
+    struct table_plan plan = {listing->profile != NULL ? listing->profile : profile, listing, figures,
+                              report_is_data(options), document_table(document)};
     listing_sort(listing, figures->order, figures->lead);
     add_columns(&plan);
     size_t limit = report_limit(options, usual_rows);
@@ -221,6 +224,8 @@ bool report_summary(const struct profile *profile, const struct report_options *
         {&thread_listing, has_threads ? SUMMARY_TASKS : 0},
         {&image_listing, SUMMARY_IMAGES},
         {&function_listing, SUMMARY_FUNCTIONS},
+        {&script_function_listing, SUMMARY_FUNCTIONS},
+        {&script_line_listing, SUMMARY_FUNCTIONS},
     };
     report_add_heading(profile, document);
     add_totals(profile, document);
@@ -259,7 +264,7 @@ bool report_prepare_listing(const struct profile *profile, const struct report_o
     if (listing->rows == NULL) {
         return fail(error, "the profile has nothing to show by %s: %s", options->view->name, kind->when_empty);
     }
-    return (kind != &call_listing || keep_calls(profile, listing, options, error)) &&
+    return (kind != &call_listing || keep_calls(listing->profile, listing, options, error)) &&
            figures_choose(figures, profile, options, error);
 }
 

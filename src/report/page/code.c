@@ -1,6 +1,7 @@
 #include "report/page/code.h"
 
 #include "profile/own_source.h"
+#include "profile/script.h"
 #include "report/annotate.h"
 #include "report/page/functions.h"
 #include "report/page/table.h"
@@ -143,7 +144,8 @@ static bool write_annotation(struct page *page, const struct profile *profile, u
 
 bool page_write_assembly(struct page *page, const struct profile *profile, uint32_t function, const char *version,
                          struct error *error) {
-    return profile_is_of_ir(profile) || write_annotation(page, profile, function, version, error);
+    return profile_is_of_ir(profile) || profile_is_of_scripts(profile) ||
+           write_annotation(page, profile, function, version, error);
 }
 
 struct choice {

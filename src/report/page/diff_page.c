@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "profile/instructions.h"
+#include "profile/script.h"
 #include "report/page/code.h"
 #include "report/page/flame.h"
 #include "report/page/functions.h"
@@ -62,6 +63,14 @@ static bool has_lines(const struct profile *profile) {
     return profile->files != NULL && profile_has_instructions(profile);
 }
 
+static bool has_own_lines(const struct profile *profile) {
+    return has_lines(profile) && profile->script == NULL;
+}
+
+static bool has_machine_code(const struct profile *profile) {
+    return profile_has_instructions(profile) && !profile_is_of_scripts(profile);
+}
+
 static bool has_contexts(const struct profile *profile) {
     return profile->contexts != NULL;
 }
@@ -71,10 +80,15 @@ static const struct panel {
     const struct listing_kind *kind;
     bool (*applies)(const struct profile *profile); /* or NULL */
 } panels[] = {
-    {"Opcodes", &opcode_listing, NULL},     {"Regions", &region_listing, NULL},
-    {"Functions", &function_listing, NULL}, {"Lines", &line_listing, has_lines},
-    {"Calls", &call_listing, has_contexts}, {"Groups", &group_listing, NULL},
-    {"Images", &image_listing, NULL},       {"Mnemonics", &mnemonic_listing, profile_has_instructions},
+    {"Opcodes", &opcode_listing, NULL},
+    {"Regions", &region_listing, NULL},
+    {"Functions", &function_listing, NULL},
+    {"Lines", &line_listing, has_lines},
+    {"Your lines", &own_line_listing, has_own_lines},
+    {"Calls", &call_listing, has_contexts},
+    {"Groups", &group_listing, NULL},
+    {"Images", &image_listing, NULL},
+    {"Mnemonics", &mnemonic_listing, has_machine_code},
 };
 
 static bool write_panel(struct page *page, const struct diff *diff, const struct panel *panel, struct error *error) {
@@ -114,7 +128,8 @@ static struct page_functions *find_functions(const struct diff *diff) {
 static bool write_comparison(struct page *page, const struct diff *diff, size_t index, struct error *error) {
     bool ok = true;
     page->functions = find_functions(diff);
-    fprintf(page->out, "<article id=\"comparison%zu\">", index);
+    page->profile = diff->profiles[NEW];
+    fprintf(page->out, "<article id=\"%s%zu\">", diff->script != NULL ? "machine-code" : "comparison", index);
     page_write_header(page);
     write_cards(page, diff);
     if (diff->lead->in_rows && diff->profiles[NEW]->functions != NULL) {
@@ -165,9 +180,13 @@ bool page_write_comparisons(struct page *page, const struct comparison *comparis
     for (size_t i = 0; ok && i < arrlenu(comparisons); i++) {
         document_free(&page->header);
         page->header = (struct document){0};
-        page->profile = comparisons[i].diff.profiles[NEW];
         add_header(&comparisons[i], &page->header);
-        ok = write_comparison(page, &comparisons[i].diff, i, error);
+        if (comparisons[i].diff.script != NULL) {
+            ok = write_comparison(page, comparisons[i].diff.script, i, error);
+            arrclear(page->header.blocks);
+            document_add(&page->header, BLOCK_HEADING, "The same change, by machine code");
+        }
+        ok = ok && write_comparison(page, &comparisons[i].diff, i, error);
     }
     page_end(page);
     return ok;

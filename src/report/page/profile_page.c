@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "profile/instructions.h"
+#include "profile/script.h"
 #include "report/page/code.h"
 #include "report/page/flame.h"
 #include "report/page/functions.h"
@@ -95,10 +96,11 @@ static bool write_panels(struct page *page, const struct figures *events, struct
         {"Functions", &function_listing, true},
         {"Code", NULL, true},
         {"Lines", &line_listing, has_code && profile->files != NULL},
+        {"Your lines", &own_line_listing, has_code && profile->files != NULL && profile->script == NULL},
         {"Calls", &call_listing, profile->contexts != NULL},
         {"Groups", &group_listing, true},
         {"Images", &image_listing, true},
-        {"Mnemonics", &mnemonic_listing, has_code},
+        {"Mnemonics", &mnemonic_listing, has_code && !profile_is_of_scripts(profile)},
         {"Threads", &thread_listing, arrlenu(profile->threads) > 1},
         {"Processes", &process_listing, arrlenu(profile->processes) > 1},
     };
@@ -112,14 +114,21 @@ static bool write_panels(struct page *page, const struct figures *events, struct
     return ok;
 }
 
-bool page_write_profile(struct page *page, const struct profile *profile, struct error *error) {
+static bool write_article(struct page *page, const struct profile *profile, const struct profile *run,
+                          struct error *error) {
     struct figures figures = {0}, events = {0};
     bool has_rows = profile->functions != NULL;
     page->profile = profile;
-    report_add_heading(profile, &page->header);
-    add_facts(profile, &page->header);
-    report_add_remarks(profile, &page->header);
-    page_begin(page, page->header.blocks[0].text);
+    document_free(&page->header);
+    page->header = (struct document){0};
+    page->code_rows = 0;
+    if (profile->script != NULL) {
+        document_add(&page->header, BLOCK_HEADING, "The same run, by machine code");
+    } else {
+        report_add_heading(run, &page->header);
+        add_facts(run, &page->header);
+        report_add_remarks(run, &page->header);
+    }
     bool ok = !has_rows || (figures_choose(&figures, profile, &page->options, error) &&
                             figures_choose_events(&events, profile, &page->options, error));
     page->functions = page_functions_new();
@@ -135,9 +144,18 @@ bool page_write_profile(struct page *page, const struct profile *profile, struct
     }
     ok = ok && (profile->opcodes == NULL || write_summary(page, "Opcodes", PAGE_ROWS, error)) &&
          (!has_rows || write_panels(page, &events, error)) &&
-         (profile->opcodes != NULL || write_summary(page, "Summary", 0, error));
+         (profile->opcodes != NULL || profile != run || write_summary(page, "Summary", 0, error));
     page_functions_finish(page->functions, page->out);
     fputs("</article>\n", page->out);
+    return ok;
+}
+
+/* Scripts have an article of their own, which comes first. */
+bool page_write_profile(struct page *page, const struct profile *profile, struct error *error) {
+    report_add_heading(profile, &page->header);
+    page_begin(page, page->header.blocks[0].text);
+    bool ok = (profile->script == NULL || write_article(page, profile->script, profile, error)) &&
+              write_article(page, profile, profile, error);
     page_end(page);
     return ok;
 }
