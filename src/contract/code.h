@@ -13,10 +13,10 @@ enum {
     SHAPE_LENGTH = 0x0f,
     SHAPE_LOAD = 0x10,
     SHAPE_STORE = 0x20,
-    SHAPE_RARE = 0xc0, /* 0, or one of these three */
-    SHAPE_PREFETCH = 0x40,
-    SHAPE_ATOMIC = 0x80,
-    SHAPE_DIVISION = 0xc0,
+    SHAPE_RARE = 3 << 6, /* 0, or one of these three */
+    SHAPE_PREFETCH = 1 << 6,
+    SHAPE_ATOMIC = 2 << 6,
+    SHAPE_DIVISION = 3 << 6,
 };
 
 /* What the last instruction of a block is. No other instruction of a block is a branch or a system call. */

@@ -25,7 +25,7 @@ enum counts_event {
     COUNTS_EVENTS(X)
 #undef X
         EVENT_COUNT,
-    EVENT_LIMIT = 32, /* with those that tools add */
+    EVENT_LIMIT = 40, /* with those that tools add */
 };
 
 /* Whether it follows from the code alone. The others have counters that hold amounts. */

@@ -22,6 +22,7 @@ enum {
 #define X(NAME, name, unit) SIMULATED_##NAME,
     SIMULATED_EVENTS(X)
 #undef X
+        FIRST_OF_CYCLES /* then come those of enum counts_cycles_event */
 };
 
 static const char *const level_names[CACHE_LEVELS] = {"I1", "D1", "LL"};
@@ -58,11 +59,13 @@ static const char *format_level(struct arena *arena, const struct counts_cache *
 
 static void describe(const struct cache_model *model, struct profile *profile) {
     struct arena *arena = &profile->arena;
+    const char *prices = model->cycles
+                             ? arena_format(arena, "cycles come from cost model %d", CYCLES_MODEL_VERSION)
+                             : arena_format(arena, "a hit in L1 takes %u, in LL %u and in memory %u cycles",
+                                            model->latencies.l1, model->latencies.ll, model->latencies.memory);
     const char *text = arena_format(
-        arena, "I1 %s; D1 %s; LL %s (size, ways, line); a hit in L1 takes %u, in LL %u and in memory %u cycles",
-        format_level(arena, &model->levels[CACHE_I1]), format_level(arena, &model->levels[CACHE_D1]),
-        format_level(arena, &model->levels[CACHE_LL]), model->latencies.l1, model->latencies.ll,
-        model->latencies.memory);
+        arena, "I1 %s; D1 %s; LL %s (size, ways, line); %s", format_level(arena, &model->levels[CACHE_I1]),
+        format_level(arena, &model->levels[CACHE_D1]), format_level(arena, &model->levels[CACHE_LL]), prices);
     profile_set_fact(profile, FACT_CACHE, text);
     profile_remark(profile, REMARK_NOTE, "caches are simulated: %s", text);
 }
@@ -75,7 +78,11 @@ static void add_event(struct profile *profile, const char *name, const char *uni
 bool cache_model_open(struct cache_model *model, const struct cache_model *wanted, struct profile *profile,
                       struct error *error) {
     *model = usual;
-    model->simulated = wanted->simulated;
+    model->cycles = wanted->cycles;
+    model->simulated = wanted->simulated || wanted->cycles;
+    if (wanted->cycles && wanted->latencies.memory != 0) {
+        return fail(error, "--cycles has prices of its own; --cache-latencies is for the formula of --cache alone");
+    }
     for (int level = 0; level < CACHE_LEVELS; level++) {
         if (wanted->levels[level].sets != 0) {
             model->levels[level] = wanted->levels[level];
@@ -93,6 +100,9 @@ bool cache_model_open(struct cache_model *model, const struct cache_model *wante
 #define X(NAME, name, unit) add_event(profile, #name, unit);
     SIMULATED_EVENTS(X)
 #undef X
+    for (int event = 0; model->cycles && event < CYCLES_EVENT_COUNT; event++) {
+        add_event(profile, counts_cycles_events[event], NULL);
+    }
     describe(model, profile);
     return check_first_levels(model, error);
 }
@@ -109,7 +119,20 @@ bool cache_model_claims(struct cache_model *model, const char *name, unsigned ev
             return true;
         }
     }
+    for (size_t i = 0; model->cycles && i < CYCLES_EVENT_COUNT; i++) {
+        if (strcmp(counts_cycles_events[i], name) == 0) {
+            model->cycles_events[i] = event;
+            return true;
+        }
+    }
     return false;
+}
+
+static void charge_cycles(const struct cache_model *model, uint64_t *cost, const uint64_t events[EVENT_LIMIT]) {
+    for (int i = 0; i < CYCLES_EVENT_COUNT; i++) {
+        cost[FIRST_OF_CYCLES + i] += events[model->cycles_events[i]];
+        cost[SIMULATED_ESTIMATED_CYCLES] += i < CAUSE_COUNT ? events[model->cycles_events[i]] : 0;
+    }
 }
 
 void cache_model_charge(const struct cache_model *model, uint64_t *cost, const uint64_t events[EVENT_LIMIT]) {
@@ -131,6 +154,10 @@ void cache_model_charge(const struct cache_model *model, uint64_t *cost, const u
     cost[SIMULATED_LL_BYTES] +=
         found[CACHE_I1_MISSES] * model->levels[CACHE_I1].line_bytes + d1_misses * model->levels[CACHE_D1].line_bytes;
     cost[SIMULATED_MEMORY_BYTES] += ll_misses * model->levels[CACHE_LL].line_bytes;
+    if (model->cycles) {
+        charge_cycles(model, cost, events);
+        return;
+    }
     cost[SIMULATED_ESTIMATED_CYCLES] +=
         (events[EVENT_INSTRUCTIONS] + reads + writes - l1_misses) * model->latencies.l1 +
         (l1_misses - ll_misses) * model->latencies.ll + ll_misses * model->latencies.memory;

@@ -1,8 +1,10 @@
-/* The collector's side of simulated caches: their geometry, and the figures that follow from the engine's misses. */
+/* The collector's side of simulated caches and the cost model: their settings, and the figures that follow from what
+ * the engine found. */
 #pragma once
 
 #include "base/error.h"
 #include "contract/cache.h"
+#include "contract/cycles.h"
 #include "contract/events.h"
 #include "profile/profile.h"
 
@@ -14,10 +16,17 @@ struct cache_latencies {
 /* A level or latencies that are all zero get the default. Any that are not imply `simulated`. */
 struct cache_model {
     bool simulated;
+    bool cycles; /* the cost model, which implies `simulated` */
     struct counts_cache levels[CACHE_LEVELS];
     struct cache_latencies latencies;
     uint8_t events[CACHE_EVENT_COUNT]; /* the numbers that the engine gave them */
+    uint8_t cycles_events[CYCLES_EVENT_COUNT];
 };
+
+/* Whether an amount of that event is for all of a block's instructions up to the counter's, in equal shares. */
+static inline bool cache_model_spreads(const struct cache_model *model, unsigned event) {
+    return model->cycles && event == model->cycles_events[CAUSE_ISSUE];
+}
 
 /* Makes `model` what `wanted` asks for. If that is a simulation, adds its events to the profile, which must have the
  * exact ones and no others. */

@@ -342,6 +342,7 @@ static bool count_program(struct run *run, const struct program *program, struct
     struct counts_settings settings = run->options->settings;
     settings.only_in_functions = run->fold.only_in != NULL;
     settings.call_sites = run->options->instructions;
+    settings.cycles = run->fold.caches.cycles;
     memcpy(settings.caches, run->fold.caches.levels, sizeof settings.caches);
     if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
         return false;

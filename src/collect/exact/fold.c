@@ -142,13 +142,14 @@ static void sum_instructions(struct fold *fold) {
 static void charge_amount(struct folding *folding, uint32_t index, unsigned instruction, enum counts_event event,
                           uint64_t amount) {
     const uint8_t *shapes = counts_shapes(folding->file, &folding->file->BLOCKS[index]);
-    unsigned offset = 0;
-    for (unsigned i = 0; i < instruction; i++) {
-        offset += shapes[i] & SHAPE_LENGTH;
-    }
+    bool spreads = cache_model_spreads(&folding->fold->caches, event);
     struct events events = {0};
-    events.of[event] = amount;
-    charge_instruction(folding, index, offset, shapes[instruction] & SHAPE_LENGTH, &events);
+    for (unsigned i = 0, offset = 0; i <= instruction; offset += shapes[i++] & SHAPE_LENGTH) {
+        if (spreads || i == instruction) {
+            amount -= events.of[event] = amount / (instruction + 1 - i);
+            charge_instruction(folding, index, offset, shapes[i] & SHAPE_LENGTH, &events);
+        }
+    }
 }
 
 static void add_counter(struct folding *folding, const struct counts_counter *counter, uint64_t amount,

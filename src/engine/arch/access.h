@@ -44,6 +44,9 @@ struct access {
  * The caller holds the engine's lock. */
 unsigned access_describe(const struct instruction *instruction, struct access accesses[MAX_ACCESSES]);
 
+/* The line that an instruction with SHAPE_PREFETCH asks for. False unless that is an ACCESS_PLAIN. */
+bool access_describe_prefetch(const struct instruction *instruction, struct access *access);
+
 enum { VECTOR_MASK, VECTOR_INDEXES };
 
 /* What must be logged of an access that has `elements`. */

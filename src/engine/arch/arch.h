@@ -9,6 +9,7 @@
  *     signal.h       the kernel's signal frames
  *     emulate.h      instructions that the engine carries out itself
  *     access.h       the memory that an instruction touches
+ *     operation.h    the kind of work that it does, for the cost model
  *     hit_tests.h    fast code for the simulated caches */
 #pragma once
 

@@ -19,7 +19,11 @@ struct finding {
     uint32_t step;
     uint32_t counter; /* that the finder added `amount` to; its event says what was found */
     uint64_t amount;
+    uint64_t address; /* of a miss in a data cache; of a FORM_ITERATED's, the lowest that it touched */
 };
+
+/* Large enough that the fault at the log's end is rare, and small enough to stay in the second-level cache. */
+enum { LOG_BYTES = 256 << 10, MOST_BATCH_RECORDS = LOG_BYTES / sizeof(struct log_record) };
 
 /* Records of one thread, all counted in one bank. At the end of a process another thread may be the one reading. */
 struct batch {
@@ -27,6 +31,7 @@ struct batch {
     struct bank *bank;
     const struct log_record *first, *end;
     const struct finding *findings; /* in the log's order, up to one with no `record`; a tool may advance it */
+    uint32_t next_block;            /* that the last record led to. Known only if the log was full; else NONE */
     bool locked;                    /* the engine's lock is held already */
     bool is_read_again;             /* by a later tool, so that findings are of use */
 };
@@ -55,10 +60,10 @@ void batch_unlock(const struct batch *batch);
 void batch_add_finding(struct batch *batch, struct finding finding);
 
 /* Adds to a counter of the batch's bank, which instruction_counter has made, and tells later tools that this step of
- * the record was the cause. Call it in the order of the log. */
+ * the record was the cause. Call it in the order of the records. */
 static inline void batch_count(struct batch *batch, struct finding finding) {
     batch->bank->scratch->counters[finding.counter] += finding.amount;
-    if (batch->is_read_again) {
+    if (batch->is_read_again && finding.amount != 0) {
         batch_add_finding(batch, finding);
     }
 }

@@ -8,18 +8,21 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Large enough that the fault at its end is rare, and small enough to stay in the second-level cache. */
-enum { LOG_BYTES = 256 << 10 };
 enum { FIRST_FINDINGS = 1 << 12 };
+
+/* There is always room for one more. */
+struct findings {
+    struct finding *rows;
+    size_t count, capacity;
+};
 
 /* Like its struct thread, a log serves one thread after another. */
 struct log {
     char *start; /* LOG_BYTES, and then a page that faults */
     char *unread;
-    bool busy;    /* its thread is reading it without the engine's lock */
-    bool claimed; /* another thread waits to read it */
-    struct finding *findings;
-    size_t finding_count, finding_capacity;
+    bool busy;                      /* its thread is reading it without the engine's lock */
+    bool claimed;                   /* another thread waits to read it */
+    struct findings earlier, fresh; /* of the tools that have read the batch, and of the one that is reading it */
 };
 
 /* ---- What tools call ---- */
@@ -51,45 +54,75 @@ void batch_prepare(struct batch *batch, uint32_t route) {
     batch_unlock(batch);
 }
 
-static void grow_findings(struct log *log) {
-    size_t capacity = log->finding_capacity != 0 ? 2 * log->finding_capacity : FIRST_FINDINGS;
-    struct finding *findings = allocate_pages(capacity * sizeof *findings);
-    memcpy(findings, log->findings, log->finding_count * sizeof *findings);
-    free_pages(log->findings, log->finding_capacity * sizeof *findings);
-    log->findings = findings;
-    log->finding_capacity = capacity;
+static void grow_findings(struct findings *findings, size_t count) {
+    size_t capacity = count > FIRST_FINDINGS / 2 ? 2 * count : FIRST_FINDINGS;
+    struct finding *rows = allocate_pages(capacity * sizeof *rows);
+    memcpy(rows, findings->rows, findings->count * sizeof *rows);
+    free_pages(findings->rows, findings->capacity * sizeof *rows);
+    findings->rows = rows;
+    findings->capacity = capacity;
+}
+
+static bool comes_after(const struct finding *one, const struct finding *other) {
+    return one->record != other->record ? one->record > other->record : one->step > other->step;
 }
 
 void batch_add_finding(struct batch *batch, struct finding finding) {
-    struct log *log = batch->thread->log;
-    log->findings[log->finding_count++] = finding;
-    if (log->finding_count == log->finding_capacity) {
-        grow_findings(log);
+    struct findings *fresh = &batch->thread->log->fresh;
+    struct finding *place = &fresh->rows[fresh->count++];
+    for (; place != fresh->rows && comes_after(place - 1, &finding); place--) {
+        *place = place[-1];
+    }
+    *place = finding;
+    if (fresh->count == fresh->capacity) {
+        grow_findings(fresh, fresh->count);
     }
 }
 
 /* ---- Reading ---- */
 
-static void read_records(struct thread *thread, bool locked) {
+static void merge_findings(struct findings *earlier, struct findings *fresh) {
+    if (earlier->count == 0) {
+        struct findings none = *earlier;
+        *earlier = *fresh;
+        *fresh = none;
+        return;
+    }
+    size_t kept = earlier->count, count = kept + fresh->count;
+    if (count >= earlier->capacity) {
+        grow_findings(earlier, count);
+    }
+    for (earlier->count = count; fresh->count > 0;) {
+        bool keeps = kept > 0 && comes_after(&earlier->rows[kept - 1], &fresh->rows[fresh->count - 1]);
+        earlier->rows[--count] = keeps ? earlier->rows[--kept] : fresh->rows[--fresh->count];
+    }
+}
+
+static void read_records(struct thread *thread, uint32_t next_block, bool locked) {
     struct log *log = thread->log;
     char *end = (char *)__atomic_load_n(&thread->scratch->log, __ATOMIC_ACQUIRE);
-    struct batch batch = {thread, thread->bank, (struct log_record *)log->unread, (struct log_record *)end,
+    struct batch batch = {thread,
+                          thread->bank,
+                          (struct log_record *)log->unread,
+                          (struct log_record *)end,
+                          .next_block = next_block,
                           .locked = locked};
     log->unread = end;
-    log->finding_count = 0;
+    log->earlier.count = 0;
     for (struct tool **tool = core.readers; *tool != NULL && batch.first != batch.end && batch.bank->row != NONE;
          tool++) {
-        log->findings[log->finding_count].record = NULL;
-        batch.findings = log->findings;
+        log->earlier.rows[log->earlier.count].record = NULL;
+        batch.findings = log->earlier.rows;
         batch.is_read_again = tool[1] != NULL;
         (*tool)->read(&batch);
+        merge_findings(&log->earlier, &log->fresh);
     }
 }
 
 /* Reads the log and starts it afresh, with the `kept` bytes that follow its last record. */
-static void empty(struct thread *thread, size_t kept, bool locked) {
+static void empty(struct thread *thread, size_t kept, uint32_t next_block, bool locked) {
     struct log *log = thread->log;
-    read_records(thread, locked);
+    read_records(thread, next_block, locked);
     memmove(log->start, thread->scratch->log, kept);
     log->unread = log->start;
     thread->scratch->log = (uint64_t *)log->start;
@@ -103,27 +136,26 @@ static bool has_log(const struct thread *thread) {
     return thread->log != NULL && thread->tid != 0;
 }
 
+bool log_holds(const struct thread *thread, uint64_t address) {
+    return thread->log != NULL && address - (uintptr_t)thread->log->start < LOG_BYTES + runtime.page_size;
+}
+
 /* Another thread reads a log only under the engine's lock, and only while it is not busy. */
-bool log_make_room(struct thread *thread, uint64_t address) {
+void log_make_room(struct thread *thread, uint32_t path) {
     struct log *log = thread->log;
-    if (log == NULL || address - (uintptr_t)log->start >= LOG_BYTES + runtime.page_size) {
-        return false;
-    }
-    sys_set_signal_mask(UINT64_MAX);
-    engine_lock();
+    uint32_t next_block = path_head(path);
     while (log->claimed) {
         engine_yield();
     }
     log->busy = true;
     engine_unlock();
-    empty(thread, room_of(thread), false);
+    empty(thread, room_of(thread), next_block, false);
     __atomic_store_n(&log->busy, false, __ATOMIC_RELEASE);
-    return true;
 }
 
 void log_drain(struct thread *thread) {
     if (has_log(thread)) {
-        empty(thread, 0, true);
+        empty(thread, 0, NONE, true);
     }
 }
 
@@ -134,7 +166,7 @@ static struct log_record *append(struct thread *thread, uint32_t counter, const 
     struct route route = route_of(counter);
     uint32_t size = offset_of_value(route.words);
     if (room_of(thread) < size) {
-        empty(thread, room_of(thread), true);
+        empty(thread, room_of(thread), route.steps->block, true);
     }
     struct log_record *record = (struct log_record *)thread->scratch->log;
     *record = (struct log_record){counter, size - sizeof *record};
@@ -199,7 +231,8 @@ static struct log *create(void) {
     struct log *log = (struct log *)pages;
     log->start = pages + runtime.page_size;
     sys(SYS_mprotect, log->start + LOG_BYTES, runtime.page_size, PROT_NONE);
-    grow_findings(log);
+    grow_findings(&log->earlier, 0);
+    grow_findings(&log->fresh, 0);
     return log;
 }
 
@@ -246,7 +279,7 @@ void log_drain_process(const struct thread *thread, bool for_good) {
             if (for_good && other != thread) {
                 sys(SYS_mprotect, other->log->start, LOG_BYTES, PROT_READ);
             }
-            read_records(other, true);
+            read_records(other, NONE, true);
             other->log->claimed = false;
         }
     }

@@ -28,6 +28,9 @@ void log_drain_process(const struct thread *thread, bool for_good);
 /* In a forked child. The log of the thread that forked was drained before. */
 void log_forked(void);
 
-/* Whether a write to `address` faulted because of the thread's log. If so, makes room, and the record being written
- * is then at the scratch's `log`. Called in the engine's signal handler, without the lock. */
-bool log_make_room(struct thread *thread, uint64_t address);
+/* Whether a write to `address` faulted because of the thread's log. Needs no lock. */
+bool log_holds(const struct thread *thread, uint64_t address);
+
+/* Makes room after such a fault, and the record being written for `path` is then at the scratch's `log`. Called in the
+ * engine's signal handler with all signals blocked. It lets go of the lock. */
+void log_make_room(struct thread *thread, uint32_t path);

@@ -288,7 +288,12 @@ static bool absorb_log_fault(struct thread *thread, const siginfo_t *info, struc
     struct registers registers = {0};
     context_get_registers(context, &registers);
     for (int reg = 0; reg < MAX_REGISTERS; reg++) {
-        if (registers.r[reg] == record && log_make_room(thread, (uintptr_t)info->si_addr)) {
+        if (registers.r[reg] == record && log_holds(thread, (uintptr_t)info->si_addr)) {
+            const struct fragment *fragment = NULL;
+            sys_set_signal_mask(UINT64_MAX);
+            engine_lock();
+            fragment_find_mark(context_pc(context), &fragment);
+            log_make_room(thread, fragment->path);
             registers.r[reg] = (uintptr_t)thread->scratch->log;
             context_set_registers(context, &registers);
             return true;

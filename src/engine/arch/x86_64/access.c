@@ -220,13 +220,8 @@ static const struct description *recall(const struct instruction *instruction) {
     return (struct description *)cpu.accesses.rows + *row;
 }
 
-unsigned access_describe(const struct instruction *instruction, struct access accesses[MAX_ACCESSES]) {
-    enum { WRITE_BASE_OPCODE = 0xae };
+static unsigned describe_all(const struct instruction *instruction, struct access accesses[MAX_ACCESSES]) {
     const struct form *form = &instruction->form;
-    if (!(form->shape & (SHAPE_LOAD | SHAPE_STORE)) && form->kind != FORM_SYSCALL &&
-        ENCODING(form)->opcode != WRITE_BASE_OPCODE) {
-        return 0;
-    }
     const struct description *description = recall(instruction);
     for (unsigned i = 0; i < description->count; i++) {
         accesses[i] = description->accesses[i];
@@ -235,6 +230,21 @@ unsigned access_describe(const struct instruction *instruction, struct access ac
         }
     }
     return description->count;
+}
+
+unsigned access_describe(const struct instruction *instruction, struct access accesses[MAX_ACCESSES]) {
+    enum { WRITE_BASE_OPCODE = 0xae };
+    const struct form *form = &instruction->form;
+    bool may_have_any = (form->shape & (SHAPE_LOAD | SHAPE_STORE)) || form->kind == FORM_SYSCALL ||
+                        ENCODING(form)->opcode == WRITE_BASE_OPCODE;
+    return may_have_any ? describe_all(instruction, accesses) : 0;
+}
+
+bool access_describe_prefetch(const struct instruction *instruction, struct access *access) {
+    struct access accesses[MAX_ACCESSES] = {0};
+    unsigned count = describe_all(instruction, accesses);
+    *access = accesses[0];
+    return count == 1 && access->kind == ACCESS_PLAIN;
 }
 
 static struct logged_vector whole_vector(uint8_t number, unsigned bytes) {

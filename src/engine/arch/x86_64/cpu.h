@@ -40,6 +40,8 @@ struct cpu {
     struct array trie, forms; /* decode.c */
     struct array accesses;    /* access.c */
     struct map accesses_by_bytes;
+    struct array operations; /* operation.c */
+    struct map operations_by_bytes;
     struct vector_state program_vectors; /* during cpu_call_library */
 };
 

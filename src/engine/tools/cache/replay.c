@@ -35,6 +35,7 @@ static struct lru *lru_of(struct replay *replay) {
 /* What one operand did. */
 struct outcome {
     uint64_t lines, l1_misses, ll_misses;
+    uint64_t address; /* the lowest */
 };
 
 /* ---- Counting ---- */
@@ -59,24 +60,25 @@ static __attribute__((noinline)) uint32_t make_counter(const struct batch *batch
     return counter;
 }
 
-static inline void count(const struct replay *replay, struct site *site, enum site_counter which, uint64_t amount) {
+static inline void count(const struct replay *replay, struct site *site, enum site_counter which, uint64_t amount,
+                         uint64_t address) {
     if (amount == 0) {
         return;
     }
     uint32_t counter = __atomic_load_n(&site->counters[which], __ATOMIC_RELAXED);
     counter = counter != 0 ? counter : make_counter(replay->batch, site, which);
-    batch_count(replay->batch, (struct finding){replay->record, site->step, counter, amount});
+    batch_count(replay->batch, (struct finding){replay->record, site->step, counter, amount, address});
 }
 
 /* `completed` says whether the instruction counted, and with it a load or a store. */
 static void count_outcome(const struct replay *replay, struct site *site, struct outcome outcome, bool completed) {
-    count(replay, site, SITE_L1_MISSES, outcome.l1_misses);
-    count(replay, site, SITE_LL_MISSES, outcome.ll_misses);
+    count(replay, site, SITE_L1_MISSES, outcome.l1_misses, outcome.address);
+    count(replay, site, SITE_LL_MISSES, outcome.ll_misses, outcome.address);
     if (site->flags & ACCESS_READS) {
-        count(replay, site, SITE_EXTRA_READS, outcome.lines - (completed && !(site->flags & ACCESS_SECOND_READ)));
+        count(replay, site, SITE_EXTRA_READS, outcome.lines - (completed && !(site->flags & ACCESS_SECOND_READ)), 0);
     }
     if (site->flags & ACCESS_WRITES) {
-        count(replay, site, SITE_EXTRA_WRITES, outcome.lines - completed);
+        count(replay, site, SITE_EXTRA_WRITES, outcome.lines - completed, 0);
     }
 }
 
@@ -88,8 +90,8 @@ static __attribute__((noinline)) void count_deferred(struct replay *replay) {
             count_outcome(replay, next->site, (struct outcome){.lines = 2}, true);
         } else {
             bool hit = lru_use_last_level(lru_of(replay), next->set, next->address);
-            count(replay, next->site, SITE_L1_MISSES, 1);
-            count(replay, next->site, SITE_LL_MISSES, !hit);
+            count(replay, next->site, SITE_L1_MISSES, 1, next->address);
+            count(replay, next->site, SITE_LL_MISSES, !hit, next->address);
         }
     }
     replay->deferred_count = 0;
@@ -116,10 +118,14 @@ static uint64_t data_line_bytes(void) {
     return ledger.settings.caches[CACHE_D1].line_bytes;
 }
 
-/* Returns the address that follows the last line touched. */
-static uint64_t touch_data(struct lru *lru, uint64_t start, uint64_t end, struct outcome *outcome) {
+/* Counts the misses, adds to `lines`, and returns the address that follows the last line touched. */
+static uint64_t touch_data(struct replay *replay, struct site *site, uint64_t start, uint64_t end, uint64_t *lines) {
     for (; start < end; start = (start | (data_line_bytes() - 1)) + 1) {
-        touch_line(lru, start, outcome);
+        struct outcome outcome = {0};
+        touch_line(lru_of(replay), start, &outcome);
+        count(replay, site, SITE_L1_MISSES, outcome.l1_misses, start);
+        count(replay, site, SITE_LL_MISSES, outcome.ll_misses, start);
+        ++*lines;
     }
     return start;
 }
@@ -141,13 +147,14 @@ static struct access_values values_of(struct replay *replay, const struct irregu
 }
 
 /* Elements in a row share an access for each line. Those of a gather do not. */
-static void touch_elements(struct lru *lru, const struct access *access, const struct access_values *values,
-                           struct outcome *outcome) {
+static void touch_elements(struct replay *replay, struct irregular_operand *operand, const struct access_values *values,
+                           uint64_t *lines) {
+    const struct access *access = &operand->access;
     uint64_t covered = 0;
     for (uint64_t set = access_selected(access, values); set != 0; set &= set - 1) {
         uint64_t address = access_address(access, values, __builtin_ctzll(set));
         uint64_t start = access->kind == ACCESS_GATHERED || address > covered ? address : covered;
-        covered = touch_data(lru, start, address + access->size, outcome);
+        covered = touch_data(replay, &operand->site, start, address + access->size, lines);
     }
 }
 
@@ -157,14 +164,14 @@ static void replay_operand(struct replay *replay, const struct irregular *irregu
     struct access_values values = values_of(replay, irregular, operand);
     struct outcome outcome = {0};
     if (access->elements != 0) {
-        touch_elements(lru_of(replay), access, &values, &outcome);
+        touch_elements(replay, operand, &values, &outcome.lines);
     } else if (access->kind >= ACCESS_SET_BASE) {
         access_move_base(access, &values);
     } else if (access->kind == ACCESS_FLUSH) {
         lru_evict(lru_of(replay), access_address(access, &values, 0));
     } else {
         uint64_t address = access_address(access, &values, 0);
-        touch_data(lru_of(replay), address, address + access->size, &outcome);
+        touch_data(replay, &operand->site, address, address + access->size, &outcome.lines);
     }
     count_outcome(replay, &operand->site, outcome, true);
 }
@@ -191,6 +198,7 @@ static void replay_iterated(struct replay *replay, struct irregular *irregular) 
         struct access_values values = values_of(replay, irregular, &operands[i]);
         uint64_t address = access_address(&operands[i].access, &values, 0);
         sweeps[i] = (struct sweep){.origin = down ? address + operands->access.size - 1 : address};
+        sweeps[i].outcome.address = down ? sweeps[i].origin + 1 - bytes : address;
     }
     for (struct sweep *sweep = sweeps; sweep->done < bytes; sweep = &sweeps[sweeps[1].done < sweeps[0].done]) {
         uint64_t address = down ? sweep->origin - sweep->done : sweep->origin + sweep->done;

@@ -1,0 +1,365 @@
+/* Follows the log. A route that has run of late needs only a look at the few branches that can surprise; any other
+ * is walked block by block, to the same effect. */
+#include "engine/runtime/sys.h"
+#include "engine/tools/cycles/kernel.h"
+#include "engine/tools/cycles/model.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Where a branch led. At the end of some batches that is not known, and `block` is NONE. */
+struct target {
+    uint64_t address;
+    uint32_t block;
+};
+
+static struct passage *passage_of(const struct model *model, uint32_t route, bool is_taken) {
+    return (struct passage *)model->passages.start + 2 * (size_t)route + is_taken;
+}
+
+static struct site *visit_site(struct model *model, uint32_t block) {
+    struct site *site = model_site(model, block);
+    if (__builtin_expect(site->order == 0, false)) {
+        site->order = ++model->orders;
+        site->hash = hash_bytes(0, &site->order, sizeof site->order) >> 32;
+    }
+    return site;
+}
+
+/* ---- Issue ---- */
+
+static void charge_slow_ops(struct model *model, const struct part *part, uint64_t runs) {
+    for (unsigned i = 0; i < part->block->length; i++) {
+        const struct operation *operation = &part->block->ops[i].operation;
+        const struct class_price *price = &class_prices[operation->kind];
+        if (price->busy != 0) {
+            model_charge(model, part, i, price->cause, runs * price->busy * operation->lanes);
+        }
+    }
+}
+
+/* Fractions of a cycle wait at the site, so that the sum is the same however the runs are grouped. */
+static void charge_issue(struct model *model, const struct summary *summary, bool ends_taken, uint64_t runs) {
+    for (const struct part *part = summary->parts, *last = part + summary->length - 1; part <= last; part++) {
+        struct priced_block *block = part->block;
+        struct site *site = model_site(model, part->number);
+        uint64_t ticks = site->spare_ticks + runs * block->ticks[part->is_taken | (part == last && ends_taken)];
+        site->spare_ticks = ticks % TICKS;
+        unsigned index = block->length - 1;
+        uint32_t counter = __atomic_load_n(&block->issue_counter, __ATOMIC_RELAXED);
+        if (counter == 0) {
+            counter = model_find_counter(model, model_key(part, index, CAUSE_ISSUE));
+            __atomic_store_n(&block->issue_counter, counter, __ATOMIC_RELAXED);
+        }
+        if (block->busy != 0) {
+            charge_slow_ops(model, part, runs);
+        }
+        if (part->ending == ENDING_SYSCALL) {
+            model_charge(model, part, index, CAUSE_SYSCALL, runs * SYSCALL);
+        }
+        batch_count(model->batch, (struct finding){model->record, part->first_step + index, counter, ticks / TICKS});
+    }
+}
+
+static void charge_passages(struct model *model) {
+    for (uint32_t i = 0; i < model->uncharged_count; i++) {
+        bool is_taken = model->uncharged[i] & 1;
+        const struct summary *summary = (const struct summary *)(model->uncharged[i] - is_taken);
+        struct passage *passage = passage_of(model, summary->number, is_taken);
+        charge_issue(model, summary, is_taken, passage->runs);
+        passage->runs = 0;
+    }
+    model->uncharged_count = model->batches = 0;
+}
+
+/* ---- Fetching. Code is cached by the block and not by the line, so its addresses make no difference. ---- */
+
+static void fetch(struct model *model, const struct part *part, struct site *site) {
+    if (model->fetched[0] - site->fetched[0] < NEAR_CODE_BYTES) {
+        return;
+    }
+    unsigned size = part->end - part->start;
+    unsigned cycles = NEAR_FETCH + size / FETCHED_BYTES;
+    site->fetched[0] = model->fetched[0] += size;
+    if (model->fetched[1] - site->fetched[1] >= FAR_CODE_BYTES) {
+        site->fetched[1] = model->fetched[1] += size;
+        cycles += FAR_FETCH;
+    }
+    model_charge(model, part, 0, CAUSE_FETCH, cycles);
+}
+
+/* ---- Branches ---- */
+
+static __attribute__((noinline)) void mispredict(struct model *model, const struct part *part) {
+    unsigned index = part->block->length - 1;
+    memory_settle(model, part, index);
+    model_charge(model, part, index, CYCLES_MISPREDICTIONS, 1);
+    model_stall(model, part, index, CAUSE_MISPREDICTION, MISPREDICTION + part->block->resolution);
+}
+
+/* A branch that the core has never seen is predicted not to be taken. */
+static __attribute__((noinline)) void add_outcome(struct model *model, const struct part *part, struct site *site,
+                                                  unsigned outcome) {
+    if (site->outcomes == NEVER_RAN) {
+        site->outcomes = ONE_OUTCOME;
+        site->guess = outcome * CONFIDENCES + SURE;
+        if (part->ending != ENDING_CONDITIONAL || outcome != false) {
+            mispredict(model, part);
+        }
+        return;
+    }
+    site->outcomes = SEVERAL_OUTCOMES;
+    for (const struct part *use = code_last_use(part->number); use != NULL; use = use->other) {
+        if ((use->route + 1) * 2 * sizeof(struct passage) <= model->passages.size) {
+            passage_of(model, use->route, false)->valid_until = passage_of(model, use->route, true)->valid_until = 0;
+        }
+    }
+}
+
+ALWAYS_INLINE void predict(struct model *model, const struct part *part, struct site *site, unsigned outcome,
+                           int bits) {
+    if (site->outcomes != SEVERAL_OUTCOMES && site->guess != outcome * CONFIDENCES + SURE) {
+        add_outcome(model, part, site, outcome);
+    }
+    if (site->outcomes == SEVERAL_OUTCOMES &&
+        !predictor_follow(&model->predictor, site->hash, &site->guess, outcome, bits)) {
+        mispredict(model, part);
+    }
+}
+
+/* After a return that it did not expect, the stack is out of step for all the calls below. */
+ALWAYS_INLINE void predict_return(struct model *model, const struct part *part, struct target target) {
+    bool is_known = model->depth != 0;
+    model->depth -= is_known;
+    if (target.block != NONE && model->depth < RETURNS &&
+        (!is_known || model->returns[model->depth] != target.address)) {
+        model->depth = 0;
+        mispredict(model, part);
+    }
+}
+
+ALWAYS_INLINE void turn_loop(struct model *model, const struct part *part, struct site *site) {
+    struct loop *loop = &site->loop;
+    uint64_t trail = model->trail + part->trail;
+    uint64_t path = trail - loop->trail;
+    uint64_t clock = model->issued + part->ticks + model->waited;
+    loop->trail = trail;
+    if ((path & TRAIL_BLOCKS) - 1 >= LONGEST_TURN) {
+        loop->ready = clock;
+        return;
+    }
+    path ^= (uint64_t)site->hash << 32; /* a loop may have several such branches */
+    struct known_period *known = &model->loops.periods[(path >> 32) % KNOWN_PERIODS];
+    if (__builtin_expect(known->path != path, false)) {
+        *known = (struct known_period){path, loops_find_period(model, part, path & TRAIL_BLOCKS)};
+    }
+    uint64_t ready = loop->ready + known->period.ticks;
+    loop->ready = ready > clock ? ready : clock;
+    if (ready >= clock + (HIDDEN_CHAIN + 1) * TICKS) {
+        uint64_t cycles = (ready - clock) / TICKS - HIDDEN_CHAIN;
+        model->waited += cycles * TICKS;
+        model_charge(model, part, known->period.index, known->period.cause, cycles);
+    }
+}
+
+ALWAYS_INLINE void follow_branch(struct model *model, const struct part *part, bool is_taken, struct target target) {
+    enum { DIRECTION_BITS = 1, TARGET_BITS = 2 };
+    struct site *site = model_site(model, part->number);
+    if (part->ending == ENDING_CONDITIONAL && target.block != NONE) {
+        predict(model, part, site, is_taken, DIRECTION_BITS);
+    } else if (part->ending == ENDING_RETURN) {
+        if (!part->is_paired) {
+            predict_return(model, part, target);
+        }
+    } else {
+        if ((part->ending == ENDING_INDIRECT_JUMP || part->ending == ENDING_INDIRECT_CALL) && target.block != NONE) {
+            predict(model, part, site, visit_site(model, target.block)->order % OUTCOMES, TARGET_BITS);
+        }
+        if ((part->ending == ENDING_CALL || part->ending == ENDING_INDIRECT_CALL) && !part->is_paired) {
+            if (model->depth < RETURNS) {
+                model->returns[model->depth] = part->end;
+            }
+            model->depth++;
+        }
+    }
+    if (part->closes_loop) {
+        if (is_taken) {
+            turn_loop(model, part, site);
+        } else { /* what its chain still has to do overlaps with the code that follows */
+            site->loop.ready = model->issued + part->ticks + model->waited;
+        }
+    }
+}
+
+/* Whether follow_branch can have any effect, now that the route has run. */
+static bool is_event(const struct model *model, const struct part *part, bool is_last) {
+    bool varies = model_site(model, part->number)->outcomes == SEVERAL_OUTCOMES;
+    switch (part->ending) {
+    case ENDING_CONDITIONAL:
+    case ENDING_JUMP:
+        return varies || part->closes_loop;
+    case ENDING_INDIRECT_JUMP:
+        return varies || is_last;
+    case ENDING_INDIRECT_CALL:
+        return varies || !part->is_paired;
+    case ENDING_CALL:
+    case ENDING_RETURN:
+        return !part->is_paired;
+    default:
+        return false;
+    }
+}
+
+ALWAYS_INLINE void follow_part(struct model *model, const struct summary *summary, const struct part *part,
+                               bool ends_taken, struct target next) {
+    bool is_last = part == summary->parts + summary->length - 1;
+    follow_branch(model, part, part->is_taken | (is_last & ends_taken),
+                  is_last ? next : (struct target){part[1].start, part[1].number});
+}
+
+/* ---- Routes ---- */
+
+static __attribute__((noinline)) void walk(struct model *model, const struct summary *summary, bool ends_taken,
+                                           struct target next) {
+    struct passage *passage = passage_of(model, summary->number, ends_taken);
+    const struct part *end = summary->parts + summary->length;
+    bool is_valid = model->fetched[0] < passage->valid_until;
+    uint64_t oldest = UINT64_MAX;
+    for (const struct part *part = summary->parts; part < end; part++) {
+        if (!is_valid) {
+            struct site *site = visit_site(model, part->number);
+            fetch(model, part, site);
+            oldest = site->fetched[0] < oldest ? site->fetched[0] : oldest;
+        }
+        if (part->variable != NULL) {
+            memory_price_steps(model, part);
+        }
+        if (model->finding->record == model->record) {
+            model->finding = memory_price(model, part, model->finding);
+        }
+        if (!is_valid || (passage->events >> (part - summary->parts) & 1)) {
+            follow_part(model, summary, part, ends_taken, next);
+        }
+    }
+    if (!is_valid && next.block != NONE) {
+        passage->valid_until = oldest + NEAR_CODE_BYTES;
+        passage->events = 0;
+        for (const struct part *part = summary->parts; part < end; part++) {
+            passage->events |= (uint64_t)is_event(model, part, part + 1 == end) << (part - summary->parts);
+        }
+    }
+}
+
+ALWAYS_INLINE void follow_route(struct model *model, const struct summary *summary, struct target next) {
+    bool ends_taken = (summary->falls_to != 0) & (summary->falls_to != next.address) & (next.block != NONE);
+    struct passage *passage = passage_of(model, summary->number, ends_taken);
+    model->recent[++model->routes % RECENT_ROUTES] = summary;
+    if ((model->fetched[0] >= passage->valid_until) | (model->finding->record == model->record) |
+        summary->is_variable) {
+        walk(model, summary, ends_taken, next);
+    } else {
+        for (uint64_t events = passage->events; events != 0; events &= events - 1) {
+            follow_part(model, summary, &summary->parts[__builtin_ctzll(events)], ends_taken, next);
+        }
+    }
+    model->issued += summary->ticks[ends_taken];
+    model->trail += summary->trail;
+    if (model->batch->is_read_again) {
+        charge_issue(model, summary, ends_taken, 1);
+    } else {
+        model->uncharged[model->uncharged_count] = (uintptr_t)summary + ends_taken;
+        model->uncharged_count += passage->runs++ == 0;
+    }
+}
+
+static void charge_syscall(struct model *model, const struct part *last) {
+    if (last->ending == ENDING_SYSCALL) {
+        model_stall(model, last, 0, CAUSE_SYSCALL, model->syscall_cycles);
+        model_stall(model, last, 0, CAUSE_PAGE_FAULT, model->fault_cycles);
+        model->syscall_cycles = model->fault_cycles = 0;
+    }
+}
+
+/* ---- The tool ---- */
+
+/* Most rows stay zero, and so take no memory. */
+static void make_room(struct rows *rows, size_t size) {
+    if (size <= rows->size) {
+        return;
+    }
+    struct rows old = *rows;
+    rows->size = page_up(2 * size);
+    rows->start = allocate_sparse_pages(rows->size);
+    for (size_t i = 0; i < old.size / sizeof(uint64_t); i++) {
+        if (((uint64_t *)old.start)[i] != 0) {
+            ((uint64_t *)rows->start)[i] = ((uint64_t *)old.start)[i];
+        }
+    }
+    free_pages(old.start, old.size);
+}
+
+/* The simulated caches have read the batch, so all its routes have been prepared. Issue is charged now and then, and
+ * whenever the thread may be about to leave the bank or read it. */
+static void read_batch(struct batch *batch) {
+    enum { UNCHARGED_BATCHES = 16 };
+    _Static_assert(MOST_UNCHARGED / 2 >= MOST_BATCH_RECORDS, "another batch must fit");
+    struct model *model = tool_state(&cycles_tool, batch->thread);
+    model->batch = batch;
+    model->finding = batch->findings;
+    make_room(&model->sites,
+              __atomic_load_n(&ledger.tables[TABLE_BLOCKS].count, __ATOMIC_RELAXED) * sizeof(struct site));
+    make_room(&model->passages, (size_t)code_summaries() * 2 * sizeof(struct passage));
+    const struct summary *summary = batch_summary(batch, &cycles_tool, batch->first->route);
+    model->record = batch->first;
+    for (const struct log_record *record; (record = record_next(model->record)) != batch->end; model->record = record) {
+        const struct summary *next = batch_summary(batch, &cycles_tool, record->route);
+        follow_route(model, summary, (struct target){next->start, next->first_block});
+        summary = next;
+    }
+    uint32_t next = batch->next_block;
+    follow_route(model, summary, (struct target){next != NONE ? block_row(next)->address : 0, next});
+    charge_syscall(model, &summary->parts[summary->length - 1]);
+    if (batch->locked || ++model->batches == UNCHARGED_BATCHES || model->uncharged_count >= MOST_UNCHARGED / 2) {
+        charge_passages(model);
+    }
+}
+
+/* A thread starts on a core that has run nothing. A forked child keeps its parent's. */
+static void notice(struct thread *thread, enum happening happening) {
+    struct model *model = tool_state(&cycles_tool, thread);
+    if (happening == THREAD_STARTED) {
+        free_pages(model->sites.start, model->sites.size);
+        free_pages(model->passages.start, model->passages.size);
+        sys(SYS_madvise, model, cycles_tool.state_size, MADV_DONTNEED);
+        sys(SYS_madvise, model, cycles_tool.state_size, MADV_NOHUGEPAGE);
+        model->fetched[0] = NEAR_CODE_BYTES;
+        model->fetched[1] = FAR_CODE_BYTES;
+    } else if (model->uncharged_count != 0) { /* the log was empty, just after it had been full */
+        model->batch = &(struct batch){thread, thread->bank, .locked = true};
+        charge_passages(model);
+    }
+}
+
+static bool start(void) {
+    if (!ledger.settings.cycles) {
+        return false;
+    }
+    cycles_tool.state_size = page_up(sizeof(struct model));
+    cycles_first_event = EVENT_COUNT + ledger.header->events.count;
+    for (int event = 0; event < CYCLES_EVENT_COUNT; event++) {
+        ledger_add_event(counts_cycles_events[event]);
+    }
+    memory_start();
+    kernel_start();
+    return true;
+}
+
+struct tool cycles_tool = {"cycles",
+                           start,
+                           .notice = notice,
+                           .wants = code_wants,
+                           .prepare = code_prepare,
+                           .read = read_batch,
+                           .filter = kernel_filter};
