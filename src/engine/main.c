@@ -66,7 +66,7 @@ static struct strings record_arguments(const struct program *program, char **arg
 
 /* Images lie below the cache. In a fixed layout they must not move with its size. */
 static void start_translator(const struct elf_file *executable) {
-    size_t room = process.has_fixed_layout ? limit_share_of_address_space(CODE_CACHE_USUAL_SIZE, 8) : code_cache_size();
+    size_t room = process.has_fixed_layout ? limit_share_of_address_space(arch.cache_size, 8) : code_cache_size();
     uint64_t address = arch.layout.cache_top - room;
     bool is_taken =
         executable->header.e_type == ET_EXEC && executable->start < arch.layout.cache_top && executable->end > address;

@@ -13,6 +13,7 @@ enum access_kind {
     ACCESS_MASKED,     /* those of `elements` in a row that the mask selects */
     ACCESS_COMPRESSED, /* as many in a row as the mask selects */
     ACCESS_GATHERED,   /* or scattered: each element has its own index */
+    ACCESS_BLOCK,      /* the aligned `size` bytes around the base */
     ACCESS_FLUSH,      /* takes a line out of the caches */
     /* These touch nothing, but move later accesses. */
     ACCESS_SET_BASE, /* makes `base` one of the thread's bases */
@@ -28,12 +29,21 @@ enum access_flag {
     ACCESS_OTHER_BASE = 1 << 5,
     ACCESS_BIT_MASK = 1 << 6,   /* the mask has one bit for each element, and is not the sign bits of a vector */
     ACCESS_WIDE_INDEX = 1 << 7, /* a gather's indexes have 64 bits */
+    ACCESS_INDEX_32 = 1 << 8,   /* only the low half of the index counts */
+    ACCESS_SIGNED_INDEX_32 = 1 << 9,
 };
+
+static inline uint64_t access_extend(uint64_t index, unsigned flags) {
+    return flags & ACCESS_INDEX_32          ? (uint32_t)index
+           : flags & ACCESS_SIGNED_INDEX_32 ? (uint64_t)(int32_t)index
+                                            : index;
+}
 
 struct access {
     uint64_t displacement; /* the whole address, if it is relative to the instruction's */
     uint16_t size;         /* of one element */
-    uint8_t kind, flags;
+    uint16_t flags;
+    uint8_t kind;
     uint8_t base, index, bit; /* general registers, or NO_REGISTER */
     uint8_t scale;
     uint8_t elements;      /* if it has a mask; else 0 */

@@ -38,11 +38,15 @@ struct architecture {
     uint8_t first_argument;     /* the register for it, in C */
     struct {
         uint8_t goroutine, second_argument;
-    } go;                   /* registers of Go's calling convention */
-    uint8_t call_pushes;    /* the bytes that a call puts on the stack */
-    int low_mapping_flag;   /* of mmap, that asks for an address below 2 GiB; or 0 */
-    uint32_t signal_stack;  /* the most that a signal frame takes on any such processor */
-    uint32_t most_per_tick; /* of instructions, on any such processor; see arch_ticks */
+    } go;                          /* registers of Go's calling convention */
+    uint8_t call_pushes;           /* the bytes that a call puts on the stack */
+    int low_mapping_flag;          /* of mmap, that asks for an address below 2 GiB; or 0 */
+    uint32_t signal_stack;         /* the most that a signal frame takes on any such processor */
+    uint32_t most_per_tick;        /* of instructions, on any such processor; see arch_ticks */
+    uint32_t least_signal_stack;   /* that sigaltstack accepts */
+    uint32_t cache_size;           /* the most that translated code can span */
+    uint8_t instruction_alignment; /* a power of two */
+    bool pairs_calls;              /* see emit_call_entry */
     struct address_layout layout;
 };
 
@@ -78,6 +82,7 @@ struct registers {
 struct cpu_state {
     struct registers registers; /* the program's, while the engine runs */
     volatile uint32_t signal_pending;
+    struct scratch *scratch; /* the processor's own: what arch_use_scratch was given */
 };
 
 enum { RETURN_SITES = 256, SPILLS = 16 };
@@ -110,7 +115,7 @@ struct scratch {
 };
 
 /* Points the calling thread's base register at that scratch. */
-void arch_use_scratch(const struct scratch *scratch);
+void arch_use_scratch(struct scratch *scratch);
 
 /* Gives the calling thread the state of a new process. From then on libc must not be called. */
 void arch_start_program(struct registers *registers, uint64_t entry, uint64_t stack);
@@ -124,3 +129,7 @@ uint64_t arch_hash_vectors(void);
 
 /* At the first instruction of a function: where it is to return to, or 0 if that cannot be read. */
 uint64_t arch_return_address(const struct registers *registers);
+
+/* The stack pointer, or just above it: more than it was at the start of any function that the thread has left by now.
+ * With `has_leapt`, the thread has just come from a block that loads the stack pointer. */
+uint64_t arch_frame_level(const struct registers *registers, bool has_leapt);

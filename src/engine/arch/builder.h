@@ -53,6 +53,7 @@ enum mark_flag {
     MARK_LOGGED = 1 << 6,          /* the fragment's whole path is in the log, ahead of time */
     MARK_CALLING = 1 << 7,         /* a paired call has yet to give the program its own return address */
     MARK_OWN_STORE = 1 << 8,       /* a fault here comes from a store that the program would not have made */
+    MARK_OWES_FUEL = 1 << 9,       /* with MARK_COUNTED: the path's fuel has yet to be added */
 };
 
 /* How to recover the program's state anywhere from `offset` in a fragment up to the next mark. */

@@ -19,7 +19,7 @@ enum { GATES_ROOM = 256, ENTRY_ROOM = 96 };
  * for unusual ones. */
 size_t emit_room(const struct instruction *instructions, unsigned count, unsigned fragments, bool pairs_calls);
 
-/* ---- Once for each cache ---- */
+/* ---- Once for each cache, and for each fragment ---- */
 
 /* Writes the space's gates at its base. */
 void emit_gates(struct code_space *space);
@@ -33,6 +33,9 @@ void emit_archive(struct archive *archive, const struct code_space *space);
 
 /* The return site for any address, which goes on as an indirect jump. */
 void emit_stray_return(struct builder *builder);
+
+/* Ends every fragment. Its code is then ready to run. */
+void emit_finish(struct builder *builder);
 
 /* ---- Counting ---- */
 
@@ -152,7 +155,11 @@ uint8_t *jump_target(uint8_t *site);
 /* Makes every return to that site go on as a stray one. */
 void close_return_site(uint8_t *site);
 
-/* Makes the instruction at `code` raise SIGILL. */
+/* Comes first in a block of a trace whose bytes can change while a thread is in it. */
+void emit_poison_site(struct builder *builder);
+
+/* Makes the first instruction of a block in a trace raise a signal. It may leave one that is no poison site as it is.
+ */
 void poison_code(uint8_t *code);
 bool is_poisoned(const uint8_t *code);
 

@@ -27,7 +27,8 @@ enum form_kind {
 enum form_trait {
     TRAIT_LOADS_SP = 1 << 0,        /* sets the stack pointer from elsewhere, as unwinders and coroutines do */
     TRAIT_MAY_BE_EMULATED = 1 << 1, /* ask emulate_applies */
-    FIRST_PRIVATE_TRAIT = 1 << 2,   /* this and all above are the processor's own */
+    TRAIT_LEADS_NEXT = 1 << 2,      /* nothing may come between it and the next instruction */
+    FIRST_PRIVATE_TRAIT = 1 << 3,   /* this and all above are the processor's own */
 };
 
 /* What all instructions have in common that differ only in their constants. */
@@ -71,8 +72,9 @@ static inline uint64_t instruction_end(const struct instruction *instruction) {
 /* Where a direct branch leads. */
 uint64_t instruction_target(const struct instruction *instruction);
 
-/* The address of the word that an indirect jump or call goes through, if that is fixed, as in a PLT; or 0. */
-uint64_t instruction_target_word(const struct instruction *instruction);
+/* The address of the word that an indirect jump or call goes through, if that is fixed, as in a PLT; or 0. The
+ * bytes of the `index` instructions before it in its block precede its own. */
+uint64_t instruction_target_word(const struct instruction *instruction, unsigned index);
 
 /* All general registers that it may read or write. */
 register_set instruction_registers(const struct instruction *instruction);

@@ -22,8 +22,8 @@ struct fault_detail {
 struct fault_detail fault_of_fetch(uint64_t address, bool is_present);
 struct fault_detail fault_of_protection(void);
 
-/* Whether going to `address` raises a protection fault, and not the fault of a fetch. */
-bool address_is_malformed(uint64_t address);
+/* If going to `address` raises another fault than that of a fetch, describes it and returns true. */
+bool fault_of_malformed_target(uint64_t address, siginfo_t *info, struct fault_detail *detail);
 
 /* Runs an instruction that raises SIGILL, SIGTRAP or SIGFPE, if there is one. Returns for any other signal. */
 void fault_raise(int number);
@@ -46,6 +46,9 @@ void context_get_registers(const struct signal_context *context, struct register
 void context_set_registers(struct signal_context *context, const struct registers *registers);
 struct fault_detail context_fault(const struct signal_context *context);
 bool context_fault_is_write(const struct signal_context *context);
+
+/* Gives it the registers that switch_resume would leave for translated code. */
+void context_resume(struct signal_context *context, const struct cpu_state *state);
 
 /* While this is on, the thread gets SIGTRAP after each instruction. */
 void context_set_stepping(struct signal_context *context, bool on);
@@ -74,6 +77,10 @@ void context_cancel_syscall(struct signal_context *context);
 bool fault_rejects_instruction(const siginfo_t *info, struct registers *registers);
 
 /* ---- The program's frames ---- */
+
+/* Comes once, before any frame. Returns whether handlers return through the vDSO, even if the program is not told of
+ * it. */
+bool frame_use_vdso(struct range vdso);
 
 struct frame_request {
     const struct signal_action *action;

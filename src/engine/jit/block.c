@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { FETCH_STEP = 64 };
+enum { FETCH_STEP = 64, LONGEST_LED_RUN = 3 };
 
 /* A block being read. */
 struct draft {
@@ -63,14 +63,17 @@ static enum decode_result decode_next(struct draft *draft, struct instruction *i
 /* A bad instruction ends the block before it, and is an error only as the first. */
 static enum decode_result read_block(struct draft *draft) {
     struct counts_block *row = &draft->row;
-    for (;;) {
+    for (unsigned last_traits = 0;;) {
         struct instruction instruction;
         enum decode_result result = decode_next(draft, &instruction);
         if (result != DECODE_OK) {
             return row->instructions > 0 ? DECODE_OK : result;
         }
         const struct form *form = &instruction.form;
-        if (form->kind >= FORM_SYSCALL && row->instructions > 0) {
+        bool begins_run = (form->traits & ~last_traits) & TRAIT_LEADS_NEXT;
+        last_traits = form->traits;
+        if ((form->kind >= FORM_SYSCALL && row->instructions > 0) ||
+            (begins_run && row->instructions + LONGEST_LED_RUN > MAX_BLOCK_INSTRUCTIONS)) {
             return DECODE_OK;
         }
         draft->shapes[row->instructions++] = form->shape;
@@ -135,7 +138,7 @@ uint32_t block_fetch(uint64_t address, struct fetch_failure *failure) {
         return block;
     }
     struct code_area area;
-    if (!runtime.guest->find_code(address, &area)) {
+    if ((address & (arch.instruction_alignment - 1)) != 0 || !runtime.guest->find_code(address, &area)) {
         *failure = (struct fetch_failure){.address = address};
         return NONE;
     }

@@ -56,7 +56,7 @@ static void reset(void) {
 
 size_t code_cache_size(void) {
     uint64_t wanted = page_up((uint64_t)ledger.settings.cache_kib << 10);
-    wanted = wanted == 0 || wanted > CODE_CACHE_USUAL_SIZE ? CODE_CACHE_USUAL_SIZE : wanted;
+    wanted = wanted == 0 || wanted > arch.cache_size ? arch.cache_size : wanted;
     return limit_share_of_address_space(wanted < LEAST_SIZE ? LEAST_SIZE : wanted, 8);
 }
 
@@ -152,8 +152,9 @@ struct builder fragment_begin(struct chunk *chunk, uint32_t path, unsigned align
         .code = {code_at(start)}, .space = &jit.space, .start = code_at(start), .whole_path = path, .path = path};
 }
 
-void fragment_end(struct chunk *chunk, const struct builder *builder) {
+void fragment_end(struct chunk *chunk, struct builder *builder) {
     ASSERT(chunk->last_fragment == jit.fragments.count - 1);
+    emit_finish(builder);
     chunk->next = code_offset(builder->code.at);
     if (chunk->next + MAX_INSTRUCTION >= chunk->end) {
         engine_fail(0, "translated code has outgrown its room; please report this");

@@ -20,8 +20,6 @@ struct chunk {
     struct counter_pool counters;
 };
 
-enum { CODE_CACHE_USUAL_SIZE = 256 << 20 };
-
 /* How many bytes the settings and the limits call for. */
 size_t code_cache_size(void);
 
@@ -55,7 +53,7 @@ struct chunk *code_cache_chunk(enum stream stream, uint64_t address, size_t size
 
 /* Around writing the chunk's next fragment, which counts `path`. */
 struct builder fragment_begin(struct chunk *chunk, uint32_t path, unsigned alignment);
-void fragment_end(struct chunk *chunk, const struct builder *builder);
+void fragment_end(struct chunk *chunk, struct builder *builder);
 
 /* Whether `address` lies in a fragment, as opposed to a stub, a gate or the engine. Needs no lock. */
 bool fragments_hold(uint64_t address);

@@ -9,8 +9,9 @@ enum { LARGE_PROGRAM = 100000, INSTRUCTIONS_PER_TICK = 400, PATIENCE_GROWTH = 4 
 
 /* A return site's address must fit 32 bits. */
 void policy_init(void) {
-    jit.policy =
-        (struct policy){.can_pair_calls = !log_is_on() && (uintptr_t)code_at(jit.size) <= UINT32_MAX, .patience = 1};
+    jit.policy = (struct policy){.can_pair_calls =
+                                     arch.pairs_calls && !log_is_on() && (uintptr_t)code_at(jit.size) <= UINT32_MAX,
+                                 .patience = 1};
 }
 
 /* Traces of both kinds together would be right but slow: the processor's stack of returns would be out of step. */

@@ -113,7 +113,7 @@ enum recovery recover(struct thread *thread, uint64_t address, bool faulted, uin
     }
     if (mark->flags & MARK_COUNTED) {
         thread_counters(thread)[path_counter(fragment->path)]--;
-        thread->scratch->fuel -= fuel_of_path(fragment->path);
+        thread->scratch->fuel -= mark->flags & MARK_OWES_FUEL ? 0 : fuel_of_path(fragment->path);
     }
     if (mark->flags & MARK_LOGGED) {
         log_take_back(thread, fragment->path);

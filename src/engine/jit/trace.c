@@ -64,8 +64,8 @@ static uint64_t follow_branch(struct walk *walk, uint32_t block, const struct in
 }
 
 /* A branch through a fixed word of memory, as in a PLT, will most likely go where that word points now. */
-static uint64_t predict_indirect(const struct instruction *last) {
-    uint64_t word = instruction_target_word(last);
+static uint64_t predict_indirect(uint32_t block, const struct instruction *last) {
+    uint64_t word = instruction_target_word(last, block_row(block)->instructions - 1);
     uint64_t target = 0;
     return word != 0 && guest_read(&target, word, sizeof target) ? target : 0;
 }
@@ -96,9 +96,9 @@ static uint64_t follow(struct walk *walk, uint32_t block) {
     case FORM_CALL:
         return follow_call(walk, &last, instruction_target(&last));
     case FORM_INDIRECT_CALL:
-        return follow_call(walk, &last, predict_indirect(&last));
+        return follow_call(walk, &last, predict_indirect(block, &last));
     case FORM_INDIRECT_JUMP:
-        return predict_indirect(&last);
+        return predict_indirect(block, &last);
     case FORM_RETURN:
         return walk->depth > 0 ? walk->return_addresses[--walk->depth] : 0;
     default:

@@ -182,6 +182,9 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
         unsigned count = block_row(block)->instructions;
         builder->path = paths[i];
         builder->state.depth = segment->length - 1 - i;
+        if (block_get(block)->flags & BLOCK_VOLATILE) {
+            emit_poison_site(builder);
+        }
         emit_body(&translation, block, first);
         first += count;
         if (first != segment->end) {

@@ -35,8 +35,8 @@ void signals_raise_fetch_fault(struct thread *thread, uint64_t address) {
     bool mapped = area != NULL && !(area->flags & AREA_ENGINE) &&
                   (!(area->flags & AREA_GROWS) || guest_read(&(char){0}, address, 1) || maps_is_mapped(address));
     struct signal_event event = {.detail = fault_of_fetch(address, mapped && area->protection != PROT_NONE)};
-    if (address_is_malformed(address)) {
-        signals_raise_protection_fault(thread);
+    if (fault_of_malformed_target(address, &event.info, &event.detail)) {
+        raise_fault(thread, event);
         return;
     }
     event.info.si_signo = SIGSEGV;
@@ -254,7 +254,7 @@ static void interrupt_resume(struct thread *thread, struct signal_context *conte
         deliver(thread, context);
         return;
     }
-    context_set_registers(context, &thread->cpu.registers);
+    context_resume(context, &thread->cpu);
     if (code == NULL) {
         context_set_pc(context, linux_thread(thread)->signals.trial);
         context_set_stepping(context, true);

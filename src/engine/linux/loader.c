@@ -1,5 +1,6 @@
 #include "engine/linux/loader.h"
 
+#include "engine/arch/signal.h"
 #include "engine/core/state.h"
 #include "engine/linux/files.h"
 #include "engine/linux/maps.h"
@@ -75,10 +76,19 @@ static uint64_t map_file(const struct elf_file *file) {
     return bias;
 }
 
-static void record_vdso(const Elf64_Ehdr *header) {
-    uint64_t start = (uintptr_t)header;
+static uint64_t vdso_in(const Elf64_auxv_t *auxiliary) {
+    while (auxiliary->a_type != AT_NULL && auxiliary->a_type != AT_SYSINFO_EHDR) {
+        auxiliary++;
+    }
+    return auxiliary->a_un.a_val;
+}
+
+static void record_vdso(uint64_t start, bool is_shown) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)start;
     uint64_t end = page_up(start + header->e_shoff + header->e_shnum * header->e_shentsize);
-    maps_add((struct area){start, end, start, NONE, .protection = PROT_READ | PROT_EXEC, .flags = AREA_VDSO});
+    if (frame_use_vdso((struct range){start, end}) || is_shown) {
+        maps_add((struct area){start, end, start, NONE, .protection = PROT_READ | PROT_EXEC, .flags = AREA_VDSO});
+    }
 }
 
 static uint64_t address_of_segments(const struct elf_file *file) {
@@ -108,9 +118,6 @@ static uint64_t auxiliary_value(const Elf64_auxv_t *own, const struct elf_file *
     case AT_RANDOM:
         memcpy((void *)placed->random, (const void *)own->a_un.a_val, RANDOM_BYTES);
         return placed->random;
-    case AT_SYSINFO_EHDR:
-        record_vdso((const Elf64_Ehdr *)own->a_un.a_val);
-        return own->a_un.a_val;
     default:
         return own->a_un.a_val;
     }
@@ -259,6 +266,7 @@ static void describe_to_kernel(const struct launch *launch, struct placement *pl
 }
 
 struct entry loader_load(struct thread *thread, struct launch *launch) {
+    uint64_t vdso = vdso_in(launch->auxiliary);
     EACH_TOOL(tool, auxiliary) {
         launch->auxiliary = tool->auxiliary(thread, launch->auxiliary);
     }
@@ -273,6 +281,9 @@ struct entry loader_load(struct thread *thread, struct launch *launch) {
     placed.heap = executable->header.e_type == ET_EXEC ? executable->end : arch.layout.heap;
     process.heap = (struct range){placed.heap, placed.heap};
     uint64_t stack = build_stack(launch, &placed);
+    if (vdso != 0) {
+        record_vdso(vdso, vdso_in(launch->auxiliary) != 0);
+    }
     describe_to_kernel(launch, &placed);
     return (struct entry){entry, stack};
 }

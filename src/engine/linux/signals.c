@@ -14,8 +14,6 @@
 
 #define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
-enum { LEAST_STACK = 2048 };
-
 static bool is_reserved(int number) {
     return RESERVED_SIGNALS & SIGNAL_BIT(number);
 }
@@ -285,7 +283,7 @@ long signals_set_stack(struct thread *thread, const stack_t *stack) {
     if (mode != SS_DISABLE && mode != SS_ONSTACK && mode != 0) {
         return -EINVAL;
     }
-    if (mode != SS_DISABLE && stack->ss_size < LEAST_STACK) {
+    if (mode != SS_DISABLE && stack->ss_size < arch.least_signal_stack) {
         return -ENOMEM;
     }
     linux_thread(thread)->signals.stack = mode == SS_DISABLE ? (stack_t){.ss_flags = stack->ss_flags} : *stack;

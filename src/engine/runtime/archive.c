@@ -99,5 +99,6 @@ void archive_memory(struct archive *archive, void *start, size_t size, int prote
     if (archive->is_loading && size != 0 && sys_failed(map_back(archive, start, size, protection, MAP_FIXED, offset))) {
         long done = sys(SYS_pread64, archive->fd, start, size, offset);
         check(done == (long)size ? 0 : done < 0 ? done : -EIO);
+        publish_code(start, (char *)start + size);
     }
 }

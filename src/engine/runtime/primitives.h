@@ -11,5 +11,8 @@ size_t copy_until_fault(void *to, const void *from, size_t size);
 /* The same, for memory that a protection key hides, or that can only be executed. */
 size_t copy_past_protection_keys(void *to, const void *from, size_t size);
 
+/* Makes written code visible to the instruction fetches of all processors. Every writer of code ends with this. */
+void publish_code(const void *start, const void *end);
+
 /* One turn of a loop that waits for another thread. */
 void spin_pause(void);

@@ -38,27 +38,33 @@ void emit_byte_check(struct builder *builder, const struct instruction *instruct
 /* The frame of a function that has just returned is level with the stack pointer, so the engine decides on that too.
  *
  *          ldr  x16, [x18, WATCHED_FRAME]
- *          tbnz x16, 63, past               or with `or_if_none`, engine
+ *          tbnz x16, 63, below
  *          sub  x16, sp, x16
- *          tbnz x16, 63, past
+ *          tbz  x16, 63, engine
+ *   below: ldr  w16, [x18, WATCHED_ENTRY]   if there is one
+ *          ldr  x17, =entry
+ *          eor  x16, x16, x17
+ *          cbz  x16, past
  *  engine: b    stub
  *    past: */
-void emit_watch(struct builder *builder, bool or_if_none) {
+void emit_watch(struct builder *builder, uint32_t entry) {
     struct code *code = &builder->code;
     mark_place(builder, AT_INSTRUCTION, 0);
     claim(builder, X17);
     emit_ldr(code, claim(builder, X16), X18, SLOT(watched_frame));
     uint32_t *none = emit(code, OPCODE_TBNZ_SIGN | X16);
     emit_sub(code, X16, SP, X16);
-    uint32_t *below = emit(code, OPCODE_TBNZ_SIGN | X16);
-    if (or_if_none) {
-        land(code, none);
+    uint32_t *above = emit(code, OPCODE_TBZ_SIGN | X16);
+    land(code, none);
+    if (entry != NONE) {
+        emit_access(code, OPCODE_LDR_32, X16, X18, SLOT(watched_entry));
+        emit_constant(builder, X17, entry);
+        emit_eor(code, X16, X16, X17);
     }
+    uint32_t *past = emit(code, entry != NONE ? OPCODE_CBZ | X16 : OPCODE_B);
+    land(code, above);
     emit_exit(builder, EXIT_WATCH, false);
-    land(code, below);
-    if (!or_if_none) {
-        land(code, none);
-    }
+    land(code, past);
 }
 
 /*     ldr x16, [x18, FUEL]

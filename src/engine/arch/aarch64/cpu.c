@@ -1,5 +1,6 @@
 #include "engine/arch/aarch64/cpu.h"
 
+#include "engine/arch/emit.h"
 #include "engine/arch/switch.h"
 #include "engine/runtime/fail.h"
 #include "engine/runtime/sys.h"
@@ -27,7 +28,8 @@ const struct architecture arch = {
     .least_signal_stack = 5120,
     .most_per_tick = 32,
     .cache_size = 128 << 20, /* the reach of `b` */
-    .returns_through_vdso = true,
+    .first_argument = X0,
+    .go = {.goroutine = X28, .second_argument = X1},
     .layout = {.tables = {LAYOUT_ROUTINES, LAYOUT_TABLES_END},
                .images_bottom = 0x20000000,
                .cache_top = 0x7fe00000,
@@ -62,9 +64,12 @@ uint64_t arch_return_address(const struct registers *registers) {
     return link_register(registers);
 }
 
-/* A call leaves the stack pointer alone. What shows that a function has returned is that lr points here. */
-uint64_t arch_frame_level(const struct registers *registers) {
-    return registers->r[SP] + (link_register(registers) == registers->pc);
+/* A call leaves the stack pointer alone. What shows that a function has returned is that lr points here. A leap
+ * lands in a function that has a frame, unless it is the tail call from a large one, which goes through x16 or x17. */
+uint64_t arch_frame_level(const struct registers *registers, bool has_leapt) {
+    const uint64_t *r = registers->r;
+    uint64_t pc = registers->pc;
+    return r[SP] + (link_register(registers) == pc || (has_leapt && r[X16] != pc && r[X17] != pc));
 }
 
 void arch_use_scratch(struct scratch *scratch) {
@@ -90,6 +95,17 @@ void arch_init(void) {
     sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
+/* What is logged of a vector depends on its length. */
+uint64_t emit_signature(void) {
+    return cpu.scalable & 1 << BIT_OF_SVE ? vector_length() : 0;
+}
+
+uint64_t arch_hash_vectors(void) {
+    uint64_t words[2 * 32];
+    store_vectors(words);
+    return hash_words(0, words, COUNT_OF(words));
+}
+
 static void set_tls(uint64_t base) {
     __asm__ volatile("msr tpidr_el0, %0" : : "r"(base) : "memory");
 }
@@ -105,7 +121,7 @@ void arch_enter_library(void) {
 }
 
 /* The manual's sequence, less the steps that CTR_EL0 says this processor does without. */
-void cpu_publish_code(const void *start, const void *end) {
+void publish_code(const void *start, const void *end) {
     enum { IDC = 1 << 28, DIC = 1 << 29 };
     uintptr_t data_line = 4U << (cpu.cache_type >> 16 & 15);
     uintptr_t code_line = 4U << (cpu.cache_type & 15);

@@ -3,9 +3,10 @@
 
 #include "engine/arch/aarch64/layout.h"
 #include "engine/arch/arch.h"
+#include "engine/runtime/primitives.h"
 
 /* Numbered as in machine code, where 31 is the stack pointer or zero, depending on the instruction. */
-enum reg { X0, X1, X2, X3, X4, X8 = 8, X16 = 16, X17, X18, FP = 29, LR, SP, ZR = SP };
+enum reg { X0, X1, X2, X3, X4, X8 = 8, X16 = 16, X17, X18, X28 = 28, FP, LR, SP, ZR = SP };
 
 /* The numbers of logged vectors: z0 to z31, and then the predicates. */
 enum { FIRST_PREDICATE = 32 };
@@ -39,9 +40,6 @@ struct cpu {
 
 extern struct cpu cpu;
 
-/* Makes written code visible to the instruction fetches of all processors. Every writer of code ends with this. */
-void cpu_publish_code(const void *start, const void *end);
-
 /* Gives `registers` the program's values of the stolen ones, from where translated code keeps them. */
 void cpu_recover_stolen(struct scratch *scratch, struct registers *registers);
 
@@ -65,6 +63,9 @@ extern const char sys_interruptible_check[], sys_interruptible_returned[], sys_i
 extern const char copy_until_fault_bytes[], copy_until_fault_done[];
 
 void clear_vector_state(void);
+
+/* Stores the 16 bytes of each of v0 to v31. */
+void store_vectors(uint64_t *words);
 
 /* The bytes in an SVE vector, on a processor that has them. */
 unsigned vector_length(void);

@@ -61,7 +61,7 @@ void emit_finish(struct builder *builder) {
     emit_literals(&builder->code);
     owed.detour_count = owed.literal_count = 0;
     forget_temporaries();
-    cpu_publish_code(builder->start, builder->code.at);
+    publish_code(builder->start, builder->code.at);
 }
 
 size_t emit_room(const struct instruction *instructions, unsigned count, unsigned fragments, bool pairs_calls) {

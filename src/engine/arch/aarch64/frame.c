@@ -155,7 +155,9 @@ void context_set_stepping(struct signal_context *context, bool on) {
     (void)context, (void)on;
 }
 
+/* As any exception does, this ends a sequence of exclusive accesses. */
 void context_aim_at_engine(struct signal_context *context, struct cpu_state *state) {
+    *slot_in(state->scratch, SLOT_MONITOR) = 0;
     context_set_pc(context, switch_restart_here);
     context->r[SP] = (uintptr_t)state;
     context->state &= MODES;
@@ -192,13 +194,14 @@ void context_cancel_syscall(struct signal_context *context) {
 
 /* ---- The program's frames ---- */
 
-void frame_use_vdso(struct range vdso) {
+bool frame_use_vdso(struct range vdso) {
     static const uint32_t sigreturn[] = {0xd2801168, 0xd4000001}; /* mov x8, 139; svc 0 */
     cpu.signal_return = vdso.start;
     while (cpu.signal_return + sizeof sigreturn < vdso.end &&
            memcmp((const void *)cpu.signal_return, sigreturn, sizeof sigreturn) != 0) {
         cpu.signal_return += sizeof *sigreturn;
     }
+    return true;
 }
 
 /* Lays out records in the program's memory; or, while `address` is 0, only measures them. */

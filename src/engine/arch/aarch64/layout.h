@@ -3,6 +3,7 @@
 
 /* The tables end at 4 GiB, so that one `orr` turns a branch's target into the address of its bucket. */
 #define LAYOUT_ROUTINES 0xfffa0000 /* the addresses of switch_syscall and switch_lookup */
+#define LAYOUT_ENDS 0xfffa0040     /* the two entries that end chains; see lookup.c */
 #define LAYOUT_DIVERTED 0xfffb0000 /* 65,536 bytes: not 0 for each system call that the engine must see */
 #define LAYOUT_LOOKUP 0xfffc0000   /* 32,768 buckets, by bits 3 to 17 of the target */
 #define LAYOUT_TABLES_END 0x100000000

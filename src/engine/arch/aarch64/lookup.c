@@ -110,14 +110,33 @@ void lookup_remove(uint64_t address, uint8_t *entry) {
 }
 
 /* A chain ends in an entry with no code, for an address of another bucket. */
+static uint8_t *make_end(unsigned number, uint64_t address) {
+    uint64_t entry = LAYOUT_ENDS + (number + 1) * -ENTRY_NEXT;
+    *(uint64_t *)(entry + ENTRY_ADDRESS) = address;
+    return (uint8_t *)entry;
+}
+
+static void make_ends(uint8_t **of_first, uint8_t **of_others) {
+    *of_first = make_end(0, sizeof *buckets);
+    *of_others = make_end(1, 0);
+}
+
 void lookup_clear(const struct code_space *space) {
-    static const uint64_t ends[2][2] = {{0, 0}, {0, sizeof *buckets}};
+    uint8_t *of_first = NULL;
+    uint8_t *of_others = NULL;
     (void)space;
+    make_ends(&of_first, &of_others);
     sys(SYS_madvise, buckets, BUCKETS * sizeof *buckets, MADV_POPULATE_WRITE);
-    __atomic_store_n(&buckets[0], (uint8_t *)ends[1] - ENTRY_NEXT, __ATOMIC_RELAXED);
+    __atomic_store_n(&buckets[0], of_first, __ATOMIC_RELAXED);
 #pragma GCC unroll 8
     for (size_t i = 1; i < BUCKETS; i++) {
-        __atomic_store_n(&buckets[i], (uint8_t *)ends[0] - ENTRY_NEXT, __ATOMIC_RELAXED);
+        __atomic_store_n(&buckets[i], of_others, __ATOMIC_RELAXED);
     }
     __atomic_thread_fence(__ATOMIC_SEQ_CST); /* pairs with that of a thread which is back from a system call */
+}
+
+void emit_archive(struct archive *archive, const struct code_space *space) {
+    (void)space;
+    make_ends(&(uint8_t *){NULL}, &(uint8_t *){NULL});
+    archive_memory(archive, (void *)buckets, BUCKETS * sizeof *buckets, PROT_READ | PROT_WRITE);
 }

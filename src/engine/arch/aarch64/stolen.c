@@ -201,7 +201,6 @@ void end_instruction(struct builder *builder, const struct prepared *prepared) {
     }
 }
 
-/* As any exception does, this ends a sequence of exclusive accesses. */
 void recover_registers(struct scratch *scratch, const struct mark *mark) {
     struct registers *registers = &scratch->cpu->registers;
     static const struct {
@@ -216,5 +215,4 @@ void recover_registers(struct scratch *scratch, const struct mark *mark) {
         }
     }
     cpu_recover_stolen(scratch, registers);
-    *slot_in(scratch, SLOT_MONITOR) = 0;
 }

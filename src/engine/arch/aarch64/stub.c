@@ -20,7 +20,7 @@ void emit_gates(struct code_space *space) {
     space->enter = code.at;
     emit_branch(&code, OPCODE_LDR_LITERAL | X17, space->base);
     emit_br(&code, X17);
-    cpu_publish_code(space->base, code.at);
+    publish_code(space->base, code.at);
 }
 
 /* Not through a gate, where a signal would wait for the engine, which the thread may not reach. */
@@ -41,7 +41,7 @@ static void emit_group(const struct code_space *space, uint32_t first) {
         emit_movk(&code, X16, number >> 16, 1);
         emit_branch(&code, OPCODE_B, space->enter);
     }
-    cpu_publish_code(space_stub(space, first), code.at);
+    publish_code(space_stub(space, first), code.at);
 }
 
 uint8_t *space_add_exit(struct code_space *space, struct exit exit) {
@@ -85,7 +85,7 @@ static void replace(uint32_t *at, uint32_t word) {
         engine_fail(0, "the engine would change an instruction that may be running; please report this");
     }
     __atomic_store_n(at, word, __ATOMIC_RELAXED);
-    cpu_publish_code(at, at + 1);
+    publish_code(at, at + 1);
 }
 
 void patch_jump(uint8_t *site, const void *target) {

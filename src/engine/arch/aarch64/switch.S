@@ -181,6 +181,12 @@ LABEL(clear_vector_state)
     msr fpsr, xzr
     ret
 
+LABEL(store_vectors)
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
+    str q\n, [x0, 16 * \n]
+    .endr
+    ret
+
 LABEL(sys_interruptible)
     mov x9, x0
     mov x8, x1

@@ -51,6 +51,10 @@ const struct architecture arch = {
     .low_mapping_flag = MAP_32BIT,
     .signal_stack = 11952, /* with AMX */
     .most_per_tick = 32,
+    .least_signal_stack = 2048,
+    .cache_size = 256 << 20,
+    .instruction_alignment = 1,
+    .pairs_calls = true,
     .layout = {.tables = {LAYOUT_LOOKUP, LAYOUT_TABLES_END},
                .images_bottom = 0x20000000,
                .cache_top = 0x7fe00000,
@@ -81,6 +85,11 @@ uint64_t arch_return_address(const struct registers *registers) {
     return guest_read(&address, registers->r[RSP], sizeof address) ? address : 0;
 }
 
+uint64_t arch_frame_level(const struct registers *registers, bool has_leapt) {
+    (void)has_leapt;
+    return registers->r[RSP];
+}
+
 uint64_t cpu_get_fs(void) {
     uint64_t base = 0;
     if (cpu.base_instructions) {
@@ -99,7 +108,7 @@ static void set_fs(uint64_t base) {
     }
 }
 
-void arch_use_scratch(const struct scratch *scratch) {
+void arch_use_scratch(struct scratch *scratch) {
     const uint64_t *base = scratch->counters;
     if (cpu.base_instructions) {
         __asm__ volatile("wrgsbase %0" : : "r"(base) : "memory");

@@ -125,7 +125,8 @@ register_set instruction_registers(const struct instruction *instruction) {
     return form->used | low_or_high << (sib & 7) | low_or_high << (sib >> 3 & 7);
 }
 
-uint64_t instruction_target_word(const struct instruction *instruction) {
+uint64_t instruction_target_word(const struct instruction *instruction, unsigned index) {
+    (void)index;
     bool is_fixed = (instruction->form.traits & (TRAIT_RIP_RELATIVE | TRAIT_FS | TRAIT_GS)) == TRAIT_RIP_RELATIVE;
     return is_fixed ? instruction_rip_operand(instruction) : 0;
 }

@@ -41,8 +41,13 @@ struct fault_detail fault_of_protection(void) {
     return (struct fault_detail){{TRAP_PROTECTION}};
 }
 
-bool address_is_malformed(uint64_t address) {
-    return (int64_t)address >> 47 != (int64_t)address >> 63;
+bool fault_of_malformed_target(uint64_t address, siginfo_t *info, struct fault_detail *detail) {
+    if ((int64_t)address >> 47 == (int64_t)address >> 63) {
+        return false;
+    }
+    *info = (siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL};
+    *detail = fault_of_protection();
+    return true;
 }
 
 /* An instruction that is too long raises a protection fault. */
@@ -98,6 +103,10 @@ void context_set_registers(struct signal_context *context, const struct register
     }
     context->machine.gregs[REG_EFL] = (greg_t)registers->flags;
     context->machine.gregs[REG_RIP] = (greg_t)registers->pc;
+}
+
+void context_resume(struct signal_context *context, const struct cpu_state *state) {
+    context_set_registers(context, &state->registers);
 }
 
 struct fault_detail context_fault(const struct signal_context *context) {
@@ -160,6 +169,11 @@ void context_cancel_syscall(struct signal_context *context) {
 }
 
 /* ---- The program's frames ---- */
+
+bool frame_use_vdso(struct range vdso) {
+    (void)vdso;
+    return false;
+}
 
 /* The kernel describes the extended state in bytes that the legacy area leaves to software. */
 static size_t vector_state_size(const void *state) {

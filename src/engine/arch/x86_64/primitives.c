@@ -30,6 +30,11 @@ size_t copy_past_protection_keys(void *to, const void *from, size_t size) {
     return left;
 }
 
+/* The processor keeps its instruction caches coherent. */
+void publish_code(const void *start, const void *end) {
+    (void)start, (void)end;
+}
+
 void spin_pause(void) {
     __builtin_ia32_pause();
 }

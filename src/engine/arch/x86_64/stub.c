@@ -72,6 +72,15 @@ uint8_t *jump_target(uint8_t *site) {
     return site + *(loose_int32 *)(site - 4);
 }
 
+/* Any instruction can be poisoned. */
+void emit_poison_site(struct builder *builder) {
+    (void)builder;
+}
+
+void emit_finish(struct builder *builder) {
+    (void)builder;
+}
+
 void poison_code(uint8_t *code) {
     *(volatile uint8_t *)code = POISON;
 }

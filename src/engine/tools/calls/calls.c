@@ -330,7 +330,8 @@ static void carry(struct thread *thread, const struct thread *from, struct range
 
 /* ---- Signals: the interrupted function calls the handler, and then the code that makes the sigreturn call ---- */
 
-/* The position waits in the shadow of the signal's frame, which starts at `address`. */
+/* The position waits in the shadow of the signal's frame, at `address`: a word above the handler's first stack pointer.
+ */
 static void enter_handler(struct caller *caller, const struct batch *batch, uint64_t address) {
     struct position old = caller->position;
     bool has_arrived = old.left == NONE || old.frame.function >= FIRST_FUNCTION;
@@ -358,9 +359,9 @@ static void notice(struct thread *thread, enum happening happening) {
         calls.has_scheduler |= happening == SCHEDULER_ENTERED;
         caller->position = (struct position){{NONE, CALLING}, NONE, false, NONE};
     } else if (happening == HANDLER_ENTERED) {
-        enter_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + arch.call_pushes);
+        enter_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + sizeof(uint64_t));
     } else if (happening == HANDLER_RETURNED) {
-        leave_handler(caller, &batch, stack_pointer(&thread->cpu.registers));
+        leave_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + sizeof(uint64_t) - arch.call_pushes);
     } else if (happening == THREAD_FORKED) {
         contexts_clear_counts();
     }

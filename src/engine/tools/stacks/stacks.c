@@ -82,7 +82,12 @@ static bool is_behind(const struct thread *thread, uint32_t block) {
     if (leaper->from != 0) {
         return block != leaper->block;
     }
-    return has_left(thread, sp) || fibers_locate((struct thread *)thread, sp) != thread->stack;
+    return has_left(thread, arch_frame_level(&thread->cpu.registers, false)) ||
+           fibers_locate((struct thread *)thread, sp) != thread->stack;
+}
+
+static bool ends_anywhere(uint32_t block) {
+    return block_row(block)->ending == ENDING_INDIRECT_JUMP || block_row(block)->ending == ENDING_RETURN;
 }
 
 static void catch_up(struct thread *thread) {
@@ -97,7 +102,7 @@ static void catch_up(struct thread *thread) {
     if (fibers_locate(thread, sp) != thread->stack) {
         scope_switch(thread, &thread->home);
     }
-    stacks_unwind(thread, sp);
+    stacks_unwind(thread, arch_frame_level(&thread->cpu.registers, from != 0 && ends_anywhere(leaper->block)));
 }
 
 static void watch(struct thread *thread, uint32_t block) {
@@ -106,10 +111,6 @@ static void watch(struct thread *thread, uint32_t block) {
 }
 
 /* ---- Leaps ---- */
-
-static bool ends_anywhere(uint32_t block) {
-    return block_row(block)->ending == ENDING_INDIRECT_JUMP || block_row(block)->ending == ENDING_RETURN;
-}
 
 /* The shapes of those of its instructions that load the stack pointer, combined; 0 if there are none. */
 static unsigned loading_shapes(uint32_t block) {
