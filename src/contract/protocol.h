@@ -15,7 +15,16 @@ enum counts_hook_kind {
     HOOK_SUM_COUNT,       /* a 32-bit number; there are `value` more rows than that */
     HOOK_FUNCTION,        /* from here to the next of these, in rising order, code is in one function */
     HOOK_STACK,           /* the start of a function that deals with stacks; `value` says which */
+    HOOK_HOST,            /* the start of a function that a chosen one was inlined into */
+    HOOK_STRETCH,         /* of the code of those, in rising order; `value` is a counts_stretch */
     HOOK_KIND_COUNT
+};
+
+/* Where chosen functions were inlined into each other, an address has a hook for each, the outermost first. */
+enum counts_stretch {
+    STRETCH_END,  /* what follows is no host's */
+    STRETCH_HOST, /* the host's own code */
+    STRETCH_COPY, /* plus the number of the name of the function that was inlined here */
 };
 
 enum counts_stack_hook {

@@ -64,23 +64,28 @@ static bool is_unused(const char *name) {
     return strncmp(name, ".debug_loc", 10) == 0 || strncmp(name, ".debug_mac", 10) == 0;
 }
 
+bool section_expand(struct image *image, const struct elf_file *file, const struct section *section) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section->handle, &header) == NULL || (header.sh_flags & SHF_COMPRESSED) == 0 ||
+        header.sh_type == SHT_NOBITS) {
+        return true;
+    }
+    if (is_unused(section->name)) {
+        header.sh_type = SHT_NOBITS;
+        gelf_update_shdr(section->handle, &header);
+        return true;
+    }
+    const char *cause = expand(image, file->elf, section);
+    if (cause != NULL) {
+        image_note_problem(image, "%s has no source lines: cannot decompress %s of %s: %s", image->name, section->name,
+                           file->path, cause);
+    }
+    return cause == NULL;
+}
+
 bool sections_expand(struct image *image, const struct elf_file *file) {
     for (ptrdiff_t i = 0; i < arrlen(file->sections); i++) {
-        const struct section *section = &file->sections[i];
-        GElf_Shdr header;
-        if (strncmp(section->name, ".debug_", 7) != 0 || gelf_getshdr(section->handle, &header) == NULL ||
-            (header.sh_flags & SHF_COMPRESSED) == 0 || header.sh_type == SHT_NOBITS) {
-            continue;
-        }
-        if (is_unused(section->name)) {
-            header.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section->handle, &header);
-            continue;
-        }
-        const char *cause = expand(image, file->elf, section);
-        if (cause != NULL) {
-            image_note_problem(image, "%s has no source lines: cannot decompress %s of %s: %s", image->name,
-                               section->name, file->path, cause);
+        if (strncmp(file->sections[i].name, ".debug_", 7) == 0 && !section_expand(image, file, &file->sections[i])) {
             return false;
         }
     }

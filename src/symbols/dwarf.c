@@ -147,6 +147,22 @@ const char *entry_text(const Dwarf_Die *entry, unsigned name) {
     return dwarf_formstring(dwarf_attr(&holder, name, &attribute));
 }
 
+/* GCC keeps a name that is shorter than an offset in its entry, and Go every name. With dwz or split DWARF, some of the
+ * strings are in other files. */
+bool dwarf_may_name(struct image *image, const char *word) {
+    static const char *const signs_of_others[] = {".go.buildinfo", ".gnu_debugaltlink", ".debug_sup",
+                                                  ".debug_gnu_pubnames"};
+    const struct elf_file own = {image->elf, image->sections, image->path};
+    const struct elf_file *file = has_dwarf(own.sections) ? &own : image_debug_file(image);
+    const struct section *section = file != NULL ? section_named(file->sections, ".debug_str") : NULL;
+    bool has_all = section != NULL && strlen(word) >= sizeof(uint32_t);
+    for (size_t i = 0; has_all && i < COUNT_OF(signs_of_others); i++) {
+        has_all = section_named(file->sections, signs_of_others[i]) == NULL;
+    }
+    const Elf_Data *data = has_all && section_expand(image, file, section) ? elf_getdata(section->handle, NULL) : NULL;
+    return data == NULL || data->d_buf == NULL || memmem(data->d_buf, data->d_size, word, strlen(word)) != NULL;
+}
+
 Dwarf *image_dwarf(struct image *image) {
     if (image->dwarf_sought) {
         return image->dwarf;

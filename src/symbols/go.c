@@ -114,6 +114,18 @@ struct inlined_call *go_inlined_at(struct image *image, uint64_t address) {
     return copy_at(image, address, 0);
 }
 
+struct host_piece *go_find_hosts(struct image *image, const struct copy_search *search) {
+    struct host_piece *pieces = NULL;
+    for (size_t i = 0; i < go_symbol_count(image); i++) {
+        struct go_function function;
+        if (go_function_inlines(image->go, i, search->is_wanted, search->context) &&
+            go_function(image->go, i, &function)) {
+            arrput(pieces, ((struct host_piece){function.address, function.address + function.size, function.address}));
+        }
+    }
+    return pieces;
+}
+
 void go_free(struct image *image) {
     go_table_close(image->go);
     hmfree(image->go_copies);

@@ -173,6 +173,20 @@ static bool read_call(const struct go_table *table, size_t function, const struc
     return true;
 }
 
+/* Each call that holds another has an instruction of its own, which marks the place of that one. */
+bool go_function_inlines(const struct go_table *table, size_t index, bool is_wanted(void *context, const char *name),
+                         void *context) {
+    struct run *calls = calls_read(table, index);
+    bool is_found = false;
+    for (size_t i = 0; i < arrlenu(calls) && !is_found; i++) {
+        struct go_position position;
+        is_found = calls[i].value != ABSENT && read_call(table, index, calls, calls[i].value, &position) &&
+                   is_wanted(context, position.inlined);
+    }
+    arrfree(calls);
+    return is_found;
+}
+
 static const struct runs *runs_of(struct go_table *table, size_t function) {
     if (table->runs == NULL) {
         table->runs = xcalloc(table->header.function_count, sizeof *table->runs);

@@ -30,6 +30,10 @@ struct go_function {
 size_t go_function_count(const struct go_table *table);
 bool go_function(const struct go_table *table, size_t index, struct go_function *function);
 
+/* Whether a function with a wanted name was inlined into this one. */
+bool go_function_inlines(const struct go_table *table, size_t index, bool is_wanted(void *context, const char *name),
+                         void *context);
+
 struct go_position {
     const char *file;
     uint32_t line;

@@ -127,3 +127,19 @@ struct inlined_call {
 /* The innermost copy that holds the address, whose line image_line_at gives; or NULL. One copy is always the same
  * pointer, which lives until image_close. */
 struct inlined_call *image_inlined_at(struct image *image, uint64_t address);
+
+/* A piece of a function into which another was inlined. */
+struct host_piece {
+    uint64_t start, end;
+    uint64_t entry; /* of the function */
+};
+
+struct copy_search {
+    const char *word; /* which the name or the symbol of each wanted function holds; may be empty */
+    bool (*is_wanted)(void *context, const char *symbol);
+    void *context;
+};
+
+/* All the code of the functions that hold a wanted copy: an stb_ds array, which the caller frees. Slow, unless the
+ * image lacks the word. */
+struct host_piece *image_find_hosts(struct image *image, const struct copy_search *search);

@@ -120,7 +120,11 @@ bool entry_follow(Dwarf_Die *entry, unsigned name);
 /* A string attribute of the entry, or of one that it is a copy or the definition of; or NULL. */
 const char *entry_text(const Dwarf_Die *entry, unsigned name);
 
-/* compressed.c: both note what goes wrong as the image's problem. */
+/* False if no name in the image's DWARF holds the word, as far as its strings alone show. */
+bool dwarf_may_name(struct image *image, const char *word);
+
+/* compressed.c: these note what goes wrong as the image's problem. */
+bool section_expand(struct image *image, const struct elf_file *file, const struct section *section);
 bool sections_expand(struct image *image, const struct elf_file *file);
 bool mini_debug_open(struct image *image, struct symbol_table *table);
 
@@ -129,6 +133,7 @@ size_t go_symbol_count(struct image *image);
 bool go_symbol(struct image *image, size_t index, struct symbol *symbol);
 bool go_line_at(struct image *image, uint64_t address, struct source_line *line);
 struct inlined_call *go_inlined_at(struct image *image, uint64_t address);
+struct host_piece *go_find_hosts(struct image *image, const struct copy_search *search);
 void go_free(struct image *image);
 
 /* symbols.c */
@@ -161,6 +166,7 @@ struct line_row *line_table_read(const struct image *image, Dwarf_Die *unit);
 const struct line_row *line_table_find(const struct line_row *rows, uint64_t address);
 
 /* lines.c: units are numbered from 0, and `unit_at` is false if none holds the address. */
+size_t unit_count(struct image *image);
 bool unit_at(struct image *image, uint64_t address, size_t *unit);
 /* With split DWARF, the entry in the unit's .dwo file. */
 Dwarf_Die unit_entry(struct image *image, size_t unit);

@@ -123,20 +123,31 @@ static int by_cover(const void *address, const void *range) {
     return (wanted >= span->end) - (wanted < span->start);
 }
 
-static struct host *host_at(struct inline_index *index, size_t number, uint64_t address) {
+static struct unit_hosts *unit_hosts(struct inline_index *index, size_t number) {
     while (arrlenu(index->units) <= number) {
         arrput(index->units, (struct unit_hosts){0});
     }
-    for (struct unit_hosts *unit = &index->units[number];;) {
+    return &index->units[number];
+}
+
+static void search_unit(struct inline_index *index, size_t number, enum search search) {
+    struct unit_hosts *unit = unit_hosts(index, number);
+    if (unit->search < search) {
+        Dwarf_Die entry = unit_entry(index->image, number);
+        unit->search = search;
+        find_hosts(index, unit, &entry, 0);
+        arrsort(unit->ranges, by_start);
+    }
+}
+
+static struct host *host_at(struct inline_index *index, size_t number, uint64_t address) {
+    for (struct unit_hosts *unit = unit_hosts(index, number);;) {
         struct host_range *ranges = unit->ranges;
         struct host_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
         if (range != NULL || unit->search == EVERYWHERE) {
             return range != NULL ? &index->hosts[range->host] : NULL;
         }
-        Dwarf_Die entry = unit_entry(index->image, number);
-        unit->search++;
-        find_hosts(index, unit, &entry, 0);
-        arrsort(unit->ranges, by_start);
+        search_unit(index, number, unit->search + 1);
     }
 }
 
@@ -256,16 +267,29 @@ static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
     return number;
 }
 
-static void describe(struct inline_index *index, size_t unit, struct copy *copy) {
-    Dwarf_Die origin = origin_of(&copy->entry);
-    copy->call.symbol = hmget(index->symbols, origin.addr);
-    if (copy->call.symbol == NULL) {
-        const char *symbol = find_symbol(index, &origin);
-        copy->call.symbol = symbol != NULL ? symbol : UNKNOWN_FUNCTION;
-        hmput(index->symbols, origin.addr, copy->call.symbol);
+static const char *symbol_of_copy(struct inline_index *index, Dwarf_Die *entry) {
+    Dwarf_Die origin = origin_of(entry);
+    const char *symbol = hmget(index->symbols, origin.addr);
+    if (symbol == NULL) {
+        symbol = find_symbol(index, &origin);
+        symbol = symbol != NULL ? symbol : UNKNOWN_FUNCTION;
+        hmput(index->symbols, origin.addr, symbol);
     }
+    return symbol;
+}
+
+static void describe(struct inline_index *index, size_t unit, struct copy *copy) {
+    copy->call.symbol = symbol_of_copy(index, &copy->entry);
     const char *file = unit_file(index->image, unit, number_of(&copy->entry, DW_AT_call_file));
     copy->call.site = (struct source_line){file, file != NULL ? number_of(&copy->entry, DW_AT_call_line) : 0};
+}
+
+static struct inline_index *index_of(struct image *image) {
+    if (image->inlines == NULL) {
+        image->inlines = xcalloc(1, sizeof *image->inlines);
+        image->inlines->image = image;
+    }
+    return image->inlines;
 }
 
 struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
@@ -273,11 +297,7 @@ struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
     if (!unit_at(image, address, &unit)) {
         return go_inlined_at(image, address);
     }
-    if (image->inlines == NULL) {
-        image->inlines = xcalloc(1, sizeof *image->inlines);
-        image->inlines->image = image;
-    }
-    struct host *host = host_at(image->inlines, unit, address);
+    struct host *host = host_at(index_of(image), unit, address);
     if (host != NULL && !host->is_read) {
         read_host(image->inlines, host);
     }
@@ -288,6 +308,51 @@ struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
         describe(image->inlines, unit, copy);
     }
     return (struct inlined_call *)innermost;
+}
+
+/* ---- Finding copies by name ---- */
+
+static bool holds_wanted_copy(struct inline_index *index, Dwarf_Die *parent, const struct copy_search *search,
+                              int depth) {
+    Dwarf_Die entry;
+    for (int end = dwarf_child(parent, &entry); end == 0; end = dwarf_siblingof(&entry, &entry)) {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_inlined_subroutine && search->is_wanted(search->context, symbol_of_copy(index, &entry))) {
+            return true;
+        }
+        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) && depth < DEEPEST_ENTRY &&
+            holds_wanted_copy(index, &entry, search, depth + 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Compilers list the part with a function's entry before its cold part. */
+struct host_piece *image_find_hosts(struct image *image, const struct copy_search *search) {
+    if (!dwarf_may_name(image, search->word)) {
+        return NULL;
+    }
+    if (unit_count(image) == 0) {
+        return go_find_hosts(image, search);
+    }
+    struct inline_index *index = index_of(image);
+    for (size_t unit = 0; unit < unit_count(image); unit++) {
+        search_unit(index, unit, EVERYWHERE);
+    }
+    struct host_piece *pieces = NULL;
+    for (struct host *host = index->hosts; host < index->hosts + arrlen(index->hosts); host++) {
+        Dwarf_Addr base = 0;
+        struct span span;
+        ptrdiff_t next = 0;
+        if (next_range(image, &host->entry, &next, &base, &span) && holds_wanted_copy(index, &host->entry, search, 0)) {
+            uint64_t entry = span.start;
+            do {
+                arrput(pieces, ((struct host_piece){span.start, span.end, entry}));
+            } while (next_range(image, &host->entry, &next, &base, &span));
+        }
+    }
+    return pieces;
 }
 
 void inline_index_free(struct inline_index *inlines) {

@@ -92,11 +92,19 @@ static const char *full_path(struct line_index *lines, Dwarf_Die *unit, const ch
     return lines->paths[index].key;
 }
 
-bool unit_at(struct image *image, uint64_t address, size_t *unit) {
+static struct line_index *index_of(struct image *image) {
     if (image->lines == NULL) {
         image->lines = index_units(image);
     }
-    struct unit_range *ranges = image->lines->ranges;
+    return image->lines;
+}
+
+size_t unit_count(struct image *image) {
+    return arrlenu(index_of(image)->units);
+}
+
+bool unit_at(struct image *image, uint64_t address, size_t *unit) {
+    struct unit_range *ranges = index_of(image)->ranges;
     struct unit_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
     *unit = range != NULL ? range->unit : 0;
     return range != NULL;

@@ -23,4 +23,4 @@ __asm__(".irp name, spin, idle\n"
         ".popsection\n"
         ".endr");
 
-#define NOT_INLINED __attribute__((noipa))
+#define NOT_INLINED __attribute__((noinline, noipa))

@@ -1,7 +1,8 @@
 #include "collect/exact/chosen.h"
 
+#include "collect/exact/hosts.h"
+#include "collect/exact/spelling.h"
 #include "profile/names.h"
-#include "profile/select.h"
 
 #include <string.h>
 
@@ -11,13 +12,14 @@ struct chosen_name {
 };
 
 struct choice {
-    struct chosen_name *names; /* the functions that it has matched */
+    struct spelling spelling;
+    struct chosen_name *names; /* the functions that it has matched, or their hosts */
     bool lacks_variants;       /* it is the very name of an indirect function whose code is not known */
 };
 
-struct chosen_starts {
+struct chosen_hooks {
     struct code_image *key;
-    struct chosen_start *value;
+    struct counts_hook *value;
 };
 
 struct chosen_row {
@@ -27,65 +29,26 @@ struct chosen_row {
 /* A function that a pattern has matched. */
 struct match {
     uint64_t address;
-    char *name; /* of its row */
+    char *name;          /* of its row */
+    const char *inlined; /* its symbol, if this is a stretch of an inlined copy */
 };
 
 void chosen_open(struct chosen_functions *chosen, const char **patterns) {
     *chosen = (struct chosen_functions){patterns, xcalloc(arrlenu(patterns), sizeof *chosen->choices)};
     sh_new_arena(chosen->rows);
     for (size_t i = 0; i < arrlenu(patterns); i++) {
+        chosen->choices[i].spelling = spelling_of(patterns[i]);
         sh_new_arena(chosen->choices[i].names);
     }
 }
 
-/* Text that every matching symbol holds even while mangled, which spares demangling the rest; "" if none is known.
- * Mangling abbreviates operators and parts of the standard library. */
-static const char *telltale(const char *pattern) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:";
-    if (pattern[strspn(pattern, plain)] != '\0' || strstr(pattern, "std::") || strstr(pattern, "operator")) {
-        return "";
-    }
-    const char *last = strrchr(pattern, ':');
-    return last != NULL ? last + 1 : pattern;
+static bool has_glob(const char *pattern) {
+    return strpbrk(pattern, "*?[") != NULL;
 }
 
 /* A cold part is jumped to, not called. */
 static bool is_entry(const struct symbol *symbol) {
     return symbol->is_code && symbol->type != STT_OBJECT && strstr(symbol->name, ".cold") == NULL;
-}
-
-/* What a pattern may leave out of a name: parameters, template arguments with their return type, an ABI tag. */
-static char **spellings_of(const char *pattern) {
-    static const struct {
-        const char *before, *after;
-    } omissions[] = {{"", ""}, {"", "(*"}, {"* ", "<*>(*"}, {"", "[[]abi:*"}};
-    char **spellings = NULL;
-    for (size_t i = 0; i < COUNT_OF(omissions); i++) {
-        arrput(spellings, xformat("%s%s%s", omissions[i].before, pattern, omissions[i].after));
-    }
-    return spellings;
-}
-
-static bool is_spelt(char **spellings, const char *symbol) {
-    char *name = symbol_demangle(symbol);
-    bool matches = pattern_matches(spellings[0], symbol);
-    for (size_t i = 0; !matches && i < arrlenu(spellings); i++) {
-        matches = pattern_matches(spellings[i], name);
-    }
-    free(name);
-    return matches;
-}
-
-/* A compiler's copy of a function goes with it. */
-static bool symbol_matches(char **spellings, const char *symbol) {
-    bool matches = is_spelt(spellings, symbol);
-    if (!matches && strchr(symbol, '.') != NULL) {
-        char *original = xstrdup(symbol);
-        name_make_stable(original);
-        matches = strcmp(original, symbol) != 0 && is_spelt(spellings, original);
-        free(original);
-    }
-    return matches;
 }
 
 /* A row goes by the symbol that matched, so copies and variants share one, and it is the same in the next build. */
@@ -113,10 +76,10 @@ static void choose_nameless(const char *pattern, struct chosen_name **names, str
     }
 }
 
-static void choose_aliases(char **spellings, const struct alias *aliases, struct choice *choice, struct match **matches,
+static void choose_aliases(const struct alias *aliases, struct choice *choice, struct match **matches,
                            struct image *image) {
     for (size_t i = 0; i < arrlenu(aliases); i++) {
-        if (symbol_matches(spellings, aliases[i].symbol)) {
+        if (spelling_matches(&choice->spelling, aliases[i].symbol)) {
             choose(&choice->names, matches, image, aliases[i].start, aliases[i].symbol);
         }
     }
@@ -133,35 +96,75 @@ static bool has_variants(struct image *image, const struct symbol *indirect) {
 }
 
 /* The symbol of an indirect function is its resolver, so its variants are chosen instead. */
-static void choose_in(const char *pattern, struct choice *choice, struct match **matches, struct image *image) {
-    const char *needed = telltale(pattern);
-    char **spellings = spellings_of(pattern);
+static void choose_in(struct choice *choice, struct match **matches, struct image *image) {
+    const struct spelling *spelling = &choice->spelling;
     for (size_t i = 0; i < image_symbol_count(image); i++) {
         struct symbol symbol;
-        if (!image_symbol(image, i, &symbol) || strstr(symbol.name, needed) == NULL) {
+        if (!image_symbol(image, i, &symbol) || !spelling_matches(spelling, symbol.name)) {
             continue;
         }
         if (symbol.type == STT_GNU_IFUNC) {
-            choice->lacks_variants |=
-                needed[0] != '\0' && symbol_matches(spellings, symbol.name) && !has_variants(image, &symbol);
-        } else if (is_entry(&symbol) && symbol_matches(spellings, symbol.name)) {
+            choice->lacks_variants |= !has_glob(spelling->pattern) && !has_variants(image, &symbol);
+        } else if (is_entry(&symbol)) {
             choose(&choice->names, matches, image, symbol.address, symbol.name);
         }
     }
-    choose_aliases(spellings, image_variants(image), choice, matches, image);
-    choose_aliases(spellings, image_folded_functions(image), choice, matches, image);
-    choose_nameless(pattern, &choice->names, matches, image);
-    for (size_t i = 0; i < arrlenu(spellings); i++) {
-        free(spellings[i]);
-    }
-    arrfree(spellings);
+    choose_aliases(image_variants(image), choice, matches, image);
+    choose_aliases(image_folded_functions(image), choice, matches, image);
+    choose_nameless(spelling->pattern, &choice->names, matches, image);
 }
 
-/* A pattern that spells one function names its row, so that the row outlasts a change of parameters. */
+/* What a search for inlined copies keeps. */
+struct seeker {
+    const struct spelling *spelling;
+    struct {
+        const char *key; /* by its address */
+        bool value;
+    } * answers;
+};
+
+static bool is_wanted(void *context, const char *symbol) {
+    struct seeker *seeker = context;
+    if (strstr(symbol, seeker->spelling->word) == NULL) {
+        return false;
+    }
+    if (hmgeti(seeker->answers, symbol) < 0) {
+        hmput(seeker->answers, symbol, spelling_matches(seeker->spelling, symbol));
+    }
+    return hmget(seeker->answers, symbol);
+}
+
+/* Adds a match for each stretch of a host that is a copy's. */
+static void choose_copies(struct choice *choice, struct match **matches, struct host_piece **hosts,
+                          struct image *image) {
+    struct seeker seeker = {&choice->spelling};
+    struct host_piece *pieces =
+        image_find_hosts(image, &(struct copy_search){choice->spelling.word, is_wanted, &seeker});
+    for (const struct host_piece *piece = pieces; piece < pieces + arrlen(pieces); piece++) {
+        arrput(*hosts, *piece);
+        const struct inlined_call *last = NULL;
+        for (uint64_t address = piece->start; address < piece->end; address++) {
+            const struct inlined_call *innermost = image_inlined_at(image, address);
+            for (const struct inlined_call *copy = innermost; innermost != last && copy != NULL; copy = copy->outer) {
+                if (is_wanted(&seeker, copy->symbol)) {
+                    choose(&choice->names, matches, image, address, copy->symbol);
+                    arrlast(*matches).inlined = copy->symbol;
+                }
+            }
+            last = innermost;
+        }
+    }
+    arrfree(pieces);
+    hmfree(seeker.answers);
+}
+
+/* A pattern that spells one function names its row, so that the row outlasts a change of parameters. The debug
+ * information may lack those. */
 static void name_as_spelt(const char *pattern, struct match *matches, size_t count) {
-    bool is_one = strpbrk(pattern, "*?[") == NULL;
+    bool is_one = !has_glob(pattern);
     for (size_t i = 1; i < count; i++) {
-        is_one &= strcmp(matches[i].name, matches[0].name) == 0;
+        is_one &=
+            strcmp(matches[i].name, matches[0].name) == 0 || (matches[i].inlined && !strcmp(matches[i].name, pattern));
     }
     for (size_t i = 0; is_one && i < count; i++) {
         free(matches[i].name);
@@ -176,36 +179,52 @@ static int compare_matches(const void *left, const void *right) {
     return order != 0 ? order : strcmp(a->name, b->name);
 }
 
-static struct chosen_start *find_starts(struct chosen_functions *chosen, struct image *image) {
+static uint32_t row_of(struct chosen_functions *chosen, char *name) {
+    if (!chosen_has_row(chosen, name)) {
+        shputs(chosen->rows, (struct chosen_row){name});
+    }
+    return shgeti(chosen->rows, name);
+}
+
+static struct counts_hook *find_hooks(struct chosen_functions *chosen, struct image *image) {
     struct match *matches = NULL;
+    struct host_piece *hosts = NULL;
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
         size_t first = arrlenu(matches);
-        choose_in(chosen->patterns[i], &chosen->choices[i], &matches, image);
+        choose_in(&chosen->choices[i], &matches, image);
+        choose_copies(&chosen->choices[i], &matches, &hosts, image);
         if (arrlenu(matches) > first) {
             name_as_spelt(chosen->patterns[i], matches + first, arrlenu(matches) - first);
         }
     }
     arrsort(matches, compare_matches);
-    struct chosen_start *starts = NULL;
-    for (size_t i = 0; i < arrlenu(matches); i++) {
-        if (i == 0 || matches[i].address != matches[i - 1].address) {
-            if (!chosen_has_row(chosen, matches[i].name)) {
-                shputs(chosen->rows, (struct chosen_row){matches[i].name});
-            }
-            arrput(starts, ((struct chosen_start){matches[i].address, shgeti(chosen->rows, matches[i].name)}));
+    struct counts_hook *hooks = NULL;
+    struct chosen_copy *copies = NULL;
+    for (const struct match *match = matches; match < matches + arrlen(matches); match++) {
+        if (match->inlined != NULL && hmgeti(copies, match->inlined) < 0) {
+            hmput(copies, match->inlined, row_of(chosen, match->name));
+        } else if (match->inlined == NULL && (hooks == NULL || arrlast(hooks).address != match->address)) {
+            arrput(hooks, ((struct counts_hook){match->address, HOOK_CHOSEN_FUNCTION, row_of(chosen, match->name)}));
         }
-        free(matches[i].name);
+        free(match->name);
     }
+    struct counts_hook *more = hosts_hooks(image, hosts, copies, hooks);
+    for (size_t i = 0; i < arrlenu(more); i++) {
+        arrput(hooks, more[i]);
+    }
+    arrfree(more);
+    hmfree(copies);
+    arrfree(hosts);
     arrfree(matches);
-    return starts;
+    return hooks;
 }
 
-const struct chosen_start *chosen_starts(struct chosen_functions *chosen, struct code_image *image) {
-    if (hmgeti(chosen->starts, image) < 0) {
-        struct chosen_start *starts = find_starts(chosen, code_image_symbols(image));
-        hmput(chosen->starts, image, starts);
+const struct counts_hook *chosen_hooks(struct chosen_functions *chosen, struct code_image *image) {
+    if (hmgeti(chosen->hooks, image) < 0) {
+        struct counts_hook *hooks = find_hooks(chosen, code_image_symbols(image));
+        hmput(chosen->hooks, image, hooks);
     }
-    return hmget(chosen->starts, image);
+    return hmget(chosen->hooks, image);
 }
 
 const char *chosen_row_name(struct chosen_functions *chosen, uint32_t row) {
@@ -236,14 +255,16 @@ bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, st
                 pattern);
         }
         if (shlen(chosen->choices[i].names) == 0) {
-            return fail(error,
-                        "--only-in '%s' matches no function in the program's files; it may be inlined, merged with an "
-                        "identical function, stripped or generated, so see `tally count --by function` for the names",
-                        pattern);
+            return fail(
+                error,
+                "--only-in '%s' matches no function in the program's files; it may be inlined and built without -g, "
+                "stripped or generated, so see `tally count --inlined --by function` for the names",
+                pattern);
         }
         if (!any_ran(chosen->choices[i].names, profile)) {
-            return fail(error, "--only-in '%s': the function %s never ran; its callers may have inlined it", pattern,
-                        chosen->choices[i].names[0].key);
+            return fail(
+                error, "--only-in '%s': the function never ran; a caller that was built without -g may have inlined it",
+                pattern);
         }
     }
     return true;
@@ -252,11 +273,12 @@ bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, st
 void chosen_close(struct chosen_functions *chosen) {
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
         shfree(chosen->choices[i].names);
+        spelling_free(&chosen->choices[i].spelling);
     }
-    for (size_t i = 0; i < hmlenu(chosen->starts); i++) {
-        arrfree(chosen->starts[i].value);
+    for (size_t i = 0; i < hmlenu(chosen->hooks); i++) {
+        arrfree(chosen->hooks[i].value);
     }
-    hmfree(chosen->starts);
+    hmfree(chosen->hooks);
     shfree(chosen->rows);
     free(chosen->choices);
 }

@@ -46,10 +46,10 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
             arrput(hooks, ((struct counts_hook){symbol.address + bias, symbol_hooks[i].kind, 0}));
         }
     }
-    const struct chosen_start *starts =
-        request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_starts(server->chosen, code) : NULL;
-    for (size_t i = 0; i < arrlenu(starts); i++) {
-        arrput(hooks, ((struct counts_hook){starts[i].address + bias, HOOK_CHOSEN_FUNCTION, starts[i].row}));
+    const struct counts_hook *chosen =
+        request->wanted >> HOOK_CHOSEN_FUNCTION & 1 ? chosen_hooks(server->chosen, code) : NULL;
+    for (size_t i = 0; i < arrlenu(chosen); i++) {
+        arrput(hooks, ((struct counts_hook){chosen[i].address + bias, chosen[i].kind, chosen[i].value}));
     }
     if (request->wanted >> HOOK_STACK & 1) {
         stack_hooks_add(image, bias, &hooks);

@@ -13,9 +13,10 @@ static struct entry *entry_at(uint32_t entry) {
 }
 
 static void set_holder(struct entry *entry, uint32_t holder) {
-    holder = entry->is_repeat ? HOLDER_NOBODY : holder;
-    other_threads_change_holder(entry->name, entry->holder, holder);
-    entry->holder = holder;
+    if (!entry->is_repeat && entry->name != NONE) {
+        other_threads_change_holder(entry->name, entry->holder, holder);
+        entry->holder = holder;
+    }
 }
 
 static void set_holders(const struct stack *stack, uint32_t holder) {
@@ -31,12 +32,18 @@ static void push(struct thread *thread, struct entry entry) {
     }
     struct stack *stack = thread->stack;
     entry.outer = stack->innermost;
-    entry.around = entry.row = NONE;
+    entry.around = entry.row = entry.hidden = NONE;
+    if (entry.name == NONE && entry.outer != NONE && entry_at(entry.outer)->name == NONE) {
+        entry.hidden = entry.outer;
+        entry.outer = entry_at(entry.hidden)->outer;
+    }
     stack->innermost = *ARRAY_AT(&core.free_entries, uint32_t, --core.free_entries.count);
     stack->markers += entry.frame == NO_FRAME;
     *entry_at(stack->innermost) = entry;
     set_holder(entry_at(stack->innermost), holder_of(thread));
-    other_threads_add_peer(thread, entry.name);
+    if (entry.name != NONE) {
+        other_threads_add_peer(thread, entry.name);
+    }
 }
 
 static void drop(struct stack *stack, uint32_t *link) {
@@ -45,6 +52,9 @@ static void drop(struct stack *stack, uint32_t *link) {
     stack->markers -= entry->frame == NO_FRAME;
     *ARRAY_PUSH(&core.free_entries, uint32_t) = *link;
     *link = entry->outer;
+    if (entry->hidden != NONE) {
+        entry_at(*link = entry->hidden)->outer = entry->outer;
+    }
 }
 
 /* Markers and functions need not nest within each other. */
@@ -60,6 +70,10 @@ const struct entry *scope_function(const struct stack *stack) {
     return entry_at(*find_innermost((struct stack *)stack, false));
 }
 
+const struct entry *scope_function_around(const struct entry *entry) {
+    return scope_function(&(struct stack){.innermost = entry->outer});
+}
+
 /* ---- From entries to a bank ---- */
 
 /* A region that is open already stays the one it is, so that recursion needs no more rows. */
@@ -70,7 +84,8 @@ static uint32_t row_of(struct entry *entry, uint32_t ground) {
     uint32_t around = row_of(entry_at(entry->outer), ground);
     if (entry->row == NONE || entry->around != around) {
         entry->around = around;
-        entry->row = region_lies_in(around, entry->name) ? around : region_within(around, entry->name);
+        bool adds_nothing = entry->name == NONE || region_lies_in(around, entry->name);
+        entry->row = adds_nothing ? around : region_within(around, entry->name);
     }
     return entry->row;
 }
@@ -155,27 +170,57 @@ bool scope_leave_marker(struct thread *thread) {
     return false;
 }
 
-bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block) {
+static bool enter_frame(struct thread *thread, uint32_t name, uint32_t block, uint64_t frame) {
     bool recurs = region_lies_in(thread->stack->ground, name) || region_lies_in(thread->home.ground, name);
     for (const struct entry *entry = entry_at(thread->stack->innermost); entry != NULL;
          entry = entry_at(entry->outer)) {
         recurs |= entry->name == name;
     }
     if (recurs) {
-        thread->scratch->watched_entry = block;
         return false;
     }
     other_threads_catch_up(thread, name, false);
     push(thread, (struct entry){.name = name,
                                 .is_repeat = region_lies_in(counts_bank_marker(thread->bank->region), name),
                                 .block = block,
-                                .frame = stack_pointer(&thread->cpu.registers)});
+                                .frame = frame});
     take_effect(thread);
     return true;
 }
 
+bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block) {
+    return enter_frame(thread, name, block, stack_pointer(&thread->cpu.registers));
+}
+
+/* A loop may lead back to the first block, and a tail call to another host's. */
+void scope_enter_host(struct thread *thread, uint32_t block) {
+    uint64_t frame = stack_pointer(&thread->cpu.registers);
+    struct entry *last = entry_at(*find_innermost(thread->stack, false));
+    struct entry *host = last;
+    while (host != NULL && host->name != NONE) {
+        host = entry_at(host->outer);
+    }
+    if (host != NULL && host->frame == frame && (host->block == block || host == last)) {
+        host->block = block;
+    } else {
+        push(thread, (struct entry){.name = NONE, .block = block, .frame = frame});
+        scope_watch(thread);
+    }
+}
+
+bool scope_enter_copy(struct thread *thread, uint32_t name) {
+    const struct entry *host = scope_function(thread->stack);
+    return enter_frame(thread, name, NONE, host != NULL ? host->frame : stack_pointer(&thread->cpu.registers));
+}
+
 void scope_leave_function(struct thread *thread) {
-    leave(thread, thread->stack, false);
+    uint32_t *link = find_innermost(thread->stack, false);
+    if (entry_at(*link)->name != NONE) {
+        leave(thread, thread->stack, false);
+    } else {
+        drop(thread->stack, link);
+        scope_watch(thread);
+    }
 }
 
 /* ---- Stacks ---- */
@@ -249,7 +294,9 @@ void scope_reset(struct thread *thread, struct stack *stack, uint32_t ground) {
 
 void scope_shift(struct stack *stack, uint64_t distance) {
     for (struct entry *entry = entry_at(stack->innermost); entry != NULL; entry = entry_at(entry->outer)) {
-        entry->frame += entry->frame >= stack->bottom && entry->frame < stack->top ? distance : 0;
+        for (struct entry *each = entry; each != NULL; each = entry_at(each->hidden)) {
+            each->frame += each->frame >= stack->bottom && each->frame < stack->top ? distance : 0;
+        }
     }
     if (stack->runner != NULL) {
         scope_watch(stack->runner);

@@ -8,14 +8,18 @@
 
 #include "engine/core/thread.h"
 
-/* One that has been entered and not yet left. */
+/* One that has been entered and not yet left.
+ *
+ * A call of a host, which is a function that a chosen one was inlined into, has an entry too, though it is no region.
+ * It gives its frame to the inlined copies, and keeps a deeper call of the host from leaving them. */
 struct entry {
-    uint32_t outer; /* the entry before it on its stack, or NONE */
-    uint32_t name;
+    uint32_t outer;  /* the entry before it on its stack, or NONE */
+    uint32_t name;   /* NONE for a host */
+    uint32_t hidden; /* the host's entry whose place this host's has taken, so that recursion keeps the list short */
     uint32_t around, row; /* of REGIONS: what it was last found to lie in, and itself in there */
     uint32_t holder;      /* see other_threads.h */
     bool is_repeat;       /* the thread was in that region already */
-    uint32_t block;       /* a function's first */
+    uint32_t block;       /* a function's first; NONE for an inlined copy */
     uint64_t frame;       /* the stack pointer there; NO_FRAME for a marked region */
 };
 
@@ -34,8 +38,15 @@ bool scope_leave_marker(struct thread *thread);
 /* At the function's first block. False if this is recursion, which enters nothing. */
 bool scope_enter_function(struct thread *thread, uint32_t name, uint32_t block);
 
-/* The innermost entry of a function on the stack, or NULL. */
+/* At a host's first block. */
+void scope_enter_host(struct thread *thread, uint32_t block);
+
+/* In the innermost host. False if the thread is in that region already. */
+bool scope_enter_copy(struct thread *thread, uint32_t name);
+
+/* The innermost entry of a function, a copy or a host on the stack, or NULL. */
 const struct entry *scope_function(const struct stack *stack);
+const struct entry *scope_function_around(const struct entry *entry);
 
 /* Leaves that of the thread's present stack. */
 void scope_leave_function(struct thread *thread);

@@ -36,7 +36,7 @@ enum happening {
 enum block_request {
     BLOCK_VISITED = 1 << 0,       /* `visit` comes before each run, which makes the block slow */
     BLOCK_WATCHED = 1 << 1,       /* `watch` does, if the stack pointer is above the scratch's `watched_frame` */
-    BLOCK_WATCHED_ENTRY = 1 << 2, /* the same, and also if the scratch's `watched_entry` is another block */
+    BLOCK_WATCHED_ENTRY = 1 << 2, /* the same, and also if the scratch's `watched_entry` is not its watch_key */
     BLOCK_UNWINDS = 1 << 3,       /* `jumped` comes after its indirect branch */
     BLOCK_UNSAVED = 1 << 15,      /* only that it is not saved, which goes for each of the above too */
     BLOCK_REQUESTS = ((1 << 4) - 1) | BLOCK_UNSAVED,

@@ -63,6 +63,7 @@ struct jit {
         struct tool *takers[HOOK_KIND_COUNT];
         uint32_t wanted;
         struct array prepared; /* for each mapping, whether it has been asked for all wanted kinds */
+        struct map watch_keys; /* by block */
     } hooks;
 };
 

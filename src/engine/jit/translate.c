@@ -5,6 +5,7 @@
 #include "engine/jit/block.h"
 #include "engine/jit/link.h"
 #include "engine/jit/policy.h"
+#include "engine/jit/watch.h"
 #include "engine/runtime/fail.h"
 #include "engine/runtime/guest.h"
 
@@ -51,7 +52,7 @@ static void emit_body(struct translation *translation, uint32_t block, const str
     builder->copy_end = NULL;
     builder->unwinds = (flags & BLOCK_UNWINDS) || translation->is_step;
     if (flags & BLOCK_ANY_WATCH) {
-        emit_watch(builder, flags & BLOCK_WATCHED_ENTRY ? block : NONE);
+        emit_watch(builder, flags & BLOCK_WATCHED_ENTRY ? watch_key(block) : NONE);
     }
     for (unsigned i = 0; i < count; i++) {
         const struct instruction *instruction = &instructions[i];

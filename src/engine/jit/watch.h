@@ -16,3 +16,15 @@ static inline void watch_address(uint64_t address) {
         }
     }
 }
+
+/* What a block with BLOCK_WATCHED_ENTRY expects in the scratch's `watched_entry`: its own number, unless a tool has
+ * given it a key to share with others. */
+static inline uint32_t watch_key(uint32_t block) {
+    uint32_t key = map_get(&jit.hooks.watch_keys, block);
+    return key != NONE ? key : block;
+}
+
+/* Comes before the block is translated. */
+static inline void watch_set_key(uint32_t block, uint32_t key) {
+    *map_place(&jit.hooks.watch_keys, block) = key;
+}
