@@ -107,8 +107,9 @@ static bool settle_options(struct compare *compare, const struct invocation *inv
     compare->rounds.ignore_failure = compare->comparing.ignore_failure;
     compare->rounds.selection = &outputs->selection;
     compare->rounds.thresholds = compare->comparing.thresholds;
-    /* A failed gate names the user's lines. */
-    compare->rounds.engine.instructions = outputs_need_instructions(outputs) || compare->comparing.thresholds != NULL;
+    /* A failed gate and the causes of cycles name the user's lines. */
+    compare->rounds.engine.instructions = outputs_need_instructions(outputs) || compare->comparing.thresholds != NULL ||
+                                          compare->rounds.engine.caches.cycles;
     compare->rounds.engine.own_lines_only =
         !outputs_need_instructions(outputs) && outputs->selection.own_source.own == NULL;
     compare->comparing.count_calls = rounds_count_calls;

@@ -8,8 +8,13 @@ static bool load(struct comparing *comparing, const char *path, const char *benc
     sources_set_profile(&comparing->outputs.sources, path); /* the page shows the source of the last */
     arrput(comparing->labels, path);
     bool needs_lines = comparing->thresholds != NULL || outputs_need_instructions(&comparing->outputs);
-    arrput(comparing->profiles, saved_profile_load(path, benchmark, needs_lines, error));
-    return arrlast(comparing->profiles) != NULL;
+    struct profile *profile = saved_profile_load(path, benchmark, needs_lines, error);
+    if (profile != NULL && !needs_lines && causes_apply(profile)) { /* whose report names lines too */
+        profile_free(profile);
+        profile = saved_profile_load(path, benchmark, true, error);
+    }
+    arrput(comparing->profiles, profile);
+    return profile != NULL;
 }
 
 static bool diff_profiles(struct comparing *comparing, const char *benchmark, struct invocation *invocation,

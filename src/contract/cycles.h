@@ -2,23 +2,23 @@
 #pragma once
 
 /* Each is the event NAME_cycles, and together they are `estimated_cycles`. */
-#define COUNTS_CAUSES(X)            \
-    X(ISSUE, issue)                 \
-    X(UNIT, unit)                   \
-    X(DIVISION, division)           \
-    X(CHAIN, chain)                 \
-    X(MISPREDICTION, misprediction) \
-    X(FETCH, fetch)                 \
-    X(MEMORY, memory)               \
-    X(TLB, tlb)                     \
-    X(ATOMIC, atomic)               \
-    X(REP, rep)                     \
-    X(PAGE_FAULT, page_fault)       \
-    X(SYSCALL, syscall)
+#define COUNTS_CAUSES(X)                              \
+    X(ISSUE, issue, "instructions")                   \
+    X(UNIT, unit, "busy units")                       \
+    X(DIVISION, division, "divisions")                \
+    X(CHAIN, chain, "dependency chains")              \
+    X(MISPREDICTION, misprediction, "mispredictions") \
+    X(FETCH, fetch, "fetching code")                  \
+    X(MEMORY, memory, "cache misses")                 \
+    X(TLB, tlb, "TLB misses")                         \
+    X(ATOMIC, atomic, "atomics")                      \
+    X(REP, rep, "string instructions")                \
+    X(PAGE_FAULT, page_fault, "page faults")          \
+    X(SYSCALL, syscall, "system calls")
 
 /* They are added in this order. An amount of CAUSE_ISSUE is for its block's instructions up to the counter's. */
 enum counts_cycles_event {
-#define X(NAME, name) CAUSE_##NAME,
+#define X(NAME, name, words) CAUSE_##NAME,
     COUNTS_CAUSES(X)
 #undef X
         CAUSE_COUNT,
@@ -27,7 +27,7 @@ enum counts_cycles_event {
 };
 
 static const char *const counts_cycles_events[CYCLES_EVENT_COUNT] = {
-#define X(NAME, name) #name "_cycles",
+#define X(NAME, name, words) #name "_cycles",
     COUNTS_CAUSES(X)
 #undef X
         "mispredictions",

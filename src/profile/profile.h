@@ -179,7 +179,8 @@ struct profile_fact {
 #define FACT_LIBC "libc"                 /* its file name and build-id */
 #define FACT_SCOPE "scope"               /* "everything", or the patterns of --only-in */
 #define FACT_SEED "seed"
-#define FACT_CACHE "cache" /* the simulated geometry and latencies */
+#define FACT_COST_MODEL "cost_model" /* its version, where --cycles gave the estimated cycles */
+#define FACT_CACHE "cache"           /* the simulated geometry and latencies */
 
 /* Set to "merged" if contexts outgrew their table: own costs are then exact, but inclusive costs are not. */
 #define FACT_CONTEXTS "contexts"

@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "profile/steadiness.h"
+#include "report/hidden_work.h"
 #include "report/views.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { USUAL_ROWS = 15, VIEW_ROWS = 40, USUAL_CONTEXTS = 3 };
@@ -25,6 +27,9 @@ static bool add_listing(struct comparison *comparison, const struct listing_kind
 bool comparison_list(struct comparison *comparison, const struct report_options *options, struct error *error) {
     const struct report_view *view = options->view;
     const struct diff_event *lead = comparison->diff.lead;
+    if (!diff_causes_find(&comparison->causes, &comparison->diff, error)) {
+        return false;
+    }
     if (view == NULL) {
         bool ok = true;
         for (size_t i = 0; ok && lead->in_rows && i < COUNT_OF(usual_listings); i++) {
@@ -57,6 +62,7 @@ void comparison_free(struct comparison *comparison) {
     arrfree(comparison->listings);
     diff_listing_free(&comparison->contexts);
     blame_free(&comparison->blame);
+    diff_causes_free(&comparison->causes);
     gate_free(&comparison->gate);
     diff_free(&comparison->diff);
 }
@@ -89,7 +95,7 @@ static void add_noise(struct table *table, const struct diff_event *event) {
     table_text(table, diff_is_beyond_noise(event) ? "real" : diff_total_change(event) != 0 ? "noise" : NULL);
 }
 
-void comparison_add_totals(const struct diff *diff, struct document *document) {
+static void add_totals(const struct diff *diff, bool with_causes, struct document *document) {
     struct table *table = document_table(document);
     add_change_columns(table, "change", COLUMN_OPTIONAL);
     if (diff_has_runs(diff)) {
@@ -101,6 +107,9 @@ void comparison_add_totals(const struct diff *diff, struct document *document) {
     table_column(table, "source", COLUMN_TEXT | COLUMN_DIM | COLUMN_OPTIONAL);
     for (size_t i = 0; i < arrlenu(diff->events); i++) {
         const struct diff_event *event = &diff->events[i];
+        if (!with_causes && event != diff->lead && cause_of_event(event->name) != NULL) {
+            continue;
+        }
         add_change(table, event->sides[OLD]->total, event->sides[NEW]->total);
         table_count(table, event->sides[OLD]->total);
         table_count(table, event->sides[NEW]->total);
@@ -112,6 +121,10 @@ void comparison_add_totals(const struct diff *diff, struct document *document) {
         table_format(table, "%s%s%s", profile_source_names[event->sides[NEW]->source], unit != NULL ? ", in " : "",
                      unit != NULL ? unit : "");
     }
+}
+
+void comparison_add_totals(const struct diff *diff, struct document *document) {
+    add_totals(diff, true, document);
 }
 
 /* Which rows go in a table. What a JIT compiled is shown apart from the work of compiling and running it. */
@@ -161,6 +174,11 @@ static bool shows_each(const struct table_plan *plan) {
     return plan->listing->kind == &opcode_listing && !profile_is_of_ir(plan->diff->profiles[NEW]);
 }
 
+static bool shows_cause(const struct table_plan *plan) {
+    return !report_is_data(plan->options) && strcmp(plan->diff->lead->name, CYCLES_EVENT) == 0 &&
+           diff_has_causes(plan->diff);
+}
+
 static void add_columns(const struct table_plan *plan, struct table *table) {
     const struct listing_kind *kind = plan->listing->kind;
     unsigned flags = diff_listing_is_approximate(plan->listing, plan->diff) ? COLUMN_APPROXIMATE : 0;
@@ -174,6 +192,9 @@ static void add_columns(const struct table_plan *plan, struct table *table) {
             table_column(table, arena_format(table->arena, "%s%s", prefix, plan->diff->events[i].name),
                          COLUMN_OPTIONAL | flags);
         }
+    }
+    if (shows_cause(plan)) {
+        table_column(table, "main cause", COLUMN_TEXT | COLUMN_OPTIONAL);
     }
     if (shows_each(plan)) {
         table_column(table, "executions", COLUMN_OPTIONAL);
@@ -211,6 +232,10 @@ static void add_row(const struct table_plan *plan, const struct diff_row *row, s
         if (shows_also(plan, &plan->diff->events[i])) {
             table_change(table, diff_change(row, &plan->diff->events[i]));
         }
+    }
+    if (shows_cause(plan)) {
+        const struct profile *const *profiles = plan->diff->profiles;
+        table_text(table, causes_main(profiles[OLD], row->costs[OLD], profiles[NEW], row->costs[NEW], table->arena));
     }
     if (shows_each(plan)) {
         table_change(table, (int64_t)(row->numbers[NEW] - row->numbers[OLD]));
@@ -366,6 +391,21 @@ static bool a_region_changed(const struct diff *diff) {
     return changed;
 }
 
+/* What a reader of the leading event alone would miss. */
+static const char *headline_aside(const struct diff *diff, struct arena *arena) {
+    struct error absent;
+    const struct diff_event *instructions = diff_find_event(diff, "instructions", &absent);
+    if (strcmp(diff->lead->name, CYCLES_EVENT) == 0 && instructions != NULL && diff_total_change(diff->lead) != 0) {
+        double percent = 100 * (double)diff_total_change(instructions) / (double)instructions->sides[OLD]->total;
+        char *share = cell_text(&(struct cell){.kind = CELL_PERCENT_CHANGE, .real = percent});
+        const char *aside = arena_format(arena, ", with %s instructions", percent != 0 ? share : "no change in");
+        free(share);
+        return isfinite(percent) ? aside : "";
+    }
+    const char *hidden = hidden_work_text(diff, arena);
+    return hidden != NULL ? arena_format(arena, ", but %s", hidden) : "";
+}
+
 void comparison_add_headline(const struct diff *diff, struct document *document) {
     const struct diff_event *lead = diff->lead;
     struct cell change = {.kind = CELL_CHANGE, .change = diff_total_change(lead)};
@@ -373,20 +413,22 @@ void comparison_add_headline(const struct diff *diff, struct document *document)
                            .real = 100 * (double)change.change / (double)lead->sides[OLD]->total};
     char *amount = cell_text(&change);
     char *share = change.change != 0 && lead->sides[OLD]->total != 0 ? cell_text(&percent) : NULL;
+    const char *aside = headline_aside(diff, &document->arena);
     if (clock_sets_work(diff)) {
         document_add(document, BLOCK_HEADING, "No verdict on %s: the clock set the amount of work", lead->name);
     } else if (share != NULL && (gate_lacks_runs(diff->profiles[OLD]) || gate_lacks_runs(diff->profiles[NEW]))) {
-        document_add(document, BLOCK_HEADING, "Noise not measured: single runs that can vary differ by %s %s (%s)",
-                     share, lead->name, amount);
+        document_add(document, BLOCK_HEADING, "Noise not measured: single runs that can vary differ by %s %s (%s)%s",
+                     share, lead->name, amount, aside);
     } else if (share != NULL) {
         bool is_noise = diff_has_runs(diff) && !diff_is_beyond_noise(lead);
         const char *unit = lead->sides[NEW]->unit;
-        document_add(document, BLOCK_HEADING, "%s %s (%s%s%s)%s", share, lead->name, amount, unit != NULL ? " " : "",
-                     unit != NULL ? unit : "", is_noise ? ", which is within the noise" : "");
+        document_add(document, BLOCK_HEADING, "%s %s (%s%s%s)%s%s", share, lead->name, amount, unit != NULL ? " " : "",
+                     unit != NULL ? unit : "", is_noise ? ", which is within the noise" : "", aside);
     } else if (change.change == 0 && a_region_changed(diff)) {
-        document_add(document, BLOCK_HEADING, "Regions changed in %s, though the total did not", lead->name);
+        document_add(document, BLOCK_HEADING, "Regions changed in %s, though the total did not%s", lead->name, aside);
     } else {
-        document_add(document, BLOCK_HEADING, "%s %s", change.change != 0 ? amount : "No change in", lead->name);
+        document_add(document, BLOCK_HEADING, "%s %s%s", change.change != 0 ? amount : "No change in", lead->name,
+                     aside);
     }
     free(amount);
     free(share);
@@ -404,8 +446,10 @@ void comparison_add_to_document(const struct comparison *comparison, const struc
         comparison_add_verdict(comparison, document);
     }
     comparison_add_headline(diff, document);
+    diff_causes_add_sentence(&comparison->causes, document);
     add_sides(diff, document);
-    comparison_add_totals(diff, document);
+    add_totals(diff, comparison->causes.rows == NULL, document);
+    diff_causes_add_table(&comparison->causes, document);
     add_listings(comparison, options, document);
     comparison_add_remarks(diff, document);
     if (!report_leads_with_verdict(options)) {

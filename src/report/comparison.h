@@ -3,6 +3,7 @@
 
 #include "report/blame.h"
 #include "report/diff.h"
+#include "report/diff_causes.h"
 #include "report/gate.h"
 
 struct comparison {
@@ -11,6 +12,7 @@ struct comparison {
     struct diff_listing *listings; /* stb_ds array: those of the view, or else the usual ones that have rows */
     struct diff_listing contexts;  /* beside the usual ones, for people */
     struct blame blame;
+    struct diff_causes causes;
 };
 
 /* Call after diff_begin(). */

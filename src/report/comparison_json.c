@@ -154,6 +154,9 @@ void comparison_write_json(const struct comparison *comparison, struct json *jso
         json_end_object(json);
     }
     write_totals(json, diff);
+    if (diff_has_causes(diff)) {
+        diff_causes_write_json(&comparison->causes, json);
+    }
     comparison->gate.thresholds != NULL ? write_gate(json, &comparison->gate) : json_null(json, "gate");
     bool has_own_lines = false;
     for (size_t i = 0; i < arrlenu(comparison->listings); i++) {

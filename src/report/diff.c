@@ -3,10 +3,19 @@
 #include "profile/merge.h"
 #include "profile/script.h"
 #include "profile/statistics.h"
+#include "report/diff_causes.h"
 #include "report/figures.h"
 
 #include <math.h>
 #include <string.h>
+
+/* The formula of --cache and each version of the cost model have their own idea of a cycle. */
+static bool is_of_two_models(const struct diff *diff, const char *event) {
+    const char *old = profile_fact(diff->profiles[OLD], FACT_COST_MODEL);
+    const char *new = profile_fact(diff->profiles[NEW], FACT_COST_MODEL);
+    return strcmp(old != NULL ? old : "", new != NULL ? new : "") != 0 &&
+           (strcmp(event, CYCLES_EVENT) == 0 || strcmp(event, "mispredictions") == 0 || cause_of_event(event) != NULL);
+}
 
 static void pair_events(struct diff *diff) {
     const struct profile *old = diff->profiles[OLD];
@@ -20,7 +29,11 @@ static void pair_events(struct diff *diff) {
                                    {&old->events[i], &new->events[j]},
                                    {i, j},
                                    i < old->row_events && j < new->row_events};
-        if (profile_events_alike(event.sides[OLD], event.sides[NEW])) {
+        if (is_of_two_models(diff, event.name)) {
+            if (strcmp(event.name, CYCLES_EVENT) == 0) {
+                arrput(diff->warnings, CYCLES_EVENT " is left out: the profiles have it from different models");
+            }
+        } else if (profile_events_alike(event.sides[OLD], event.sides[NEW])) {
             arrput(diff->events, event);
         } else {
             arrput(diff->warnings,
@@ -75,7 +88,7 @@ bool diff_begin(struct diff *diff, const struct report_options *options, struct 
     warn_of_differences(diff);
     diff->images = images_pair(diff->profiles, &diff->arena);
     diff->functions = functions_pair(diff->profiles, &diff->images, &diff->arena);
-    diff->lead = &diff->events[0];
+    diff->lead = diff_has_causes(diff) ? diff_find_event(diff, CYCLES_EVENT, error) : &diff->events[0];
     for (size_t i = arrlenu(options->events); diff->lead != NULL && i-- > 0;) {
         diff->lead =
             strcmp(options->events[i], "all") != 0 ? diff_find_event(diff, options->events[i], error) : diff->lead;

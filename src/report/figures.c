@@ -1,6 +1,7 @@
 #include "report/figures.h"
 
 #include "base/text.h"
+#include "report/causes.h"
 
 #include <math.h>
 #include <string.h>
@@ -18,6 +19,7 @@ const struct hit_rate hit_rates[] = {
 static const char *const usual_counts[] = {"instructions", "loads", "stores", "branches", NULL};
 static const char *const usual_cache[] = {"instructions", "estimated_cycles", "d1_hit_rate", "ll_hit_rate",
                                           "i1_hit_rate",  "memory_bytes",     NULL};
+static const char *const usual_cycles[] = {CYCLES_EVENT, "instructions", "mispredictions", "d1_hit_rate", NULL};
 enum { MOST_USUAL_EVENTS = 6 };
 
 static const char *const order_names[] = {[BY_INCLUSIVE] = "inclusive", [BY_CALLS] = "call_count", [BY_NAME] = "name"};
@@ -82,7 +84,8 @@ void figure_add_cell(const struct figure *figure, const struct profile *profile,
 const char *figures_caveat(const struct figures *figures, const struct profile *profile) {
     for (size_t i = 0; i < figures->count; i++) {
         if (figures->columns[i].rate != NULL || profile->events[figures->columns[i].event].source == SOURCE_SIMULATED) {
-            return " Cache figures are simulated.";
+            return causes_apply(profile) ? " Cycles, mispredictions and cache figures are simulated."
+                                         : " Cache figures are simulated.";
         }
     }
     return "";
@@ -134,8 +137,8 @@ static void add_usual(struct figures *figures, const struct profile *profile) {
         return;
     }
     struct error absent;
-    for (const char *const *name = hit_rate_applies(&hit_rates[0], profile) ? usual_cache : usual_counts; *name != NULL;
-         name++) {
+    const char *const *names = hit_rate_applies(&hit_rates[0], profile) ? usual_cache : usual_counts;
+    for (const char *const *name = causes_apply(profile) ? usual_cycles : names; *name != NULL; name++) {
         add_named(figures, profile, *name, &absent);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/select.h"
+#include "report/causes.h"
 #include "report/disassemble.h"
 
 #include <inttypes.h>
@@ -59,6 +60,11 @@ static bool shows_inclusive(const struct table_plan *plan, const struct figure *
            (plan->is_data || figure->event == plan->figures->lead);
 }
 
+static bool shows_cause(const struct table_plan *plan) {
+    return !plan->is_data && causes_apply(plan->profile) &&
+           plan->figures->lead == profile_find_event(plan->profile, CYCLES_EVENT);
+}
+
 static void add_columns(const struct table_plan *plan) {
     const struct listing_kind *kind = plan->listing->kind;
     struct table *table = plan->table;
@@ -75,6 +81,9 @@ static void add_columns(const struct table_plan *plan) {
             table_column(table, plan->is_data ? arena_format(table->arena, "inclusive_%s", name) : "inclusive",
                          flags | inclusive);
         }
+    }
+    if (shows_cause(plan)) {
+        table_column(table, "main cause", COLUMN_TEXT | COLUMN_OPTIONAL);
     }
     if (plan->listing->has_calls) {
         table_column(table, "call_count", COLUMN_NUMBER);
@@ -121,6 +130,9 @@ static void add_row(const struct table_plan *plan, const struct listing_row *row
     struct table *table = plan->table;
     for (size_t i = 0; i < plan->figures->count; i++) {
         add_figure_cells(plan, &plan->figures->columns[i], row);
+    }
+    if (shows_cause(plan)) {
+        table_text(table, causes_main(plan->profile, NULL, plan->profile, row->cost, table->arena));
     }
     if (plan->listing->has_calls) {
         listing_row_lacks_calls(plan->listing, row) ? table_blank(table) : table_count(table, row->calls);
@@ -198,7 +210,9 @@ static void add_totals(const struct profile *profile, struct document *document)
     table_column(table, "event", COLUMN_TEXT);
     table_column(table, "source", COLUMN_NAME | COLUMN_DIM);
     for (size_t i = 0; i < arrlenu(profile->events); i++) {
-        add_event_total(table, &profile->events[i]);
+        if (cause_of_event(profile->events[i].name) == NULL || !causes_apply(profile)) {
+            add_event_total(table, &profile->events[i]);
+        }
     }
     for (const struct hit_rate *rate = hit_rates; rate->name != NULL; rate++) {
         if (hit_rate_applies(rate, profile)) {
@@ -229,6 +243,7 @@ bool report_summary(const struct profile *profile, const struct report_options *
     };
     report_add_heading(profile, document);
     add_totals(profile, document);
+    causes_add_to_document(profile, document);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (parts[i].rows > 0 && !report_add_listing(profile, parts[i].kind, options, parts[i].rows, document, error)) {
             return false;

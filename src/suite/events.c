@@ -8,8 +8,11 @@
 static const struct {
     const char *event;
     size_t flag;
-} extras[] = {
-    {"estimated_cycles", offsetof(struct exact_options, caches.simulated)},
+} extras[] = {{"estimated_cycles", offsetof(struct exact_options, caches.cycles)},
+              {"mispredictions", offsetof(struct exact_options, caches.cycles)},
+#define X(NAME, name, words) {#name "_cycles", offsetof(struct exact_options, caches.cycles)},
+              COUNTS_CAUSES(X)
+#undef X
 };
 
 static void turn_on(struct exact_options *engine, const char *event) {

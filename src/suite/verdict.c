@@ -1,6 +1,7 @@
 #include "suite/verdict.h"
 
 #include "profile/merge.h"
+#include "report/diff_causes.h"
 
 #include <string.h>
 
@@ -189,6 +190,16 @@ static bool has_changed(const struct verdict *verdict) {
     return changed;
 }
 
+/* For each iteration. */
+static const char *explain_cycles(const struct diff *diff, uint64_t iterations, struct arena *arena) {
+    struct diff_causes found = {0};
+    bool ok = diff_causes_find(&found, diff, &(struct error){0});
+    found.change /= (int64_t)iterations;
+    const char *sentence = ok && found.change > 0 ? diff_causes_sentence(&found, arena) : NULL;
+    diff_causes_free(&found);
+    return sentence;
+}
+
 static bool gate_profiles(struct verdicts *verdicts, struct verdict *verdict, struct profile *const profiles[SIDES],
                           struct error *error) {
     uint64_t counts[SIDES] = {verdict->sides[OLD]->iterations, verdict->sides[NEW]->iterations};
@@ -208,6 +219,7 @@ static bool gate_profiles(struct verdicts *verdicts, struct verdict *verdict, st
         list_rises(verdicts, verdict, &gate, (double)counts[!fewer]);
         verdict->lines = find_culprits(verdicts, verdict, &diff, &own_line_listing);
         verdict->functions = find_culprits(verdicts, verdict, &diff, &function_listing);
+        verdict->message = explain_cycles(&diff, counts[NEW], &verdicts->arena);
     }
     if (verdict->kind == VERDICT_OVER_LIMIT && counts[OLD] != counts[NEW]) {
         verdict->message = arena_format(&verdicts->arena,

@@ -45,7 +45,7 @@ struct verdict {
     const char *name;
     const struct benchmark *sides[SIDES]; /* NULL where there is none */
     enum verdict_kind kind;
-    const char *message; /* why there is nothing to compare, or NULL */
+    const char *message; /* why there is nothing to compare, or why it rose; or NULL */
     bool is_accepted;
     struct rise *rises;                /* stb_ds arrays */
     struct culprit *lines, *functions; /* for the first rise, largest first */

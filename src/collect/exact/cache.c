@@ -67,6 +67,9 @@ static void describe(const struct cache_model *model, struct profile *profile) {
         arena, "I1 %s; D1 %s; LL %s (size, ways, line); %s", format_level(arena, &model->levels[CACHE_I1]),
         format_level(arena, &model->levels[CACHE_D1]), format_level(arena, &model->levels[CACHE_LL]), prices);
     profile_set_fact(profile, FACT_CACHE, text);
+    if (model->cycles) {
+        profile_set_fact(profile, FACT_COST_MODEL, arena_format(arena, "%d", CYCLES_MODEL_VERSION));
+    }
     profile_remark(profile, REMARK_NOTE, "caches are simulated: %s", text);
 }
 

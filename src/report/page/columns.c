@@ -1,5 +1,6 @@
 #include "report/page/columns.h"
 
+#include "contract/cycles.h"
 #include "report/figures.h"
 #include "report/page/html.h"
 
@@ -35,7 +36,10 @@ static const struct meaning events[] = {
     {"memory_bytes", "Bytes moved from memory into the last level of cache"},
     {"estimated_cycles", "Cycles by tally's model of a processor"},
     {"mispredictions", "Branches that tally's model of a processor got wrong"},
-    {"allocations", "Blocks taken from the heap"},
+#define X(NAME, name, words) {#name "_cycles", "Estimated cycles that are due to " words},
+    COUNTS_CAUSES(X)
+#undef X
+        {"allocations", "Blocks taken from the heap"},
     {"allocated_bytes", "Bytes taken from the heap"},
     {"samples", "Times that the program was found here"},
     {0},
@@ -45,6 +49,9 @@ static const struct meaning others[] = {
     {"i1_hit_rate", "The share of instructions that were in the instruction cache."},
     {"d1_hit_rate", "The share of reads and writes that found their line in the data cache."},
     {"ll_hit_rate", "The share of the first level's misses that the last level of cache served."},
+    {"main cause", "What most of the row's estimated cycles, or of their change, are due to."},
+    {"cause", "What the estimated cycles are due to."},
+    {"most in", "The function with most of them."},
     {"call_count", "How many times it was called."},
     {"function", "The function that the code is in."},
     {"caller", "The function that made the calls."},

@@ -15,6 +15,7 @@ enum { USUAL_CARDS = 4 };
 static void add_header(const struct comparison *comparison, struct document *header) {
     const struct diff *diff = &comparison->diff;
     comparison_add_headline(diff, header);
+    diff_causes_add_sentence(&comparison->causes, header);
     document_add(header, BLOCK_LINE, "From %s to %s", diff->labels[OLD], diff->labels[NEW]);
     comparison_add_remarks(diff, header);
     comparison_add_verdict(comparison, header);
