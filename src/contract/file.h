@@ -76,8 +76,9 @@ struct counts_launch {
     struct counts_text path; /* as given to execve; a script will do */
     struct counts_text environment;
     struct counts_text
-        regions;        /* that the exec was made in, outermost first: for each a byte of its kind, and its name */
-    int32_t program_fd; /* the ELF file, open; or -1 if the engine is to resolve `path` */
+        regions; /* that the exec was made in, outermost first: for each a byte of its kind, and its name */
+    struct counts_text filters; /* of seccomp, in a form that only the engine knows */
+    int32_t program_fd;         /* the ELF file, open; or -1 if the engine is to resolve `path` */
 };
 
 enum counts_state {

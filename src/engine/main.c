@@ -96,6 +96,7 @@ int main(int argc, char **argv, char **environment) {
     launch.arguments = record_arguments(&launch.program, argv);
 
     struct thread *thread = thread_create(NULL, true, sizeof(struct linux_thread));
+    seccomp_inherit(thread, ledger_text(ledger.header->launch.filters), ledger.header->launch.filters.size);
     start_translator(&launch.program.executable);
     struct entry entry = loader_load(thread, &launch);
     program_close(&launch.program);

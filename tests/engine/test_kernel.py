@@ -4,9 +4,9 @@ import pytest
 
 from engine.cases import cases_of, check_case, program_of
 from engine.conftest import MODES
-from support import ROOT, build_text, run
+from support import ROOT, build_text, count, run
 
-TOPICS = ("legacy", "mappings", "deaths")
+TOPICS = ("legacy", "mappings", "deaths", "filters")
 
 
 @pytest.mark.parametrize(("topic", "name"), [case for topic in TOPICS for case in cases_of(topic)])
@@ -21,6 +21,16 @@ def test_case(topic, name, options, tmp_path):
 @pytest.mark.parametrize("name", ["rdtsc_can_be_forbidden", "the_vsyscall_page"])
 def test_in_a_repeatable_run(name):
     check_case(program_of("legacy"), name, options=["--repeatable"])
+
+
+@pytest.mark.parametrize(("topic", "name"), cases_of("filters"))
+def test_filters_in_a_repeatable_run(topic, name, tmp_path):
+    check_case(program_of(topic), name, options=["--repeatable"], cwd=tmp_path)
+
+
+def test_a_child_that_is_not_followed_keeps_its_filters(tmp_path):
+    name = "filters_outlast_an_exec"
+    assert count(program_of("filters"), name, options=["--no-children"], cwd=tmp_path).status == 0
 
 
 def test_a_processor_with_every_feature_shows_only_those_that_can_be_decoded():

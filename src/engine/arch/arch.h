@@ -33,6 +33,7 @@ struct address_layout {
 
 struct architecture {
     const char *name;           /* as AT_PLATFORM has it */
+    uint32_t audit_number;      /* as seccomp filters see it */
     uint8_t stack_pointer;      /* the number of that register */
     uint8_t iteration_register; /* that holds how many iterations a FORM_ITERATED has left */
     uint8_t first_argument;     /* the register for it, in C */

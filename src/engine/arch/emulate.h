@@ -39,6 +39,7 @@ struct emulated {
     uint64_t arguments[6];
     uint64_t *result;         /* the register for the answer to either */
     struct seccomp_data made; /* the call as the program made it */
+    long made_number;         /* what sys_interruptible needs to make it in that way */
 };
 
 /* `pc` is past the instruction already. One that the engine does not support ends the run. */

@@ -97,6 +97,7 @@ static long clone_sharing(struct thread *parent, struct request *request, uint64
     syscall_return(&child->cpu.registers, 0);
     linux_thread(child)->clone_flags = request->flags;
     linux_thread(child)->first_mask = mask;
+    linux_thread(child)->seccomp.chain = linux_thread(parent)->seccomp.chain;
     signals_inherit(child, parent, request->flags);
     process.ids_are_mixed |= (request->flags & CLONE_NEWPID) != 0;
     if (!same_process) {

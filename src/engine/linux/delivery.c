@@ -146,6 +146,9 @@ static void deliver(struct thread *thread, struct signal_context *context) {
     int number = event->info.si_signo;
     struct signal_action *action = &signals->actions[number];
     event->mask &= ~RESERVED_SIGNALS;
+    if (number == SIGSYS && event->info.si_code > 0) {
+        event->info.si_call_addr = (void *)thread->cpu.registers.pc;
+    }
     uint64_t mask = event->in_wait ? event->waiting_mask : event->mask | signals->blocked;
     bool reserved = RESERVED_SIGNALS & SIGNAL_BIT(number);
     bool blocked = reserved && (mask & SIGNAL_BIT(number));
@@ -195,12 +198,10 @@ static void accept_sent(struct thread *thread, const siginfo_t *info, struct sig
     context_cancel_syscall(context);
 }
 
-/* The fields that give the address of the instruction give the host's. */
+/* A field that gives the address of the instruction gives the host's. */
 static void correct_addresses(struct thread *thread, uint64_t host_pc) {
     siginfo_t *info = &linux_thread(thread)->signals.event.info;
-    if (info->si_code > 0 && info->si_signo == SIGSYS) {
-        info->si_call_addr = (void *)thread->cpu.registers.pc;
-    } else if (linux_thread(thread)->signals.event.fault && (uintptr_t)info->si_addr == host_pc) {
+    if (linux_thread(thread)->signals.event.fault && (uintptr_t)info->si_addr == host_pc) {
         info->si_addr = (void *)thread->cpu.registers.pc;
     }
 }
@@ -307,6 +308,7 @@ void signals_handler(int number, siginfo_t *info, void *raw_context) {
     struct signal_context *context = raw_context;
     struct thread *thread = (struct thread *)((char *)context_stack(context)->ss_sp + context_stack(context)->ss_size);
     struct thread_signals *signals = &linux_thread(thread)->signals;
+    context_set_pc(context, (const void *)seccomp_unalias(context_pc(context)));
     enum engine_place place = context_place(context);
     /* Crash reporters send themselves a fault's own siginfo. It arrives as the call that sends or unblocks it returns.
      */

@@ -36,6 +36,9 @@ long filter_prctl(struct syscall *call) {
     if (call->arguments[0] == PR_SET_SYSCALL_USER_DISPATCH) { /* it would judge by the engine's addresses */
         return -EINVAL;
     }
+    if ((int)call->arguments[0] == PR_SET_SECCOMP) {
+        return filter_seccomp(call);
+    }
     runtime.ticks_may_fault |= call->arguments[0] == PR_SET_TSC;
     long result = syscall_forward(call);
     if (call->arguments[0] == PR_SET_NAME) {
@@ -100,6 +103,7 @@ long filter_exit_group(struct syscall *call) {
     if (!ending_leave_process(call->thread, COUNTS_EXITED) || shares_memory(call->thread)) {
         engine_unlock();
     }
+    seccomp_carry_out_doom(call->thread);
     return syscall_force(call);
 }
 
@@ -130,5 +134,6 @@ long filter_exit(struct syscall *call) {
     int unused = 0;
     int *released = thread->live ? &unused : &thread->released;
     engine_unlock();
+    seccomp_carry_out_doom(thread);
     sys_exit_thread(released, (long)call->arguments[0]);
 }

@@ -18,6 +18,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 /* Linux's limits on one string, and on all of them with their pointers. */
@@ -32,6 +33,7 @@ struct exec {
     struct program program;
     const char *engine;
     const char *obstacle; /* why it would run uncounted */
+    long refusal;         /* the error that the kernel is expected to give, or 0 */
     /* In the thread's `exec_memory`: */
     char *text; /* the name, then the environment */
     size_t text_size;
@@ -50,6 +52,10 @@ static const char *find_engine(void) {
         return OWN_PROC "/exe";
     }
     return sys_access(process.engine_path, F_OK) == 0 ? process.engine_path : NULL;
+}
+
+static bool is_confined(const struct exec *exec) {
+    return linux_thread(exec->call->thread)->seccomp.chain != NULL;
 }
 
 static bool give_up(struct exec *exec, const char *obstacle) {
@@ -97,16 +103,19 @@ static bool is_script_out_of_reach(const struct exec *exec) {
 
 static bool open_program(struct exec *exec) {
     /* With a bad argv nothing is run. Since Linux 6.8 the errors of opening the file, such as ETXTBSY, come first. */
-    if (sys(SYS_execve, exec->path.bytes, -runtime.page_size, 0) != -EFAULT) {
+    long result = sys(SYS_execve, exec->path.bytes, -runtime.page_size, 0);
+    if (result != -EFAULT) {
+        exec->refusal = result;
         return give_up(exec, NULL);
     }
     if (!program_open(&exec->program, exec->path.bytes, exec->name.bytes)) {
+        exec->refusal = exec->program.kernel_may_run ? 0 : -exec->program.error;
         return give_up(exec, exec->program.reason != NULL ? exec->program.reason : "the engine could not open it");
     }
     if (strcmp(last_component(exec->name.bytes), "tally-engine") == 0) {
         return give_up(exec, "it is tally's own engine, counting for another tally");
     }
-    if (exec->program.executable.changes_identity) {
+    if (exec->program.executable.changes_identity && sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) != 1) {
         return give_up(exec, "it is setuid or setgid, or has capabilities");
     }
     exec->engine = find_engine();
@@ -167,7 +176,7 @@ static bool gather(struct exec *exec) {
 }
 
 static bool write_at(int fd, const void *bytes, size_t size, uint64_t offset) {
-    return sys(SYS_pwrite64, fd, bytes, size, offset) == (long)size;
+    return size == 0 || sys(SYS_pwrite64, fd, bytes, size, offset) == (long)size;
 }
 
 static bool write_regions(int fd, uint32_t region, struct counts_text place) {
@@ -189,11 +198,15 @@ static int create_counts_file(struct exec *exec) {
     header.launch = (struct counts_launch){{0, name_size},
                                            {name_size, exec->text_size - name_size},
                                            {exec->text_size, regions_write_list(NULL, region)},
-                                           exec->program.executable.fd};
-    header.rows[TABLE_TEXT] = exec->text_size + header.launch.regions.size;
+                                           .program_fd = exec->program.executable.fd};
+    const struct filter_chain *chain = linux_thread(exec->call->thread)->seccomp.chain;
+    struct counts_text filters = {exec->text_size + header.launch.regions.size, chain != NULL ? chain->size : 0};
+    header.launch.filters = filters;
+    header.rows[TABLE_TEXT] = filters.offset + filters.size;
     int fd = ledger_create();
     if (fd >= 0 && !(write_at(fd, &header, sizeof header, 0) &&
                      write_at(fd, exec->text, exec->text_size, counts_table_offset(TABLE_TEXT)) &&
+                     write_at(fd, chain, filters.size, counts_table_offset(TABLE_TEXT) + filters.offset) &&
                      write_regions(fd, region, header.launch.regions) && collector_adopt(fd))) {
         sys(SYS_close, fd);
         fd = -1;
@@ -205,13 +218,13 @@ static int create_counts_file(struct exec *exec) {
 }
 
 /* Returns only if the exec fails or must wait for a signal. */
-static long replace_process(struct exec *exec, struct syscall *call) {
+static long replace_process(struct exec *exec, struct syscall *call, bool leaves_engine) {
     struct thread *thread = call->thread;
     engine_lock();
     bool owns_memory = ending_leave_process(thread, COUNTS_EXECUTED);
     engine_unlock();
     signals_before_exec(thread, exec->mask);
-    long result = syscall_forward(call);
+    long result = !leaves_engine || seccomp_hand_over(thread) ? syscall_forward(call) : -EPERM;
     signals_after_failed_exec(thread, result);
     limit_charge(0);
     if (owns_memory) {
@@ -235,13 +248,18 @@ static long run_counted(struct exec *exec, int counts_fd) {
     }
     engine_unlock();
     limit_before_exec();
-    long result = replace_process(exec, &call);
+    long result = replace_process(exec, &call, false);
     write_at(counts_fd, &(uint32_t){COUNTS_ABANDONED}, sizeof(uint32_t), offsetof(struct counts_header, state));
     sys(SYS_close, counts_fd);
     return result;
 }
 
 static long run_bare(struct exec *exec, bool followed) {
+    /* The engine would have to live on under the filters. */
+    if (exec->refusal != 0 && is_confined(exec)) {
+        signals_release(exec->call->thread, exec->mask);
+        return exec->refusal;
+    }
     struct counts_note *note = NULL;
     if (followed && exec->obstacle != NULL) {
         struct text warning;
@@ -258,7 +276,7 @@ static long run_bare(struct exec *exec, bool followed) {
     if (exec->obstacle != NULL) { /* or the kernel has refused the file already */
         limit_before_exec();
     }
-    long result = replace_process(exec, &call);
+    long result = replace_process(exec, &call, true);
     if (note != NULL) {
         note->value = false;
     }
@@ -274,7 +292,8 @@ long filter_exec(struct syscall *call) {
     }
     bool followed = thread->row != NONE && !call->runs_bare;
     struct lifted_limits limits = limit_lift();
-    bool countable = read_path(&exec) && followed && open_program(&exec) && gather(&exec);
+    bool countable =
+        read_path(&exec) && (followed || is_confined(&exec)) && open_program(&exec) && followed && gather(&exec);
     int counts_fd = countable ? create_counts_file(&exec) : -1;
     limit_restore(&limits);
     long result = counts_fd >= 0 ? run_counted(&exec, counts_fd) : run_bare(&exec, followed);

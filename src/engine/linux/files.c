@@ -69,7 +69,8 @@ long filter_open(struct syscall *call) {
     }
     uint64_t flags = files_open_flags(call);
     struct syscall resolved = *call;
-    resolved.arguments[1] = (uintptr_t)(flags & O_NOFOLLOW ? path.bytes : files_resolve(folder, path.bytes));
+    const char *meant = flags & O_NOFOLLOW ? path.bytes : files_resolve(folder, path.bytes);
+    resolved.arguments[1] = meant != path.bytes ? (uintptr_t)meant : call->arguments[1];
     long fd = syscall_forward(&resolved);
     if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && leads_to_own(folder, path.bytes, "/proc/self/mem")) {
         engine_lock();

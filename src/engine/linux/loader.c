@@ -270,6 +270,7 @@ struct entry loader_load(struct thread *thread, struct launch *launch) {
     EACH_TOOL(tool, auxiliary) {
         launch->auxiliary = tool->auxiliary(thread, launch->auxiliary);
     }
+    process.lacks_vdso = vdso_in(launch->auxiliary) != vdso;
     const struct elf_file *executable = &launch->program.executable;
     const struct elf_file *interpreter = &launch->program.interpreter;
     struct placement placed = {.bias = map_file(executable)};

@@ -10,6 +10,8 @@
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 
+#include <string.h>
+
 static void serve_request(struct thread *thread, uint32_t block, const struct emulated *request) {
     uint64_t words[3];
     if (guest_read(words, request->arguments[0], sizeof words)) {
@@ -22,7 +24,7 @@ static void serve_request(struct thread *thread, uint32_t block, const struct em
 /* False if a signal comes first. */
 static bool make_emulated_syscall(struct thread *thread, const struct emulated *call) {
     engine_unlock();
-    long result = syscall_perform(thread, call->number, call->arguments);
+    long result = seccomp_perform(thread, call->number, call->arguments, &call->made, call->made_number);
     engine_lock();
     if (result != SYS_RESTART) {
         *call->result = result;
@@ -107,7 +109,10 @@ static void make_syscall(struct thread *thread) {
     uint64_t arguments[6];
     thread->scratch->in_cache = false;
     registers->pc = thread->scratch->target;
-    long result = syscall_perform(thread, syscall_read(registers, arguments), arguments);
+    long number = syscall_read(registers, arguments);
+    struct seccomp_data made = {(int)number, arch.audit_number, registers->pc};
+    memcpy(made.args, arguments, sizeof made.args);
+    long result = seccomp_perform(thread, number, arguments, &made, number);
     engine_lock();
     if (result == SYS_RESTART) {
         recover_before_syscall(thread);

@@ -29,6 +29,7 @@ static bool open_executable(struct program *program, const char *path, int *fd) 
         return refuse(program, result, NULL);
     }
     result = sys_open_to_read(path);
+    program->kernel_may_run = result < 0;
     *fd = result >= 0 ? (int)result : -1;
     return result >= 0 || refuse(program, result, result == -EACCES ? "it can be executed but not read" : NULL);
 }
@@ -109,6 +110,7 @@ static bool open_interpreter(struct program *program, const Elf64_Phdr *segment)
 static bool open_elf(struct program *program) {
     const char *problem = read_elf(&program->executable);
     if (problem != NULL) {
+        program->kernel_may_run = memcmp(program->executable.header.e_ident, ELFMAG, SELFMAG) == 0;
         return refuse(program, ENOEXEC, problem);
     }
     for (unsigned i = 0; i < program->executable.header.e_phnum; i++) {
@@ -163,6 +165,7 @@ static void begin(struct program *program, int fd) {
     program->executable.fd = fd;
     program->interpreter.fd = -1;
     program->word_count = 0;
+    program->kernel_may_run = false;
     text_set(&program->culprit, "");
 }
 

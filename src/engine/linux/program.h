@@ -25,6 +25,7 @@ struct program {
     char lines[MAX_SCRIPTS][SCRIPT_LINE + 1];
     /* After a failure: */
     int error;
+    bool kernel_may_run; /* the fault may be the engine's own */
     const char *reason;  /* if there is more to say than `error` does */
     struct text culprit; /* the interpreter at fault, or empty */
 };

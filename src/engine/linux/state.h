@@ -7,6 +7,7 @@
 
 #include "engine/arch/switch.h"
 #include "engine/core/thread.h"
+#include "engine/linux/seccomp.h"
 #include "engine/linux/signals.h"
 #include "engine/runtime/text.h"
 
@@ -39,6 +40,11 @@ struct process {
     bool changes_may_wait;    /* for another thread, which serves a userfaultfd or a seccomp filter */
     unsigned changes_waiting; /* such calls under way, without the lock */
 
+    /* seccomp.c */
+    struct array filter_chains;
+    bool has_gate;
+    bool lacks_vdso; /* a tool has hidden it */
+
     /* sharers.c */
     bool ids_are_mixed; /* those who share this memory may be in different pid namespaces */
     bool lock_was_abandoned;
@@ -62,6 +68,7 @@ extern struct process process;
 
 struct linux_thread {
     struct thread_signals signals;
+    struct thread_seccomp seccomp;
     uint64_t clone_flags, first_mask; /* that it began with */
     uint64_t call[6];  /* the arguments of the call under way, while all are diverted; others read them */
     bool has_left;     /* its vfork has returned; the parent sets this */

@@ -23,15 +23,20 @@ static long as_made(const struct syscall *call, uint64_t arguments[6]) {
 long syscall_forward(struct syscall *call) {
     uint64_t arguments[6];
     uint64_t lent = signals_lend(call->thread);
-    long result = sys_interruptible(&call->thread->cpu, as_made(call, arguments), arguments);
+    long number = as_made(call, arguments);
+    long result = seccomp_way_in(call->thread, number)(&call->thread->cpu, number, arguments);
     signals_take_back(lent);
     return result;
 }
 
 long syscall_force(const struct syscall *call) {
-    uint64_t a[6];
-    long number = as_made(call, a);
-    return sys(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    static struct cpu_state with_no_signal;
+    uint64_t arguments[6];
+    long number = as_made(call, arguments), result = SYS_RESTART;
+    while (result == SYS_RESTART) {
+        result = seccomp_way_in(call->thread, number)(&with_no_signal, number, arguments);
+    }
+    return result;
 }
 
 static long filter_unavailable(struct syscall *call) {
@@ -84,6 +89,7 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_exit_group] = filter_exit_group,
     [SYS_tgkill] = filter_tgkill,
     [SYS_prctl] = filter_prctl,
+    [SYS_seccomp] = filter_seccomp,
     [SYS_execve] = filter_exec,
     [SYS_execveat] = filter_exec,
     [SYS_openat] = filter_open,
@@ -152,9 +158,14 @@ static void take_for_twin(struct syscall *call, const struct old_syscall *old) {
     }
 }
 
+long syscall_twin(long number) {
+    bool is_old = (unsigned long)number < SYSCALL_LIMIT && process.old_rows[number] != 0;
+    return is_old ? old_syscalls[process.old_rows[number] - 1].taken_for : number;
+}
+
 long syscall_perform(struct thread *thread, long number, const uint64_t arguments[6]) {
     if ((unsigned long)number >= SYSCALL_LIMIT) {
-        return sys_interruptible(&thread->cpu, number, arguments);
+        return seccomp_way_in(thread, number)(&thread->cpu, number, arguments);
     }
     struct syscall call = {thread, number};
     memcpy(call.arguments, arguments, sizeof call.arguments);

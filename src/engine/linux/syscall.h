@@ -39,5 +39,8 @@ void syscall_watch(const struct tool *tool, unsigned number);
 /* Sends every call through the engine, because any may write to a page of JIT code. */
 void syscall_divert_all(void);
 
+/* The number under which filters see that call. */
+long syscall_twin(long number);
+
 /* Takes a call from the program through all filters. The caller does not hold the engine's lock. */
 long syscall_perform(struct thread *thread, long number, const uint64_t arguments[6]);

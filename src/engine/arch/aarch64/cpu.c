@@ -5,6 +5,7 @@
 #include "engine/runtime/fail.h"
 #include "engine/runtime/sys.h"
 
+#include <linux/audit.h>
 #include <linux/membarrier.h>
 #include <sys/auxv.h>
 
@@ -22,6 +23,7 @@ _Static_assert(SYS_RESTART == VALUE_OF_SYS_RESTART, "restart");
  * with larger pages have. */
 const struct architecture arch = {
     .name = "aarch64",
+    .audit_number = AUDIT_ARCH_AARCH64,
     .stack_pointer = SP,
     .instruction_alignment = sizeof(uint32_t),
     .signal_stack = 16384,

@@ -11,6 +11,7 @@
 #include <asm/hwcap2.h>
 #include <asm/prctl.h>
 #include <cpuid.h>
+#include <linux/audit.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -43,6 +44,7 @@ _Static_assert(SYS_RESTART == VALUE_OF_SYS_RESTART, "restart");
  * sanitizers leave to the application. */
 const struct architecture arch = {
     .name = "x86_64",
+    .audit_number = AUDIT_ARCH_X86_64,
     .stack_pointer = RSP,
     .iteration_register = RCX,
     .first_argument = RDI,

@@ -11,6 +11,7 @@
 #include <linux/audit.h>
 #include <linux/sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 /* ---- int 0x80 ----
  *
@@ -85,6 +86,26 @@ static bool widen_exec_at(uint64_t arguments[6]) {
     return widen_list(&arguments[2]) && widen_list(&arguments[3]);
 }
 
+static bool widen_filter(uint64_t *address) {
+    uint32_t narrow[2];
+    if (!guest_read(narrow, *address, sizeof narrow)) {
+        return false;
+    }
+    uint64_t *wide = allocate_pages(2 * sizeof *wide);
+    wide[0] = narrow[0];
+    wide[1] = narrow[1];
+    *address = (uintptr_t)wide;
+    return true;
+}
+
+static bool widen_prctl(uint64_t arguments[6]) {
+    return arguments[0] != PR_SET_SECCOMP || arguments[1] != SECCOMP_MODE_FILTER || widen_filter(&arguments[2]);
+}
+
+static bool widen_seccomp(uint64_t arguments[6]) {
+    return arguments[0] != SECCOMP_SET_MODE_FILTER || widen_filter(&arguments[2]);
+}
+
 static const struct twin {
     uint16_t legacy, number;
     conversion *convert;
@@ -110,7 +131,7 @@ static const struct twin {
     {152, SYS_mlockall},
     {153, SYS_munlockall},
     {163, SYS_mremap, remap_low},
-    {172, SYS_prctl},
+    {172, SYS_prctl, widen_prctl},
     {175, SYS_rt_sigprocmask},
     {179, SYS_rt_sigsuspend},
     {190, SYS_vfork},
@@ -126,6 +147,7 @@ static const struct twin {
     {310, SYS_unshare},
     {330, SYS_dup3},
     {346, SYS_setns},
+    {354, SYS_seccomp, widen_seccomp},
     {355, SYS_getrandom},
     {358, SYS_execveat, widen_exec_at},
     {380, SYS_pkey_mprotect},
@@ -149,7 +171,7 @@ struct emulated legacy_syscall(struct registers *registers, const struct instruc
     static const uint8_t holders[] = {RBX, RCX, RDX, RSI, RDI, RBP};
     uint32_t number = registers->r[RAX];
     struct emulated call = {EMULATED_SYSCALL, LEGACY_CALL | number, .result = &registers->r[RAX],
-                            .made = {(int32_t)number, AUDIT_ARCH_I386, registers->pc}};
+                            .made = {(int32_t)number, AUDIT_ARCH_I386, registers->pc}, LEGACY_CALL | number};
     for (size_t i = 0; i < sizeof holders; i++) {
         call.made.args[i] = registers->r[holders[i]];
         call.arguments[i] = (uint32_t)registers->r[holders[i]];
@@ -187,5 +209,6 @@ struct emulated emulate_entry(struct cpu_state *state) {
                              number,
                              {r[RDI], r[RSI]},
                              &r[RAX],
-                             {number, AUDIT_ARCH_X86_64, entry, {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}}};
+                             {number, AUDIT_ARCH_X86_64, entry, {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}},
+                             number};
 }
