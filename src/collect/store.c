@@ -2,6 +2,7 @@
 
 #include "base/folder.h"
 #include "base/memory.h"
+#include "lib/ticks.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -106,6 +107,11 @@ static const char *entry_name(char name[NAME_SIZE], uint64_t key) {
     return name;
 }
 
+static const char *link_name(char name[NAME_SIZE], uint64_t key) {
+    snprintf(name, NAME_SIZE, "%016" PRIx64 SUFFIX ".whole", key);
+    return name;
+}
+
 static bool is_whole(int fd, size_t size, uint64_t key) {
     XXH64_hash_t checksum = 0;
     const char *bytes =
@@ -119,6 +125,38 @@ static bool is_whole(int fd, size_t size, uint64_t key) {
     return fits;
 }
 
+/* Hashing a large entry takes longer than many a run. So a symbolic link beside it says that it was whole when it had
+ * this inode and time of change, which no write leaves alone, and in this boot, since a crash may lose its data. */
+static char *describe_state(const struct stat *status) {
+    char boot[40] = "";
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool is_known = read(fd, boot, sizeof boot - 4) > 0;
+    close(fd);
+    return is_known
+               ? xformat("%s %ju %ju", boot, (uintmax_t)status->st_ino, (uintmax_t)tally_timespec_ns(status->st_ctim))
+               : NULL;
+}
+
+/* A write in the same tick of the file system's clock would leave the time as it is. */
+static bool has_settled(const struct stat *status) {
+    uint64_t tick_ns = status->st_ctim.tv_nsec != 0 ? 20000000 : 2000000000;
+    return tally_timespec_ns(status->st_ctim) + tick_ns < tally_clock_ns(CLOCK_REALTIME);
+}
+
+static bool is_known_whole(const struct store *store, int fd, const struct stat *status, uint64_t key) {
+    char name[NAME_SIZE], said[4 * NAME_SIZE] = "";
+    char *state = has_settled(status) ? describe_state(status) : NULL;
+    bool is_vouched_for = readlinkat(store->fd, link_name(name, key), said, sizeof said - 1) > 0 && state != NULL &&
+                          strcmp(said, state) == 0;
+    bool whole = is_vouched_for || is_whole(fd, status->st_size, key);
+    if (whole && !is_vouched_for && state != NULL) {
+        unlinkat(store->fd, name, 0);
+        whole |= symlinkat(state, store->fd, name) == 0;
+    }
+    free(state);
+    return whole;
+}
+
 int store_get(const struct store *store, uint64_t key) {
     char name[NAME_SIZE];
     int fd =
@@ -128,11 +166,11 @@ int store_get(const struct store *store, uint64_t key) {
     }
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(&status) ||
-        (uint64_t)status.st_size > store->limit || !is_whole(fd, status.st_size, key)) {
+        (uint64_t)status.st_size > store->limit || !is_known_whole(store, fd, &status, key)) {
         close(fd);
         return -1;
     }
-    if (status.st_mtime + MINUTE < time(NULL)) { /* its age is that of its last use */
+    if (status.st_mtime + 60 * MINUTE < time(NULL)) { /* its age is that of its last use, to the hour */
         futimens(fd, NULL);
     }
     return fd;
@@ -163,6 +201,7 @@ void store_remove(const struct store *store, uint64_t key) {
     char name[NAME_SIZE];
     if (store->fd >= 0) {
         unlinkat(store->fd, entry_name(name, key), 0);
+        unlinkat(store->fd, link_name(name, key), 0);
     }
 }
 
@@ -211,7 +250,8 @@ void store_trim(const struct store *store) {
     for (const struct entry *entry = entries; entry < entries + arrlenu(entries); entry++) {
         total += entry->size;
         if (total > store->limit || entry->used.tv_sec + (entry->is_draft ? 10 * MINUTE : LONGEST_UNUSED) < now) {
-            unlinkat(store->fd, entry->name, 0);
+            entry->is_draft ? (void)unlinkat(store->fd, entry->name, 0)
+                            : store_remove(store, strtoull(entry->name, NULL, 16));
         }
     }
     arrfree(entries);

@@ -78,6 +78,28 @@ static inline void counts_add_runs(uint64_t *events, struct counts_weight weight
     }
 }
 
+/* The same as counts_add_runs of the weight of a block's first `count` instructions, in less time. */
+static inline void counts_add_block(uint64_t *events, const uint8_t *code, const struct counts_block *block,
+                                    unsigned count, uint64_t runs) {
+    const uint8_t *shapes = code + block->code + block->size;
+    unsigned loads = 0, stores = 0;
+    for (unsigned i = 0; i < count; i++) {
+        loads += (shapes[i] & SHAPE_LOAD) != 0;
+        stores += (shapes[i] & SHAPE_STORE) != 0;
+        if (shapes[i] & SHAPE_RARE) {
+            events[counts_rare_event(shapes[i])] += runs;
+        }
+    }
+    events[EVENT_INSTRUCTIONS] += count * runs;
+    events[EVENT_LOADS] += loads * runs;
+    events[EVENT_STORES] += stores * runs;
+    unsigned of_ending = counts_instruction_events(0, count == block->instructions && count != 0 ? block->ending : 0);
+#pragma GCC unroll 16
+    for (int event = EVENT_BRANCHES; event <= EVENT_SYSCALLS; event++) {
+        events[event] += runs & -(uint64_t)(of_ending >> event & 1);
+    }
+}
+
 /* Adds what `count` counters stand for: `rows` are their meanings, and `weights` those of all paths. */
 static inline void counts_add_counters(uint64_t events[EVENT_LIMIT], const struct counts_code *tables,
                                        const struct counts_weight *weights, const struct counts_counter *rows,

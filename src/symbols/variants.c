@@ -14,7 +14,7 @@ enum { MOST_HELPERS = 2 };
 enum { LEA = 0x8d, LOAD = 0x8b, CALL = 0xe8, JUMP = 0xe9, MODRM_MASK = 0xc7, MODRM_RIP_RELATIVE = 0x05 };
 
 static bool starts_function(struct image *image, uint64_t address) {
-    if (code_section_at(image, address) == NULL) {
+    if (address < image->base || code_section_at(image, address) == NULL) {
         return false;
     }
     struct function function = function_by_own_symbol(image, address);

@@ -211,7 +211,7 @@ def test_many_tallys_share_one_store(store):
     with ThreadPoolExecutor(8) as pool:
         totals = pool.map(lambda _: counted_with(store, program).totals["instructions"], range(16))
         assert set(totals) == {FIXED_INSTRUCTIONS}
-    assert len(list(store.iterdir())) == 1
+    assert len([file for file in store.iterdir() if not file.is_symlink()]) == 1
 
 
 def test_the_oldest_entries_make_room_and_other_files_stay(store, tmp_path):
@@ -244,3 +244,62 @@ def test_a_profile_does_not_grow_with_the_runs_of_one_program(store, tmp_path):
         counted_with(store, "sh", "-c", script, options=["-o", tmp_path / "profile"])
         sizes.append((tmp_path / "profile").stat().st_size)
     assert sizes[1] < sizes[0] + 90 * 500
+
+
+def test_own_maps_are_the_same_off_and_warm(store):
+    def shapes(place):
+        lines = counted_with(place, "perl", "-MPOSIX", "-pe", "", "/proc/self/maps").stdout.splitlines()
+        return sorted(line.split()[5] for line in lines if len(line.split()) > 5)
+
+    bare = run("perl", "-MPOSIX", "-pe", "", "/proc/self/maps").stdout
+    expected = sorted(line.split()[5] for line in bare.splitlines() if len(line.split()) > 5 and "[heap]" not in line)
+    for place in ("off", store, store):
+        assert [name for name in shapes(place) if name != "[heap]"] == expected
+
+
+def test_own_maps_are_current_when_read_again(store):
+    script = """
+import mmap, os, sys
+fd = os.open("/proc/self/maps", os.O_RDONLY)
+def has_it(): return sys.argv[1].encode() in os.pread(fd, 1 << 20, 0)
+before = has_it()
+with open(sys.argv[1]) as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ):
+    print(before, has_it())
+print(has_it())
+"""
+    assert counted_with(store, "/usr/bin/python3", "-c", script, __file__).stdout.split() == ["False", "True", "False"]
+
+
+def test_a_program_with_two_segments_of_code_is_saved(store):
+    far = FIXED.replace("    mov $1000", '    jmp 3f\n    .section .far, "ax"\n3:  mov $1000')
+    program = build_text("far.S", far, *FREESTANDING, "-Wl,--section-start=.far=0x2000000")
+    assert counted_with(store, program).totals["instructions"] == FIXED_INSTRUCTIONS + 1
+    (entry,) = entries(store)
+    first = entry.read_bytes()
+    assert counted_with(store, program).totals["instructions"] == FIXED_INSTRUCTIONS + 1
+    assert entry.read_bytes() == first
+
+
+def test_an_entry_that_was_found_whole_is_checked_again_once_it_changes(store):
+    program = fixed_program()
+    counted_with(store, program)
+    (entry,) = entries(store)
+    time.sleep(0.05)
+    counted_with(store, program)
+    times = entry.stat()
+    with entry.open("r+b") as file:
+        file.seek(4096)
+        file.write(bytes([0xCC]) * (times.st_size - 8192))
+    os.utime(entry, ns=(times.st_atime_ns, times.st_mtime_ns))
+    time.sleep(0.05)
+    assert counted_with(store, program).totals["instructions"] == FIXED_INSTRUCTIONS
+
+
+def test_repeatable_runs_and_comparisons_use_the_store(store):
+    program = fixed_program()
+    for command in (["count", "--repeatable", "--", program], ["compare", program, program]):
+        tally(*command, env={"TALLY_TRANSLATIONS": store})
+        first = {entry: entry.stat().st_ino for entry in entries(store)}
+        tally(*command, env={"TALLY_TRANSLATIONS": store})
+        assert first.keys() == set(entries(store))
+        assert first

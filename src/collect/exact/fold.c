@@ -18,8 +18,10 @@ struct folding {
     const struct counts_file *file;
     struct places places;
     struct events total;
-    struct events *banks; /* the cost of each that is reported or in a region */
-    struct memo *memo;    /* or NULL */
+    struct events *banks;            /* the cost of each that is reported or in a region */
+    struct memo *memo;               /* or NULL */
+    uint32_t function;               /* that the latest blocks lie in, or PROFILE_NONE */
+    uint64_t unentered[EVENT_COUNT]; /* their cost */
 };
 
 static void record_instruction(struct folding *folding, const struct place *place, const struct counts_block *block,
@@ -48,11 +50,30 @@ static void charge_instruction(struct folding *folding, uint32_t index, unsigned
     }
 }
 
+static void enter_function_cost(struct folding *folding) {
+    if (folding->function == PROFILE_NONE) {
+        return;
+    }
+    uint64_t *cost = folding->fold->profile->functions[folding->function].cost;
+    if (folding->fold->caches.simulated) {
+        struct events events = {0};
+        memcpy(events.of, folding->unentered, sizeof folding->unentered);
+        cache_model_charge(&folding->fold->caches, cost, events.of);
+    }
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        cost[event] += folding->unentered[event];
+        folding->total.of[event] += folding->unentered[event];
+        folding->unentered[event] = 0;
+    }
+}
+
+/* Blocks that follow one another are mostly of one function. */
 static void charge_function(struct folding *folding, uint32_t function, uint32_t index, unsigned count, uint64_t runs) {
-    struct events events = {0};
-    counts_add_runs(events.of, counts_weigh_block(folding->file->CODE, &folding->file->BLOCKS[index], 0, count), runs);
-    fold_charge(folding->fold, folding->fold->profile->functions[function].cost, &events);
-    add_events(&folding->total, events.of);
+    if (function != folding->function) {
+        enter_function_cost(folding);
+        folding->function = function;
+    }
+    counts_add_block(folding->unentered, folding->file->CODE, &folding->file->BLOCKS[index], count, runs);
 }
 
 /* Charges `runs` of the first `count` instructions of a block. */
@@ -223,6 +244,7 @@ static void fold_functions(struct folding *folding) {
             charge_block(folding, i, file->BLOCKS[i].instructions, block_runs[i]);
         }
     }
+    enter_function_cost(folding);
     free(block_runs);
 }
 
@@ -247,7 +269,7 @@ void fold_learn_events(struct fold *fold, const struct counts_added_events *adde
 
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {
     struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
-    struct folding folding = {.fold = fold, .file = file, .banks = banks};
+    struct folding folding = {.fold = fold, .file = file, .banks = banks, .function = PROFILE_NONE};
     if (fold->files++ > 1 && fold->loose_instructions > MAX(fold->summed_instructions, FEW_INSTRUCTIONS)) {
         sum_instructions(fold);
     }

@@ -79,9 +79,11 @@ void code_cache_start_empty(void) {
     lookup_clear(&jit.space);
 }
 
+/* Many traces are worth a copy, which lies in huge pages. */
 static void archive_code(struct archive *archive, const void *start, const void *end) {
-    uint64_t first = page_down((uintptr_t)start);
-    archive_memory(archive, (void *)first, (uintptr_t)end - first, PROT_READ | PROT_WRITE | PROT_EXEC);
+    uint64_t first = page_down((uintptr_t)start), size = (uintptr_t)end - first;
+    bool copies = start == code_at(jit.streams[STREAM_HOT].start) && size >= SMALL_PROGRAM / 2;
+    archive_memory(archive, (void *)first, size, copies ? ARCHIVE_COPY : PROT_READ | PROT_WRITE | PROT_EXEC);
 }
 
 void code_cache_archive(struct archive *archive) {

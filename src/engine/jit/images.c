@@ -15,18 +15,22 @@ struct lines {
     uint64_t set;
 };
 
-/* There is one for each row of MAPPINGS that there was at the last save. */
+/* The blocks of one area. A file may have several, as it does once BOLT has been at it. */
 struct image {
-    struct range range; /* of its blocks; empty if it has none */
+    struct range range; /* of its blocks */
+    uint64_t limit;     /* while saving: where its area ends */
     uint64_t base;
     uint64_t hash; /* of its lines */
+    uint32_t mapping;
     uint32_t first_lines, end_lines;
     enum { IMAGE_UNUSED, IMAGE_DORMANT, IMAGE_MATCHED, IMAGE_AWAKE } state;
 };
 
-static struct image *image_at(uint32_t mapping) {
-    return ARRAY_AT(&jit.saved.images, struct image, mapping);
+static struct image *image_at(uint32_t row) {
+    return ARRAY_AT(&jit.saved.images, struct image, row);
 }
+
+#define EACH_IMAGE(image) for (struct image *image = image_at(0); image < image_at(jit.saved.images.count); image++)
 
 /* With `copy`, memory that cannot be read is no fault. */
 static uint64_t hash_lines(const struct image *image, uint8_t copy[GRANULE]) {
@@ -63,24 +67,29 @@ static bool matches(struct image *image, const struct new_code *code) {
 }
 
 bool images_differ(const struct new_code *code) {
-    for (uint32_t mapping = 0; mapping < jit.saved.images.count; mapping++) {
-        if (lies_in(image_at(mapping), code) && !matches(image_at(mapping), code)) {
+    EACH_IMAGE(image) {
+        if (lies_in(image, code) && !matches(image, code)) {
             return true;
         }
     }
     return false;
 }
 
+/* The areas of one file share a row of MAPPINGS, and no other file may have it. */
+static bool has_right_mapping(const struct image *image, const struct new_code *code) {
+    return code->mapping != NONE ? code->mapping == image->mapping
+                                 : mapping_row(image->mapping)->kind == MAPPING_UNUSED;
+}
+
 uint32_t images_claim(const struct new_code *code) {
     uint32_t claimed = NONE;
-    for (uint32_t mapping = 0; mapping < jit.saved.images.count; mapping++) {
-        struct image *image = image_at(mapping);
+    EACH_IMAGE(image) {
         if (!lies_in(image, code)) {
             continue;
         }
-        if (claimed == NONE && matches(image, code)) {
+        if (has_right_mapping(image, code) && (claimed == NONE || claimed == image->mapping) && matches(image, code)) {
             image->state = IMAGE_AWAKE;
-            claimed = mapping;
+            claimed = image->mapping;
         } else {
             uint32_t dropped = jit.dropped;
             image->state = IMAGE_UNUSED;
@@ -98,20 +107,52 @@ bool images_can_keep(uint32_t block) {
            mapping_row(block_row(block)->mapping)->kind == MAPPING_FILE;
 }
 
+static bool holds(const struct image *image, const struct counts_block *row) {
+    return image->mapping == row->mapping && row->address >= image->range.start && row->address < image->limit;
+}
+
+/* Or NONE, if the program no longer has that code there. */
+static uint32_t find_image(const struct counts_block *row) {
+    EACH_IMAGE(image) {
+        if (holds(image, row)) {
+            return image - image_at(0);
+        }
+    }
+    struct code_area area;
+    if (!runtime.guest->find_code(row->address, &area) || area.mapping != row->mapping) {
+        return NONE;
+    }
+    EACH_IMAGE(image) {
+        if (image->state == IMAGE_AWAKE && image->limit == area.end) {
+            return image - image_at(0);
+        }
+    }
+    *ARRAY_PUSH(&jit.saved.images, struct image) = (struct image){
+        {UINT64_MAX, 0}, area.end, mapping_row(row->mapping)->base, .mapping = row->mapping, .state = IMAGE_AWAKE};
+    return jit.saved.images.count - 1;
+}
+
 /* A file can be overwritten under the program, which the engine does not notice. */
 static void measure_images(void) {
+    struct map latest = {0}; /* by mapping */
     for (uint32_t block = 0; block < jit.blocks.count; block++) {
-        const struct counts_block *row = block_row(block);
-        struct image *image = image_at(row->mapping);
-        if (image->state == IMAGE_DORMANT) {
+        if (block_get(block)->flags & BLOCK_RETIRED) {
             continue;
         }
-        if (!images_can_keep(block) || !block_is_current(block)) {
+        const struct counts_block *row = block_row(block);
+        uint32_t *found = map_place(&latest, row->mapping);
+        *found = *found != NONE && holds(image_at(*found), row) ? *found : find_image(row);
+        struct image *image = *found != NONE ? image_at(*found) : NULL;
+        uint64_t end = row->address + row->size;
+        if (image != NULL && image->state == IMAGE_DORMANT) {
+            continue;
+        }
+        if (image == NULL || end > image->limit || !images_can_keep(block) || !block_is_current(block)) {
             block_retire(block);
             continue;
         }
         image->range.start = row->address < image->range.start ? row->address : image->range.start;
-        image->range.end = row->address + row->size > image->range.end ? row->address + row->size : image->range.end;
+        image->range.end = end > image->range.end ? end : image->range.end;
     }
 }
 
@@ -139,29 +180,13 @@ static void list_lines(struct image *image) {
     image->end_lines = jit.saved.lines.count;
 }
 
-static void describe(uint32_t mapping) {
-    struct image *image = image_at(mapping);
-    struct code_area area;
-    if (!runtime.guest->find_code(image->range.start, &area) || area.mapping != mapping ||
-        area.end < image->range.end) {
-        block_retire_range(image->range.start, image->range.end);
-        return;
-    }
-    uint8_t copy[GRANULE];
-    list_lines(image);
-    image->base = mapping_row(mapping)->base;
-    image->hash = hash_lines(image, copy);
-    image->state = IMAGE_AWAKE;
-}
-
-/* Forgets all else about the images. */
-static void keep_dormant_lines(void) {
+/* Forgets all other images. */
+static void keep_dormant(void) {
     struct array old = jit.saved.lines;
+    uint32_t kept = 0;
     jit.saved.lines = (struct array){0};
-    for (uint32_t mapping = 0; mapping < jit.saved.images.count; mapping++) {
-        struct image *image = image_at(mapping);
+    EACH_IMAGE(image) {
         if (image->state != IMAGE_DORMANT) {
-            *image = (struct image){.range = {UINT64_MAX, 0}};
             continue;
         }
         uint32_t first = jit.saved.lines.count;
@@ -170,16 +195,20 @@ static void keep_dormant_lines(void) {
         }
         image->first_lines = first;
         image->end_lines = jit.saved.lines.count;
+        image->limit = image->range.end;
+        *image_at(kept++) = *image;
     }
+    jit.saved.images.count = kept;
 }
 
 void images_describe(void) {
-    array_extend(&jit.saved.images, ledger.tables[TABLE_MAPPINGS].count - jit.saved.images.count, sizeof(struct image));
-    keep_dormant_lines();
+    uint8_t copy[GRANULE];
+    keep_dormant();
     measure_images();
-    for (uint32_t mapping = 0; mapping < jit.saved.images.count; mapping++) {
-        if (image_at(mapping)->state != IMAGE_DORMANT && image_at(mapping)->range.end != 0) {
-            describe(mapping);
+    EACH_IMAGE(image) {
+        if (image->state == IMAGE_AWAKE) {
+            list_lines(image);
+            image->hash = hash_lines(image, copy);
         }
     }
 }
@@ -187,7 +216,7 @@ void images_describe(void) {
 void images_archive(struct archive *archive) {
     archive_array(archive, &jit.saved.images, sizeof(struct image));
     archive_array(archive, &jit.saved.lines, sizeof(struct lines));
-    for (uint32_t mapping = 0; archive->is_loading && mapping < jit.saved.images.count; mapping++) {
-        image_at(mapping)->state = image_at(mapping)->state != IMAGE_UNUSED ? IMAGE_DORMANT : IMAGE_UNUSED;
+    EACH_IMAGE(image) {
+        image->state = archive->is_loading ? IMAGE_DORMANT : image->state;
     }
 }

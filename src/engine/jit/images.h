@@ -13,13 +13,14 @@
 struct new_code {
     struct range range;
     uint64_t base;       /* as in a row of MAPPINGS */
+    uint32_t mapping;    /* the row that its file has there, or NONE */
     uint64_t steady_end; /* up to here it comes from a file, can be read, and changes only by a system call */
 };
 
 /* Whether it differs from a dormant image that it overlaps. Needs only what images_archive loads. */
 bool images_differ(const struct new_code *code);
 
-/* Comes before any of it runs. Returns the row of MAPPINGS that the caller must fill in for it, or NONE. */
+/* Comes before any of it runs. Returns its row of MAPPINGS, or NONE. The caller fills in one that is new to it. */
 uint32_t images_claim(const struct new_code *code);
 
 /* Whether a later process could use the block. */

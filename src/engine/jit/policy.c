@@ -5,7 +5,7 @@
 #include "engine/jit/link.h"
 
 /* Tracing this many instructions takes as long as a tick's calls would save if they were inlined. */
-enum { LARGE_PROGRAM = 100000, INSTRUCTIONS_PER_TICK = 400, PATIENCE_GROWTH = 4 };
+enum { LARGE_PROGRAM = 100000, INSTRUCTIONS_PER_TICK = 400, PATIENCE_GROWTH = 4, SAVED_PATIENCE = 16 };
 
 /* A return site's address must fit 32 bits. */
 void policy_init(void) {
@@ -24,11 +24,15 @@ static void begin(bool compact) {
     }
 }
 
-/* What earlier processes have traced is not held against this one. */
+/* What earlier processes have traced is not held against this one, but a change that they had to take back is. */
 void policy_archive(struct archive *archive) {
     uint64_t traced = jit.policy.compact ? jit.policy.traced_instructions : 0;
+    uint64_t patience = jit.policy.patience < SAVED_PATIENCE ? jit.policy.patience * PATIENCE_GROWTH : SAVED_PATIENCE;
+    patience = jit.policy.compact ? patience : 1;
     ARCHIVE_VALUE(archive, jit.policy.compact);
     ARCHIVE_VALUE(archive, traced);
+    ARCHIVE_VALUE(archive, patience);
+    jit.policy.patience = patience;
     jit.policy.traced_instructions = traced;
 }
 

@@ -17,7 +17,7 @@
 /* Costs, in the time that it takes to translate one cold block. */
 enum { COST_OF_HOT_FRAGMENT = 3, COST_OF_A_SAVE = 300, FRAGMENTS_SAVED_FOR_ONE = 8 };
 
-enum { MOST_MAPPINGS = 4096, MOST_FRAGMENTS = 2 << 20 };
+enum { MOST_MAPPINGS = 4000, MOST_FRAGMENTS = 2 << 20 };
 
 extern const ElfW(Ehdr) __ehdr_start; /* NOLINT(bugprone-reserved-identifier): the linker's name for it */
 

@@ -3,6 +3,7 @@
 
 #include "engine/linux/filters.h"
 #include "engine/linux/maps.h"
+#include "engine/linux/own_maps.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
@@ -76,6 +77,9 @@ long filter_open(struct syscall *call) {
         engine_lock();
         maps_distrust_protection();
         engine_unlock();
+    }
+    if (fd >= 0 && !(flags & (O_ACCMODE | O_PATH)) && leads_to_own(folder, path.bytes, "/proc/self/maps")) {
+        own_maps_replace((int)fd);
     }
     if (fd >= 0 && strcmp(last_component(path.bytes), "userfaultfd") == 0) {
         engine_lock();

@@ -10,6 +10,7 @@ syscall_filter filter_sigreturn;                                                
 syscall_filter filter_clone, filter_namespaces, filter_ptrace;                                  /* clone.c */
 syscall_filter filter_exit, filter_exit_group, filter_tgkill, filter_prctl;                     /* ending.c */
 syscall_filter filter_seccomp;                                                                  /* seccomp.c */
+syscall_filter filter_read;                                                                     /* own_maps.c */
 syscall_filter filter_limit;                                                                    /* limits.c */
 syscall_filter filter_exec;                                                                     /* exec.c */
 syscall_filter filter_open, filter_readlink, filter_stat;                                       /* files.c */

@@ -189,10 +189,10 @@ bool maps_is_steady_code(uint64_t address) {
     return area != NULL && is_steady_code(area);
 }
 
-/* Saved blocks are for a file's first code only, since they bring their own row of MAPPINGS. */
 static struct new_code as_new_code(const struct area *area, bool is_as_mapped) {
-    struct new_code code = {{area->start, area->end}, area->base};
-    if (is_as_mapped && is_steady_code(area) && (area->protection & PROT_READ) && *mapping_of_file(area) == NONE) {
+    struct new_code code = {{area->start, area->end}, area->base, NONE};
+    if (is_as_mapped && is_steady_code(area) && (area->protection & PROT_READ)) {
+        code.mapping = *mapping_of_file(area);
         uint64_t file_end = area->base + page_up(maps_file(area->file)->size);
         code.steady_end = file_end < area->end ? file_end : area->end;
     }
@@ -202,17 +202,17 @@ static struct new_code as_new_code(const struct area *area, bool is_as_mapped) {
 static void claim_saved_code(struct area *area, bool is_as_mapped) {
     struct new_code code = as_new_code(area, is_as_mapped);
     uint32_t mapping = images_claim(&code);
-    if (mapping != NONE) {
+    area->flags |= mapping != NONE ? AREA_HAS_CODE : 0;
+    if (mapping != NONE && code.mapping == NONE) {
         struct counts_mapping row = make_mapping(area, MAPPING_FILE);
         LEDGER_ROWS(MAPPINGS, mapping)[mapping] = row;
         *mapping_of_file(area) = mapping;
-        area->flags |= AREA_HAS_CODE;
         hooks_prepare(mapping);
     }
 }
 
 void maps_load_saved_code(void) {
-    struct new_code code[4];
+    struct new_code code[8];
     unsigned count = 0;
     for (const struct area *area = maps_from(0); area->start != UINT64_MAX && count < COUNT_OF(code); area++) {
         if (is_steady_code(area)) {
@@ -261,6 +261,7 @@ static bool continues(const struct area *a, const struct area *b) {
 }
 
 static void merge(uint64_t start, uint64_t end) {
+    process.fresh_listing = 0;
     struct area *kept = maps_from(start - (start != 0));
     struct area *next = kept + 1;
     for (; next < areas_end() && next->start <= end; next++) {
@@ -283,6 +284,7 @@ void maps_retire_code(uint64_t start, uint64_t end) {
 }
 
 void maps_remove(uint64_t start, uint64_t end) {
+    process.fresh_listing = 0;
     maps_retire_code(start, end);
     struct area *first = split(start);
     erase(first, split(end));

@@ -80,12 +80,14 @@ static uint64_t choose_address(uint64_t size, int protection, int flags) {
     return high ? maps_find_room(size, arch.layout.mmaps.start, arch.layout.mmaps.end) : address;
 }
 
-/* The kernel takes a program's hint if there is room at it. */
+/* The kernel takes a program's hint if there is room at it. A JIT that wanted its range near the program's code gets
+ * the next best, which is also the same in the next run. */
 static uint64_t place(uint64_t hint, uint64_t size, int protection, int flags) {
-    if (hint != 0 && !process.has_fixed_layout) {
-        return 0;
-    }
     uint64_t start = page_down(hint);
+    if (hint != 0 && !process.has_fixed_layout) {
+        bool wants_low_range = protection == PROT_NONE && start < arch.layout.cache_top;
+        return wants_low_range && maps_from(start)->start < start + size ? choose_address(size, PROT_EXEC, flags) : 0;
+    }
     uint64_t top = flags & arch.low_mapping_flag ? UINT64_C(1) << 31 : arch.layout.mmaps.end;
     bool has_room = start >= arch.layout.tables.start && start < top && size <= top - start &&
                     maps_from(start)->start >= start + size;

@@ -45,6 +45,10 @@ struct process {
     bool has_gate;
     bool lacks_vdso; /* a tool has hidden it */
 
+    /* own_maps.c */
+    struct map listings; /* by descriptor: the inode of a stand-in for /proc/self/maps */
+    int fresh_listing;   /* 1 + the descriptor of one that is unread and up to date, or 0 */
+
     /* sharers.c */
     bool ids_are_mixed; /* those who share this memory may be in different pid namespaces */
     bool lock_was_abandoned;

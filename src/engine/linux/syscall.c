@@ -94,6 +94,8 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_execveat] = filter_exec,
     [SYS_openat] = filter_open,
     [SYS_openat2] = filter_open,
+    [SYS_read] = filter_read, /* these two are diverted only when there is a need */
+    [SYS_pread64] = filter_read,
     [SYS_readlinkat] = filter_readlink,
     [SYS_newfstatat] = filter_stat,
     [SYS_statx] = filter_stat,
@@ -117,7 +119,7 @@ void syscall_init(void) {
         process.old_rows[old->number] = 1 + (old - old_syscalls);
     }
     for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
-        if (own_filters[number] != NULL) {
+        if (own_filters[number] != NULL && own_filters[number] != filter_read) {
             divert(number);
         }
     }

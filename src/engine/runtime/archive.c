@@ -96,7 +96,8 @@ void archive_map(struct archive *archive, struct map *map) {
 void archive_memory(struct archive *archive, void *start, size_t size, int protection) {
     size = page_up(size);
     uint64_t offset = size != 0 ? section(archive, start, size, size) : 0;
-    if (archive->is_loading && size != 0 && sys_failed(map_back(archive, start, size, protection, MAP_FIXED, offset))) {
+    if (archive->is_loading && size != 0 &&
+        (protection == ARCHIVE_COPY || sys_failed(map_back(archive, start, size, protection, MAP_FIXED, offset)))) {
         long done = sys(SYS_pread64, archive->fd, start, size, offset);
         check(done == (long)size ? 0 : done < 0 ? done : -EIO);
         publish_code(start, (char *)start + size);

@@ -12,7 +12,7 @@ struct archive {
     bool has_failed; /* to save; a failure to load ends the engine */
     uint64_t size;   /* of the file so far, in whole pages */
     size_t used;     /* of `values` */
-    _Alignas(uint64_t) char values[4096];
+    _Alignas(uint64_t) char values[2048];
 };
 
 /* Each takes over `fd`. The file starts with `values`, and so with the first value. */
@@ -30,6 +30,7 @@ void archive_array(struct archive *archive, struct array *array, size_t row_size
 void archive_map(struct archive *archive, struct map *map);
 
 /* Memory that is mapped already, and stays where it is. It is taken to the end of its last page. */
+enum { ARCHIVE_COPY = -1 }; /* in place of a protection: it is read into the memory that is there */
 void archive_memory(struct archive *archive, void *start, size_t size, int protection);
 
 /* For those who map it back by themselves: saves bytes, and returns their offset in the file. */

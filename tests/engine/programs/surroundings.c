@@ -67,7 +67,7 @@ CASE(scribble) {
     uint32_t *parts[256];
     size_t part_count = 0;
     char line[PAGE];
-    FILE *maps = fopen("/proc/self/maps", "r");
+    FILE *maps = fopen("/proc/self/smaps", "r");
     while (fgets(line, sizeof line, maps) && part_count < LENGTH(parts)) {
         if (strstr(line, " rw-s ") && strstr(line, "memfd:")) {
             parts[part_count++] = (uint32_t *)strtoul(line, NULL, 16);

@@ -133,34 +133,6 @@ static void write_uuid(const struct stand_in_files *files) {
     put(files->out, uuid);
 }
 
-/* ASLR may have put the engine in the stack's room to grow. Only the stack reaches the top of that with no hole. */
-static bool is_programs(const char *line) {
-    uint64_t start = parse_number(&line, 16);
-    const struct area *area = maps_find(start);
-    return area != NULL && !(area->flags & AREA_ENGINE) &&
-           (!(area->flags & AREA_GROWS) || sys(SYS_msync, start, area->end - start, MS_ASYNC) == 0);
-}
-
-/* Leaves out the engine, which lies at random addresses. glibc parses this file to find the first thread's stack. */
-static void write_maps(const struct stand_in_files *files) {
-    char bytes[3 * PATH_MAX];
-    size_t held = 0;
-    engine_lock();
-    for (long size; (size = sys(SYS_read, files->real, bytes + held, sizeof bytes - held)) > 0;) {
-        size_t line = 0;
-        held += size;
-        for (size_t i = 0; i < held; i++) {
-            if (bytes[i] == '\n') {
-                sys(SYS_write, files->out, bytes + line, is_programs(bytes + line) ? i + 1 - line : 0);
-                line = i + 1;
-            }
-        }
-        held -= line;
-        memmove(bytes, bytes + line, held);
-    }
-    engine_unlock();
-}
-
 stand_in *stand_in_for(const char *path) {
     static const struct {
         const char *path;
@@ -181,7 +153,7 @@ stand_in *stand_in_for(const char *path) {
             return rows[i].write;
         }
     }
-    return files_is_own(path, "maps") ? write_maps : NULL;
+    return NULL;
 }
 
 /* Programs cope without these, as they must in many containers. */
