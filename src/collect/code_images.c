@@ -6,8 +6,9 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-enum { MOST_OPEN = 256 };
+enum { MOST_OPEN = 256, MOST_COPIED_BYTES = 128 << 20 };
 
 struct code_image {
     char *path;
@@ -16,6 +17,7 @@ struct code_image {
     char *problem; /* why `symbols` is missing or must not be used */
     uint32_t row;  /* PROFILE_NONE until some of its code has run */
     bool is_stripped;
+    bool is_copy; /* `symbols` are not read from the file itself */
     uint64_t last_use;
     struct {
         uint64_t key; /* the function's start */
@@ -55,7 +57,25 @@ static bool changed(const char *path, struct error *error) {
     return fail(error, "%s changed during the run", path);
 }
 
-static bool read_symbols(struct code_image *image, const struct counts_mapping *mapping, int fd, struct error *error) {
+/* Until the clock of file times has moved on, other contents could get the same time. */
+static void await_next_tick(uint64_t modified_ns) {
+    while (tally_clock_ns(CLOCK_REALTIME_COARSE) == modified_ns) {
+        usleep(200);
+    }
+}
+
+/* A file that the run has written may be overwritten as soon as its process ends, before that is folded. So the engine
+ * waits while it is copied. */
+static void read_copy(struct code_images *images, struct code_image *image, int fd, struct error *error) {
+    uint64_t size = image->mapping.size;
+    image->is_copy = size <= MOST_COPIED_BYTES - images->copied_bytes;
+    image->symbols = (image->is_copy ? image_copy_file : image_from_file)(fd, image->path, error);
+    images->copied_bytes += image->is_copy && image->symbols != NULL ? size : 0;
+    await_next_tick(image->mapping.modified_ns);
+}
+
+static bool read_symbols(struct code_images *images, struct code_image *image, const struct counts_mapping *mapping,
+                         int fd, struct error *error) {
     struct stat status;
     if ((fd >= 0 ? fstat(fd, &status) : stat(image->path, &status)) != 0) {
         return fail(error, "cannot read %s: %m", image->path);
@@ -63,7 +83,11 @@ static bool read_symbols(struct code_image *image, const struct counts_mapping *
     if (!S_ISREG(status.st_mode) || !is_same_file(mapping, &status) || !is_unchanged(mapping, &status)) {
         return changed(image->path, error);
     }
-    image->symbols = fd >= 0 ? image_from_file(fd, image->path, error) : image_open(image->path, error);
+    if (fd >= 0 && images->started_ns != 0 && tally_timespec_ns(status.st_ctim) >= images->started_ns) {
+        read_copy(images, image, fd, error);
+    } else {
+        image->symbols = fd >= 0 ? image_from_file(fd, image->path, error) : image_open(image->path, error);
+    }
     return image->symbols != NULL;
 }
 
@@ -75,7 +99,8 @@ static void note_changed(struct code_image *image, const char *path) {
 
 static void check_path(struct code_image *image, const char *path) {
     struct stat status;
-    if (stat(path, &status) == 0 && is_same_file(&image->mapping, &status) && !is_unchanged(&image->mapping, &status)) {
+    if (!image->is_copy && stat(path, &status) == 0 && is_same_file(&image->mapping, &status) &&
+        !is_unchanged(&image->mapping, &status)) {
         note_changed(image, path);
     }
 }
@@ -90,7 +115,7 @@ const char *code_image_check(struct code_image *image) {
 static void supersede(const struct code_images *images, const struct counts_mapping *newer) {
     for (size_t i = 0; i < arrlenu(images->open); i++) {
         struct code_image *image = images->open[i];
-        if (image->mapping.device == newer->device && image->mapping.inode == newer->inode) {
+        if (!image->is_copy && image->mapping.device == newer->device && image->mapping.inode == newer->inode) {
             note_changed(image, image->path);
         }
     }
@@ -109,7 +134,7 @@ struct code_image *code_image_of_file(struct code_images *images, const struct c
     image->last_use = ++images->uses;
     if (image->symbols != NULL || image->problem != NULL) {
         check_path(image, path);
-    } else if (read_symbols(image, mapping, fd, &error)) {
+    } else if (read_symbols(images, image, mapping, fd, &error)) {
         supersede(images, mapping);
         arrput(images->open, image);
     } else {
@@ -156,6 +181,8 @@ void code_images_trim(struct code_images *images) {
         /* With no row, its first process is still running. */
         if (image->row != PROFILE_NONE) {
             close_symbols(images->profile, image);
+            images->copied_bytes -= image->is_copy ? image->mapping.size : 0;
+            image->is_copy = false;
             arrdelswap(images->open, i);
         }
     }

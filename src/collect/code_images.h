@@ -16,9 +16,11 @@ struct code_images {
     struct function_by_name *jit_functions;
     struct code_image **open;
     uint64_t uses;
-    bool keep_open;      /* someone holds on to images, so code_images_trim must close none */
-    bool own_lines_only; /* as in exact_options */
-    size_t indexed;      /* how many of `files` */
+    uint64_t started_ns;   /* of the run, by the clock of file times; 0 if no file is to be copied */
+    uint64_t copied_bytes; /* of the open images that are copies */
+    bool keep_open;        /* someone holds on to images, so code_images_trim must close none */
+    bool own_lines_only;   /* as in exact_options */
+    size_t indexed;        /* how many of `files` */
 };
 
 /* Opens the mapping's file at the first call, which keeps it readable if it is deleted afterwards. Later calls notice

@@ -8,6 +8,7 @@
 struct counts_settings {
     char socket[64]; /* the collector's abstract socket name, without the leading NUL; ends in a NUL */
     uint8_t token[16];
+    uint64_t started_ns;        /* by the clock of file times */
     char tools[64];             /* names of tools that need no other setting, each followed by a comma */
     uint32_t skip_children;     /* count the first process alone, through its execs */
     uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */

@@ -32,15 +32,19 @@ static void survive_truncation(void) {
     }
 }
 
-Elf *elf_map(int fd) {
-    survive_truncation();
+static Elf *elf_read(int fd, Elf_Cmd how) {
     elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    Elf *elf = elf_begin(fd, how, NULL);
     if (elf != NULL && (elf_kind(elf) != ELF_K_ELF || elf_cntl(elf, ELF_C_FDREAD) != 0)) {
         elf_end(elf);
         return NULL;
     }
     return elf;
+}
+
+Elf *elf_map(int fd) {
+    survive_truncation();
+    return elf_read(fd, ELF_C_READ_MMAP);
 }
 
 struct section *elf_sections(Elf *elf) {
@@ -159,6 +163,10 @@ static struct image *image_new(Elf *elf, void *memory, const char *path, struct 
 
 struct image *image_from_file(int fd, const char *path, struct error *error) {
     return image_new(elf_map(fd), NULL, path, error);
+}
+
+struct image *image_copy_file(int fd, const char *path, struct error *error) {
+    return image_new(elf_read(fd, ELF_C_READ), NULL, path, error);
 }
 
 struct image *image_open(const char *path, struct error *error) {

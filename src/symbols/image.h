@@ -19,6 +19,8 @@ struct image;
 struct image *image_open(const char *path, struct error *error);
 /* Reads the open file `fd`, which stays the caller's. */
 struct image *image_from_file(int fd, const char *path, struct error *error);
+/* The same, but all of it is read now, so that the file may change. */
+struct image *image_copy_file(int fd, const char *path, struct error *error);
 /* For the vDSO and JIT objects. Copies the bytes. */
 struct image *image_from_memory(const void *bytes, size_t size, const char *name, struct error *error);
 void image_close(struct image *image);

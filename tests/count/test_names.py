@@ -80,8 +80,9 @@ def test_a_program_that_is_deleted_at_once_keeps_its_names(tmp_path):
 @pytest.mark.parametrize("replace", ["cp", "install"], ids=["in place", "as a new file"])
 def test_each_program_at_one_path_keeps_its_names(replace, tmp_path):
     programs = [build_text("one.c", f"void {name}(void) {{}} int main() {{ {name}(); }}") for name in ("old", "newer")]
-    counted = count("sh", "-c", "; ".join(f"{replace} {program} x; ./x" for program in programs), cwd=tmp_path)
-    assert (counted.function("old")["returns"], counted.function("newer")["returns"]) == (1, 1)
+    counted = count("sh", "-c", "; ".join(f"{replace} {program} x; ./x" for program in programs * 20), cwd=tmp_path)
+    rows = counted.report["functions"]
+    assert [sum(row["returns"] for row in rows if row["name"] == name) for name in ("old", "newer")] == [20, 20]
 
 
 def test_a_library_overwritten_while_loaded_gets_a_warning_not_wrong_names(tmp_path):

@@ -340,6 +340,7 @@ static bool start_engine(struct run *run, const struct program *program, int cou
 
 static bool count_program(struct run *run, const struct program *program, struct error *error) {
     struct counts_settings settings = run->options->settings;
+    settings.started_ns = run->fold.images.started_ns = tally_clock_ns(CLOCK_REALTIME_COARSE);
     settings.only_in_functions = run->fold.only_in != NULL;
     settings.call_sites = run->options->instructions;
     settings.cycles = run->fold.caches.cycles;

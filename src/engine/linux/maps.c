@@ -56,6 +56,8 @@ static struct mapped_file describe(const struct stat *status) {
         .device = status->st_dev,
         .inode = status->st_ino,
         .size = status->st_size,
+        .is_fresh =
+            status->st_ctim.tv_sec * UINT64_C(1000000000) + status->st_ctim.tv_nsec >= ledger.settings.started_ns,
         .modified_ns = status->st_mtim.tv_sec * UINT64_C(1000000000) + status->st_mtim.tv_nsec,
         .nameless = status->st_nlink == 0 || !S_ISREG(status->st_mode),
     };
@@ -130,7 +132,7 @@ void maps_note_executable(uint32_t number, int fd) {
         file->is_image = true;
         struct counts_mapping mapping = identify(file, 0);
         if (!ledger.detached) {
-            collector_show_image(&mapping, (const char *)process.paths.rows + file->path, fd);
+            collector_show_image(&mapping, (const char *)process.paths.rows + file->path, fd, file->is_fresh);
         }
     }
 }

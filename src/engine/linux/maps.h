@@ -28,6 +28,7 @@ struct area {
 /* Anything that two areas can both map. */
 struct mapped_file {
     uint64_t device, inode, size, modified_ns;
+    bool is_fresh;    /* written during the run */
     uint32_t path;    /* in a private table */
     bool nameless;    /* a memfd, a deleted file or shared anonymous memory, and so probably JIT code */
     bool is_image;    /* an ELF file that has been mapped to be executed */

@@ -74,10 +74,11 @@ bool collector_keep(uint64_t key, int fd) {
     return await_reply(send_request(&(struct counts_request){.kind = REQUEST_KEEP, .key = key}, fd), &(int){0});
 }
 
-void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd) {
+void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits) {
     struct counts_request request = {.kind = REQUEST_HOOKS, .mapping = *mapping};
     memcpy(request.path, path, strlen(path));
-    sys(SYS_close, send_request(&request, fd));
+    int connection = send_request(&request, fd);
+    waits ? (void)await_reply(connection, &(int){0}) : (void)sys(SYS_close, connection);
 }
 
 void collector_ask_hooks(uint32_t mapping, uint32_t wanted, void take(uint32_t mapping, const struct counts_hook *)) {
