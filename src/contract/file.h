@@ -105,6 +105,8 @@ struct counts_header {
     struct counts_added_events events;
     struct counts_dump dump;
     struct counts_bases bases;
+    uint64_t renewal; /* not 0 from a REQUEST_FOLD until the counters and the tables of code have been emptied */
+    uint32_t copiers; /* forked children that have yet to copy the tables */
     uint32_t state;
     uint32_t pid;
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */

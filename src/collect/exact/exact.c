@@ -69,7 +69,9 @@ static void add_casualty(struct casualties *casualties, const struct counts_file
 }
 
 static void note_failure(struct run *run, const struct counts_header *header, bool is_program) {
-    if (is_program) {
+    if (is_program && header->rows[TABLE_THREADS] != 0 && header->rows[TABLE_COUNTERS] != 0) {
+        profile_incomplete(run->profile, "tally had to stop the program, so the counts end there: %s", header->failure);
+    } else if (is_program) {
         fail(&run->failure, "%s", header->failure);
         bool is_usual = header->failure_status == STATUS_CANNOT_RUN || header->failure_status == STATUS_NOT_FOUND;
         run->failure.status = is_usual ? (int)header->failure_status : 0;
@@ -101,6 +103,13 @@ static void note_fate(struct run *run, const struct counts_file *file, bool is_f
     }
 }
 
+static void close_file(struct run *run, struct counts_file *file) {
+    if (*file->chunk_error != 0) {
+        fail(&run->failure, "cannot read the counts of process %u: %s", file->header.pid, strerror(*file->chunk_error));
+    }
+    counts_close(file);
+}
+
 /* Closes the file. */
 static void fold_file(struct run *run, const struct live_file *live, bool is_final) {
     struct counts_file file;
@@ -117,11 +126,7 @@ static void fold_file(struct run *run, const struct live_file *live, bool is_fin
         if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
             extension->fold(extension->context, &file, &run->fold);
         }
-        if (*file.chunk_error != 0) {
-            fail(&run->failure, "cannot read the counts of process %u: %s", file.header.pid,
-                 strerror(*file.chunk_error));
-        }
-        counts_close(&file);
+        close_file(run, &file);
     } else {
         profile_incomplete(run->profile, "the counts of a process are left out: %s", error.message);
         run->left_out = error;
@@ -148,12 +153,31 @@ static bool learn_events(struct run *run) {
     return run->fold.knows_events;
 }
 
-static void serve(struct run *run) {
-    server_serve(&run->server);
+static void track_adopted(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->server.adopted); i++) {
         track(run, run->server.adopted[i]);
     }
     arrclear(run->server.adopted);
+}
+
+static void serve(struct run *run) {
+    server_serve(&run->server);
+    track_adopted(run);
+}
+
+static bool fold_for_renewal(void *context, uint64_t renewal) {
+    struct run *run = context;
+    track_adopted(run);
+    for (struct live_file *live = run->files; live < run->files + arrlen(run->files); live++) {
+        struct counts_file file;
+        if (counts_read_header(live->fd, &file.header) && file.header.renewal == renewal &&
+            counts_open(&file, live->fd, &run->translations.bases, &(struct error){0})) {
+            fold_counters(&run->fold, &file, &live->origin);
+            close_file(run, &file);
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool may_use(const struct live_file *live, const struct counts_base *base) {
@@ -310,6 +334,7 @@ static bool read_variable(const char *name, uint32_t *setting, struct error *err
 
 static bool read_test_settings(struct counts_settings *settings, struct error *error) {
     if (!read_variable("TALLY_TRACE_THRESHOLD", &settings->trace_threshold, error) ||
+        !read_variable("TALLY_RENEWAL_BLOCKS", &settings->renewal_blocks, error) ||
         !read_variable("TALLY_CACHE_KIB", &settings->cache_kib, error) ||
         !read_variable("TALLY_LARGE_PROGRAM", &settings->large_program, error)) {
         return false;
@@ -397,7 +422,11 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
         return NULL;
     }
     struct run run = {options, profile_new(options->collector ? options->collector : "count", command),
-                      .server = {.images = &run.fold.images, .chosen = &run.chosen, .extension = &options->extension}};
+                      .server = {.fold = fold_for_renewal,
+                                 .context = &run,
+                                 .images = &run.fold.images,
+                                 .chosen = &run.chosen,
+                                 .extension = &options->extension}};
     fold_open(&run.fold, run.profile, options->instructions);
     run.fold.images.own_lines_only = options->own_lines_only;
     run.fold.calls = options->settings.max_contexts != 0;

@@ -128,7 +128,7 @@ static bool owners_are_sound(const struct counts_file *file) {
     uint64_t room = (COUNTS_FILE_SIZE - counts_bank_offset(header->bank_capacity, 0)) / sizeof(uint64_t);
     bool sound = rows[TABLE_COUNTERS] <= header->bank_capacity && text_fits(file, header->command);
     for (uint32_t i = 0; i < rows[TABLE_AMOUNTS]; i++) {
-        sound &= file->AMOUNTS[i].counter < rows[TABLE_COUNTERS];
+        sound &= file->AMOUNTS[i].counter < rows[TABLE_COUNTERS] || file->AMOUNTS[i].amount == 0;
     }
     uint64_t amounts = 0;
     for (uint32_t i = 0; i < rows[TABLE_BANKS]; i++) {

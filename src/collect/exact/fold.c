@@ -267,7 +267,7 @@ void fold_learn_events(struct fold *fold, const struct counts_added_events *adde
     }
 }
 
-void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {
+void fold_counters(struct fold *fold, const struct counts_file *file, struct file_origin *origin) {
     struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
     struct folding folding = {.fold = fold, .file = file, .banks = banks, .function = PROFILE_NONE};
     if (fold->files++ > 1 && fold->loose_instructions > MAX(fold->summed_instructions, FEW_INSTRUCTIONS)) {
@@ -277,16 +277,28 @@ void fold_add(struct fold *fold, const struct counts_file *file, struct file_ori
         fold_release_base(fold, file->base);
     }
     folding.memo = file->base != NULL ? memo_join(file) : NULL;
-    places_open(&folding.places, file, &fold->images, origin.arrived_ns);
-    fold_functions(&folding);
+    places_open(&folding.places, file, &fold->images, origin->arrived_ns);
+    if (file->header.renewal == 0 || file->header.renewal != origin->renewal) { /* or it died before it cleared them */
+        fold_functions(&folding);
+    }
+    origin->renewal = file->header.renewal;
     calls_fold(fold, &folding.places);
     places_close(&folding.places);
     code_images_trim(&fold->images);
     complete_bank_costs(fold, file, banks, &folding.total);
-    fold_threads(fold, file, origin.sequence, banks);
-    fold_regions(fold, file, banks);
+    for (uint32_t bank = 0; bank < file->header.rows[TABLE_BANKS]; bank++) {
+        bank < arrlenu(origin->banks) ? add_events(&origin->banks[bank], banks[bank].of)
+                                      : (void)arrput(origin->banks, banks[bank]);
+    }
     free(banks);
     fold->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
+}
+
+void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {
+    fold_counters(fold, file, &origin);
+    fold_threads(fold, file, origin.sequence, origin.banks);
+    fold_regions(fold, file, origin.banks);
+    arrfree(origin.banks);
     for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {
         const struct counts_note *note = &file->NOTES[i];
         if (note->kind == NOTE_UNCOUNTED && note->value != 0) {

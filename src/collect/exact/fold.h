@@ -24,8 +24,10 @@ struct fold {
 
 /* What the collector knows about a file without trusting it. */
 struct file_origin {
-    uint32_t sequence;   /* files are numbered as they arrive, so a later program of a process has a higher one */
-    uint64_t arrived_ns; /* CLOCK_REALTIME */
+    uint32_t sequence;    /* files are numbered as they arrive, so a later program of a process has a higher one */
+    uint64_t arrived_ns;  /* CLOCK_REALTIME */
+    uint64_t renewal;     /* the last that fold_counters has served, or 0 */
+    struct events *banks; /* stb_ds array: what each bank had cost by then */
 };
 
 /* Adds the exact events to the profile, which must have none. */
@@ -33,6 +35,9 @@ void fold_open(struct fold *fold, struct profile *profile, bool instructions);
 /* Adds those of the engine's tools. Comes before the profile has any row. */
 void fold_learn_events(struct fold *fold, const struct counts_added_events *added);
 
+/* For a process that waits to use its counters anew. */
+void fold_counters(struct fold *fold, const struct counts_file *file, struct file_origin *origin);
+/* For one that has ended. Frees what `origin` holds. */
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin);
 /* Comes for each base that a file had, before it is removed and before fold_close. */
 void fold_release_base(struct fold *fold, struct counts_base *base);

@@ -95,6 +95,9 @@ static void answer(void *context, int connection, struct counts_request *request
         adopt(server, file);
         return;
     }
+    if (request->kind == REQUEST_FOLD && server->fold(server->context, request->key)) {
+        send(connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    }
     if (request->kind == REQUEST_HOOKS && request->mapping.kind == MAPPING_FILE) {
         request->path[sizeof request->path - 1] = '\0';
         struct code_image *image = code_image_of_file(server->images, &request->mapping, request->path, file);

@@ -10,6 +10,9 @@ struct server {
     struct listener listener;
     int *adopted;    /* stb_ds array of counts files, for the caller to take */
     bool lost_files; /* some could not be kept for lack of descriptors */
+    /* Serves a REQUEST_FOLD, and returns whether it could. It may take `adopted`. */
+    bool (*fold)(void *context, uint64_t renewal);
+    void *context;
     struct code_images *images;
     struct chosen_functions *chosen;
     const struct exact_extension *extension;

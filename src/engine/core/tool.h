@@ -71,6 +71,9 @@ struct tool {
     /* A block has been read, with these traits among its instructions. Returns a set of block_request. One
      * for which that is empty may be saved, and a later process then runs it without this call. */
     unsigned (*new_block)(uint32_t block, unsigned traits);
+    /* Whether it remembers a number of a block, a path or a counter, as all that read the log do. That rules out
+     * jit/renewal.h. */
+    bool keeps_code_numbers;
     void (*visit)(struct thread *thread, uint32_t block);
     /* Whether `watch` has something to do for the thread; it is called only then. Of the thread's registers, only the
      * stack pointer is sure to be the program's yet. `watch` must leave nothing to do. */

@@ -4,6 +4,7 @@
 #include "engine/core/state.h"
 #include "engine/jit/hooks.h"
 #include "engine/jit/link.h"
+#include "engine/jit/renewal.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 
@@ -118,6 +119,9 @@ static uint32_t install(struct draft *draft) {
         memcpy(draft->bytes + row->size, draft->shapes, row->instructions);
         block = block_add(*row, draft->bytes);
         *ARRAY_PUSH(&jit.blocks, struct block) = (struct block){0};
+        if (block_is_generated(row) || (draft->block.flags & BLOCK_VOLATILE)) {
+            renewal_note_block(hash_bytes(row->address, draft->bytes, row->size));
+        }
     }
     draft->block.flags |= draft->block.kind == FORM_EMULATED ? BLOCK_EMULATED : 0;
     draft->block.flags |= block_get(block)->flags & BLOCK_WAS_HEAD;
@@ -196,6 +200,16 @@ void blocks_archive(struct archive *archive) {
     archive_array(archive, &jit.blocks, sizeof(struct block));
     archive_map(archive, &jit.blocks_by_address);
     archive_map(archive, &jit.blocks_by_granule);
+}
+
+void blocks_renew(void) {
+    jit.blocks.count = ledger.tables[TABLE_BLOCKS].count;
+    for (uint32_t block = 0; block < jit.blocks.count; block++) {
+        *block_get(block) = RETIRED_BLOCK;
+    }
+    map_clear(&jit.blocks_by_address);
+    map_clear(&jit.blocks_by_granule);
+    map_clear(&jit.retired_by_content);
 }
 
 void block_forget_retired(void) {

@@ -44,6 +44,8 @@ struct block {
     uint8_t bias; /* of a conditional branch: 0 if unknown, else 1 + how many times in 32 it is taken */
 };
 
+#define RETIRED_BLOCK ((struct block){.successors = {NONE, NONE}, .flags = BLOCK_RETIRED})
+
 /* Why there is no block at an address. */
 struct fetch_failure {
     bool unknown;     /* the bytes are no instruction that the decoder knows */
@@ -80,6 +82,9 @@ static inline void block_retire_across(uint64_t address) {
 }
 
 void blocks_archive(struct archive *archive);
+
+/* Follows ledger_renew. */
+void blocks_renew(void);
 
 /* Keeps the JIT code that has been retired so far from returning, because it may have a new name. */
 void block_forget_retired(void);

@@ -4,6 +4,7 @@
 
 #include "engine/core/state.h"
 #include "engine/jit/link.h"
+#include "engine/jit/renewal.h"
 #include "engine/runtime/limit.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
@@ -189,7 +190,8 @@ const struct mark *fragment_find_mark(uint64_t address, const struct fragment **
 bool code_cache_needs_flush(void) {
     const struct code_stream *cold = &jit.streams[STREAM_COLD];
     const struct code_stream *hot = &jit.streams[STREAM_HOT];
-    return jit.flushing || cold->end - cold->unused < RESERVE || hot->end - hot->unused < RESERVE ||
+    return jit.flushing || jit.renewal.is_due || cold->end - cold->unused < RESERVE ||
+           hot->end - hot->unused < RESERVE ||
            space_stub(&jit.space, jit.space.exits.count + STUBS_PER_FRAGMENT) > (uint8_t *)jit.space.literals;
 }
 
@@ -223,6 +225,7 @@ void code_cache_flush(void) {
         engine_yield();
     }
     if (jit.flushing) {
+        renewal_run();
         reset();
         jit.flushing = false;
         jit.saved.key = COUNTS_NO_KEY; /* most of its blocks now have no code */

@@ -48,6 +48,14 @@ struct jit {
         uint64_t read;
     } journal;
 
+    /* renewal.c */
+    struct renewal {
+        uint32_t generated, returned; /* blocks since the last one, and about how many of them were there before it */
+        struct map samples, earlier_samples;
+        bool is_due;
+        struct array waiting_calls;
+    } renewal;
+
     /* policy.c */
     struct policy {
         bool can_pair_calls; /* cold code then always does */

@@ -126,8 +126,10 @@ static long clone_copying(struct thread *thread, struct request *request) {
     journal_before_fork();
     base_before_fork();
     guard_before_fork();
+    ledger_expect_copy(1);
     long result = sys(request->number, a[0], a[1], a[2], a[3], a[4]);
     guard_after_fork(result);
+    ledger_expect_copy(result < 0 ? -1 : 0);
     if (result == 0) {
         linux_thread(thread)->clone_flags = 0;
         linux_thread(thread)->signals.held = 0;

@@ -82,7 +82,7 @@ void bank_record_owner(const struct bank *bank, uint32_t thread) {
 
 const uint64_t *bank_events(struct bank *bank) {
     if (bank->has_changed || bank->is_in_use) {
-        memset(bank->events, 0, sizeof bank->events);
+        memcpy(bank->events, bank->folded, sizeof bank->events);
         path_add_events(bank->scratch->counters, bank->events);
         bank->has_changed = false;
     }
@@ -172,6 +172,31 @@ void bank_release(uint32_t number) {
     uint32_t *first = first_free(bank->region, bank->row != NONE);
     bank->next = *first;
     *first = number;
+}
+
+/* The collector will credit what it folds to a bank's row, and that of a spare changes its region. */
+void banks_before_renewal(void) {
+    for (uint32_t i = 0; i < ledger.banks.count; i++) {
+        if (bank_at(i)->is_spare) {
+            bank_deposit(bank_at(i), bank_at(i)->region);
+        }
+    }
+}
+
+void banks_renew(void) {
+    for (uint32_t i = 0; i < ledger.banks.count; i++) {
+        struct bank *bank = bank_at(i);
+        memcpy(bank->folded, bank_events(bank), sizeof bank->folded);
+        for (uint32_t counter = 0; counter < ledger.tables[TABLE_COUNTERS].count; counter++) {
+            if (bank->scratch->counters[counter] != 0) {
+                bank->scratch->counters[counter] = 0;
+            }
+        }
+    }
+    for (uint32_t i = 0; i < ledger.tables[TABLE_AMOUNTS].count; i++) {
+        LEDGER_ROWS(AMOUNTS, amount)[i].amount = 0;
+    }
+    map_clear(&ledger.last_deposits);
 }
 
 void banks_forget(void) {

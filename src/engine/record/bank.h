@@ -15,6 +15,7 @@ struct bank {
     uint32_t next;                 /* of the same thread, or of the free ones */
     uint64_t claimed[EVENT_LIMIT]; /* the events that earlier owners made, less those that this one has deposited */
     uint64_t events[EVENT_LIMIT];  /* in the counters, when they were last read */
+    uint64_t folded[EVENT_LIMIT];  /* the part of those that a renewal has taken out */
     bool is_spare;
     bool is_in_use, has_changed; /* the second: it has been in use since they were read */
 };
@@ -50,6 +51,10 @@ void bank_deposit(struct bank *bank, uint32_t region);
 void bank_hand_over(struct bank *bank, uint32_t region);
 
 void bank_release(uint32_t number);
+
+/* Around the fold of a renewal, while no thread counts. The second sets all counters to 0, and keeps their events. */
+void banks_before_renewal(void);
+void banks_renew(void);
 
 /* In a forked child: unmaps all banks. */
 void banks_forget(void);

@@ -1,5 +1,6 @@
 #include "engine/record/collector.h"
 
+#include "engine/arch/arch.h"
 #include "engine/record/code.h"
 #include "engine/runtime/sys.h"
 
@@ -72,6 +73,13 @@ int collector_ask_saved(uint64_t key) {
 
 bool collector_keep(uint64_t key, int fd) {
     return await_reply(send_request(&(struct counts_request){.kind = REQUEST_KEEP, .key = key}, fd), &(int){0});
+}
+
+bool collector_fold(void) {
+    uint64_t unique[] = {arch_ticks(), ledger.pid};
+    struct counts_request request = {.kind = REQUEST_FOLD, .key = hash_words(0, unique, COUNT_OF(unique)) | 1};
+    ledger.header->renewal = request.key;
+    return await_reply(send_request(&request, -1), &(int){0});
 }
 
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits) {

@@ -19,3 +19,6 @@ void collector_show_image(const struct counts_mapping *mapping, const char *path
 
 /* Calls `take` for each hook of the `wanted` kinds in that row of MAPPINGS. */
 void collector_ask_hooks(uint32_t mapping, uint32_t wanted, void take(uint32_t mapping, const struct counts_hook *));
+
+/* Has all counters folded, which must not change meanwhile. If that is done, ledger_renew must follow. */
+bool collector_fold(void);

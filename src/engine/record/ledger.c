@@ -200,6 +200,7 @@ static bool move_to_new_file(const struct counts_bases *bases) {
         sys(SYS_close, fd);
         return false;
     }
+    ledger_expect_copy(-1);
     map_file(fd);
     return true;
 }
@@ -217,10 +218,31 @@ static void detach(void) {
     for (int i = 0; i < TABLE_COUNT; i++) {
         make_private((char *)ledger.tables[i].rows + shared_bytes(i), ledger.tables[i].mapped - shared_bytes(i));
     }
+    ledger_expect_copy(-1);
     make_private(ledger.header, page_up(sizeof *ledger.header));
     free_pages(ledger.next_bank, runtime.page_size);
     ledger.detached = true;
     runtime.report_failure = NULL;
+}
+
+void ledger_expect_copy(int change) {
+    __atomic_add_fetch(&ledger.header->copiers, ledger.detached ? 0 : change, __ATOMIC_ACQ_REL);
+}
+
+bool ledger_is_being_copied(void) {
+    return __atomic_load_n(&ledger.header->copiers, __ATOMIC_ACQUIRE) != 0;
+}
+
+/* The file must make sense at each step, since the process may be killed. */
+void ledger_renew(void) {
+    for (int table = TABLE_FIRST_SAVED + COUNTS_SAVED_TABLES; table-- > TABLE_FIRST_SAVED;) {
+        ledger.tables[table].count = ledger.base_rows[table];
+        __atomic_store_n(&ledger.header->rows[table], ledger.base_rows[table], __ATOMIC_RELEASE);
+    }
+    for (uint32_t i = 0; i < ledger.tables[TABLE_NOTES].count; i++) {
+        LEDGER_ROWS(NOTES, note)[i].blocks = 0;
+    }
+    __atomic_store_n(&ledger.header->renewal, 0, __ATOMIC_RELEASE);
 }
 
 void ledger_fork(void) {

@@ -88,5 +88,12 @@ int ledger_create_memory_file(const char *name);
 /* A new, empty file with this one's settings, or -errno. Needs no lock. */
 int ledger_create(void);
 
+/* Comes with 1 before a fork, and with -1 if that fails. The child reads the tables until it has its own file. */
+void ledger_expect_copy(int change);
+bool ledger_is_being_copied(void);
+
+/* Once the collector has folded the counters, and they are 0: cuts the tables of code back to their base. */
+void ledger_renew(void);
+
 /* In a forked child, which still shares its parent's file: moves to a copy with no threads and no banks. */
 void ledger_fork(void);

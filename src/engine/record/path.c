@@ -3,6 +3,8 @@
 #include "engine/arch/builder.h"
 #include "engine/runtime/fail.h"
 
+#include <string.h>
+
 enum { BATCH_OF_COUNTERS = 512, POOL_OF_COUNTERS = 16 };
 
 uint32_t path_create(uint32_t parent, uint32_t block) {
@@ -89,6 +91,20 @@ void paths_archive(struct archive *archive) {
     archive_array(archive, &ledger.paths.run_counters, sizeof(uint32_t));
     archive_map(archive, &ledger.paths.by_parts);
     archive_map(archive, &ledger.paths.special_counters);
+}
+
+static void cut_to_none(struct array *array, uint32_t count) {
+    array->count = count;
+    memset(array->rows, UINT8_MAX, count * sizeof(uint32_t));
+}
+
+void paths_renew(void) {
+    cut_to_none(&ledger.paths.of_blocks, ledger.tables[TABLE_BLOCKS].count);
+    cut_to_none(&ledger.paths.run_counters, ledger.tables[TABLE_PATHS].count);
+    map_clear(&ledger.paths.by_parts);
+    map_clear(&ledger.paths.special_counters);
+    ledger.paths.unpooled = (struct counter_pool){0};
+    ledger.weights.count = 0;
 }
 
 uint32_t path_special_counter(uint32_t path, unsigned instructions, unsigned event) {

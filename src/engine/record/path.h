@@ -48,5 +48,8 @@ void path_add_events(const uint64_t *counters, uint64_t events[EVENT_LIMIT]);
 
 void paths_archive(struct archive *archive);
 
+/* Follows ledger_renew. */
+void paths_renew(void);
+
 /* In a forked child, after ledger_fork. */
 void path_forked(void);

@@ -137,6 +137,11 @@ static void follow(struct thread *thread, uint32_t block) {
     thread->scratch->watched_entry = key;
 }
 
-struct tool only_in_tool = {
-    "only_in",      start, .take_hook = take_hook, .new_block = mark_block, .visit = visit, .watch_applies = has_moved,
-    .watch = follow};
+struct tool only_in_tool = {"only_in",
+                            start,
+                            .take_hook = take_hook,
+                            .new_block = mark_block,
+                            .visit = visit,
+                            .watch_applies = has_moved,
+                            .watch = follow,
+                            .keeps_code_numbers = true};

@@ -80,7 +80,7 @@ static bool is_behind(const struct thread *thread, uint32_t block) {
     const struct leaper *leaper = leaper_of(thread);
     uint64_t sp = stack_pointer(&thread->cpu.registers);
     if (leaper->from != 0) {
-        return block != leaper->block;
+        return block_row(block)->address != leaper->address;
     }
     return has_left(thread, arch_frame_level(&thread->cpu.registers, false)) ||
            fibers_locate((struct thread *)thread, sp) != thread->stack;
@@ -102,7 +102,7 @@ static void catch_up(struct thread *thread) {
     if (fibers_locate(thread, sp) != thread->stack) {
         scope_switch(thread, &thread->home);
     }
-    stacks_unwind(thread, arch_frame_level(&thread->cpu.registers, from != 0 && ends_anywhere(leaper->block)));
+    stacks_unwind(thread, arch_frame_level(&thread->cpu.registers, from != 0 && leaper->ends_anywhere));
 }
 
 static void watch(struct thread *thread, uint32_t block) {
@@ -188,7 +188,8 @@ static void visit(struct thread *thread, uint32_t block) {
     } else if (hook != NULL) {
         hook->value == STACK_MAKE_CONTEXT ? fibers_make(thread) : go_visit(thread, hook->value);
     } else if ((block_get(block)->flags & BLOCK_UNWINDS) || may_change_stacks(block)) {
-        leaper_of(thread)->block = block;
+        leaper_of(thread)->address = block_row(block)->address;
+        leaper_of(thread)->ends_anywhere = ends_anywhere(block);
         await_landing(thread, stack_pointer(&thread->cpu.registers));
     }
 }

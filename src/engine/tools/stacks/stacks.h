@@ -39,7 +39,8 @@ void fibers_make(struct thread *thread);
 /* What the tool keeps for each thread. */
 struct leaper {
     uint64_t from;        /* the stack pointer before a leap that is under way, or 0 */
-    uint32_t block;       /* that makes it */
+    uint64_t address;     /* of the block that makes it */
+    bool ends_anywhere;   /* that block */
     uint64_t interrupted; /* `from`, while a signal's handler runs */
 };
 
