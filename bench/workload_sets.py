@@ -44,8 +44,22 @@ def startup(_: Path) -> Workloads:
     return {"true": "/bin/true", "python": "/usr/bin/python3 -c pass"}
 
 
+def short(work: Path) -> Workloads:
+    """Work that is mostly start-up: many small processes, and brief runs of large programs."""
+    for i in range(40):
+        (work / f"unit{i}.c").write_text(f'#include <stdio.h>\nint f{i}(int n) {{ return printf("%d", n * {i}); }}\n')
+    (work / "Makefile").write_text("all: $(patsubst %.c,%.o,$(wildcard unit*.c))\n")
+    return {
+        "make": f"make -s -B -C {work}",
+        "pipelines": "bash -c 'for i in $(seq 300); do echo a$i | sed s/a/b/ | wc -c; done'",
+        "clang": f"clang -O2 -S {work}/unit1.c -o -",
+        "node": "node -e 1",
+        "imports": "/usr/bin/python3 -c 'import argparse, asyncio, json, unittest'",
+    }
+
+
 def environment(work: Path) -> dict[str, str]:
     return {"PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0", "JITDUMPDIR": str(work)}
 
 
-SETS = {prepare.__name__: prepare for prepare in (compiled, runtimes, startup)}
+SETS = {prepare.__name__: prepare for prepare in (compiled, runtimes, short, startup)}

@@ -42,7 +42,7 @@ static bool find_view(const struct area *code, struct guard *guard) {
         (process.sharers != NULL && __atomic_load_n(process.sharers, __ATOMIC_ACQUIRE) != 0)) {
         return false;
     }
-    for (const struct area *other = process.areas.rows; other->start != UINT64_MAX; other++) {
+    for (const struct area *other = maps_from(0); other->start != UINT64_MAX; other = other->next) {
         uint64_t view = other->base + (guard->code - code->base);
         if (other == code || other->file != code->file || view < other->start || view >= other->end) {
             continue;
@@ -158,7 +158,7 @@ bool guard_explains_fault(uint64_t address) {
 }
 
 void guard_forbid(uint64_t start, uint64_t end) {
-    for (const struct area *area = maps_from(start); area->start < end; area++) {
+    for (const struct area *area = maps_from(start); area->start < end; area = area->next) {
         if (!(area->protection & PROT_WRITE) || !((area->protection & PROT_EXEC) || (area->flags & AREA_SHARED))) {
             continue;
         }

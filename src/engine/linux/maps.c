@@ -16,23 +16,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-struct area *maps_from(uint64_t address) {
-    if (process.areas.count == 0) {
-        *ARRAY_PUSH(&process.areas, struct area) = (struct area){UINT64_MAX, UINT64_MAX, .file = NONE};
-    }
-    struct area *rows = process.areas.rows;
-    uint32_t low = 0;
-    for (uint32_t high = process.areas.count - 1; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (rows[middle].end > address) {
-            high = middle;
-        } else {
-            low = middle + 1;
-        }
-    }
-    return &rows[low];
-}
-
 struct area *maps_find(uint64_t address) {
     struct area *area = maps_from(address);
     return area->start <= address && address < area->end ? area : NULL;
@@ -70,7 +53,7 @@ static uint32_t *file_place(uint64_t device, uint64_t inode) {
 static bool has_view(uint32_t file) {
     const struct area *area = maps_from(0);
     while (area->start != UINT64_MAX && area->file != file) {
-        area++;
+        area = area->next;
     }
     return area->file == file;
 }
@@ -216,33 +199,17 @@ static void claim_saved_code(struct area *area, bool is_as_mapped) {
 void maps_load_saved_code(void) {
     struct new_code code[8];
     unsigned count = 0;
-    for (const struct area *area = maps_from(0); area->start != UINT64_MAX && count < COUNT_OF(code); area++) {
+    for (const struct area *area = maps_from(0); area->start != UINT64_MAX && count < COUNT_OF(code);
+         area = area->next) {
         if (is_steady_code(area)) {
             code[count++] = as_new_code(area, true);
         }
     }
     saved_load(process.executable.bytes, code, count);
-    for (struct area *area = maps_from(0); area->start != UINT64_MAX; area++) {
+    for (struct area *area = maps_from(0); area->start != UINT64_MAX; area = area->next) {
         if (area->protection & PROT_EXEC) {
             claim_saved_code(area, true);
         }
-    }
-}
-
-static struct area *areas_end(void) {
-    return (struct area *)process.areas.rows + process.areas.count;
-}
-
-static void insert(struct area *at, struct area area) {
-    ARRAY_PUSH(&process.areas, struct area);
-    memmove(at + 1, at, (areas_end() - 1 - at) * sizeof *at);
-    *at = area;
-}
-
-static void erase(struct area *from, struct area *to) {
-    if (from != to) {
-        memmove(from, to, (areas_end() - to) * sizeof *to);
-        process.areas.count -= to - from;
     }
 }
 
@@ -252,9 +219,9 @@ static struct area *split(uint64_t address) {
     if (area->start >= address) {
         return area;
     }
-    insert(area, *area);
-    area[0].end = area[1].start = address;
-    return area + 1;
+    struct area rest = *area;
+    area->end = rest.start = address;
+    return areas_insert(rest);
 }
 
 static bool continues(const struct area *a, const struct area *b) {
@@ -265,20 +232,20 @@ static bool continues(const struct area *a, const struct area *b) {
 static void merge(uint64_t start, uint64_t end) {
     process.fresh_listing = 0;
     struct area *kept = maps_from(start - (start != 0));
-    struct area *next = kept + 1;
-    for (; next < areas_end() && next->start <= end; next++) {
+    while (kept->next != NULL && kept->next->start <= end && kept->next->next != NULL) {
+        struct area *next = kept->next;
         if (continues(kept, next)) {
             kept->end = next->end;
             kept->flags |= next->flags;
+            areas_erase(next);
         } else {
-            *++kept = *next;
+            kept = next;
         }
     }
-    erase(kept + 1, next);
 }
 
 void maps_retire_code(uint64_t start, uint64_t end) {
-    for (const struct area *area = maps_from(start); area->start < end; area++) {
+    for (const struct area *area = maps_from(start); area->start < end; area = area->next) {
         if (area->flags & AREA_HAS_CODE) {
             block_retire_range(area->start > start ? area->start : start, area->end < end ? area->end : end);
         }
@@ -288,8 +255,10 @@ void maps_retire_code(uint64_t start, uint64_t end) {
 void maps_remove(uint64_t start, uint64_t end) {
     process.fresh_listing = 0;
     maps_retire_code(start, end);
-    struct area *first = split(start);
-    erase(first, split(end));
+    split(end);
+    for (struct area *area = split(start); area->start < end; area = maps_from(start)) {
+        areas_erase(area);
+    }
 }
 
 static void note_if_code(struct area *area, bool is_as_mapped) {
@@ -306,14 +275,13 @@ void maps_add(struct area area) {
     area.mapping = NONE;
     area.flags &= ~AREA_HAS_CODE;
     maps_remove(area.start, area.end);
-    insert(maps_from(area.start), area);
-    note_if_code(maps_from(area.start), true);
+    note_if_code(areas_insert(area), true);
     merge(area.start, area.end);
 }
 
 void maps_protect(uint64_t start, uint64_t end, int protection) {
-    struct area *area = split(start);
-    for (const struct area *after = split(end); area < after; area++) {
+    split(end);
+    for (struct area *area = split(start); area->start < end; area = area->next) {
         if (area->protection != protection) {
             maps_retire_code(area->start, area->end);
             area->flags &= ~AREA_HAS_CODE;
@@ -325,8 +293,8 @@ void maps_protect(uint64_t start, uint64_t end, int protection) {
 }
 
 void maps_mark(uint64_t start, uint64_t end, enum area_flag flag, bool on) {
-    struct area *area = split(start);
-    for (const struct area *after = split(end); area < after; area++) {
+    split(end);
+    for (struct area *area = split(start); area->start < end; area = area->next) {
         area->flags = on ? area->flags | flag : area->flags & ~flag;
     }
     merge(start, end);
@@ -341,20 +309,6 @@ void maps_distrust_protection(void) {
 
 bool maps_protection_is_trusted(void) {
     return !process.protection_distrusted;
-}
-
-uint64_t maps_find_room(uint64_t size, uint64_t bottom, uint64_t top) {
-    const struct area *above = maps_from(top);
-    for (;; above--) {
-        top = above->start < top ? above->start : top;
-        uint64_t floor = above == process.areas.rows || above[-1].end < bottom ? bottom : above[-1].end;
-        if (top >= floor && top - floor >= size) {
-            return top - size;
-        }
-        if (floor == bottom) {
-            return 0;
-        }
-    }
 }
 
 void *maps_reserve(uint64_t address, uint64_t size, int protection) {

@@ -2,28 +2,9 @@
  * from. Callers hold the engine's lock; a pointer to an area is good until the map changes. */
 #pragma once
 
+#include "engine/linux/areas.h"
 #include "engine/linux/state.h"
 #include "engine/runtime/guest.h"
-
-enum area_flag {
-    AREA_SHARED = 1 << 0,
-    AREA_ENGINE = 1 << 1, /* the code cache or its tables */
-    AREA_VDSO = 1 << 2,
-    AREA_STACK = 1 << 3,
-    AREA_HAS_CODE = 1 << 4,   /* blocks may have been read from it */
-    AREA_GROWS = 1 << 5,      /* the first stack, with the room that it has not yet grown into */
-    AREA_NOT_COPIED = 1 << 6, /* a forked child may find it empty or gone */
-    AREA_LEAVING = 1 << 7,    /* a call that removes it is under way */
-};
-
-struct area {
-    uint64_t start, end;
-    uint64_t base;    /* the address that offset 0 of the file would have */
-    uint32_t file;    /* or NONE for private anonymous memory */
-    uint32_t mapping; /* in the ledger, or NONE if not yet needed */
-    uint8_t protection;
-    uint8_t flags;
-};
 
 /* Anything that two areas can both map. */
 struct mapped_file {
@@ -35,8 +16,6 @@ struct mapped_file {
     bool unwatchable; /* it may change in ways that no guard page would show */
 };
 
-/* The first area that ends after `address`. There is always one: the last lies past all addresses. */
-struct area *maps_from(uint64_t address);
 struct area *maps_find(uint64_t address);
 
 /* As struct guest_memory has it. */
@@ -72,9 +51,6 @@ void maps_mark(uint64_t start, uint64_t end, enum area_flag flag, bool on);
 /* From now on all code is volatile, because the program can write to it through /proc/self/mem. */
 void maps_distrust_protection(void);
 bool maps_protection_is_trusted(void);
-
-/* The highest free range of `size` bytes between `bottom` and `top`, or 0. */
-uint64_t maps_find_room(uint64_t size, uint64_t bottom, uint64_t top);
 
 /* Maps memory for the engine, at `address` unless that is 0. */
 void *maps_reserve(uint64_t address, uint64_t size, int protection);

@@ -17,7 +17,7 @@
 enum { ANY_ACCESS = PROT_READ | PROT_WRITE | PROT_EXEC };
 
 void memory_prepare(uint64_t start, uint64_t end) {
-    for (const struct area *area = maps_from(start); area->start < end && start < end; area++) {
+    for (const struct area *area = maps_from(start); area->start < end && start < end; area = area->next) {
         if (area->flags & AREA_ENGINE) {
             engine_fail(0, "the program maps or protects memory at 0x%lx, which the engine is using", area->start);
         }
@@ -151,7 +151,8 @@ long memory_map(struct syscall *call) {
 static long unmap(struct syscall *call) {
     uint64_t start = call->arguments[0];
     uint64_t end = start + page_up(call->arguments[1]);
-    for (const struct area *area = maps_from(start); area->start < end && start % runtime.page_size == 0; area++) {
+    for (const struct area *area = maps_from(start); area->start < end && start % runtime.page_size == 0;
+         area = area->next) {
         if (area->flags & AREA_ENGINE) {
             struct area hole = *area;
             if (hole.start > start) {
@@ -175,7 +176,7 @@ static long protect(struct syscall *call) {
     long result = memory_change(call);
     if (result == -ENOMEM) { /* the kernel has gone as far as the first hole */
         uint64_t reached = start;
-        for (const struct area *area = maps_from(start); area->start <= reached && reached < end; area++) {
+        for (const struct area *area = maps_from(start); area->start <= reached && reached < end; area = area->next) {
             reached = area->end;
         }
         end = reached < end ? reached : start;
@@ -350,7 +351,7 @@ static long lock_all(struct syscall *call) {
         return -EINVAL;
     }
     long result = sys(SYS_mlock, 0, 0); /* tells whether it may lock at all */
-    for (const struct area *area = maps_from(0); result == 0 && area->start != UINT64_MAX; area++) {
+    for (const struct area *area = maps_from(0); result == 0 && area->start != UINT64_MAX; area = area->next) {
         if ((flags & MCL_CURRENT) && !(area->flags & (AREA_ENGINE | AREA_VDSO)) &&
             lock_range(first_mapped_page(area), area->end, flags) < 0) {
             sys(SYS_munlockall);

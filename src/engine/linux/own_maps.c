@@ -50,7 +50,7 @@ static struct range programs_part(struct range whole) {
     const struct area *area = maps_from(whole.start);
     struct range part = {area->start > whole.start ? area->start : whole.start};
     for (part.end = part.start; part.end < whole.end && area->start <= part.end && is_programs(area, part.end);
-         area++) {
+         area = area->next) {
         part.end = area->end < whole.end ? area->end : whole.end;
     }
     return part;

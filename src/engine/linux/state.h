@@ -23,8 +23,13 @@ struct process {
     uint8_t old_rows[SYSCALL_LIMIT];   /* 1 + its row of old_syscalls, or 0 */
     bool diverts_all;
 
+    /* areas.c */
+    struct {
+        struct area_node *root, *unused;
+        struct array nodes;
+    } areas;
+
     /* maps.c */
-    struct array areas; /* in the order of their addresses */
     struct array files, paths;
     struct map files_by_identity, mappings_by_place;
     bool protection_distrusted;

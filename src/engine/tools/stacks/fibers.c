@@ -73,8 +73,8 @@ void fibers_make(struct thread *thread) {
 
 /* NULL if the program made the stack of memory that holds other things too. */
 static const struct area *home_area(struct thread *thread) {
-    for (uint32_t i = 0; thread->home.top == 0 && i < process.areas.count; i++) { /* the first thread's */
-        const struct area *area = ARRAY_AT(&process.areas, struct area, i);
+    for (const struct area *area = maps_from(0); thread->home.top == 0 && area != NULL;
+         area = area->next) { /* the first thread's */
         thread->home.top = area->flags & AREA_GROWS ? area->end : 0;
     }
     const struct area *area = maps_find(thread->home.top - 1);
