@@ -12,6 +12,7 @@ struct counts_settings {
     char tools[64];             /* names of tools that need no other setting, each followed by a comma */
     uint32_t skip_children;     /* count the first process alone, through its execs */
     uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */
+    uint32_t only_in_regions;   /* with that: ask by REQUEST_REGION which marked regions count as such functions */
     uint32_t opcodes;           /* fill the SLICES table */
     uint32_t max_contexts;      /* of each process; 0 if calls are not followed */
     uint32_t call_sites;        /* calls from different instructions lead to different contexts */

@@ -43,6 +43,14 @@ def test_counters_and_regions_agree_under_the_translator(installed):
     assert 0 < regions["join"] - inner[1] < 100_000
 
 
+def test_the_functions_inside_a_region(installed):
+    script = "import tally\nsum(range(9))\nwith tally.region('inside'): sorted(range(9999), key=str)"
+    counted = count(sys.executable, "-c", script, options=["--only-in", "region:inside"], env=installed, check=True)
+    [region] = counted.report["regions"]
+    assert sum(row["instructions"] for row in counted.report["functions"]) == region["instructions"]
+    assert not [row for row in counted.report["functions"] if row["name"].startswith("Py_Initialize")]
+
+
 def test_a_saved_profile_reads_as_its_json(installed, tmp_path):
     saved = tmp_path / "odd ?#%20 name.tally"
     report = json.loads(tally("count", "-q", "-o", saved, "--json", "-", "sh", "-c", "exit 3", b"\xff").stdout)

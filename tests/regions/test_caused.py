@@ -212,3 +212,25 @@ def test_goroutines_keep_their_callers(goroutines):
         ("main.chosen.func2", "main.inside"),
     }
     assert all(stack[0] == "runtime.schedule" for stack in stacks if "runtime.schedule" in stack)
+
+
+@pytest.mark.parametrize("options", [[], ["--calls"]], ids=str)
+def test_the_functions_inside_a_marked_region(options):
+    text = """
+    static void part(void) { TALLY_REGION("part"); spin(100); }
+    int main(int argc, char **argv) {
+        if (argc > 1) return spin(5000), 0;
+        { TALLY_REGION("other"); idle(1); }
+        { TALLY_REGION("outer"); idle(1); TALLY_REGION("wanted"); spin(20); part(); }
+        { TALLY_REGION("wanted too"); if (!fork()) execl(argv[0], argv[0], "again", NULL); wait(0); }
+        part();
+    }"""
+    counted = count(program(text), options=["--only-in", "region:wanted*", *options], check=True)
+    assert (counted.function("spin")["conditional_branches"], function(counted, "idle")) == (5120, None)
+    rows = regions(counted)
+    assert counted.totals["conditional_branches"] == rows["wanted"] + rows["wanted too"]
+    assert set(rows) == {"part", "other", "outer", "wanted", "wanted too"}
+    for pattern, words in [("wanted", "write 'region:wanted'"), ("region:none", "no marked region")]:
+        result = tally("count", "--only-in", pattern, program(text))
+        assert result.status == 125
+        assert words in result.stderr

@@ -3,6 +3,7 @@
 #include "collect/exact/hosts.h"
 #include "collect/exact/spelling.h"
 #include "profile/names.h"
+#include "profile/select.h"
 
 #include <string.h>
 
@@ -14,6 +15,7 @@ struct chosen_name {
 struct choice {
     struct spelling spelling;
     struct chosen_name *names; /* the functions that it has matched, or their hosts */
+    bool has_region;           /* it has matched a marked one */
     bool lacks_variants;       /* it is the very name of an indirect function whose code is not known */
 };
 
@@ -40,6 +42,13 @@ void chosen_open(struct chosen_functions *chosen, const char **patterns) {
         chosen->choices[i].spelling = spelling_of(patterns[i]);
         sh_new_arena(chosen->choices[i].names);
     }
+}
+
+/* NULL if the pattern is for functions, as `region::f` is. */
+static const char *region_glob(const char *pattern) {
+    static const char prefix[] = "region:";
+    size_t length = sizeof prefix - 1;
+    return strncmp(pattern, prefix, length) == 0 && pattern[length] != ':' ? pattern + length : NULL;
 }
 
 static bool has_glob(const char *pattern) {
@@ -190,6 +199,9 @@ static struct counts_hook *find_hooks(struct chosen_functions *chosen, struct im
     struct match *matches = NULL;
     struct host_piece *hosts = NULL;
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+        if (region_glob(chosen->patterns[i]) != NULL) {
+            continue;
+        }
         size_t first = arrlenu(matches);
         choose_in(&chosen->choices[i], &matches, image);
         choose_copies(&chosen->choices[i], &matches, &hosts, image);
@@ -227,6 +239,25 @@ const struct counts_hook *chosen_hooks(struct chosen_functions *chosen, struct c
     return hmget(chosen->hooks, image);
 }
 
+size_t chosen_region_patterns(const struct chosen_functions *chosen) {
+    size_t count = 0;
+    for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+        count += region_glob(chosen->patterns[i]) != NULL;
+    }
+    return count;
+}
+
+bool chosen_takes_region(struct chosen_functions *chosen, const char *name) {
+    bool any = false;
+    for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+        const char *glob = region_glob(chosen->patterns[i]);
+        if (glob != NULL && pattern_matches(glob, name)) {
+            any = chosen->choices[i].has_region = true;
+        }
+    }
+    return any;
+}
+
 const char *chosen_row_name(struct chosen_functions *chosen, uint32_t row) {
     return row < shlenu(chosen->rows) ? chosen->rows[row].key : NULL;
 }
@@ -244,9 +275,31 @@ static bool any_ran(struct chosen_name *names, const struct profile *profile) {
     return false;
 }
 
+static bool has_marker(const struct profile *profile, const char *pattern) {
+    char *spelt = xformat("%s (marked)", pattern);
+    bool any = false;
+    for (size_t i = 0; i < arrlenu(profile->regions); i++) {
+        any |= strcmp(spelt, profile->regions[i].name) == 0;
+    }
+    free(spelt);
+    return any;
+}
+
 bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error) {
     for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
         const char *pattern = chosen->patterns[i];
+        if (chosen->choices[i].has_region) {
+            continue;
+        }
+        if (region_glob(pattern) != NULL) {
+            return fail(error,
+                        "--only-in '%s' matches no marked region that ran; see `tally count --by region` for the names",
+                        pattern);
+        }
+        if (!any_ran(chosen->choices[i].names, profile) && has_marker(profile, pattern)) {
+            return fail(error, "--only-in '%s' matches no function that ran; for the marked region, write 'region:%s'",
+                        pattern, pattern);
+        }
         if (chosen->choices[i].lacks_variants) {
             return fail(
                 error,

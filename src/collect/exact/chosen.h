@@ -17,6 +17,10 @@ void chosen_open(struct chosen_functions *chosen, const char **patterns);
 /* An stb_ds array for the image, which must be readable, with the image's own addresses. It lives until chosen_close.
  */
 const struct counts_hook *chosen_hooks(struct chosen_functions *chosen, struct code_image *image);
+/* How many patterns are for marked regions. */
+size_t chosen_region_patterns(const struct chosen_functions *chosen);
+/* Whether one of those matches a region that is being entered. */
+bool chosen_takes_region(struct chosen_functions *chosen, const char *name);
 /* NULL if there is no such row. */
 const char *chosen_row_name(struct chosen_functions *chosen, uint32_t row);
 bool chosen_has_row(struct chosen_functions *chosen, const char *name);

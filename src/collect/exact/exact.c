@@ -367,6 +367,7 @@ static bool count_program(struct run *run, const struct program *program, struct
     struct counts_settings settings = run->options->settings;
     settings.started_ns = run->fold.images.started_ns = tally_clock_ns(CLOCK_REALTIME_COARSE);
     settings.only_in_functions = run->fold.only_in != NULL;
+    settings.only_in_regions = chosen_region_patterns(&run->chosen) != 0;
     settings.call_sites = run->options->instructions;
     settings.cycles = run->fold.caches.cycles;
     memcpy(settings.caches, run->fold.caches.levels, sizeof settings.caches);

@@ -37,7 +37,7 @@ static const char *marked_name(const struct fold *fold, const char *name) {
     if (fold->only_in == NULL) {
         return name;
     }
-    profile_remark(fold->profile, REMARK_NOTE, "marked regions are counted whole, inside those functions or not");
+    profile_remark(fold->profile, REMARK_NOTE, "marked regions are counted whole, inside what --only-in chose or not");
     bool is_taken = strcmp(name, fold->only_in) == 0 || (fold->chosen != NULL && chosen_has_row(fold->chosen, name));
     return is_taken ? arena_format(&fold->profile->arena, "%s (marked)", name) : name;
 }
@@ -49,7 +49,12 @@ static const char *name_of(const struct fold *fold, const struct counts_file *fi
     if (region->kind == REGION_CHOSEN) {
         return fold->chosen != NULL ? chosen_row_name(fold->chosen, strtoul(name, NULL, 10)) : NULL;
     }
-    return region->kind == REGION_FUNCTIONS ? fold->only_in : marked_name(fold, name);
+    if (region->kind == REGION_FUNCTIONS) {
+        bool all_have_rows =
+            fold->chosen != NULL && chosen_region_patterns(fold->chosen) == arrlenu(fold->chosen->patterns);
+        return all_have_rows ? NULL : fold->only_in;
+    }
+    return marked_name(fold, name);
 }
 
 static void charge(struct fold *fold, const char *name, uint64_t entries, const struct events *cost) {

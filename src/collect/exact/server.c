@@ -98,8 +98,11 @@ static void answer(void *context, int connection, struct counts_request *request
     if (request->kind == REQUEST_FOLD && server->fold(server->context, request->key)) {
         send(connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     }
+    request->path[sizeof request->path - 1] = '\0';
+    if (request->kind == REQUEST_REGION && chosen_takes_region(server->chosen, request->path)) {
+        send(connection, "", 1, MSG_NOSIGNAL);
+    }
     if (request->kind == REQUEST_HOOKS && request->mapping.kind == MAPPING_FILE) {
-        request->path[sizeof request->path - 1] = '\0';
         struct code_image *image = code_image_of_file(server->images, &request->mapping, request->path, file);
         send_hooks(connection, find_hooks(server, image, request));
     }

@@ -82,6 +82,12 @@ bool collector_fold(void) {
     return await_reply(send_request(&request, -1), &(int){0});
 }
 
+bool collector_chooses_region(const char *name) {
+    struct counts_request request = {.kind = REQUEST_REGION};
+    memcpy(request.path, name, strlen(name));
+    return await_reply(send_request(&request, -1), &(int){0});
+}
+
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits) {
     struct counts_request request = {.kind = REQUEST_HOOKS, .mapping = *mapping};
     memcpy(request.path, path, strlen(path));

@@ -13,6 +13,9 @@ int collector_ask_saved(uint64_t key);
 /* Hands over new ones; or with -1, has the old ones forgotten. False if they are not kept. */
 bool collector_keep(uint64_t key, int fd);
 
+/* Whether --only-in names that marked region. */
+bool collector_chooses_region(const char *name);
+
 /* Hands over an image that is being mapped, since it may be gone by the time of the report. `waits` until the collector
  * has it. */
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits);

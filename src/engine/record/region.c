@@ -1,14 +1,22 @@
 #include "engine/record/region.h"
 
+#include "engine/record/collector.h"
 #include "engine/runtime/guest.h"
 
 #include <string.h>
 
+static bool is_chosen(const struct counts_region *row, uint32_t name) {
+    if (name != NONE) {
+        return region_state(name)->is_in_function || region_state(row->parent)->is_in_function;
+    }
+    return row->kind == REGION_CHOSEN || (row->kind == REGION_MARKED && ledger.settings.only_in_regions &&
+                                          !ledger.detached && collector_chooses_region(ledger_text(row->name)));
+}
+
 static uint32_t add(struct counts_region row, uint32_t name) {
     uint32_t region = ledger_append(TABLE_REGIONS, &row, 1);
-    *ARRAY_PUSH(&ledger.region_states, struct region_state) = (struct region_state){
-        name != NONE ? name : region,
-        row.kind == REGION_CHOSEN || (row.parent != NONE && region_state(row.parent)->is_in_function)};
+    *ARRAY_PUSH(&ledger.region_states, struct region_state) =
+        (struct region_state){name != NONE ? name : region, is_chosen(&row, name)};
     return region;
 }
 

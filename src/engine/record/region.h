@@ -12,7 +12,7 @@ static inline struct counts_region *region_row(uint32_t region) {
 /* What the engine knows of a row besides. The row with no parent stands for its name. */
 struct region_state {
     uint32_t name;
-    bool is_in_function;                          /* it is a REGION_CHOSEN, or lies in one */
+    bool is_in_function;                          /* it is a chosen function or region, or lies in one */
     uint32_t holders, sum_of_holders, open_place; /* of a name; see core/other_threads.h */
 };
 
