@@ -226,19 +226,27 @@ static void describe(struct access *access, const struct instruction *instructio
     }
 }
 
-unsigned access_describe(const struct instruction *instruction, struct access accesses[MAX_ACCESSES]) {
+static bool describe_any(const struct instruction *instruction, struct access *access) {
     const struct form *form = &instruction->form;
     enum addressing addressing = encoding_of(form).addressing;
     if (addressing == MEMORY_NONE || (addressing == MEMORY_SCALABLE && !(cpu.scalable & 1 << BIT_OF_SVE))) {
-        return 0;
+        return false;
     }
-    *accesses = (struct access){.flags = (form->shape & SHAPE_LOAD ? ACCESS_READS : 0) |
+    *access = (struct access){.flags = (form->shape & SHAPE_LOAD ? ACCESS_READS : 0) |
                                          (form->shape & SHAPE_STORE ? ACCESS_WRITES : 0),
                                 .base = register_in(word_of(instruction), FIELD_N),
                                 .index = NO_REGISTER,
                                 .bit = NO_REGISTER};
-    describe(accesses, instruction, addressing);
-    return 1;
+    describe(access, instruction, addressing);
+    return true;
+}
+
+unsigned access_describe(const struct instruction *instruction, struct access accesses[MAX_ACCESSES]) {
+    return (instruction->form.shape & SHAPE_RARE) != SHAPE_PREFETCH && describe_any(instruction, accesses);
+}
+
+bool access_describe_prefetch(const struct instruction *instruction, struct access *access) {
+    return describe_any(instruction, access) && access->flags == 0;
 }
 
 void access_vectors(const struct access *access, struct logged_vector vectors[LOGGED_VECTORS]) {

@@ -102,7 +102,7 @@ static const struct row branches_and_system[] = {
 /* The five things that a load or store of one register can be, given the bits of its way to address memory. */
 #define ONE_REGISTER(mask, value, roles, addressing)                             \
     {0x04c00000 | (mask), (value), (roles) | READS_D, STORE, addressing},        \
-        {0xc4c00000 | (mask), 0xc0800000 | (value), roles, SHAPE_PREFETCH},      \
+        {0xc4c00000 | (mask), 0xc0800000 | (value), roles, SHAPE_PREFETCH, addressing}, \
         {0x04000000 | (mask), (value), (roles) | WRITES_D, LOAD, addressing},    \
         {0x04400000 | (mask), 0x04000000 | (value), roles, STORE, addressing}, { \
         0x04400000 | (mask), 0x04400000 | (value), roles, LOAD, addressing       \
@@ -132,7 +132,7 @@ static const struct row other_memory[] = {
     {0x3ec00000, 0x2c400000, BASE, LOAD, MEMORY_PAIR},
     {0x3ec00000, 0x2c800000, MOVING_BASE, STORE, MEMORY_PAIR},
     {0x3ec00000, 0x2cc00000, MOVING_BASE, LOAD, MEMORY_PAIR},
-    {0xff000000, 0xd8000000, 0, SHAPE_PREFETCH, .operation = OP_LITERAL},
+    {0xff000000, 0xd8000000, 0, SHAPE_PREFETCH, MEMORY_LITERAL, OP_LITERAL},
     {0x3f000000, 0x18000000, WRITES_D, LOAD, MEMORY_LITERAL, OP_LITERAL},
     {0x3f000000, 0x1c000000, 0, LOAD, MEMORY_LITERAL, OP_LITERAL},
     {0x3fe00000, 0x08c00000, BASE | WRITES_D, LOAD, MEMORY_BASE},              /* ldar */
@@ -260,21 +260,12 @@ static const struct row *find_row(uint32_t word) {
     return row;
 }
 
-/* The registers in those fields that the lowest four bits of `fields` choose. */
-static inline register_set registers_of(uint32_t word, unsigned fields, unsigned roles) {
-    register_set d = fields & READS_D ? REGISTER(register_in(word, FIELD_D)) : 0;
-    register_set n = fields & READS_N ? REGISTER(register_in(word, FIELD_N)) : 0;
-    register_set a = fields & READS_A ? REGISTER(register_in(word, FIELD_A)) : 0;
-    register_set m = fields & READS_M ? REGISTER(register_in(word, FIELD_M)) : 0;
-    return ((d | n | a | m) & ~REGISTER(ZR)) | (roles & D_IS_SP ? d : 0) | (roles & N_IS_SP ? n : 0);
-}
-
 static register_set following(uint32_t word, enum field field, unsigned count) {
     return ((1U << count) - 1) << register_in(word, field) & ~REGISTER(ZR);
 }
 
 /* The registers that it reads without naming them. */
-static register_set implied_reads(uint32_t word, enum operation operation, enum form_kind kind) {
+static register_set implied_reads(uint32_t word, enum rewriting operation, enum form_kind kind) {
     switch (operation) {
     case OP_REGISTER_PAIRS:
         return following(word, FIELD_D, 2) | following(word, FIELD_M, 2);
@@ -290,13 +281,13 @@ static register_set implied_reads(uint32_t word, enum operation operation, enum 
 }
 
 /* Whether it sets sp from elsewhere than sp and the frame pointer, or raises it by a computed amount. */
-static bool loads_sp(uint32_t word, enum operation operation) {
+static bool loads_sp(uint32_t word, enum rewriting operation) {
     enum { SUBTRACTS = 1 << 30 };
     enum reg source = register_in(word, FIELD_N);
     return operation == OP_ADD_CONSTANT ? source != SP && source != FP : source != SP || !(word & SUBTRACTS);
 }
 
-static void add_particulars(struct form *form, uint32_t word, enum operation operation) {
+static void add_particulars(struct form *form, uint32_t word, enum rewriting operation) {
     enum { ADDRESSES_MEMORY = 1 << 27, EPILOGUE = 2 };
     register_set implied = implied_reads(word, operation, form->kind);
     form->used |= implied;
@@ -352,7 +343,7 @@ enum counts_ending form_ending(const struct form *form) {
 
 uint64_t instruction_target(const struct instruction *instruction) {
     uint32_t word = word_of(instruction);
-    enum operation operation = encoding_of(&instruction->form).operation;
+    enum rewriting operation = encoding_of(&instruction->form).operation;
     int64_t distance = operation == OP_BRANCH ? signed_bits(word, 0, 26)
                        : operation == OP_TEST ? signed_bits(word, 5, 14)
                                               : signed_bits(word, 5, 19);

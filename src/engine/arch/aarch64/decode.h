@@ -28,7 +28,7 @@ enum role {
 };
 
 /* Instructions that need more than a copy. */
-enum operation {
+enum rewriting {
     OP_OTHER,
     OP_ADD_CONSTANT,
     OP_ADD_REGISTER, /* that may write sp */
@@ -103,6 +103,15 @@ static inline enum reg register_in(uint32_t word, enum field field) {
 
 static inline uint32_t with_register(uint32_t word, enum field field, enum reg reg) {
     return (word & ~(31U << field)) | (uint32_t)reg << field;
+}
+
+/* The registers in those fields that the lowest four bits of `fields` choose. */
+static inline register_set registers_of(uint32_t word, unsigned fields, unsigned roles) {
+    register_set d = fields & READS_D ? REGISTER(register_in(word, FIELD_D)) : 0;
+    register_set n = fields & READS_N ? REGISTER(register_in(word, FIELD_N)) : 0;
+    register_set a = fields & READS_A ? REGISTER(register_in(word, FIELD_A)) : 0;
+    register_set m = fields & READS_M ? REGISTER(register_in(word, FIELD_M)) : 0;
+    return ((d | n | a | m) & ~REGISTER(ZR)) | (roles & D_IS_SP ? d : 0) | (roles & N_IS_SP ? n : 0);
 }
 
 /* The general registers whose values it may need. */

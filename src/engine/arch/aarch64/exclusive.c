@@ -111,7 +111,7 @@ static void emit_store(struct builder *builder, const struct instruction *instru
 }
 
 void emit_exclusive(struct builder *builder, const struct instruction *instruction, unsigned index) {
-    enum operation operation = encoding_of(&instruction->form).operation;
+    enum rewriting operation = encoding_of(&instruction->form).operation;
     if (operation == OP_LOAD_EXCLUSIVE) {
         emit_load(builder, instruction, index);
     } else if (operation == OP_STORE_EXCLUSIVE) {

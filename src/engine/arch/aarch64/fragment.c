@@ -70,7 +70,7 @@ size_t emit_room(const struct instruction *instructions, unsigned count, unsigne
     size_t size = END + fragments * FRAGMENT;
     for (const struct instruction *instruction = instructions; instruction < instructions + count; instruction++) {
         const struct form *form = &instruction->form;
-        enum operation operation = encoding_of(form).operation;
+        enum rewriting operation = encoding_of(form).operation;
         size += INSTRUCTION_SIZE + (form->used & STOLEN ? FOR_STOLEN : 0);
         size += operation == OP_LOAD_EXCLUSIVE || operation == OP_STORE_EXCLUSIVE ? FOR_EXCLUSIVE
                 : form_is_indirect(form)                                          ? FOR_INDIRECT

@@ -20,7 +20,7 @@ static void emit_literal_load(struct builder *builder, const struct instruction 
 }
 
 static void emit_rewritten(struct builder *builder, const struct instruction *instruction, unsigned index) {
-    enum operation operation = encoding_of(&instruction->form).operation;
+    enum rewriting operation = encoding_of(&instruction->form).operation;
     if (operation == OP_LITERAL) {
         emit_literal_load(builder, instruction, index);
     } else if (operation >= OP_LOAD_EXCLUSIVE && operation <= OP_CLEAR_EXCLUSIVE) {
@@ -49,7 +49,7 @@ static void fetch_for_next(struct builder *builder, const struct instruction *pr
 void emit_instruction(struct builder *builder, const struct instruction *instruction, unsigned index,
                       uint32_t iterations) {
     const struct form *form = &instruction->form;
-    enum operation operation = encoding_of(form).operation;
+    enum rewriting operation = encoding_of(form).operation;
     (void)iterations;
     if (form->kind >= FORM_JUMP) {
         return;
