@@ -233,10 +233,10 @@ static bool describe_any(const struct instruction *instruction, struct access *a
         return false;
     }
     *access = (struct access){.flags = (form->shape & SHAPE_LOAD ? ACCESS_READS : 0) |
-                                         (form->shape & SHAPE_STORE ? ACCESS_WRITES : 0),
-                                .base = register_in(word_of(instruction), FIELD_N),
-                                .index = NO_REGISTER,
-                                .bit = NO_REGISTER};
+                                       (form->shape & SHAPE_STORE ? ACCESS_WRITES : 0),
+                              .base = register_in(word_of(instruction), FIELD_N),
+                              .index = NO_REGISTER,
+                              .bit = NO_REGISTER};
     describe(access, instruction, addressing);
     return true;
 }

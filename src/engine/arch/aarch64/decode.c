@@ -93,19 +93,19 @@ static const struct row branches_and_system[] = {
     {0xffffffe0, 0xd50b7420, READS_D, STORE, MEMORY_ZEROED_BLOCK}, /* dc zva */
     {0xffffffe0, 0xd50b7480, READS_D, STORE, MEMORY_ZEROED_BLOCK}, /* dc gzva */
     {0xffffffe0, 0xd50b7e20, READS_D, 0, MEMORY_FLUSHED_LINE},     /* dc civac */
-    {0xffe00000, 0xd5000000, READS_D},                         /* hints, msr, sys */
+    {0xffe00000, 0xd5000000, READS_D},                             /* hints, msr, sys */
     {0xfff00000, 0xd5300000, WRITES_D, .operation = OP_READ_SYSTEM},
     {0xffe00000, 0xd5200000, WRITES_D}, /* sysl */
     {.kind = UNKNOWN},
 };
 
 /* The five things that a load or store of one register can be, given the bits of its way to address memory. */
-#define ONE_REGISTER(mask, value, roles, addressing)                             \
-    {0x04c00000 | (mask), (value), (roles) | READS_D, STORE, addressing},        \
+#define ONE_REGISTER(mask, value, roles, addressing)                                    \
+    {0x04c00000 | (mask), (value), (roles) | READS_D, STORE, addressing},               \
         {0xc4c00000 | (mask), 0xc0800000 | (value), roles, SHAPE_PREFETCH, addressing}, \
-        {0x04000000 | (mask), (value), (roles) | WRITES_D, LOAD, addressing},    \
-        {0x04400000 | (mask), 0x04000000 | (value), roles, STORE, addressing}, { \
-        0x04400000 | (mask), 0x04400000 | (value), roles, LOAD, addressing       \
+        {0x04000000 | (mask), (value), (roles) | WRITES_D, LOAD, addressing},           \
+        {0x04400000 | (mask), 0x04000000 | (value), roles, STORE, addressing}, {        \
+        0x04400000 | (mask), 0x04400000 | (value), roles, LOAD, addressing              \
     }
 
 static const struct row one_register[] = {

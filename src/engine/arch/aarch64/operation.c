@@ -79,13 +79,13 @@ static const struct family families[] = {
     {0xff3e0c00, 0x5e280800, OPERATION_CRYPTO, DN | READS_D}, /* sha */
     {0xff208c00, 0x5e000000, OPERATION_CRYPTO, ADDS_TO_D},
     {0xff000000, 0xce000000, OPERATION_CRYPTO, DNM},
-    {0xbf20fc00, 0x0e20e000, OPERATION_CRYPTO, DNM},          /* pmull */
-    {0x9ff80400, 0x0f000400, OPERATION_NONE, WRITES_D},       /* movi */
+    {0xbf20fc00, 0x0e20e000, OPERATION_CRYPTO, DNM},            /* pmull */
+    {0x9ff80400, 0x0f000400, OPERATION_NONE, WRITES_D},         /* movi */
     {0xffe0fc00, 0x4e001c00, OPERATION_TRANSFER, DN | READS_D}, /* ins */
     {0xffe08400, 0x6e000400, OPERATION_SHUFFLE, DN | READS_D},
-    {0xafe0fc00, 0x0e000400, OPERATION_SHUFFLE, DN},  /* dup, of an element */
-    {0xbfe08400, 0x0e000400, OPERATION_TRANSFER, DN}, /* dup, smov, umov */
-    {0x9f200400, 0x0e000000, OPERATION_SHUFFLE, DNM}, /* tbl, zip, ext */
+    {0xafe0fc00, 0x0e000400, OPERATION_SHUFFLE, DN},               /* dup, of an element */
+    {0xbfe08400, 0x0e000400, OPERATION_TRANSFER, DN},              /* dup, smov, umov */
+    {0x9f200400, 0x0e000000, OPERATION_SHUFFLE, DNM},              /* tbl, zip, ext */
     {0xaf20fc00, 0x0e20cc00, OPERATION_FLOAT_MULTIPLY, ADDS_TO_D}, /* fmla */
     {0x8f20fc00, 0x0e20dc00, OPERATION_FLOAT_MULTIPLY, DNM},
     {0x8f20c400, 0x0e20c400, OPERATION_FLOAT_ADD, DNM},
@@ -100,7 +100,7 @@ static const struct family families[] = {
     {0x8f3e0c00, 0x0e300800, OPERATION_TRANSFER, DN},       /* across the elements */
     {0x8f3f8c00, 0x0e218800, OPERATION_FLOAT_MULTIPLY, DN}, /* conversions */
     {0x8f200c00, 0x0e200800, OPERATION_VECTOR, DN},
-    {0x8f000400, 0x0f000400, OPERATION_VECTOR, DN}, /* shifts by a constant */
+    {0x8f000400, 0x0f000400, OPERATION_VECTOR, DN},        /* shifts by a constant */
     {0xbfe0fc00, 0x2e201c00, OPERATION_VECTOR, DNM},       /* eor */
     {0xbf20fc00, 0x2e201c00, OPERATION_VECTOR, ADDS_TO_D}, /* bsl, bit, bif */
     {0x0e000000, 0x0e000000, OPERATION_VECTOR, DNM},
