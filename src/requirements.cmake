@@ -49,6 +49,16 @@ require(libyaml libyaml-dev yaml.h LIBRARY yaml)
 require(xxHash libxxhash-dev xxhash.h VERSION "0.8.1 or later" TEST "XXH_VERSION_NUMBER >= 801")
 require(zlib zlib1g-dev zlib.h LIBRARY z)
 
+set(CMAKE_REQUIRED_LINK_OPTIONS -static-pie)
+set(CMAKE_REQUIRED_FLAGS "-fPIE -fno-sanitize=all")
+check_c_source_compiles("int main(void) {}" STATIC_LIBC_LINKS)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+unset(CMAKE_REQUIRED_FLAGS)
+if(NOT STATIC_LIBC_LINKS)
+  unset(STATIC_LIBC_LINKS CACHE)
+  string(APPEND missing "  the static C library (libc6-dev; Fedora calls it glibc-static)\n")
+endif()
+
 if(missing)
   message(FATAL_ERROR "tally needs these, with their Debian packages in brackets:\n${missing}"
     "On Debian 12 or 13, run `scripts/install-packages build`. Give -DCMAKE_PREFIX_PATH for what is installed in another "

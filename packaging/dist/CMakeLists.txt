@@ -36,8 +36,7 @@ if(CAPSTONE_INCLUDE_DIR)
 endif()
 
 get_target_property(engine_options tally-engine LINK_OPTIONS)
-list(REMOVE_ITEM engine_options -pie)
-link_statically(tally-engine ${engine_options} -static-pie)
+link_statically(tally-engine ${engine_options})
 
 set(name tally-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 add_custom_target(dist-tree DEPENDS static-tally static-tally-engine VERBATIM

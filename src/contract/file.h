@@ -72,13 +72,22 @@ static inline uint64_t counts_bank_offset(uint32_t capacity, uint32_t place) {
     return counts_table_offset(TABLE_COUNT) + (uint64_t)place * capacity * sizeof(uint64_t);
 }
 
+enum { COUNTS_SOCKETS = 2 };
+
+/* A connection to one of the collector's sockets that is kept open. The inode is 0 if there is none. */
+struct counts_lifeline {
+    uint64_t inode;
+    int32_t fd;
+};
+
 struct counts_launch {
     struct counts_text path; /* as given to execve; a script will do */
     struct counts_text environment;
     struct counts_text
         regions; /* that the exec was made in, outermost first: for each a byte of its kind, and its name */
     struct counts_text filters; /* of seccomp, in a form that only the engine knows */
-    int32_t program_fd;         /* the ELF file, open; or -1 if the engine is to resolve `path` */
+    struct counts_lifeline lifelines[COUNTS_SOCKETS];
+    int32_t program_fd; /* the ELF file, open; or -1 if the engine is to resolve `path` */
 };
 
 enum counts_state {

@@ -13,8 +13,7 @@ function(add_engine target is_checked)
   target_compile_definitions(${target} PRIVATE ENGINE_CHECKED=${is_checked})
   target_compile_options(${target} PRIVATE ${arch_options}
     -mgeneral-regs-only -fno-stack-protector -fno-sanitize=all -fno-strict-aliasing -fPIE -U_FORTIFY_SOURCE)
-  target_link_options(${target} PRIVATE -pie -fno-sanitize=all -Wl,--build-id -Wl,-z,now -Wl,-z,noexecstack)
-  target_link_libraries(${target} PRIVATE ${arch_libraries})
+  target_link_options(${target} PRIVATE -static-pie -fno-sanitize=all -Wl,--build-id -Wl,-z,now -Wl,-z,noexecstack)
 endfunction()
 
 add_engine(tally-engine 0)

@@ -3,6 +3,7 @@
 #include "engine/jit/policy.h"
 #include "engine/linux/files.h"
 #include "engine/linux/guard.h"
+#include "engine/linux/lifelines.h"
 #include "engine/linux/loader.h"
 #include "engine/linux/maps.h"
 #include "engine/runtime/limit.h"
@@ -40,7 +41,10 @@ static void open_program(struct launch *launch) {
     struct program *program = &launch->program;
     int fd = ledger.header->launch.program_fd;
     if (fd >= 0 ? program_adopt(program, fd) : program_open(program, launch->path, launch->path)) {
-        files_path_of(program->executable.fd, &process.executable);
+        if (*files_path_of(program->executable.fd, &process.executable) == '\0') {
+            text_set(&process.executable, launch->path);
+        }
+        sys(SYS_fstat, program->executable.fd, &process.executable_status);
         return;
     }
     bool blamed = program->culprit.length != 0;
@@ -77,12 +81,11 @@ static void start_translator(const struct elf_file *executable) {
 int main(int argc, char **argv, char **environment) {
     (void)argc;
     start_runtime();
-    process.engine_path = (const char *)getauxval(AT_EXECFN);
-    sys_stat("/", &process.first_root);
     engine_lock();
     ledger_open(counts_descriptor(environment));
     maps_reserve(arch.layout.tables.start, arch.layout.tables.end - arch.layout.tables.start, PROT_READ | PROT_WRITE);
     syscall_init();
+    lifelines_inherit(ledger.header->launch.lifelines);
     tools_start(all_tools);
 
     struct launch launch;

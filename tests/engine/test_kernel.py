@@ -28,6 +28,14 @@ def test_filters_in_a_repeatable_run(topic, name, tmp_path):
     check_case(program_of(topic), name, options=["--repeatable"], cwd=tmp_path)
 
 
+@pytest.mark.parametrize(("topic", "name"), cases_of("sandboxes"))
+@pytest.mark.parametrize("options", [[], ["--calls"], ["--repeatable"]], ids=["plain", "logged", "repeatable"])
+def test_in_a_sandbox(topic, name, options, tmp_path):
+    report = check_case(program_of(topic, "-static"), name, options=options, cwd=tmp_path).report
+    assert report["complete"], report["warnings"]
+    assert all(row["name"] for row in report["images"])
+
+
 def test_a_child_that_is_not_followed_keeps_its_filters(tmp_path):
     name = "filters_outlast_an_exec"
     assert count(program_of("filters"), name, options=["--no-children"], cwd=tmp_path).status == 0

@@ -32,7 +32,7 @@ def engine_with(rows, folder, *sources):
     objects = [path for source in kept if (path := OBJECTS / f"{source.relative_to(ENGINE)}.o").exists()]
     engine = folder / "tally-engine"
     includes = [f"-I{folder}", f"-I{ROOT}/src"]
-    run("cc", *FLAGS, *includes, ENGINE / "main.c", *sources, *objects, "-lZydis", "-Wl,-z,now", "-o", engine, check=True)
+    run("cc", *FLAGS, *includes, ENGINE / "main.c", *sources, *objects, "-static-pie", "-o", engine, check=True)
     return engine
 
 

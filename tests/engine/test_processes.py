@@ -240,14 +240,17 @@ def test_a_32_bit_child_runs_bare():
     ["mount -t tmpfs none /proc", "mount -t tmpfs none $1; cd $1; cp $0 .; mkdir old; pivot_root . old"],
     ids=["no-proc", "new-root"],
 )
-def test_a_program_out_of_the_engines_reach_runs_bare(change, tmp_path):
+def test_a_program_out_of_the_engines_reach_is_counted(change, tmp_path):
     program = build_text("seven.c", "int main(void) { return 7; }", "-static")
     command = ("unshare", "-m", "sh", "-ec", f"{change}; [ -e $0 ] && exec $0; exec ./${{0##*/}}", program, tmp_path)
     if run(*command).status != 7:
         pytest.skip("mounting is denied")
     counted = count(*command)
     assert counted.outcome == (7, "")
-    assert "the engine is not there" in str(counted.report["warnings"])
+    assert counted.report["complete"]
+    assert [
+        row["returns"] for row in counted.report["functions"] if row["image"] == program.name and row["name"] == "main"
+    ] == [1]
 
 
 def test_a_setuid_child_runs_bare(tmp_path):

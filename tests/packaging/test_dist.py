@@ -85,7 +85,7 @@ def test_libraries_that_are_opened_on_demand_are_built_in(tree):
 def test_it_has_the_licences_of_what_it_links(tree):
     folder = tree / "share/doc/tally/licences"
     sources = set(re.findall(r" (\S+)=\d", (folder / "README").read_text()))
-    assert sources >= {"glibc", "elfutils", "libiberty", "sqlite3", "zydis", "libpfm4", "libstb", "zlib"}
+    assert sources >= {"glibc", "elfutils", "libiberty", "sqlite3", "zydis", "libpfm4", "libstb", "xxhash", "zlib"}
     assert "MIT" in (folder / "libzydis-dev").read_text() or "Expat" in (folder / "libzydis-dev").read_text()
     assert "LESSER GENERAL PUBLIC LICENSE" in (folder / "LGPL-2.1").read_text()
 

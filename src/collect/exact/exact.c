@@ -359,7 +359,7 @@ static bool start_engine(struct run *run, const struct program *program, int cou
     bool started = engine != NULL && launch_start(&run->launch, &plan, error);
     error->status = 0;
     free(variable);
-    free(engine);
+    run->server.engine = engine;
     return started;
 }
 

@@ -38,8 +38,9 @@ bool listener_wait(const struct listener *listener, int other, int timeout_ms) {
     return is_readable;
 }
 
-/* False if the request has yet to arrive. */
-static bool answer(const struct listener *listener, int connection, request_handler *handle, void *context) {
+enum progress { WAITING, KEPT, CLOSED };
+
+static enum progress answer(struct listener *listener, int connection, request_handler *handle, void *context) {
     struct counts_request request = {0};
     union {
         struct cmsghdr header;
@@ -51,38 +52,62 @@ static bool answer(const struct listener *listener, int connection, request_hand
                              .msg_controllen = sizeof control.room};
     ssize_t size = recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0 && errno == EAGAIN) {
-        return false;
+        return WAITING;
     }
     int file = -1;
     if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof file)) {
         memcpy(&file, CMSG_DATA(&control.header), sizeof file);
     }
-    if (memcmp(request.token, listener->token, sizeof listener->token) == 0) {
+    bool has_token = memcmp(request.token, listener->token, sizeof listener->token) == 0;
+    if (has_token && request.kind == REQUEST_LIFELINE) {
+        if (file >= 0) {
+            arrput(listener->connections, file);
+        }
+        return KEPT;
+    }
+    if (has_token) {
         handle(context, connection, &request, file);
     } else if (file >= 0) {
         close(file);
     }
     close(connection);
-    return true;
+    return CLOSED;
+}
+
+/* A lifeline adds to the connections as they are gone through. */
+static unsigned answer_waiting(struct listener *listener, ptrdiff_t first, request_handler *handle, void *context) {
+    unsigned answered = 0;
+    for (ptrdiff_t i = first; i < arrlen(listener->connections);) {
+        enum progress progress = answer(listener, listener->connections[i], handle, context);
+        if (progress == CLOSED) {
+            arrdel(listener->connections, i);
+            answered++;
+        }
+        i += progress == WAITING;
+    }
+    return answered;
 }
 
 unsigned listener_serve(struct listener *listener, request_handler *handle, void *context) {
-    unsigned answered = 0;
-    for (ptrdiff_t i = 0; i < arrlen(listener->connections); i++) {
-        if (answer(listener, listener->connections[i], handle, context)) {
-            arrdel(listener->connections, i);
-            i--;
-            answered++;
-        }
-    }
+    unsigned answered = answer_waiting(listener, 0, handle, context);
     for (int connection = 0; (connection = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        if (answer(listener, connection, handle, context)) {
-            answered++;
-        } else {
-            arrput(listener->connections, connection);
-        }
+        arrput(listener->connections, connection);
+        answered += answer_waiting(listener, arrlen(listener->connections) - 1, handle, context);
     }
     return answered;
+}
+
+void listener_reply(int connection, int passed) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){"", 1}, .msg_iovlen = 1};
+    if (passed >= 0) {
+        struct cmsghdr *rights = (struct cmsghdr *)control;
+        *rights = (struct cmsghdr){CMSG_LEN(sizeof passed), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(rights), &passed, sizeof passed);
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+    }
+    sendmsg(connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 void listener_close(struct listener *listener) {

@@ -6,7 +6,7 @@
 
 struct listener {
     int fd;
-    int *connections; /* stb_ds array of those that have yet to send their request */
+    int *connections; /* stb_ds array of those that have yet to send their request, and lifelines */
     uint8_t token[sizeof((struct counts_request){0}).token];
 };
 
@@ -19,4 +19,6 @@ bool listener_open(struct listener *listener, const char *name, const uint8_t *t
 bool listener_wait(const struct listener *listener, int other, int timeout_ms);
 /* Handles every request that has arrived. Returns how many there were. */
 unsigned listener_serve(struct listener *listener, request_handler *handle, void *context);
+/* Sends one byte, with descriptor `passed` unless that is negative. */
+void listener_reply(int connection, int passed);
 void listener_close(struct listener *listener);

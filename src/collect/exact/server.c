@@ -2,13 +2,18 @@
 #include "collect/exact/calls.h"
 #include "collect/exact/stack_hooks.h"
 
+#include "collect/shared_file.h"
+
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Descriptors that counts files must leave free, for connections and images. */
@@ -28,6 +33,7 @@ bool server_open(struct server *server, struct counts_settings *settings, struct
     if (getrandom(&name, sizeof name, 0) < 0 || getrandom(settings->token, sizeof settings->token, 0) < 0) {
         return fail(error, "cannot get random bytes: %m");
     }
+    server->engine_copy = -1;
     snprintf(settings->socket, sizeof settings->socket, "tally-%016" PRIx64, name);
     return listener_open(&server->listener, settings->socket, settings->token, error);
 }
@@ -89,6 +95,54 @@ static void adopt(struct server *server, int file) {
     }
 }
 
+/* In memory, where no sandbox's rules about paths and mounts apply. */
+static int copy_engine(const char *path) {
+    int file = open(path, O_RDONLY | O_CLOEXEC), copy = shared_file_create("tally-engine");
+    ssize_t size = 1;
+    while (size > 0) {
+        size = sendfile(copy, file, NULL, INT_MAX);
+    }
+    close(file);
+    if (size < 0 || !shared_file_try_seal(copy)) {
+        close(copy);
+        return -1;
+    }
+    return copy;
+}
+
+static int find_program(const struct server *server, const struct counts_mapping *mapping) {
+    for (size_t i = arrlenu(server->programs); i-- > 0;) {
+        struct stat status;
+        if (fstat(server->programs[i], &status) == 0 && status.st_dev == mapping->device &&
+            status.st_ino == mapping->inode) {
+            return server->programs[i];
+        }
+    }
+    return -1;
+}
+
+/* Its process may want it as /proc/self/exe after it has lost its name. Counts files need the descriptors more. */
+static void keep_program(struct server *server, const struct counts_mapping *mapping, int file) {
+    enum { MOST_PROGRAMS = 64 };
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur >= (rlim_t)8 * MOST_PROGRAMS && find_program(server, mapping) < 0) {
+        arrput(server->programs, fcntl(file, F_DUPFD_CLOEXEC, 0));
+    }
+    if (arrlen(server->programs) > MOST_PROGRAMS) {
+        close(server->programs[0]);
+        arrdel(server->programs, 0);
+    }
+}
+
+/* An engine with no /proc cannot name a file. */
+static void name_file(int file, struct counts_request *request) {
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    ssize_t size = readlink(link, request->path, sizeof request->path - 1);
+    request->path[size > 0 ? size : 0] = '\0';
+}
+
 static void answer(void *context, int connection, struct counts_request *request, int file) {
     struct server *server = context;
     if (request->kind == REQUEST_ADOPT) {
@@ -103,8 +157,19 @@ static void answer(void *context, int connection, struct counts_request *request
         send(connection, "", 1, MSG_NOSIGNAL);
     }
     if (request->kind == REQUEST_HOOKS && request->mapping.kind == MAPPING_FILE) {
+        if (request->path[0] == '\0') {
+            name_file(file, request);
+        }
         struct code_image *image = code_image_of_file(server->images, &request->mapping, request->path, file);
         send_hooks(connection, find_hooks(server, image, request));
+        if (file >= 0 && code_image_symbols(image) != NULL && image_is_executable(code_image_symbols(image))) {
+            keep_program(server, &request->mapping, file);
+        }
+    } else if (request->kind == REQUEST_PROGRAM) {
+        listener_reply(connection, find_program(server, &request->mapping));
+    } else if (request->kind == REQUEST_ENGINE) {
+        server->engine_copy = server->engine_copy >= 0 ? server->engine_copy : copy_engine(server->engine);
+        listener_reply(connection, server->engine_copy);
     }
     if (file >= 0) {
         close(file);
@@ -118,4 +183,10 @@ void server_serve(struct server *server) {
 void server_close(struct server *server) {
     listener_close(&server->listener);
     arrfree(server->adopted);
+    for (size_t i = 0; i < arrlenu(server->programs); i++) {
+        close(server->programs[i]);
+    }
+    arrfree(server->programs);
+    close(server->engine_copy);
+    free(server->engine);
 }

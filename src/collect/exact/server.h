@@ -13,6 +13,9 @@ struct server {
     /* Serves a REQUEST_FOLD, and returns whether it could. It may take `adopted`. */
     bool (*fold)(void *context, uint64_t renewal);
     void *context;
+    char *engine; /* its path, which the server frees */
+    int engine_copy;
+    int *programs; /* stb_ds array of the latest executables that have been shown, open */
     struct code_images *images;
     struct chosen_functions *chosen;
     const struct exact_extension *extension;

@@ -122,19 +122,6 @@ static void add_offer(struct translations *translations, struct offer offer) {
 
 /* ---- Requests ---- */
 
-static void reply(int connection, int passed) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){"", 1}, .msg_iovlen = 1};
-    if (passed >= 0) {
-        struct cmsghdr *rights = (struct cmsghdr *)control;
-        *rights = (struct cmsghdr){CMSG_LEN(sizeof passed), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(rights), &passed, sizeof passed);
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-    }
-    sendmsg(connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
 /* Counts files need the descriptors more. */
 static struct counts_base *add_base(struct translations *translations, int file, bool is_offered) {
     struct rlimit limit;
@@ -153,7 +140,7 @@ static void give(struct translations *translations, int connection, uint64_t eng
         offer.base = add_base(translations, store_get(&translations->store, offer.key), true);
     }
     if (offer.base != NULL) {
-        reply(connection, offer.base->fd);
+        listener_reply(connection, offer.base->fd);
         add_offer(translations, offer);
     }
 }
@@ -165,14 +152,14 @@ static void keep(struct translations *translations, int connection, uint64_t eng
     }
     if (engines_key == COUNTS_NO_KEY) {
         if (add_base(translations, file, false) != NULL) {
-            reply(connection, -1);
+            listener_reply(connection, -1);
         }
         return;
     }
     struct offer offer = {0}, old;
     offer.key = full_key(translations, connection, engines_key, &offer.is_to_be_stored);
     offer.base = add_base(translations, file, true);
-    reply(connection, -1);
+    listener_reply(connection, -1);
     if (take_offer(translations, offer.key, &old)) {
         bases_withdraw(&translations->bases, old.base);
     }

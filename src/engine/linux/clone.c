@@ -6,9 +6,11 @@
 #include "engine/linux/ending.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/guard.h"
+#include "engine/linux/lifelines.h"
 #include "engine/linux/memory.h"
 #include "engine/linux/sharers.h"
 #include "engine/record/base.h"
+#include "engine/record/collector.h"
 #include "engine/record/ledger.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
@@ -156,14 +158,22 @@ long filter_clone(struct syscall *call) {
         return SYS_RESTART;
     }
     sys_set_signal_mask(UINT64_MAX);
+    bool lends_lifelines = (request.flags & CLONE_NEWNET) && lifelines_tie() && !(request.flags & CLONE_FILES);
     result =
         request.flags & CLONE_VM ? clone_sharing(call->thread, &request, mask) : clone_copying(call->thread, &request);
+    if (lends_lifelines && result != 0) {
+        collector_cut_lifelines();
+    }
     sys_set_signal_mask(mask);
     return result;
 }
 
 long filter_namespaces(struct syscall *call) {
     process.ids_are_mixed |= call->number == SYS_setns || (call->arguments[0] & CLONE_NEWPID);
+    int kinds = (int)call->arguments[call->number == SYS_setns];
+    if ((kinds & CLONE_NEWNET) || (kinds == 0 && call->number == SYS_setns)) {
+        lifelines_tie();
+    }
     return syscall_forward(call);
 }
 

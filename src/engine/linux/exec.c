@@ -31,7 +31,7 @@ struct exec {
     struct text path; /* to open */
     struct text name; /* as the new program sees it */
     struct program program;
-    const char *engine;
+    int borrowed;         /* see files_resolve */
     const char *obstacle; /* why it would run uncounted */
     long refusal;         /* the error that the kernel is expected to give, or 0 */
     /* In the thread's `exec_memory`: */
@@ -39,20 +39,6 @@ struct exec {
     size_t text_size;
     const char **arguments;
 };
-
-/* NULL if it is out of reach, or its libraries may be. */
-static const char *find_engine(void) {
-    struct stat root = {0};
-    sys_stat("/", &root);
-    if (root.st_dev != process.first_root.st_dev || root.st_ino != process.first_root.st_ino) {
-        return NULL;
-    }
-    /* The link in /proc needs no right to search the engine's folder, which a changed uid may have lost. */
-    if (sys_access(OWN_PROC "/exe", F_OK) == 0) {
-        return OWN_PROC "/exe";
-    }
-    return sys_access(process.engine_path, F_OK) == 0 ? process.engine_path : NULL;
-}
 
 static bool is_confined(const struct exec *exec) {
     return linux_thread(exec->call->thread)->seccomp.chain != NULL;
@@ -91,7 +77,7 @@ static bool read_path(struct exec *exec) {
         sys(SYS_newfstatat, AT_FDCWD, exec->path.bytes, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode)) {
         return false;
     }
-    text_set(&exec->path, files_resolve(AT_FDCWD, exec->path.bytes));
+    files_resolve(AT_FDCWD, &exec->path, &exec->borrowed);
     return true;
 }
 
@@ -118,9 +104,7 @@ static bool open_program(struct exec *exec) {
     if (exec->program.executable.changes_identity && sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) != 1) {
         return give_up(exec, "it is setuid or setgid, or has capabilities");
     }
-    exec->engine = find_engine();
-    return !is_script_out_of_reach(exec) &&
-           (exec->engine != NULL || give_up(exec, "the engine is not there after a change of root or of mounts"));
+    return !is_script_out_of_reach(exec);
 }
 
 static uint64_t argument_room(void) {
@@ -202,6 +186,7 @@ static int create_counts_file(struct exec *exec) {
     const struct filter_chain *chain = linux_thread(exec->call->thread)->seccomp.chain;
     struct counts_text filters = {exec->text_size + header.launch.regions.size, chain != NULL ? chain->size : 0};
     header.launch.filters = filters;
+    memcpy(header.launch.lifelines, ledger.lifelines, sizeof ledger.lifelines);
     header.rows[TABLE_TEXT] = filters.offset + filters.size;
     int fd = ledger_create();
     if (fd >= 0 && !(write_at(fd, &header, sizeof header, 0) &&
@@ -211,20 +196,43 @@ static int create_counts_file(struct exec *exec) {
         sys(SYS_close, fd);
         fd = -1;
     }
-    exec->obstacle = fd < 0 ? "its counts could not be handed to tally, for want of descriptors, of `ulimit -f`, or of "
-                              "a shared network namespace"
-                            : NULL;
+    exec->obstacle =
+        fd < 0 ? "its counts could not be handed to tally, for want of descriptors or of `ulimit -f`" : NULL;
     return fd < 0 ? -1 : fd;
 }
 
+static bool is_the_programs_fault(long result) {
+    return result == SYS_RESTART || result == -E2BIG || result == -ENOMEM || result == -EAGAIN;
+}
+
+/* The link in /proc needs no right to search the engine's folder. Where there is no such link, or a sandbox forbids its
+ * use, the collector has a copy. */
+static long execute_engine(struct syscall *call) {
+    collector_keep_lifelines(true);
+    long result = syscall_forward(call);
+    int copy = is_the_programs_fault(result) ? -1 : collector_ask_engine();
+    if (copy >= 0) {
+        const uint64_t *a = call->arguments;
+        result = syscall_forward(
+            &(struct syscall){call->thread, SYS_execveat, {copy, (uintptr_t) "", a[1], a[2], AT_EMPTY_PATH}});
+        sys(SYS_close, copy);
+    }
+    collector_keep_lifelines(false);
+    return result;
+}
+
+static long execute_bare(struct syscall *call) {
+    return seccomp_hand_over(call->thread) ? syscall_forward(call) : -EPERM;
+}
+
 /* Returns only if the exec fails or must wait for a signal. */
-static long replace_process(struct exec *exec, struct syscall *call, bool leaves_engine) {
+static long replace_process(struct exec *exec, struct syscall *call, syscall_filter *execute) {
     struct thread *thread = call->thread;
     engine_lock();
     bool owns_memory = ending_leave_process(thread, COUNTS_EXECUTED);
     engine_unlock();
     signals_before_exec(thread, exec->mask);
-    long result = !leaves_engine || seccomp_hand_over(thread) ? syscall_forward(call) : -EPERM;
+    long result = execute(call);
     signals_after_failed_exec(thread, result);
     limit_charge(0);
     if (owns_memory) {
@@ -240,15 +248,16 @@ static long run_counted(struct exec *exec, int counts_fd) {
     const char *environment[] = {text_add_number(&variable, counts_fd), NULL};
     sys(SYS_fcntl, counts_fd, F_SETFD, 0);
     sys(SYS_fcntl, exec->program.executable.fd, F_SETFD, 0);
-    struct syscall call = {
-        exec->call->thread, SYS_execve, {(uintptr_t)exec->engine, (uintptr_t)exec->arguments, (uintptr_t)environment}};
+    struct syscall call = {exec->call->thread,
+                           SYS_execve,
+                           {(uintptr_t)OWN_PROC "/exe", (uintptr_t)exec->arguments, (uintptr_t)environment}};
     engine_lock();
     if (call.thread->pid == ledger.pid) {
         saved_offer();
     }
     engine_unlock();
     limit_before_exec();
-    long result = replace_process(exec, &call, false);
+    long result = replace_process(exec, &call, execute_engine);
     write_at(counts_fd, &(uint32_t){COUNTS_ABANDONED}, sizeof(uint32_t), offsetof(struct counts_header, state));
     sys(SYS_close, counts_fd);
     return result;
@@ -276,7 +285,7 @@ static long run_bare(struct exec *exec, bool followed) {
     if (exec->obstacle != NULL) { /* or the kernel has refused the file already */
         limit_before_exec();
     }
-    long result = replace_process(exec, &call, true);
+    long result = replace_process(exec, &call, execute_bare);
     if (note != NULL) {
         note->value = false;
     }
@@ -285,7 +294,7 @@ static long run_bare(struct exec *exec, bool followed) {
 
 long filter_exec(struct syscall *call) {
     struct thread *thread = call->thread;
-    struct exec exec = {.call = call, .program = {.executable.fd = -1, .interpreter.fd = -1}};
+    struct exec exec = {.call = call, .borrowed = -1, .program = {.executable.fd = -1, .interpreter.fd = -1}};
     exec.obstacle = "the engine could not follow the exec";
     if (!signals_hold(thread, &exec.mask)) {
         return SYS_RESTART;
@@ -297,7 +306,13 @@ long filter_exec(struct syscall *call) {
     int counts_fd = countable ? create_counts_file(&exec) : -1;
     limit_restore(&limits);
     long result = counts_fd >= 0 ? run_counted(&exec, counts_fd) : run_bare(&exec, followed);
+    if (counts_fd >= 0 && !is_the_programs_fault(result)) {
+        program_close(&exec.program);
+        exec.obstacle = "the engine may not be executed there";
+        result = signals_hold(thread, &exec.mask) ? run_bare(&exec, followed) : SYS_RESTART;
+    }
     program_close(&exec.program);
+    files_give_back(exec.borrowed);
     free_pages(linux_thread(thread)->exec_memory, EXEC_MEMORY);
     linux_thread(thread)->exec_memory = NULL;
     return result;

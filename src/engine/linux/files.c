@@ -4,6 +4,7 @@
 #include "engine/linux/filters.h"
 #include "engine/linux/maps.h"
 #include "engine/linux/own_maps.h"
+#include "engine/record/collector.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
@@ -50,9 +51,34 @@ static bool leads_to_own(int folder, const char *path, const char *own_path) {
                                           found.st_dev == own.st_dev && found.st_ino == own.st_ino));
 }
 
-const char *files_resolve(int folder, const char *path) {
-    return process.executable.length != 0 && leads_to_own(folder, path, "/proc/self/exe") ? process.executable.bytes
-                                                                                          : path;
+/* A file that has lost its name, or never had one, is still open in the collector. */
+bool files_resolve(int folder, struct text *path, int *borrowed) {
+    enum { OUT_OF_THE_WAY = 512 }; /* of the descriptor that an open should return */
+    struct stat status;
+    const struct stat *own = &process.executable_status;
+    *borrowed = -1;
+    if (!leads_to_own(folder, path->bytes, "/proc/self/exe") || sys_access(OWN_PROC, F_OK) != 0) {
+        return false;
+    }
+    text_set(path, process.executable.bytes);
+    if (sys_stat(path->bytes, &status) == 0 && status.st_dev == own->st_dev && status.st_ino == own->st_ino) {
+        return true;
+    }
+    int fd = collector_ask_program(own->st_dev, own->st_ino);
+    if (fd >= 0) {
+        int moved = (int)sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+        *borrowed = moved >= 0 ? moved : fd;
+        files_give_back(moved >= 0 ? fd : -1);
+        text_set(path, OWN_PROC "/fd/");
+        text_add_number(path, (uint32_t)*borrowed);
+    }
+    return true;
+}
+
+void files_give_back(int borrowed) {
+    if (borrowed >= 0) {
+        sys(SYS_close, borrowed);
+    }
 }
 
 uint64_t files_open_flags(const struct syscall *call) {
@@ -62,6 +88,17 @@ uint64_t files_open_flags(const struct syscall *call) {
 
 /* These calls all begin with a folder and a path. */
 
+static long forward_resolved(struct syscall *call, struct text *path) {
+    int borrowed = -1;
+    struct syscall resolved = *call;
+    if (files_resolve((int)call->arguments[0], path, &borrowed)) {
+        resolved.arguments[1] = (uintptr_t)path->bytes;
+    }
+    long result = syscall_forward(&resolved);
+    files_give_back(borrowed);
+    return result;
+}
+
 long filter_open(struct syscall *call) {
     int folder = (int)call->arguments[0];
     struct text path;
@@ -69,10 +106,7 @@ long filter_open(struct syscall *call) {
         return syscall_forward(call);
     }
     uint64_t flags = files_open_flags(call);
-    struct syscall resolved = *call;
-    const char *meant = flags & O_NOFOLLOW ? path.bytes : files_resolve(folder, path.bytes);
-    resolved.arguments[1] = meant != path.bytes ? (uintptr_t)meant : call->arguments[1];
-    long fd = syscall_forward(&resolved);
+    long fd = flags & O_NOFOLLOW ? syscall_forward(call) : forward_resolved(call, &path);
     if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && leads_to_own(folder, path.bytes, "/proc/self/mem")) {
         engine_lock();
         maps_distrust_protection();
@@ -91,21 +125,22 @@ long filter_open(struct syscall *call) {
 
 long filter_readlink(struct syscall *call) {
     const uint64_t *a = call->arguments;
-    int capacity = (int)a[3];
+    int capacity = (int)a[3], borrowed = -1;
     struct text path;
-    if (capacity <= 0 || !guest_read_text(&path, a[1]) || files_resolve((int)a[0], path.bytes) == path.bytes) {
+    if (capacity <= 0 || !guest_read_text(&path, a[1]) || !files_resolve((int)a[0], &path, &borrowed)) {
         return syscall_forward(call);
     }
-    size_t size = process.executable.length < (size_t)capacity ? process.executable.length : (size_t)capacity;
-    return guest_write(a[2], process.executable.bytes, size) ? (long)size : -EFAULT;
+    if (borrowed >= 0) {
+        files_path_of(borrowed, &path);
+    }
+    files_give_back(borrowed);
+    size_t size = path.length < (size_t)capacity ? path.length : (size_t)capacity;
+    return guest_write(a[2], path.bytes, size) ? (long)size : -EFAULT;
 }
 
 long filter_stat(struct syscall *call) {
-    struct syscall resolved = *call;
-    uint64_t *a = resolved.arguments;
+    const uint64_t *a = call->arguments;
     struct text path;
-    if (a[1] != 0 && !(a[call->number == SYS_statx ? 2 : 3] & AT_SYMLINK_NOFOLLOW) && guest_read_text(&path, a[1])) {
-        a[1] = (uintptr_t)files_resolve((int)a[0], path.bytes);
-    }
-    return syscall_forward(&resolved);
+    bool follows = a[1] != 0 && !(a[call->number == SYS_statx ? 2 : 3] & AT_SYMLINK_NOFOLLOW);
+    return follows && guest_read_text(&path, a[1]) ? forward_resolved(call, &path) : syscall_forward(call);
 }

@@ -246,7 +246,7 @@ static const char *process_name(const char *path, struct text *name) {
         !kernel_is_at_least(6, 14)) {
         return last_component(path);
     }
-    text_set(name, last_component(files_resolve(AT_FDCWD, "/proc/self/exe")));
+    text_set(name, last_component(process.executable.bytes));
     if (ends_with(name->bytes, " (deleted)")) {
         name->bytes[name->length - strlen(" (deleted)")] = '\0';
     }

@@ -34,8 +34,14 @@ static bool open_executable(struct program *program, const char *path, int *fd) 
     return result >= 0 || refuse(program, result, result == -EACCES ? "it can be executed but not read" : NULL);
 }
 
+static bool is_own(uint32_t id, long real_id_call, long effective_id_call) {
+    return id == sys(real_id_call) && id == sys(effective_id_call);
+}
+
 static bool changes_identity(int fd, const struct stat *status) {
-    return (status->st_mode & S_ISUID) || (status->st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP) ||
+    bool sets_group = (status->st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP);
+    return ((status->st_mode & S_ISUID) && !is_own(status->st_uid, SYS_getuid, SYS_geteuid)) ||
+           (sets_group && !is_own(status->st_gid, SYS_getgid, SYS_getegid)) ||
            sys(SYS_fgetxattr, fd, "security.capability", 0, 0) > 0;
 }
 

@@ -65,10 +65,9 @@ struct process {
     int unshared; /* stands in for that word if there is no room for it */
     bool is_sharer;
 
-    /* exec.c and files.c */
-    const char *engine_path;
-    struct stat first_root;
+    /* files.c */
     struct text executable;
+    struct stat executable_status;
 
     struct signal_action actions[SIGNAL_LIMIT];
 };

@@ -90,6 +90,13 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_tgkill] = filter_tgkill,
     [SYS_prctl] = filter_prctl,
     [SYS_seccomp] = filter_seccomp,
+    [SYSCALL_LANDLOCK_RESTRICT_SELF] = filter_landlock,
+    [SYS_close] = filter_lifelines,
+    [SYS_close_range] = filter_lifelines,
+    [SYS_dup3] = filter_lifelines,
+    [OLD_DUP2] = filter_lifelines,
+    [SYS_fcntl] = filter_lifelines,
+    [SYS_getdents64] = filter_lifelines,
     [SYS_execve] = filter_exec,
     [SYS_execveat] = filter_exec,
     [SYS_openat] = filter_open,
@@ -119,7 +126,16 @@ void syscall_init(void) {
         process.old_rows[old->number] = 1 + (old - old_syscalls);
     }
     for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
-        if (own_filters[number] != NULL && own_filters[number] != filter_read) {
+        if (own_filters[number] != NULL && own_filters[number] != filter_read &&
+            own_filters[number] != filter_lifelines) {
+            divert(number);
+        }
+    }
+}
+
+void syscall_divert_for(syscall_filter *filter) {
+    for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
+        if (own_filters[number] == filter) {
             divert(number);
         }
     }

@@ -36,6 +36,9 @@ void syscall_init(void);
 /* Sends the call of that number to the tool's `filter` from now on. The caller holds the engine's lock. */
 void syscall_watch(const struct tool *tool, unsigned number);
 
+/* Sends the calls that have this one of the engine's filters there from now on. */
+void syscall_divert_for(syscall_filter *filter);
+
 /* Sends every call through the engine, because any may write to a page of JIT code. */
 void syscall_divert_all(void);
 

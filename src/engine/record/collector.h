@@ -2,7 +2,10 @@
  * needs the engine's lock. */
 #pragma once
 
+#include "contract/file.h"
 #include "contract/protocol.h"
+
+#include <stdbool.h>
 
 /* Hands over a new counts file. False if the collector is gone or out of reach. */
 bool collector_adopt(int fd);
@@ -20,8 +23,35 @@ bool collector_chooses_region(const char *name);
  * has it. */
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits);
 
+/* Each returns the file, open; or -1. */
+int collector_ask_engine(void);
+int collector_ask_program(uint64_t device, uint64_t inode);
+
 /* Calls `take` for each hook of the `wanted` kinds in that row of MAPPINGS. */
 void collector_ask_hooks(uint32_t mapping, uint32_t wanted, void take(uint32_t mapping, const struct counts_hook *));
 
 /* Has all counters folded, which must not change meanwhile. If that is done, ledger_renew must follow. */
 bool collector_fold(void);
+
+/* ---- Lifelines ----
+ *
+ * The collector's sockets cannot be reached from another network namespace. So a process that may be about to lose them
+ * connects to each, and from then on passes new connections through those. They are the only descriptors that the
+ * engine keeps. Threads may have separate tables of descriptors, so one is checked by its inode at each use. */
+
+/* Returns whether there were none. */
+bool collector_tie_lifelines(void);
+void collector_cut_lifelines(void);
+
+/* The descriptor, or -1. */
+int collector_lifeline(int socket);
+bool collector_is_lifeline(int fd);
+
+/* If `fd` is one, gives it another number. */
+void collector_move_lifeline(int fd);
+
+/* Whether the next exec keeps them open. */
+void collector_keep_lifelines(bool keep);
+
+/* After that exec. Returns whether there are any. */
+bool collector_inherit_lifelines(const struct counts_lifeline *lifelines);

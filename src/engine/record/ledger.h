@@ -14,6 +14,7 @@ struct counter_pool {
 
 /* What this folder keeps for the process. */
 struct ledger {
+    struct counts_lifeline lifelines[COUNTS_SOCKETS]; /* collector.c */
     struct counts_header *header;
     struct counts_settings settings; /* a copy that the program cannot spoil */
     struct array tables[TABLE_COUNT];

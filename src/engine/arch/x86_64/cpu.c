@@ -3,11 +3,11 @@
 #include "engine/arch/emit.h"
 #include "engine/arch/switch.h"
 #include "engine/arch/x86_64/layout.h"
+#include "engine/arch/x86_64/zydis.h"
 #include "engine/runtime/fail.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 
-#include <Zydis/Zydis.h>
 #include <asm/hwcap2.h>
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -176,7 +176,7 @@ void arch_init(void) {
 
 uint64_t emit_signature(void) {
     bool features[] = {cpu.amd, cpu.base_instructions, cpu.bit_fields, cpu.xsave, cpu.protection_keys};
-    return hash_bytes(ZydisGetVersion(), features, sizeof features);
+    return hash_bytes(0, features, sizeof features);
 }
 
 void arch_start_program(struct registers *registers, uint64_t entry, uint64_t stack) {
@@ -186,6 +186,7 @@ void arch_start_program(struct registers *registers, uint64_t entry, uint64_t st
 }
 
 void cpu_call_library(void function(void *), void *argument) {
+    zydis_link();
     uint64_t program_fs = cpu_get_fs();
     save_vectors(&cpu.program_vectors);
     set_fs(cpu.engine_fs);
