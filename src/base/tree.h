@@ -16,4 +16,6 @@ struct tree {
 
 /* Sets `node` to the child's number, and returns whether it is new. Nodes are numbered from 0 as they are added. */
 bool tree_enter(struct tree *tree, uint32_t parent, uint32_t key, uint32_t *node);
+/* Or TREE_NO_PARENT. */
+uint32_t tree_find(struct tree *tree, uint32_t parent, uint32_t key);
 void tree_free(struct tree *tree);

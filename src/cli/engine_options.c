@@ -31,7 +31,7 @@ static bool option_contexts(void *field, const char *text, struct error *error) 
 const struct option_row engine_options[] = {
     {"calls", 0, NULL, "record the call graph: call counts, and costs by calling context", option_calls,
      offsetof(struct exact_options, settings.max_contexts)},
-    {"max-contexts", 0, "N", "the same, with room for N contexts in each process (2000000)", option_contexts,
+    {"max-contexts", 0, "N", "the same, with room for N contexts in the tree (400000)", option_contexts,
      offsetof(struct exact_options, settings.max_contexts)},
     {"only-in", 0, "GLOB",
      "count only these functions and all that they call, or with\nregion:GLOB these marked regions; can be repeated",

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "collect/exact.h"
 
-enum { USUAL_CONTEXTS = 2000000 }; /* for --calls */
+enum { USUAL_CONTEXTS = 400000 }; /* for --calls */
 
 extern const struct option_row engine_options[];
 

@@ -114,14 +114,13 @@ struct counts_header {
     struct counts_added_events events;
     struct counts_dump dump;
     struct counts_bases bases;
-    uint64_t renewal; /* not 0 from a REQUEST_FOLD until the counters and the tables of code have been emptied */
+    uint64_t renewal; /* not 0 from a REQUEST_FOLD until what was folded has been emptied */
     uint32_t copiers; /* forked children that have yet to copy the tables */
     uint32_t state;
     uint32_t pid;
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */
     uint32_t lost_children;     /* forked children that could not get a file to the collector, and ran uncounted */
     uint32_t variations;        /* a set of 1 << VARIATION_* */
-    uint32_t contexts_merged;   /* there was no room for all of them */
     uint32_t bank_capacity;     /* in counters */
     struct counts_text command; /* argv, as a list */
     uint32_t rows[TABLE_COUNT]; /* raised after the rows are written */

@@ -60,12 +60,12 @@ struct counts_hook {
 
 /* One message on a new connection to one of the collector's SOCK_SEQPACKET sockets. */
 enum counts_request_kind {
-    REQUEST_ADOPT,   /* carries a new counts file by SCM_RIGHTS; no reply */
-    REQUEST_HOOKS,   /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
-    REQUEST_DUMP,    /* see callgrind.h; the reply is a string that says what failed, or an empty one */
-    REQUEST_FOLD,    /* of the counters of the file whose `renewal` is `key`; there is a reply if it is done */
-    REQUEST_REGION,  /* carries the name of a marked region in `path`; there is a reply if it is chosen */
-    REQUEST_ENGINE,  /* the reply carries a copy of the engine, for a process that cannot reach its file */
+    REQUEST_ADOPT,  /* carries a new counts file by SCM_RIGHTS; no reply */
+    REQUEST_HOOKS,  /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
+    REQUEST_DUMP,   /* see callgrind.h; the reply is a string that says what failed, or an empty one */
+    REQUEST_FOLD,   /* of the file whose `renewal` is `key`: its contexts if any, else its counters. A reply says yes */
+    REQUEST_REGION, /* carries the name of a marked region in `path`; there is a reply if it is chosen */
+    REQUEST_ENGINE, /* the reply carries a copy of the engine, for a process that cannot reach its file */
     REQUEST_PROGRAM, /* the reply, if any, carries the executable that has `mapping`'s device and inode */
     /* These go to the second socket, which never waits for a fold. Its name is the first one's and COUNTS_SECOND. */
     REQUEST_SAVED, /* the reply, if any, carries the saved translations for `key` */

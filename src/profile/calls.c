@@ -1,5 +1,7 @@
 #include "profile/calls.h"
 
+#include "profile/corrections.h"
+
 #include <string.h>
 
 static uint64_t *new_cost(struct call_graph *graph, const struct profile *profile) {
@@ -94,6 +96,10 @@ static uint32_t leave(const struct walk *walk, uint32_t context) {
     return PROFILE_NONE;
 }
 
+static void correct(const struct profile *profile, struct call_total *total, uint32_t caller, uint32_t callee) {
+    profile_apply_correction(profile, (struct correction_target){caller, callee, PROFILE_NONE}, total->inclusive);
+}
+
 static void build(struct call_graph *graph, const struct profile *profile) {
     *graph = (struct call_graph){.first_root = PROFILE_NONE};
     size_t functions = arrlenu(profile->functions);
@@ -109,6 +115,12 @@ static void build(struct call_graph *graph, const struct profile *profile) {
     for (uint32_t context = graph->first_root; context != PROFILE_NONE;) {
         enter(&walk, context);
         context = graph->first_child[context] != PROFILE_NONE ? graph->first_child[context] : leave(&walk, context);
+    }
+    for (uint32_t i = 0; i < functions; i++) {
+        correct(profile, &graph->functions[i], PROFILE_NONE, i);
+    }
+    for (struct call_edge *edge = graph->edges; edge < graph->edges + arrlen(graph->edges); edge++) {
+        correct(profile, &edge->total, edge->caller, edge->callee);
     }
     free(walk.edge_of);
     free(walk.function_depth);

@@ -1,5 +1,6 @@
 #include "profile/inlining.h"
 
+#include "profile/corrections.h"
 #include "profile/division.h"
 #include "profile/index.h"
 #include "profile/instructions.h"
@@ -176,6 +177,7 @@ static void expand_contexts(struct expansion *expansion) {
     profile->call_sites = NULL;
     profile->site_contexts = NULL;
     profile_clear_calls(profile);
+    profile_drop_call_corrections(profile);
     uint32_t *rows = xcalloc(arrlenu(nodes), sizeof *rows);
     uint32_t *chain = NULL;
     for (size_t i = 0; i < arrlenu(nodes); i++) {

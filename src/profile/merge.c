@@ -1,5 +1,6 @@
 #include "profile/merge.h"
 
+#include "profile/corrections.h"
 #include "profile/inlining.h"
 #include "profile/instructions.h"
 #include "profile/sites.h"
@@ -201,6 +202,23 @@ static void add_instructions(struct profile *sum, const struct profile *part, co
     instruction_list_free(&list);
 }
 
+static void add_corrections(struct profile *sum, const struct profile *part, const uint32_t *functions,
+                            const uint32_t *sites) {
+    for (size_t i = 0; i < hmlenu(part->corrections); i++) {
+        struct correction_target target = part->corrections[i].key;
+        if (target.site != PROFILE_NONE && sites == NULL) {
+            continue;
+        }
+        target.caller = target.caller != PROFILE_NONE ? functions[target.caller] : PROFILE_NONE;
+        target.callee = functions[target.callee];
+        target.site = target.site != PROFILE_NONE ? sites[target.site] : PROFILE_NONE;
+        profile_add_cost(sum, profile_correction(sum, target), part->corrections[i].value);
+    }
+    if (profile_has_inexact_calls(part)) {
+        profile_set_fact(sum, FACT_CONTEXTS, CONTEXTS_MERGED);
+    }
+}
+
 static void add_site_contexts(struct profile *sum, const struct profile *part, const uint32_t *functions,
                               const struct source_rows *source) {
     uint32_t *sites = xcalloc(arrlenu(part->call_sites), sizeof *sites);
@@ -218,6 +236,7 @@ static void add_site_contexts(struct profile *sum, const struct profile *part, c
                                        sites[node->site]);
         profile_charge_site_context(sum, rows[i], node->calls, node->cost);
     }
+    add_corrections(sum, part, functions, sites);
     free(rows);
     free(sites);
 }
@@ -231,6 +250,7 @@ static void add_contexts(struct profile *sum, const struct profile *part, const 
         sum->contexts[rows[i]].calls += context->calls;
         profile_add_cost(sum, sum->contexts[rows[i]].cost, context->cost);
     }
+    add_corrections(sum, part, functions, NULL);
     free(rows);
 }
 

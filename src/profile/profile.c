@@ -85,6 +85,7 @@ void profile_free(struct profile *profile) {
     profile_clear_calls(profile);
     profile_free(profile->expanded);
     free_index(profile->index);
+    hmfree(profile->corrections);
     arena_free(&profile->arena);
     free(profile);
 }
@@ -126,6 +127,10 @@ const char *profile_fact(const struct profile *profile, const char *key) {
 
 bool profile_has_merged_contexts(const struct profile *profile) {
     return profile_fact(profile, FACT_CONTEXTS) != NULL;
+}
+
+bool profile_has_inexact_calls(const struct profile *profile) {
+    return profile_has_merged_contexts(profile) && strcmp(profile_fact(profile, FACT_CONTEXTS), CONTEXTS_CUT) != 0;
 }
 
 bool profile_is_of_ir(const struct profile *profile) {

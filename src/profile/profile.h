@@ -139,6 +139,16 @@ struct profile_site_context {
     uint64_t *cost;
 };
 
+/* A function, with no caller and no site; a call, with no site; or a call site. See profile/corrections.h. */
+struct correction_target {
+    uint32_t caller, callee, site;
+};
+
+struct profile_correction {
+    struct correction_target key;
+    uint64_t *value;
+};
+
 /* An instruction of a virtual machine, or of LLVM IR. */
 struct profile_opcode {
     const char *name;
@@ -182,8 +192,10 @@ struct profile_fact {
 #define FACT_COST_MODEL "cost_model" /* its version, where --cycles gave the estimated cycles */
 #define FACT_CACHE "cache"           /* the simulated geometry and latencies */
 
-/* Set to "merged" if contexts outgrew their table: own costs are then exact, but inclusive costs are not. */
+/* Set if contexts outgrew their room. Own costs and counts of calls are exact all the same. */
 #define FACT_CONTEXTS "contexts"
+#define CONTEXTS_CUT "cut"       /* so are the inclusive costs of functions and calls, by their corrections */
+#define CONTEXTS_MERGED "merged" /* no inclusive cost is */
 
 enum profile_remark_kind {
     REMARK_WARNING,
@@ -214,6 +226,7 @@ struct profile {
     struct profile_context *contexts;
     struct profile_call_site *call_sites;
     struct profile_site_context *site_contexts; /* only with costs by instruction */
+    struct profile_correction *corrections;     /* an stb_ds map */
     struct profile_inlined_call *inlined_calls;
     const char **inlined_names;
     struct profile_opcode *opcodes;
@@ -249,6 +262,7 @@ static inline const char *profile_architecture(const struct profile *profile) {
 }
 
 bool profile_has_merged_contexts(const struct profile *profile);
+bool profile_has_inexact_calls(const struct profile *profile);
 /* Whether its instructions and opcodes are those of LLVM IR, and so have no machine code. */
 bool profile_is_of_ir(const struct profile *profile);
 /* Adds one line, unless the profile has it already. */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/calls.h"
+#include "profile/corrections.h"
 #include "profile/inlining.h"
 #include "profile/instructions.h"
 #include "profile/merge.h"
@@ -235,6 +236,19 @@ bool selection_adds_region(const struct selection *selection, const struct profi
     return profile->contexts != NULL && (selection->only_images != NULL || selection->only_functions != NULL);
 }
 
+/* What several functions cost together follows only from the tree. */
+static void correct_if_one_is_chosen(const struct profile *profile, const struct selection *selection, uint64_t *sum) {
+    uint32_t chosen = PROFILE_NONE;
+    for (uint32_t i = 0; hmlenu(profile->corrections) != 0 && i < arrlenu(profile->functions); i++) {
+        bool selected = is_selected(profile, selection, &profile->functions[i]);
+        if ((selected && chosen != PROFILE_NONE) || is_excluded(profile, selection, &profile->functions[i])) {
+            return;
+        }
+        chosen = selected ? i : chosen;
+    }
+    profile_apply_correction(profile, (struct correction_target){PROFILE_NONE, chosen, PROFILE_NONE}, sum);
+}
+
 void selection_sum_within(const struct selection *selection, const struct profile *profile, uint64_t *sum) {
     if (!selection_adds_region(selection, profile)) {
         return;
@@ -246,6 +260,7 @@ void selection_sum_within(const struct selection *selection, const struct profil
             profile_add_cost(profile, sum, profile->contexts[i].cost);
         }
     }
+    correct_if_one_is_chosen(profile, selection, sum);
     free(choices);
 }
 
@@ -262,6 +277,7 @@ static void narrow_contexts(struct profile *profile, const struct selection *sel
         profile_add_cost(profile, chosen.cost, context->cost);
     }
     if (selection_adds_region(selection, profile)) {
+        correct_if_one_is_chosen(profile, selection, chosen.cost);
         uint32_t row = profile_region(profile, CHOSEN_REGION);
         profile->regions[row].entries = chosen.entries != 0 ? chosen.entries : 1; /* samples count no calls */
         profile->regions[row].cost = chosen.cost;

@@ -1,6 +1,7 @@
 #include "profile/sites.h"
 
 #include "profile/calls.h"
+#include "profile/corrections.h"
 #include "profile/index.h"
 
 uint32_t profile_call_site(struct profile *profile, const struct profile_call_site *site) {
@@ -86,6 +87,11 @@ const struct site_total *site_totals_of(const struct profile *profile) {
         if (!graph->is_recursive[node->context]) {
             profile_add_cost(profile, total->inclusive, inclusive + i * events);
         }
+    }
+    for (uint32_t i = 0; i < arrlenu(profile->call_sites); i++) {
+        const struct profile_call_site *site = &profile->call_sites[i];
+        profile_apply_correction(profile, (struct correction_target){site->caller, site->callee, i},
+                                 graph->sites[i].inclusive);
     }
     free(inclusive);
     return graph->sites;

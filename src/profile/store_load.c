@@ -1,4 +1,5 @@
 #include "base/varint.h"
+#include "profile/corrections.h"
 #include "profile/instructions.h"
 #include "profile/script.h"
 #include "profile/sites.h"
@@ -314,6 +315,16 @@ static void read_site_contexts(struct reader *reader, struct profile *profile) {
     }
 }
 
+/* Call sites are read only with the instructions. */
+static void read_correction(struct reader *reader, struct profile *profile) {
+    struct correction_target target = {get_optional_index(reader, arrlenu(profile->functions))};
+    target.callee = get_index(reader, arrlenu(profile->functions));
+    target.site = get_optional_index(reader, profile->call_sites != NULL ? arrlenu(profile->call_sites) : PROFILE_NONE);
+    if (!reader->damaged && (target.site == PROFILE_NONE || profile->call_sites != NULL)) {
+        get_cost(reader, profile_correction(profile, target));
+    }
+}
+
 /* A table comes after those that it refers to. */
 static const struct {
     const char *name;
@@ -347,6 +358,7 @@ static const struct {
     {.name = "code_inlining", read_code_inlining, true, .is_optional = true},
     {.name = "call_sites", read_call_site, true, .is_optional = true},
     {.name = "site_contexts", read_site_contexts, true, .is_optional = true},
+    {.name = "corrections", read_correction, .is_optional = true},
 };
 
 static bool has_table(sqlite3 *database, const char *prefix, const char *name) {

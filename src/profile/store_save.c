@@ -272,6 +272,20 @@ static void write_site_contexts(struct writer *writer, const struct profile *pro
     free(bytes);
 }
 
+static void write_corrections(struct writer *writer, const struct profile *profile) {
+    begin_table(writer, "corrections",
+                "caller INTEGER REFERENCES functions, callee INTEGER REFERENCES functions, "
+                "site INTEGER REFERENCES call_sites",
+                true);
+    for (size_t i = 0; i < hmlenu(profile->corrections); i++) {
+        const struct correction_target *target = &profile->corrections[i].key;
+        put_optional(writer, target->caller != PROFILE_NONE, target->caller);
+        put_number(writer, target->callee);
+        put_optional(writer, target->site != PROFILE_NONE, target->site);
+        end_row(writer, profile->corrections[i].value);
+    }
+}
+
 static void write_sites(struct writer *writer, const struct profile *profile) {
     begin_table(writer, "call_sites",
                 "id INTEGER PRIMARY KEY, caller INTEGER REFERENCES functions, callee INTEGER REFERENCES functions, "
@@ -359,6 +373,7 @@ static void write_tables(struct writer *writer, const struct profile *profile, c
     write_instructions(writer, profile);
     write_inlining(writer, profile);
     write_sites(writer, profile);
+    write_corrections(writer, profile);
 }
 
 static int serialize(sqlite3 *database, FILE *out) {

@@ -289,8 +289,10 @@ void diff_listing_free(struct diff_listing *listing) {
 }
 
 bool diff_listing_is_approximate(const struct diff_listing *listing, const struct diff *diff) {
+    bool (*is_inexact)(const struct profile *) =
+        listing->kind == &context_listing ? profile_has_merged_contexts : profile_has_inexact_calls;
     return (listing->kind == &call_listing || listing->is_inclusive) &&
-           (profile_has_merged_contexts(diff->profiles[OLD]) || profile_has_merged_contexts(diff->profiles[NEW]));
+           (is_inexact(diff->profiles[OLD]) || is_inexact(diff->profiles[NEW]));
 }
 
 const char *diff_row_status(const struct diff *diff, const struct diff_row *row) {

@@ -68,7 +68,7 @@ static bool shows_cause(const struct table_plan *plan) {
 static void add_columns(const struct table_plan *plan) {
     const struct listing_kind *kind = plan->listing->kind;
     struct table *table = plan->table;
-    unsigned inclusive = profile_has_merged_contexts(plan->profile) && kind != &opcode_listing ? COLUMN_APPROXIMATE : 0;
+    unsigned inclusive = profile_has_inexact_calls(plan->profile) && kind != &opcode_listing ? COLUMN_APPROXIMATE : 0;
     for (size_t i = 0; i < plan->figures->count; i++) {
         const struct figure *figure = &plan->figures->columns[i];
         unsigned flags = figure->event == plan->figures->lead ? COLUMN_NUMBER : COLUMN_OPTIONAL;

@@ -1,5 +1,6 @@
 """`--calls` against arithmetic, Callgrind and the counters."""
 
+import json
 import random
 import re
 from collections import Counter
@@ -188,12 +189,21 @@ def test_folding_recursion_changes_no_figure_of_the_call_graph(seed):
     assert graph.report["warnings"] == []
 
 
-def test_beyond_the_limit_call_counts_stay_exact_and_the_report_warns():
-    text, counts, _ = random_recursion(0)
-    graph = graph_of(text, options=("--max-contexts", "50"))
-    assert {edge: row["call_count"] for edge, row in graph.edges.items() if edge[0] != "_start"} == counts
-    assert len(graph.report["contexts"]) <= 50 + len(counts)
-    assert "raise --max-contexts" in graph.report["warnings"][0]
+@pytest.mark.parametrize("seed", range(4))
+def test_beyond_the_limit_functions_and_calls_stay_exact(seed, tmp_path):
+    text, counts, inclusive = random_recursion(seed)
+    profile, twice = tmp_path / "profile", tmp_path / "twice"
+    graphs = [graph_of(text, options=("--max-contexts", "20", *more)) for more in ((), ("-o", profile))]
+    for graph in graphs:
+        edges = {edge: row for edge, row in graph.edges.items() if edge[0] != "_start"}
+        assert {edge: row["call_count"] for edge, row in edges.items()} == counts
+        found = {edge: row["instructions"] for edge, row in edges.items()}
+        assert found | {name: graph.inclusive(name) for edge in edges for name in edge} == inclusive
+        assert len(graph.report["contexts"]) <= 20 + 4 * len(counts)
+        assert graph.report["warnings"] == []
+    tally("merge", "-o", twice, profile, profile)
+    rows = json.loads(tally("report", twice, "--json", "-").stdout)["call_graph"]
+    assert [row["instructions"] for row in rows] == [2 * row["instructions"] for row in graphs[1].report["call_graph"]]
 
 
 @pytest.mark.parametrize("limit", ["0", "10000001", "many"])

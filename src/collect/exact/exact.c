@@ -13,6 +13,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -165,19 +166,23 @@ static void serve(struct run *run) {
     track_adopted(run);
 }
 
-static bool fold_for_renewal(void *context, uint64_t renewal) {
+/* Contexts are copied as the file opens, so their process can go on at once. */
+static void fold_for_renewal(void *context, uint64_t renewal, int connection) {
     struct run *run = context;
     track_adopted(run);
     for (struct live_file *live = run->files; live < run->files + arrlen(run->files); live++) {
         struct counts_file file;
         if (counts_read_header(live->fd, &file.header) && file.header.renewal == renewal &&
             counts_open(&file, live->fd, &run->translations.bases, &(struct error){0})) {
-            fold_counters(&run->fold, &file, &live->origin);
+            if (run->fold.calls.limit != 0) {
+                send(connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+            }
+            fold_renewal(&run->fold, &file, &live->origin);
             close_file(run, &file);
-            return true;
+            send(connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+            return;
         }
     }
-    return false;
 }
 
 static bool may_use(const struct live_file *live, const struct counts_base *base) {
@@ -430,7 +435,7 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
                                  .extension = &options->extension}};
     fold_open(&run.fold, run.profile, options->instructions);
     run.fold.images.own_lines_only = options->own_lines_only;
-    run.fold.calls = options->settings.max_contexts != 0;
+    run.fold.calls.limit = options->settings.max_contexts;
     choose_functions(&run);
     run.fold.images.keep_open = options->extension.find_hooks != NULL;
     bool counted = cache_model_open(&run.fold.caches, &options->caches, run.profile, error) &&

@@ -267,7 +267,7 @@ void fold_learn_events(struct fold *fold, const struct counts_added_events *adde
     }
 }
 
-void fold_counters(struct fold *fold, const struct counts_file *file, struct file_origin *origin) {
+static void fold_counters(struct fold *fold, const struct counts_file *file, struct file_origin *origin) {
     struct events *banks = xcalloc(file->header.rows[TABLE_BANKS], sizeof *banks);
     struct folding folding = {.fold = fold, .file = file, .banks = banks, .function = PROFILE_NONE};
     if (fold->files++ > 1 && fold->loose_instructions > MAX(fold->summed_instructions, FEW_INSTRUCTIONS)) {
@@ -278,11 +278,13 @@ void fold_counters(struct fold *fold, const struct counts_file *file, struct fil
     }
     folding.memo = file->base != NULL ? memo_join(file) : NULL;
     places_open(&folding.places, file, &fold->images, origin->arrived_ns);
-    if (file->header.renewal == 0 || file->header.renewal != origin->renewal) { /* or it died before it cleared them */
+    bool is_repeated = file->header.renewal != 0 && file->header.renewal == origin->renewal; /* it died meanwhile */
+    if (!is_repeated || fold->calls.limit != 0) {
         fold_functions(&folding);
     }
-    origin->renewal = file->header.renewal;
-    calls_fold(fold, &folding.places);
+    if (!is_repeated) {
+        calls_fold(fold, &folding.places, true);
+    }
     places_close(&folding.places);
     code_images_trim(&fold->images);
     complete_bank_costs(fold, file, banks, &folding.total);
@@ -292,6 +294,18 @@ void fold_counters(struct fold *fold, const struct counts_file *file, struct fil
     }
     free(banks);
     fold->instructions_so_far += folding.total.of[EVENT_INSTRUCTIONS];
+}
+
+void fold_renewal(struct fold *fold, const struct counts_file *file, struct file_origin *origin) {
+    if (fold->calls.limit != 0) {
+        struct places places;
+        places_open(&places, file, &fold->images, origin->arrived_ns);
+        calls_fold(fold, &places, false);
+        places_close(&places);
+    } else {
+        fold_counters(fold, file, origin);
+    }
+    origin->renewal = file->header.renewal;
 }
 
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {

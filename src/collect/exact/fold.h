@@ -3,6 +3,7 @@
 
 #include "collect/code_images.h"
 #include "collect/exact/cache.h"
+#include "collect/exact/calls.h"
 #include "collect/exact/file.h"
 
 struct fold {
@@ -18,15 +19,14 @@ struct fold {
     struct cache_model caches;
     bool knows_events, has_columns;
     uint8_t columns[EVENT_LIMIT]; /* for each event that a tool added: its place in a cost, or 0 if it has none */
-    bool calls;                   /* whether to record calling contexts */
-    uint64_t *claimed;            /* stb_ds array: for each function, the cost that its contexts have */
+    struct call_fold calls;
 };
 
 /* What the collector knows about a file without trusting it. */
 struct file_origin {
     uint32_t sequence;    /* files are numbered as they arrive, so a later program of a process has a higher one */
     uint64_t arrived_ns;  /* CLOCK_REALTIME */
-    uint64_t renewal;     /* the last that fold_counters has served, or 0 */
+    uint64_t renewal;     /* the last that fold_renewal has served, or 0 */
     struct events *banks; /* stb_ds array: what each bank had cost by then */
 };
 
@@ -35,8 +35,8 @@ void fold_open(struct fold *fold, struct profile *profile, bool instructions);
 /* Adds those of the engine's tools. Comes before the profile has any row. */
 void fold_learn_events(struct fold *fold, const struct counts_added_events *added);
 
-/* For a process that waits to use its counters anew. */
-void fold_counters(struct fold *fold, const struct counts_file *file, struct file_origin *origin);
+/* For a process that is about to use its counters anew; or with --calls, its contexts. */
+void fold_renewal(struct fold *fold, const struct counts_file *file, struct file_origin *origin);
 /* For one that has ended. Frees what `origin` holds. */
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin);
 /* Comes for each base that a file had, before it is removed and before fold_close. */

@@ -1,5 +1,5 @@
 #include "collect/exact/server.h"
-#include "collect/exact/calls.h"
+#include "collect/exact/bounds.h"
 #include "collect/exact/stack_hooks.h"
 
 #include "collect/shared_file.h"
@@ -149,8 +149,8 @@ static void answer(void *context, int connection, struct counts_request *request
         adopt(server, file);
         return;
     }
-    if (request->kind == REQUEST_FOLD && server->fold(server->context, request->key)) {
-        send(connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (request->kind == REQUEST_FOLD) {
+        server->fold(server->context, request->key, connection);
     }
     request->path[sizeof request->path - 1] = '\0';
     if (request->kind == REQUEST_REGION && chosen_takes_region(server->chosen, request->path)) {

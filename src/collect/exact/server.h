@@ -10,8 +10,8 @@ struct server {
     struct listener listener;
     int *adopted;    /* stb_ds array of counts files, for the caller to take */
     bool lost_files; /* some could not be kept for lack of descriptors */
-    /* Serves a REQUEST_FOLD, and returns whether it could. It may take `adopted`. */
-    bool (*fold)(void *context, uint64_t renewal);
+    /* Serves a REQUEST_FOLD. It may take `adopted`. */
+    void (*fold)(void *context, uint64_t renewal, int connection);
     void *context;
     char *engine; /* its path, which the server frees */
     int engine_copy;

@@ -30,7 +30,8 @@ int collector_ask_program(uint64_t device, uint64_t inode);
 /* Calls `take` for each hook of the `wanted` kinds in that row of MAPPINGS. */
 void collector_ask_hooks(uint32_t mapping, uint32_t wanted, void take(uint32_t mapping, const struct counts_hook *));
 
-/* Has all counters folded, which must not change meanwhile. If that is done, ledger_renew must follow. */
+/* Has all contexts folded, or without those all counters. They must not change meanwhile, and are then to be emptied.
+ */
 bool collector_fold(void);
 
 /* ---- Lifelines ----

@@ -233,11 +233,15 @@ bool ledger_is_being_copied(void) {
     return __atomic_load_n(&ledger.header->copiers, __ATOMIC_ACQUIRE) != 0;
 }
 
+void ledger_cut(enum counts_table table) {
+    ledger.tables[table].count = ledger.base_rows[table];
+    __atomic_store_n(&ledger.header->rows[table], ledger.base_rows[table], __ATOMIC_RELEASE);
+}
+
 /* The file must make sense at each step, since the process may be killed. */
 void ledger_renew(void) {
     for (int table = TABLE_FIRST_SAVED + COUNTS_SAVED_TABLES; table-- > TABLE_FIRST_SAVED;) {
-        ledger.tables[table].count = ledger.base_rows[table];
-        __atomic_store_n(&ledger.header->rows[table], ledger.base_rows[table], __ATOMIC_RELEASE);
+        ledger_cut(table);
     }
     for (uint32_t i = 0; i < ledger.tables[TABLE_NOTES].count; i++) {
         LEDGER_ROWS(NOTES, note)[i].blocks = 0;

@@ -93,6 +93,9 @@ int ledger_create(void);
 void ledger_expect_copy(int change);
 bool ledger_is_being_copied(void);
 
+/* Leaves only the rows of its base. */
+void ledger_cut(enum counts_table table);
+
 /* Once the collector has folded the counters, and they are 0: cuts the tables of code back to their base. */
 void ledger_renew(void);
 

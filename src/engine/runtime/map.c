@@ -1,5 +1,7 @@
 #include "engine/runtime/map.h"
 
+#include <string.h>
+
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 static struct map_slot *find(const struct map *map, uint64_t key) {
@@ -41,6 +43,13 @@ uint32_t *map_place(struct map *map, uint64_t key) {
         map->count++;
     }
     return (uint32_t *)((char *)slot + offsetof(struct map_slot, value));
+}
+
+void map_empty(struct map *map) {
+    if (map->count != 0) {
+        memset(map->slots, 0, map->capacity * sizeof *map->slots);
+    }
+    map->count = 0;
 }
 
 void map_clear(struct map *map) {

@@ -3,8 +3,11 @@
  * It keeps no stack. A call notes its context in a shadow of the word that holds the return address, and a return reads
  * the shadow of the word that it pops. So frames that longjmp or an exception skips need no cleaning up, and every
  * coroutine and signal stack has its frames where they belong. Each thread has its own shadows. */
+#include "engine/core/state.h"
 #include "engine/jit/block.h"
 #include "engine/jit/hooks.h"
+#include "engine/linux/state.h"
+#include "engine/runtime/lock.h"
 #include "engine/tools/calls/contexts.h"
 
 /* ---- Spans: the parts of a route that each run in one context ---- */
@@ -37,7 +40,9 @@ extern struct tool calls_tool;
 static struct {
     struct array iterations, shadows;
     bool has_scheduler;
-    struct map sites; /* by the address of a branch */
+    unsigned readers;   /* threads that follow a log without the lock */
+    bool is_holding_up; /* new ones, for a pruning */
+    struct map sites;   /* by the address of a branch */
 } calls;
 
 /* Blocks overlap, so the first that was seen to end with a branch stands for all that do. */
@@ -298,14 +303,79 @@ ALWAYS_INLINE void follow(struct caller *caller, struct batch *batch, bool charg
     caller->position = position;
 }
 
+/* ---- Pruning ---- */
+
+static void keep_frames(const struct pruning *pruning, struct tree *tree, struct frame *frames, size_t count) {
+    for (struct frame *frame = frames; frame < frames + count; frame++) {
+        frame->context = frame->function != UNWRITTEN ? pruning_keep(pruning, tree, frame->context) : frame->context;
+    }
+}
+
+static void prune_caller(const struct pruning *pruning, struct caller *caller) {
+    struct tree *tree = &caller->tree;
+    tree_empty(tree);
+    keep_frames(pruning, tree, &caller->position.frame, 1);
+    caller->position.left = pruning_keep(pruning, tree, caller->position.left);
+    keep_frames(pruning, tree, caller->spare.frames, SHADOW_FRAMES);
+    for (uint32_t i = 0; i < caller->shadows_by_page.capacity; i++) {
+        const struct map_slot *slot = &caller->shadows_by_page.slots[i];
+        if (slot->key != 0) {
+            keep_frames(pruning, tree, ARRAY_AT(&calls.shadows, struct shadow, slot->value)->frames, SHADOW_FRAMES);
+        }
+    }
+}
+
+/* A batch that came with the lock must not let go of it, and so cannot wait for other readers. */
+static void prune(bool may_wait) {
+    if (may_wait) {
+        for (calls.is_holding_up = true; calls.readers != 0;) {
+            engine_yield();
+        }
+        calls.is_holding_up = false;
+    }
+    struct pruning pruning;
+    if (calls.readers == 0 && contexts_need_pruning() && pruning_begin(&pruning)) {
+        for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
+            if (tool_state(&calls_tool, thread) != NULL) {
+                prune_caller(&pruning, tool_state(&calls_tool, thread));
+            }
+        }
+        pruning_end(&pruning);
+    }
+}
+
+/* ---- Batches ---- */
+
+static void begin_reading(const struct batch *batch) {
+    if (!batch->locked) {
+        engine_lock();
+        while (calls.is_holding_up) {
+            engine_yield();
+        }
+        calls.readers++;
+        engine_unlock();
+    }
+}
+
+static void end_reading(const struct batch *batch) {
+    batch_lock(batch);
+    calls.readers -= !batch->locked;
+    if (contexts_need_pruning() && !calls.is_holding_up) {
+        prune(!batch->locked);
+    }
+    batch_unlock(batch);
+}
+
 /* Outside the chosen functions nothing is charged, but their callers must still be known. */
 static void read_batch(struct batch *batch) {
     struct caller *state = tool_state(&calls_tool, batch->thread);
+    begin_reading(batch);
     if (!bank_is_left_out(batch->bank)) {
         follow(state, batch, true);
     } else {
         follow(state, batch, false);
     }
+    end_reading(batch);
 }
 
 /* ---- Stacks that move, or pass to another thread ---- */
@@ -364,12 +434,14 @@ static void notice(struct thread *thread, enum happening happening) {
         leave_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + sizeof(uint64_t) - arch.call_pushes);
     } else if (happening == THREAD_FORKED) {
         contexts_clear_counts();
+        calls.readers = calls.is_holding_up = 0;
     }
 }
 
 static bool start(void) {
     if (ledger.settings.max_contexts != 0) {
         hooks_want(&calls_tool, 1 << HOOK_FUNCTION);
+        process.sees_fatal_signals = true;
     }
     return ledger.settings.max_contexts != 0;
 }

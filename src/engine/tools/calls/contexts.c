@@ -1,5 +1,8 @@
 #include "engine/tools/calls/contexts.h"
 
+#include "engine/jit/state.h"
+#include "engine/record/collector.h"
+
 #include <string.h>
 
 /* Tail calls beyond this many in one frame are folded like recursion. An interpreter whose handlers jump to each other
@@ -18,6 +21,7 @@ struct node {
 };
 
 static struct array nodes;
+static uint32_t kept; /* of them, by the last pruning */
 
 static struct node *node_at(uint32_t context) {
     return (struct node *)nodes.rows + context;
@@ -42,27 +46,19 @@ static uint64_t pair(uint32_t first, uint32_t second) {
     return (uint64_t)first << 32 | second;
 }
 
-/* Returns NONE if the table is full and the arc has a context. */
-static uint32_t add_context(struct tree *tree, const struct batch *batch, struct counts_context row, struct node node,
-                            bool is_anchor) {
-    /* Sites add about 60% to a compiler's or an interpreter's contexts, and must not take their room. */
-    uint32_t room = ledger.settings.max_contexts * (ledger.settings.call_sites ? 2 : 1);
+static uint32_t add_context(const struct batch *batch, struct counts_context row, struct node node, bool is_anchor) {
     batch_lock(batch);
-    uint32_t context = NONE;
-    if (nodes.count >= room && node.edge != NONE && map_get(&tree->latest, pair(node.edge, row.site)) != NONE) {
-        ledger.header->contexts_merged = true;
-    } else {
-        context = ledger_append(TABLE_CONTEXTS, &row, 1);
-        node.edge = node.edge != NONE ? node.edge : context;
-        node.anchor = is_anchor ? context : node.outer;
-        *ARRAY_PUSH(&nodes, struct node) = node;
-        *map_place(&tree->latest, pair(node.edge, row.site)) = context;
-        if (is_anchor) {
-            *map_place(&tree->below, pair(context, node.edge)) = context;
-        }
-    }
+    uint32_t context = ledger_append(TABLE_CONTEXTS, &row, 1);
+    node.edge = node.edge != NONE ? node.edge : context;
+    node.anchor = is_anchor ? context : node.outer;
+    *ARRAY_PUSH(&nodes, struct node) = node;
     batch_unlock(batch);
     return context;
+}
+
+/* An anchor's own edge leads back to it. */
+static uint32_t context_below(const struct tree *tree, uint32_t anchor, uint32_t edge) {
+    return anchor != NONE && node_at(anchor)->edge == edge ? anchor : map_get(&tree->below, pair(anchor, edge));
 }
 
 /* The context like `first` that another site leads to. If `first` is the anchor `outer` itself, the call is recursive.
@@ -76,7 +72,7 @@ static uint32_t sibling(struct tree *tree, const struct batch *batch, uint32_t f
         struct counts_context row = {like->parent, like->function, like->block, site, like->instruction, like->arrival};
         struct node node = *node_at(first);
         node.outer = outer;
-        context = add_context(tree, batch, row, node, node.anchor == first && first != outer);
+        context = add_context(batch, row, node, node.anchor == first && first != outer);
         *map_place(&tree->siblings, key) = context;
     }
     return context;
@@ -90,19 +86,17 @@ static uint32_t descend(struct tree *tree, const struct batch *batch, uint32_t p
     if (parent != NONE && arrival != ARRIVAL_CALL) {
         node.jumps = node_at(parent)->jumps + (node_at(parent)->jumps <= MOST_JUMPS);
     }
-    uint32_t context = *edge != NONE ? map_get(&tree->below, pair(node.outer, *edge)) : NONE;
+    uint32_t context = *edge != NONE ? context_below(tree, node.outer, *edge) : NONE;
     if (context == NONE) {
         bool is_anchor = node.jumps <= MOST_JUMPS && (*edge == NONE || !is_on_stack(*edge, node.outer));
         struct counts_context row = {parent, to->function, to->block, site, to->instruction, .arrival = arrival};
-        context = add_context(tree, batch, row, node, is_anchor);
-        if (context != NONE) {
-            *edge = node_at(context)->edge;
-            *map_place(&tree->below, pair(node.outer, *edge)) = context;
-        }
+        context = add_context(batch, row, node, is_anchor);
+        *edge = node_at(context)->edge;
+        *map_place(&tree->below, pair(node.outer, *edge)) = context;
     } else if (context_row(context)->site != site) {
         context = sibling(tree, batch, context, node.outer, site);
     }
-    return context != NONE ? context : map_get(&tree->latest, pair(*edge, site));
+    return context;
 }
 
 uint32_t tree_adopt(struct tree *tree, const struct batch *batch, uint32_t context) {
@@ -169,8 +163,7 @@ uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_
                            const struct destination *to) {
     struct map *moves = &tree->moves;
     if (moves->count > LEAST_MOVES + (uint64_t)ledger.settings.max_contexts * MOVES_PER_CONTEXT) {
-        memset(moves->slots, 0, moves->capacity * sizeof *moves->slots);
-        moves->count = 0;
+        map_empty(moves);
     }
     uint32_t *target = map_place(&tree->targets, pair(to->function, site));
     *target = *target != NONE ? *target : tree->targets.count;
@@ -197,6 +190,71 @@ void tree_carry(struct tree *tree, const struct batch *batch, uint32_t context) 
     struct counts_context *row = context_row(context);
     sum->entries += counts_unpack_events(sum->events, row->packed);
     row->packed[0] = row->packed[1] = 0;
+}
+
+/* ---- Pruning ---- */
+
+struct pruned {
+    uint32_t parent, site;
+    uint32_t renewed, child; /* its new number, or NONE; and on the way down to one that is kept */
+    struct destination to;
+    uint8_t arrival;
+};
+
+/* A JIT may name its code only as it exits, and the collector needs the names. */
+bool contexts_need_pruning(void) {
+    enum { ROOM_WITH_A_JIT = 5 };
+    uint64_t room = (uint64_t)ledger.settings.max_contexts * (jit.renewal.generated != 0 ? ROOM_WITH_A_JIT : 1);
+    return nodes.count >= room && nodes.count / 2 >= kept;
+}
+
+bool pruning_begin(struct pruning *pruning) {
+    if (ledger_is_being_copied() || !collector_fold()) {
+        kept = ledger_is_being_copied() ? kept : nodes.count;
+        return false;
+    }
+    *pruning = (struct pruning){allocate_pages(nodes.count * sizeof *pruning->old), nodes.count};
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        const struct counts_context *row = context_row(i);
+        struct destination to = {row->function, row->block, .instruction = row->instruction,
+                                 .is_stub = node_at(i)->is_stub};
+        pruning->old[i] = (struct pruned){row->parent, row->site, NONE, .to = to, row->arrival};
+    }
+    ledger_cut(TABLE_CONTEXT_SUMS);
+    ledger_cut(TABLE_CONTEXTS);
+    __atomic_store_n(&ledger.header->renewal, 0, __ATOMIC_RELEASE);
+    nodes.count = 0;
+    return true;
+}
+
+void tree_empty(struct tree *tree) {
+    struct map *maps[] = {&tree->moves, &tree->edges, &tree->below, &tree->siblings, &tree->adopted, &tree->sums};
+    if (tree->edges.count != 0) {
+        memset(tree->recent, 0, sizeof tree->recent);
+    }
+    for (size_t i = 0; i < COUNT_OF(maps); i++) {
+        map_empty(maps[i]);
+    }
+}
+
+uint32_t pruning_keep(const struct pruning *pruning, struct tree *tree, uint32_t context) {
+    struct pruned *old = pruning->old;
+    uint32_t top = NONE, above = context < pruning->count ? context : NONE;
+    for (; above != NONE && old[above].renewed == NONE; above = old[above].parent) {
+        old[above].child = top;
+        top = above;
+    }
+    uint32_t renewed = above != NONE ? old[above].renewed : NONE;
+    for (; top != NONE; top = old[top].child) {
+        renewed = old[top].renewed =
+            descend(tree, &(struct batch){.locked = true}, renewed, old[top].site, old[top].arrival, &old[top].to);
+    }
+    return renewed;
+}
+
+void pruning_end(const struct pruning *pruning) {
+    free_pages(pruning->old, pruning->count * sizeof *pruning->old);
+    kept = nodes.count;
 }
 
 void contexts_clear_counts(void) {

@@ -8,8 +8,8 @@
  * With call sites, a context has a sibling for each further site that takes its edge. Sites play no part in folding
  * recursion, so the tree of functions is the same with them as without.
  *
- * Once the table has as many rows as the settings allow, only an arc that the thread has never taken gets another. An
- * arc is an edge from one site. */
+ * Once the table has as many rows as the settings allow, the collector folds it, and all trees start over with only
+ * the contexts that frames refer to. */
 #pragma once
 
 #include "engine/core/batch.h"
@@ -47,7 +47,6 @@ struct tree {
     struct map edges;    /* the first context of each */
     struct map below;    /* contexts by their anchor and their edge */
     struct map siblings; /* by one of those and a site */
-    struct map latest;   /* the latest context of each arc */
     struct map adopted;  /* its own contexts, by those of other trees */
     struct map sums;     /* rows of CONTEXT_SUMS by context */
 };
@@ -91,6 +90,22 @@ struct counts_context_sum *tree_sum(struct tree *tree, const struct batch *batch
 
 /* Moves a context's packed events to its sum. */
 void tree_carry(struct tree *tree, const struct batch *batch, uint32_t context);
+
+/* The trees of one table, on their way to the next. All of this needs the lock, and that no thread reads its log. */
+struct pruning {
+    struct pruned *old;
+    uint32_t count;
+};
+
+bool contexts_need_pruning(void);
+
+/* Has the collector fold the table, and empties it. False if that cannot be done now. */
+bool pruning_begin(struct pruning *pruning);
+/* Comes for each tree before its first pruning_keep. */
+void tree_empty(struct tree *tree);
+/* The new number of one of the tree's contexts, or NONE for NONE. */
+uint32_t pruning_keep(const struct pruning *pruning, struct tree *tree, uint32_t context);
+void pruning_end(const struct pruning *pruning);
 
 /* In a forked child: keeps the trees, and forgets what the parent counted in them. The caller holds the lock. */
 void contexts_clear_counts(void);
