@@ -1,6 +1,7 @@
 #include "engine/core/log.h"
 
 #include "engine/core/batch.h"
+#include "engine/core/relay.h"
 #include "engine/core/state.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
@@ -98,15 +99,25 @@ static void merge_findings(struct findings *earlier, struct findings *fresh) {
     }
 }
 
-static void read_records(struct thread *thread, uint32_t next_block, bool locked) {
+/* In what state a log is read. */
+enum reading {
+    LOCKED,
+    UNLOCKED,
+    ALONE, /* unlocked too, and no other thread shares the memory */
+};
+
+static void read_records(struct thread *thread, uint32_t next_block, enum reading reading) {
     struct log *log = thread->log;
+    if (reading == LOCKED) {
+        relay_wait();
+    }
     char *end = (char *)__atomic_load_n(&thread->scratch->log, __ATOMIC_ACQUIRE);
     struct batch batch = {thread,
                           thread->bank,
                           (struct log_record *)log->unread,
                           (struct log_record *)end,
                           .next_block = next_block,
-                          .locked = locked};
+                          .locked = reading == LOCKED};
     log->unread = end;
     log->earlier.count = 0;
     for (struct tool **tool = core.readers; *tool != NULL && batch.first != batch.end && batch.bank->row != NONE;
@@ -114,15 +125,18 @@ static void read_records(struct thread *thread, uint32_t next_block, bool locked
         log->earlier.rows[log->earlier.count].record = NULL;
         batch.findings = log->earlier.rows;
         batch.is_read_again = tool[1] != NULL;
-        (*tool)->read(&batch);
+        bool may_lag = reading == ALONE && !batch.is_read_again && (*tool)->may_lag;
+        if (!may_lag || !relay_take(*tool, &batch, log->earlier.count)) {
+            (*tool)->read(&batch);
+        }
         merge_findings(&log->earlier, &log->fresh);
     }
 }
 
 /* Reads the log and starts it afresh, with the `kept` bytes that follow its last record. */
-static void empty(struct thread *thread, size_t kept, uint32_t next_block, bool locked) {
+static void empty(struct thread *thread, size_t kept, uint32_t next_block, enum reading reading) {
     struct log *log = thread->log;
-    read_records(thread, next_block, locked);
+    read_records(thread, next_block, reading);
     memmove(log->start, thread->scratch->log, kept);
     log->unread = log->start;
     thread->scratch->log = (uint64_t *)log->start;
@@ -140,6 +154,14 @@ bool log_holds(const struct thread *thread, uint64_t address) {
     return thread->log != NULL && address - (uintptr_t)thread->log->start < LOG_BYTES + runtime.page_size;
 }
 
+static bool is_alone(const struct thread *thread) {
+    const struct thread *other = core.threads;
+    while (other != NULL && (other == thread || !other->live)) {
+        other = other->next;
+    }
+    return other == NULL;
+}
+
 /* Another thread reads a log only under the engine's lock, and only while it is not busy. */
 void log_make_room(struct thread *thread, uint32_t path) {
     struct log *log = thread->log;
@@ -148,14 +170,15 @@ void log_make_room(struct thread *thread, uint32_t path) {
         engine_yield();
     }
     log->busy = true;
+    enum reading reading = is_alone(thread) ? ALONE : UNLOCKED;
     engine_unlock();
-    empty(thread, room_of(thread), next_block, false);
+    empty(thread, room_of(thread), next_block, reading);
     __atomic_store_n(&log->busy, false, __ATOMIC_RELEASE);
 }
 
 void log_drain(struct thread *thread) {
     if (has_log(thread)) {
-        empty(thread, 0, NONE, true);
+        empty(thread, 0, NONE, LOCKED);
     }
 }
 
@@ -166,7 +189,8 @@ static struct log_record *append(struct thread *thread, uint32_t counter, const 
     struct route route = route_of(counter);
     uint32_t size = offset_of_value(route.words);
     if (room_of(thread) < size) {
-        empty(thread, room_of(thread), route.steps->block, true);
+        empty(thread, room_of(thread), route.steps->block, LOCKED);
+        route = route_of(counter); /* the tools may have asked for others */
     }
     struct log_record *record = (struct log_record *)thread->scratch->log;
     *record = (struct log_record){counter, size - sizeof *record};
@@ -279,7 +303,7 @@ void log_drain_process(const struct thread *thread, bool for_good) {
             if (for_good && other != thread) {
                 sys(SYS_mprotect, other->log->start, LOG_BYTES, PROT_READ);
             }
-            read_records(other, NONE, true);
+            read_records(other, NONE, LOCKED);
             other->log->claimed = false;
         }
     }

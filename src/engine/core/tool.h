@@ -92,6 +92,11 @@ struct tool {
     const void *(*prepare)(const struct route *route);
     /* The lock is held only if the batch says so. All signals may be blocked, so the program's memory is off limits. */
     void (*read)(struct batch *batch);
+    /* `read` uses nothing that the running thread changes, so it may run on another core meanwhile; see relay.h. */
+    bool may_lag;
+    /* For any tool: the thread begins or ceases to have a relay. While it has one it may sleep, but makes no system
+     * call of the program's. Called without the lock. */
+    void (*relayed)(struct thread *thread, bool has_relay);
 
     /* ---- Fuel: see fuel.h. A thread starts with next to none. ---- */
 

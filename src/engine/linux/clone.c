@@ -1,6 +1,7 @@
 /* The beginning of threads and processes. */
 #include "engine/arch/switch.h"
 #include "engine/core/log.h"
+#include "engine/core/relay.h"
 #include "engine/core/state.h"
 #include "engine/jit/journal.h"
 #include "engine/linux/ending.h"
@@ -69,6 +70,7 @@ static void set_kernel_stack(struct request *request, struct thread *child) {
 }
 
 void engine_cloned(struct cpu_state *cpu) {
+    relay_run_if_at(cpu);
     struct thread *thread = thread_of(cpu);
     signals_start_thread(thread);
     engine_lock();

@@ -1,5 +1,6 @@
 #include "engine/linux/syscall.h"
 
+#include "engine/core/relay.h"
 #include "engine/core/state.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/outputs.h"
@@ -182,6 +183,7 @@ long syscall_twin(long number) {
 }
 
 long syscall_perform(struct thread *thread, long number, const uint64_t arguments[6]) {
+    relay_stop(thread);
     if ((unsigned long)number >= SYSCALL_LIMIT) {
         return seccomp_way_in(thread, number)(&thread->cpu, number, arguments);
     }

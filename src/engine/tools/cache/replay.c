@@ -322,5 +322,6 @@ static bool start(void) {
     return true;
 }
 
-struct tool cache_tool = {"cache",           start, .notice = notice, .wants = cache_wants, .prepare = cache_prepare,
-                          .read = read_batch};
+struct tool cache_tool = {
+    "cache",        start, .notice = notice, .wants = cache_wants, .prepare = cache_prepare, .read = read_batch,
+    .may_lag = true};

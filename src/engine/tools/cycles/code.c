@@ -170,6 +170,19 @@ static void pair_calls(struct summary *summary) {
     }
 }
 
+static bool is_event(const struct part *part, bool is_last) {
+    switch (part->ending) {
+    case ENDING_INDIRECT_JUMP:
+        return is_last;
+    case ENDING_INDIRECT_CALL:
+    case ENDING_CALL:
+    case ENDING_RETURN:
+        return !part->is_paired;
+    default:
+        return part->closes_loop;
+    }
+}
+
 static bool always_branches(enum counts_ending ending) {
     return ending != ENDING_PLAIN && ending != ENDING_CONDITIONAL && ending != ENDING_SYSCALL;
 }
@@ -188,6 +201,8 @@ static void add_part(struct summary *summary, const struct route *route, unsigne
                           block->number,
                           summary->number,
                           first,
+                          end,
+                          part - summary->parts,
                           last->ending,
                           closes_loop(last),
                           .block = block,
@@ -218,6 +233,9 @@ const void *code_prepare(const struct route *route) {
         }
     }
     pair_calls(summary);
+    for (unsigned i = 0; i < blocks; i++) {
+        summary->parts[i].is_event = is_event(&summary->parts[i], i + 1 == blocks);
+    }
     return summary;
 }
 

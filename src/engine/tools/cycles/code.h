@@ -52,10 +52,12 @@ struct part {
     uint32_t ticks;  /* the same, but for its own branch being taken */
     uint32_t number; /* of the block */
     uint32_t route;  /* the number of the summary */
-    uint16_t first_step;
+    uint16_t first_step, end_step;
+    uint8_t index; /* in the route */
     uint8_t ending;
     bool closes_loop; /* its branch leads backward */
     bool is_taken;    /* unless it is the last */
+    bool is_event;    /* the model must look at its branch even if that is steady */
     bool is_paired;   /* a call or a return whose match is in the route too */
     struct priced_block *block;
     const struct variable_step *variable;

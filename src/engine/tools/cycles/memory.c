@@ -16,7 +16,8 @@ struct culprit {
     unsigned index;
 };
 
-static void stall(const struct culprit *culprit, enum counts_cycles_event cause, uint64_t cycles) {
+static inline __attribute__((always_inline)) void stall(const struct culprit *culprit, enum counts_cycles_event cause,
+                                                        uint64_t cycles) {
     model_stall(culprit->model, culprit->part, culprit->index, cause, cycles);
 }
 
@@ -214,7 +215,7 @@ static void price_sweep(const struct culprit *culprit, const struct finding *mis
 
 const struct finding *memory_price(struct model *model, const struct part *part, const struct finding *finding) {
     const struct counts_counter *counters = LEDGER_ROWS(COUNTERS, counter);
-    for (; finding->record == model->record && finding->step < part->first_step + part->block->length; finding++) {
+    for (; finding->record == model->record && finding->step < part->end_step; finding++) {
         struct culprit culprit = {model, part, finding->step - part->first_step};
         enum counts_cache_event event = counters[finding->counter].event - first_cache_event;
         const struct op *op = &part->block->ops[culprit.index];

@@ -20,18 +20,20 @@
 struct site {
     uint32_t hash;  /* of `order` */
     uint16_t guess; /* for the predictor */
-    enum __attribute__((packed)) { NEVER_RAN, ONE_OUTCOME, SEVERAL_OUTCOMES } outcomes;
+    uint16_t last_outcome;
+    uint16_t streak; /* how often that has repeated */
+    enum __attribute__((packed)) { NEVER_RAN, STEADY, VARYING } outcomes;
     uint8_t spare_ticks; /* less than a cycle, not charged yet */
+    uint32_t order; /* among the blocks that the thread has run, from 1. Unlike an address, it survives relinking */
     struct loop loop;
     uint64_t fetched[2]; /* what the model's `fetched` were after it came in */
     uint64_t chasing;    /* a set of its loads, each of which has led to its own next address */
-    uint32_t order; /* among the blocks that the thread has run, from 1. Unlike an address, it survives relinking */
 };
 
 /* What a thread knows of a route that ends one way. */
 struct passage {
     uint64_t events;      /* the parts whose branches the model must look at */
-    uint64_t valid_until; /* while `fetched[0]` is less, none of its code needs fetching and `events` is right */
+    uint64_t valid_until; /* while `fetched[0]` is less, none of its code needs fetching. 0 before its first run */
     uint32_t runs;        /* that have not been charged their issue yet */
 };
 
@@ -107,8 +109,9 @@ static inline void model_charge(struct model *model, const struct part *part, un
 }
 
 /* The same for cycles in which the core does nothing else. */
-static inline void model_stall(struct model *model, const struct part *part, unsigned index,
-                               enum counts_cycles_event cause, uint64_t cycles) {
+static inline __attribute__((always_inline)) void model_stall(struct model *model, const struct part *part,
+                                                              unsigned index, enum counts_cycles_event cause,
+                                                              uint64_t cycles) {
     if (cycles != 0) {
         model->stalled += cycles * TICKS;
         model_charge(model, part, index, cause, cycles);

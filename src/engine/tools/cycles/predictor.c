@@ -2,42 +2,36 @@
 
 static unsigned trained(unsigned guess, unsigned outcome) {
     unsigned confidence = guess % CONFIDENCES;
-    if (guess / CONFIDENCES == outcome) {
-        return guess + (confidence < SURE);
-    }
-    return confidence > 0 ? guess - 1 : outcome * CONFIDENCES;
+    unsigned if_right = guess + (confidence < SURE), if_wrong = confidence > 0 ? guess - 1 : outcome * CONFIDENCES;
+    return __builtin_expect_with_probability(guess / CONFIDENCES == outcome, true, 0.5) ? if_right : if_wrong;
 }
 
 bool predictor_learn(struct predictor *predictor, uint32_t branch, uint16_t *own_guess, unsigned outcome) {
-    uint32_t keys[PREDICTOR_TABLES], *entries[PREDICTOR_TABLES];
-    unsigned predicted = *own_guess;
-    int longest = -1, provider = -1; /* an entry with no confidence has yet to prove itself, and does not provide */
+    struct predictor_key keys[PREDICTOR_TABLES];
+    uint16_t *provider = own_guess; /* an entry with no confidence has yet to prove itself, and does not provide */
+    uint16_t *longest = own_guess;
+    unsigned longer = 0;
 #pragma GCC unroll 3
-    for (int table = 0; table < PREDICTOR_TABLES; table++) {
-        keys[table] = predictor_key(predictor->history, branch, table);
-        entries[table] = predictor_entry(predictor, keys[table], table);
-        uint32_t guess = *entries[table] ^ keys[table] << 16;
-        bool provides = (guess <= UINT16_MAX) & (guess % CONFIDENCES != 0);
-        longest = guess <= UINT16_MAX ? table : longest;
-        provider = provides ? table : provider;
-        predicted = provides ? guess : predicted;
+    for (unsigned table = 0; table < PREDICTOR_TABLES; table++) {
+        keys[table] = predictor_key(predictor, branch, table);
+        struct predictor_entry *entry = keys[table].entry;
+        bool matches = entry->tag == keys[table].tag;
+        longer = matches ? table + 1 : longer;
+        longest = matches ? &entry->guess : longest;
+        provider = matches & (entry->guess % CONFIDENCES != 0) ? &entry->guess : provider;
     }
-    bool is_right = predicted / CONFIDENCES == outcome;
-    bool is_known = longest >= 0 && (uint16_t)*entries[longest] / CONFIDENCES == outcome;
-    if (provider < 0) {
-        *own_guess = trained(predicted, outcome);
-    } else if (provider != longest) {
-        *entries[provider] = keys[provider] << 16 | trained(predicted, outcome);
+    unsigned predicted = *provider, hoped = *longest;
+    *longest = trained(hoped, outcome);
+    *provider = trained(predicted, outcome);
+    if (predicted / CONFIDENCES == outcome) {
+        return true;
     }
-    if (longest >= 0) {
-        *entries[longest] = keys[longest] << 16 | trained((uint16_t)*entries[longest], outcome);
-    }
-    for (int table = longest + 1; !is_right && !is_known && table < PREDICTOR_TABLES; table++) {
-        if (*entries[table] % CONFIDENCES == 0) {
-            *entries[table] = keys[table] << 16 | outcome * CONFIDENCES;
+    for (unsigned table = longer; hoped / CONFIDENCES != outcome && table < PREDICTOR_TABLES; table++) {
+        if (keys[table].entry->guess % CONFIDENCES == 0) {
+            *keys[table].entry = (struct predictor_entry){keys[table].tag, outcome * CONFIDENCES};
             break;
         }
-        --*entries[table];
+        keys[table].entry->guess--;
     }
-    return is_right;
+    return false;
 }

@@ -1,7 +1,7 @@
 /* The branch predictor, after Seznec and Michaud's TAGE. Three tables are indexed by the branch and by ever longer
  * stretches of history. The longest that knows the case predicts, and a mistake makes an entry in the next longer one.
  *
- * An outcome is a direction, or a number for a target. Branches that have only had one outcome never come here, so the
+ * An outcome is a direction, or a number for a target. Branches that have long had one outcome do not come here, so the
  * history holds just those that carry information. Nothing is indexed by an address, which relinking would change. */
 #pragma once
 
@@ -10,23 +10,30 @@
 
 enum { PREDICTOR_TABLES = 3, PREDICTOR_BITS = 12, OUTCOMES = 1 << 14 };
 
-/* A guess is an outcome times CONFIDENCES, plus a confidence. An entry is a tag of 16 bits above a guess. */
+/* A guess is an outcome times CONFIDENCES, plus a confidence. */
 enum { CONFIDENCES = 4, SURE = CONFIDENCES - 1 };
 
 struct predictor {
     uint64_t history;
-    uint32_t entries[PREDICTOR_TABLES << PREDICTOR_BITS];
+    struct predictor_entry {
+        uint16_t tag, guess;
+    } entries[PREDICTOR_TABLES][1 << PREDICTOR_BITS];
 };
 
-/* The top bits choose the entry, and the next are its tag. */
-static inline uint32_t predictor_key(uint64_t history, uint32_t branch, unsigned table) {
-    static const uint8_t lengths[PREDICTOR_TABLES] = {8, 24, 64};
-    uint64_t recent = history & UINT64_MAX >> (64 - lengths[table]);
-    return (uint32_t)(recent * UINT64_C(0x9e3779b97f4a7c15) >> 32) ^ branch;
-}
+struct predictor_key {
+    struct predictor_entry *entry;
+    uint16_t tag;
+};
 
-static inline uint32_t *predictor_entry(struct predictor *predictor, uint32_t key, unsigned table) {
-    return &predictor->entries[table << PREDICTOR_BITS | key >> (32 - PREDICTOR_BITS)];
+/* The tables see 8, 24 and 64 bits of history. One product serves all, since its low bits depend only on low bits. */
+static inline __attribute__((always_inline)) struct predictor_key predictor_key(struct predictor *predictor,
+                                                                                uint32_t branch, unsigned table) {
+    enum { MASK = (1 << PREDICTOR_BITS) - 1 };
+    uint64_t product = predictor->history * UINT64_C(0x9e3779b97f4a7c15);
+    uint32_t seen = table == 0 ? (uint8_t)product : table == 1 ? product : product >> 32;
+    uint32_t key = seen ^ branch;
+    uint32_t row = table == 0 ? key : table == 1 ? key >> (24 - PREDICTOR_BITS) : key >> (32 - PREDICTOR_BITS);
+    return (struct predictor_key){&predictor->entries[table][row & MASK], table == 0 ? branch >> 16 : key};
 }
 
 /* Whether it predicted the outcome. */
@@ -39,9 +46,9 @@ static inline __attribute__((always_inline)) bool predictor_follow(struct predic
     uint32_t guess = *own_guess;
 #pragma GCC unroll 3
     for (unsigned table = 0; table < PREDICTOR_TABLES; table++) {
-        uint32_t key = predictor_key(predictor->history, branch, table);
-        uint32_t entry = *predictor_entry(predictor, key, table) ^ key << 16;
-        guess = __builtin_expect_with_probability(entry <= UINT16_MAX, true, 0.5) ? entry : guess;
+        struct predictor_key key = predictor_key(predictor, branch, table);
+        uint32_t found = key.entry->guess;
+        guess = __builtin_expect_with_probability(key.entry->tag == key.tag, true, 0.5) ? found : guess;
     }
     bool is_right = guess == outcome * CONFIDENCES + SURE || predictor_learn(predictor, branch, own_guess, outcome);
     predictor->history = predictor->history << bits ^ (uint8_t)branch ^ outcome;

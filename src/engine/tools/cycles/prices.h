@@ -15,7 +15,8 @@ enum {
     TAKEN_TICKS = TICKS / 5,   /* a taken branch wastes those after it */
     LEAST_TAKEN_TICKS = TICKS, /* and there is only one in a cycle */
     INDIRECT_TICKS = TICKS,
-    MISPREDICTION = 16, /* with the time that the branch waits for its block's own results */
+    MISPREDICTION = 16,  /* with the time that the branch waits for its block's own results */
+    STEADY_STREAK = 500, /* after so many equal outcomes a branch is taken for granted, until it has another */
     NEAR_CODE_BYTES = 24 << 10,
     FAR_CODE_BYTES = 512 << 10,
     NEAR_FETCH = 2, /* for a block that is not among the last NEAR_CODE_BYTES to be fetched */

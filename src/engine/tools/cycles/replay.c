@@ -74,6 +74,17 @@ static void charge_passages(struct model *model) {
     model->uncharged_count = model->batches = 0;
 }
 
+/* A later tool must hear of each run as it comes. */
+static __attribute__((noinline)) void note_uncharged(struct model *model, const struct summary *summary,
+                                                     bool ends_taken) {
+    if (model->batch->is_read_again) {
+        passage_of(model, summary->number, ends_taken)->runs = 0;
+        charge_issue(model, summary, ends_taken, 1);
+    } else {
+        model->uncharged[model->uncharged_count++] = (uintptr_t)summary + ends_taken;
+    }
+}
+
 /* ---- Fetching. Code is cached by the block and not by the line, so its addresses make no difference. ---- */
 
 static void fetch(struct model *model, const struct part *part, struct site *site) {
@@ -103,29 +114,43 @@ static __attribute__((noinline)) void mispredict(struct model *model, const stru
 static __attribute__((noinline)) void add_outcome(struct model *model, const struct part *part, struct site *site,
                                                   unsigned outcome) {
     if (site->outcomes == NEVER_RAN) {
-        site->outcomes = ONE_OUTCOME;
+        site->outcomes = STEADY;
+        site->last_outcome = outcome;
         site->guess = outcome * CONFIDENCES + SURE;
         if (part->ending != ENDING_CONDITIONAL || outcome != false) {
             mispredict(model, part);
         }
         return;
     }
-    site->outcomes = SEVERAL_OUTCOMES;
+    site->outcomes = VARYING;
     for (const struct part *use = code_last_use(part->number); use != NULL; use = use->other) {
         if ((use->route + 1) * 2 * sizeof(struct passage) <= model->passages.size) {
-            passage_of(model, use->route, false)->valid_until = passage_of(model, use->route, true)->valid_until = 0;
+            passage_of(model, use->route, false)->events |= UINT64_C(1) << use->index;
+            passage_of(model, use->route, true)->events |= UINT64_C(1) << use->index;
         }
     }
 }
 
-ALWAYS_INLINE void predict(struct model *model, const struct part *part, struct site *site, unsigned outcome,
-                           int bits) {
-    if (site->outcomes != SEVERAL_OUTCOMES && site->guess != outcome * CONFIDENCES + SURE) {
-        add_outcome(model, part, site, outcome);
+/* A passage that agrees with a steady branch need not look at it again, until the branch varies. */
+ALWAYS_INLINE void predict(struct model *model, struct passage *passage, const struct part *part, struct site *site,
+                           unsigned outcome, int bits) {
+    if (site->outcomes != VARYING) {
+        if (site->guess != outcome * CONFIDENCES + SURE) {
+            add_outcome(model, part, site, outcome);
+        }
+        if (site->outcomes != VARYING) {
+            passage->events &= ~((uint64_t)!part->is_event << part->index);
+            return;
+        }
     }
-    if (site->outcomes == SEVERAL_OUTCOMES &&
-        !predictor_follow(&model->predictor, site->hash, &site->guess, outcome, bits)) {
+    if (!predictor_follow(&model->predictor, site->hash, &site->guess, outcome, bits)) {
         mispredict(model, part);
+    }
+    site->streak = (site->streak + 1) & -(site->last_outcome == outcome);
+    site->last_outcome = outcome;
+    if (__builtin_expect(site->streak == STEADY_STREAK, false)) {
+        site->outcomes = STEADY;
+        site->guess = outcome * CONFIDENCES + SURE;
     }
 }
 
@@ -164,18 +189,19 @@ ALWAYS_INLINE void turn_loop(struct model *model, const struct part *part, struc
     }
 }
 
-ALWAYS_INLINE void follow_branch(struct model *model, const struct part *part, bool is_taken, struct target target) {
+ALWAYS_INLINE void follow_branch(struct model *model, struct passage *passage, const struct part *part, bool is_taken,
+                                 struct target target) {
     enum { DIRECTION_BITS = 1, TARGET_BITS = 2 };
     struct site *site = model_site(model, part->number);
     if (part->ending == ENDING_CONDITIONAL && target.block != NONE) {
-        predict(model, part, site, is_taken, DIRECTION_BITS);
+        predict(model, passage, part, site, is_taken, DIRECTION_BITS);
     } else if (part->ending == ENDING_RETURN) {
         if (!part->is_paired) {
             predict_return(model, part, target);
         }
     } else {
         if ((part->ending == ENDING_INDIRECT_JUMP || part->ending == ENDING_INDIRECT_CALL) && target.block != NONE) {
-            predict(model, part, site, visit_site(model, target.block)->order % OUTCOMES, TARGET_BITS);
+            predict(model, passage, part, site, visit_site(model, target.block)->order % OUTCOMES, TARGET_BITS);
         }
         if ((part->ending == ENDING_CALL || part->ending == ENDING_INDIRECT_CALL) && !part->is_paired) {
             if (model->depth < RETURNS) {
@@ -193,45 +219,40 @@ ALWAYS_INLINE void follow_branch(struct model *model, const struct part *part, b
     }
 }
 
-/* Whether follow_branch can have any effect, now that the route has run. */
-static bool is_event(const struct model *model, const struct part *part, bool is_last) {
-    bool varies = model_site(model, part->number)->outcomes == SEVERAL_OUTCOMES;
-    switch (part->ending) {
-    case ENDING_CONDITIONAL:
-    case ENDING_JUMP:
-        return varies || part->closes_loop;
-    case ENDING_INDIRECT_JUMP:
-        return varies || is_last;
-    case ENDING_INDIRECT_CALL:
-        return varies || !part->is_paired;
-    case ENDING_CALL:
-    case ENDING_RETURN:
-        return !part->is_paired;
-    default:
-        return false;
-    }
-}
+/* A route on its way through the model. */
+struct visit {
+    const struct summary *summary;
+    struct passage *passage;
+    bool ends_taken;
+    struct target next;
+};
 
-ALWAYS_INLINE void follow_part(struct model *model, const struct summary *summary, const struct part *part,
-                               bool ends_taken, struct target next) {
-    bool is_last = part == summary->parts + summary->length - 1;
-    follow_branch(model, part, part->is_taken | (is_last & ends_taken),
-                  is_last ? next : (struct target){part[1].start, part[1].number});
+ALWAYS_INLINE void follow_part(struct model *model, struct visit visit, const struct part *part) {
+    if (part->index + 1 == visit.summary->length) {
+        follow_branch(model, visit.passage, part, part->is_taken | visit.ends_taken, visit.next);
+    } else {
+        follow_branch(model, visit.passage, part, part->is_taken, (struct target){part[1].start, part[1].number});
+    }
 }
 
 /* ---- Routes ---- */
 
+static bool may_be_event(const struct part *part) {
+    return part->is_event || part->ending == ENDING_CONDITIONAL || part->ending == ENDING_INDIRECT_JUMP ||
+           part->ending == ENDING_INDIRECT_CALL;
+}
+
 static __attribute__((noinline)) void walk(struct model *model, const struct summary *summary, bool ends_taken,
                                            struct target next) {
     struct passage *passage = passage_of(model, summary->number, ends_taken);
-    const struct part *end = summary->parts + summary->length;
     bool is_valid = model->fetched[0] < passage->valid_until;
     uint64_t oldest = UINT64_MAX;
-    for (const struct part *part = summary->parts; part < end; part++) {
+    for (const struct part *part = summary->parts; part < summary->parts + summary->length; part++) {
         if (!is_valid) {
             struct site *site = visit_site(model, part->number);
             fetch(model, part, site);
             oldest = site->fetched[0] < oldest ? site->fetched[0] : oldest;
+            passage->events |= (uint64_t)(passage->valid_until == 0 && may_be_event(part)) << part->index;
         }
         if (part->variable != NULL) {
             memory_price_steps(model, part);
@@ -239,16 +260,36 @@ static __attribute__((noinline)) void walk(struct model *model, const struct sum
         if (model->finding->record == model->record) {
             model->finding = memory_price(model, part, model->finding);
         }
-        if (!is_valid || (passage->events >> (part - summary->parts) & 1)) {
-            follow_part(model, summary, part, ends_taken, next);
+        if (passage->events >> part->index & 1) {
+            follow_part(model, (struct visit){summary, passage, ends_taken, next}, part);
         }
     }
-    if (!is_valid && next.block != NONE) {
-        passage->valid_until = oldest + NEAR_CODE_BYTES;
-        passage->events = 0;
-        for (const struct part *part = summary->parts; part < end; part++) {
-            passage->events |= (uint64_t)is_event(model, part, part + 1 == end) << (part - summary->parts);
+    passage->valid_until = is_valid ? passage->valid_until : oldest + NEAR_CODE_BYTES;
+}
+
+/* Prices the caches' findings up to the end of `last`. `part` is where the last of them was. */
+ALWAYS_INLINE const struct part *price_findings(struct model *model, const struct part *part, const struct part *last) {
+    while (model->finding->record == model->record && model->finding->step < last->end_step) {
+        while (part->end_step <= model->finding->step) {
+            part++;
         }
+        model->finding = memory_price(model, part, model->finding);
+    }
+    return part;
+}
+
+/* One branch can make an event of a later one. */
+ALWAYS_INLINE void follow_events(struct model *model, struct visit visit, bool has_findings) {
+    const struct part *parts = visit.summary->parts, *priced = parts;
+    for (uint64_t events = visit.passage->events; events != 0;) {
+        uint64_t later = -(events & -events) << 1;
+        const struct part *part = &parts[__builtin_ctzll(events)];
+        priced = has_findings ? price_findings(model, priced, part) : priced;
+        follow_part(model, visit, part);
+        events = visit.passage->events & later;
+    }
+    if (has_findings) {
+        price_findings(model, priced, &parts[visit.summary->length - 1]);
     }
 }
 
@@ -256,21 +297,17 @@ ALWAYS_INLINE void follow_route(struct model *model, const struct summary *summa
     bool ends_taken = (summary->falls_to != 0) & (summary->falls_to != next.address) & (next.block != NONE);
     struct passage *passage = passage_of(model, summary->number, ends_taken);
     model->recent[++model->routes % RECENT_ROUTES] = summary;
-    if ((model->fetched[0] >= passage->valid_until) | (model->finding->record == model->record) |
-        summary->is_variable) {
+    if (__builtin_expect(model->fetched[0] >= passage->valid_until || summary->is_variable, false)) {
         walk(model, summary, ends_taken, next);
+    } else if (model->finding->record == model->record) {
+        follow_events(model, (struct visit){summary, passage, ends_taken, next}, true);
     } else {
-        for (uint64_t events = passage->events; events != 0; events &= events - 1) {
-            follow_part(model, summary, &summary->parts[__builtin_ctzll(events)], ends_taken, next);
-        }
+        follow_events(model, (struct visit){summary, passage, ends_taken, next}, false);
     }
     model->issued += summary->ticks[ends_taken];
     model->trail += summary->trail;
-    if (model->batch->is_read_again) {
-        charge_issue(model, summary, ends_taken, 1);
-    } else {
-        model->uncharged[model->uncharged_count] = (uintptr_t)summary + ends_taken;
-        model->uncharged_count += passage->runs++ == 0;
+    if (__builtin_expect(passage->runs++ == 0, false)) {
+        note_uncharged(model, summary, ends_taken);
     }
 }
 
@@ -356,10 +393,6 @@ static bool start(void) {
     return true;
 }
 
-struct tool cycles_tool = {"cycles",
-                           start,
-                           .notice = notice,
-                           .wants = code_wants,
-                           .prepare = code_prepare,
-                           .read = read_batch,
-                           .filter = kernel_filter};
+struct tool cycles_tool = {
+    "cycles",           start,           .notice = notice,       .wants = code_wants, .prepare = code_prepare,
+    .read = read_batch, .may_lag = true, .filter = kernel_filter};

@@ -53,8 +53,9 @@ struct member {
     uint16_t family;
     uint8_t state;
     uint8_t errands;
-    bool is_away; /* it has lost the token, because it was stopped or stuck in the kernel */
-    bool knocks;  /* it asks for the token; it sets this by itself */
+    bool is_away;   /* it has lost the token, because it was stopped or stuck in the kernel */
+    bool knocks;    /* it asks for the token; it sets this by itself */
+    bool has_relay; /* so that it is not stuck, even if it sleeps; it sets this by itself too */
     /* While it waits: */
     uint8_t wants; /* a set of ON_* */
     uint8_t reach;

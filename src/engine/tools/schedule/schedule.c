@@ -49,5 +49,16 @@ static void refuel(struct thread *thread, enum fuel_stop why) {
     turn_resume(thread);
 }
 
-struct tool schedule_tool = {
-    "schedule", start, sizeof(struct schedule_thread), inherit, .refuel = refuel, .filter = schedule_filter};
+static void relayed(struct thread *thread, bool has_relay) {
+    if (member_of(thread) != NULL) {
+        __atomic_store_n(&member_of(thread)->has_relay, has_relay, __ATOMIC_SEQ_CST);
+    }
+}
+
+struct tool schedule_tool = {"schedule",
+                             start,
+                             sizeof(struct schedule_thread),
+                             inherit,
+                             .relayed = relayed,
+                             .refuel = refuel,
+                             .filter = schedule_filter};

@@ -116,7 +116,11 @@ static bool send_away(struct member *holder, uint64_t kept) {
         deaths_estrange(family);
         return true;
     }
+    bool had_relay = __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST);
     char state = family->executor == 0 ? state_of(holder->tid) : 'R';
+    if (state == 'S' && (had_relay || __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST))) {
+        return false;
+    }
     if (state == 'T') {
         deaths_note_stop(family);
     } else if (state == 't' || (state == 'S' && holder->state != MEMBER_ABSENT) ||

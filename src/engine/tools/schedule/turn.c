@@ -1,6 +1,8 @@
 #include "engine/tools/schedule/turn.h"
 
 #include "engine/core/fuel.h"
+#include "engine/core/log.h"
+#include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 #include "engine/tools/schedule/choice.h"
 #include "engine/tools/schedule/syscalls.h"
@@ -97,6 +99,11 @@ static void await_choice(struct thread *thread) {
             turn_hold_signals(thread);
         }
         own->expects_death |= next->errands & ERRAND_SIGNALS;
+        if (ledger.settings.cycles && next->family == own->member->family) { /* who touched a page first matters */
+            engine_lock();
+            log_drain(thread);
+            engine_unlock();
+        }
         token_give(next);
         token_claim(thread);
         own->expects_death = false;
