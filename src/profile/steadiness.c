@@ -84,7 +84,8 @@ static uint64_t untested_clock_readings(const struct profile *profile) {
 }
 
 bool profiles_suggest_timed_loop(const struct profile *old, const struct profile *new) {
+    enum { READINGS_OF_A_CALIBRATION = 12 }; /* one that doubles its rounds needs few */
     uint64_t before = untested_clock_readings(old), after = untested_clock_readings(new);
-    return (before >= MANY_CLOCK_READINGS || profile_clock_is(old, CLOCK_WATCHED)) && after != 0 &&
+    return (before >= READINGS_OF_A_CALIBRATION || profile_clock_is(old, CLOCK_WATCHED)) && after != 0 &&
            after < before - before / 100;
 }
