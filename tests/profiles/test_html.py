@@ -8,7 +8,7 @@ import pytest
 
 from profiles.handmade import EVENTS, Function, edit, refusal, sample, write
 from profiles.test_compare import loop
-from support import require, tally, wait_until
+from support import build_text, require, tally, wait_until
 
 webdriver = pytest.importorskip("selenium.webdriver", reason="python3-selenium is not installed")
 Keys = webdriver.Keys
@@ -288,6 +288,22 @@ def test_a_diff_s_code_opens_at_the_change(page, tmp_path):
     within = """[e, e.closest('.scroll')].map(part => part.getBoundingClientRect())
         .reduce((row, box) => row.top > box.top && row.bottom < box.bottom)"""
     assert page.each(f"{CODE} td.rise", within) == [True]
+
+
+def test_a_diff_shows_own_code_that_changed_only_in_what_it_calls(page, tmp_path):
+    text = """#include <string.h>
+    char room[200000];
+    int main(void) {
+        memset(room, 1, SIZE);
+        return strlen(room) == 0;
+    }"""
+    old, new = (build_text("fills.c", text, "-g", "-fno-builtin", f"-DSIZE={size}") for size in (100, 100000))
+    page.open("compare", "--calls", old, new)
+    page.find(".tabs button", "Code").click()
+    assert page.each(".subject > h2") == ["main"]
+    assert page.each(f"{CODE} th")[:2] == ["change with calls", "change"]
+    row = next(row for row in page.rows(CODE) if "strlen(room)" in row[-1])
+    assert (int(row[0].replace(",", "")) > 1000, row[1]) == (True, "")
 
 
 def test_search_takes_globs_and_ignores_arguments(page, tmp_path):

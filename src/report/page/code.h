@@ -8,7 +8,7 @@
 bool page_write_costly_code(struct page *page, const struct figures *events, struct error *error);
 /* `functions` are the rows of the diff by function. */
 bool page_write_changed_code(struct page *page, const struct diff *diff, const struct diff_row *functions,
-                             struct error *error);
+                             bool has_own_lines, struct error *error);
 
 /* What those two share. */
 bool function_is_own(const struct profile *profile, uint32_t function);

@@ -86,6 +86,8 @@ static const struct meaning others[] = {
     {"event", "What was counted."},
     {"source", "Where the figure came from: exact, hardware, kernel, sampled or simulated."},
     {"change", "New minus old."},
+    {"change with calls",
+     "The change in the line and in the code of libraries that it inlines or, with --calls, calls."},
     {"percent", "The change, as a share of the old figure."},
     {"old", "The figure in the old version."},
     {"new", "The figure in the new version."},

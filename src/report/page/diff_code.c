@@ -25,6 +25,7 @@ struct code {
     const struct diff *diff;
     struct side sides[SIDES];
     struct diff_listing lines;
+    struct diff_listing own_lines; /* with what they inline and call */
     struct arena arena;
 };
 
@@ -58,6 +59,8 @@ static void index_side(struct code *code, int number) {
 
 struct line {
     const struct diff_row *row;
+    const struct diff_row
+        *whole;     /* its row of `own_lines` if that has changed; `row` too if it has no code of its own */
     uint64_t place; /* its number in the new version; or if it is gone, that of the line before it */
 };
 
@@ -99,6 +102,45 @@ static int by_interest(const void *left, const void *right) {
     return order != 0 ? order : strcmp(a->lines[0].row->name, b->lines[0].row->name);
 }
 
+static uint64_t newest_number(const struct diff_row *row) {
+    return row->numbers[newest_side(row)];
+}
+
+static bool is_in_same_file(const struct diff_row *a, const struct diff_row *b) {
+    return strcmp(text_file_name(a->name), text_file_name(b->name)) == 0;
+}
+
+static bool is_same_line(const struct diff_row *a, const struct diff_row *b) {
+    int side = a->costs[NEW] != NULL && b->costs[NEW] != NULL ? NEW : OLD;
+    return a->costs[side] != NULL && b->costs[side] != NULL && a->numbers[side] == b->numbers[side] &&
+           is_in_same_file(a, b);
+}
+
+/* Those that rank come first. */
+static bool is_changed(const struct diff_listing *listing, const struct diff_row *row) {
+    return row < listing->rows + arrlen(listing->rows) && row->rank != 0;
+}
+
+static void add_wholes(const struct code *code, const char *function, struct file *file) {
+    for (const struct diff_row *whole = code->own_lines.rows; is_changed(&code->own_lines, whole); whole++) {
+        if (newest_number(whole) == 0 || !is_in_same_file(whole, file->lines[0].row)) {
+            continue;
+        }
+        struct line *line = file->lines;
+        while (line < file->lines + arrlen(file->lines) && !is_same_line(line->row, whole)) {
+            line++;
+        }
+        if (line < file->lines + arrlen(file->lines)) {
+            line->whole = whole;
+        } else if (strcmp(whole->context, function) == 0) {
+            arrput(file->lines, ((struct line){whole, whole}));
+        } else {
+            continue;
+        }
+        file->rank += whole->rank;
+    }
+}
+
 /* Files go by name alone, as they do when lines are paired. `functions` has the function's row on each side. */
 static struct file *find_files(struct code *code, const struct diff_row *function, const uint32_t *functions) {
     struct file *files = NULL;
@@ -109,8 +151,7 @@ static struct file *find_files(struct code *code, const struct diff_row *functio
             continue;
         }
         size_t i = 0;
-        while (i < arrlenu(files) &&
-               strcmp(text_file_name(files[i].lines[0].row->name), text_file_name(row->name)) != 0) {
+        while (i < arrlenu(files) && !is_in_same_file(files[i].lines[0].row, row)) {
             i++;
         }
         if (i == arrlenu(files)) {
@@ -120,6 +161,9 @@ static struct file *find_files(struct code *code, const struct diff_row *functio
         }
         arrput(files[i].lines, (struct line){.row = row});
         files[i].rank += row->rank;
+    }
+    for (size_t i = 0; i < arrlenu(files); i++) {
+        add_wholes(code, function->name, &files[i]);
     }
     arrsort(files, by_interest);
     return files;
@@ -159,11 +203,17 @@ static void add_gap(struct code *code, struct table *table, const char *path, ui
     }
 }
 
-static void add_line(struct code *code, struct table *table, const struct diff_row *row, bool shows_moves) {
+static void add_line(struct code *code, struct table *table, const struct line *line, bool shows_calls,
+                     bool shows_moves) {
     const struct diff_event *lead = code->diff->lead;
-    row->rank != 0 ? table_change(table, diff_change(row, lead)) : table_blank(table);
+    const struct diff_row *row = line->row;
+    bool has_code = row != line->whole;
+    if (shows_calls) {
+        line->whole != NULL ? table_change(table, diff_change(line->whole, lead)) : table_blank(table);
+    }
+    has_code && row->rank != 0 ? table_change(table, diff_change(row, lead)) : table_blank(table);
     for (int side = OLD; side < SIDES; side++) {
-        row->costs[side] != NULL ? table_count(table, diff_amount(row, lead, side)) : table_blank(table);
+        has_code && row->costs[side] != NULL ? table_count(table, diff_amount(row, lead, side)) : table_blank(table);
     }
     if (shows_moves) {
         add_number(table, has_moved(row), row->numbers[OLD]);
@@ -175,12 +225,17 @@ static void add_line(struct code *code, struct table *table, const struct diff_r
 static void add_file(struct code *code, struct line *lines, struct document *document) {
     order_lines(lines);
     const char *path = lines[0].row->name;
-    bool shows_moves = false;
+    bool shows_calls = false, shows_moves = false;
     for (size_t i = 0; i < arrlenu(lines); i++) {
         path = newest_side(lines[i].row) == NEW ? lines[i].row->name : path;
         shows_moves |= has_moved(lines[i].row);
+        shows_calls |=
+            lines[i].whole != NULL && (lines[i].whole == lines[i].row || lines[i].whole->rank != lines[i].row->rank);
     }
     struct table *table = document_table(document);
+    if (shows_calls) {
+        table_column(table, "change with calls", COLUMN_NUMBER);
+    }
     table_column(table, "change", COLUMN_NUMBER);
     table_column(table, "old", COLUMN_NUMBER);
     table_column(table, "new", COLUMN_NUMBER);
@@ -194,7 +249,7 @@ static void add_file(struct code *code, struct line *lines, struct document *doc
         if (before != 0 && lines[i].place > before && text_of(code, NEW, lines[i].row->name, before) != NULL) {
             add_gap(code, table, lines[i].row->name, before + 1, lines[i].place);
         }
-        add_line(code, table, lines[i].row, shows_moves);
+        add_line(code, table, &lines[i], shows_calls, shows_moves);
     }
     code->page->code_rows += table_rows(table);
     uint32_t file = shget(code->sides[NEW].files, path);
@@ -221,12 +276,50 @@ static void write_lines(struct code *code, const struct diff_row *function, cons
 
 /* ---- The functions ---- */
 
+/* The function that holds one of the user's lines, or NULL. The line's own function may have been inlined. */
+static const struct diff_row *holder_of(const struct code *code, const struct diff_row *functions,
+                                        const struct diff_row *whole) {
+    const struct diff_row *line = code->lines.rows, *end = line + arrlen(code->lines.rows);
+    while (line < end && !is_same_line(line, whole)) {
+        line++;
+    }
+    for (const struct diff_row *row = functions; row < functions + arrlen(functions); row++) {
+        if (line < end ? strcmp(row->name, line->context) == 0 && strcmp(row->image, line->image) == 0
+                       : strcmp(row->name, whole->context) == 0) {
+            return row;
+        }
+    }
+    return NULL;
+}
+
+/* Rows of `functions`, the most telling first: a function of the user's may have changed only in what it calls. */
+static size_t *order_functions(const struct code *code, const struct diff_row *functions) {
+    size_t *order = NULL;
+    bool *is_taken = xcalloc(arrlenu(functions), sizeof *is_taken);
+    const struct diff_row *wholes = code->own_lines.rows;
+    for (size_t i = 0; i < OWN_FUNCTIONS && is_changed(&code->own_lines, wholes + i); i++) {
+        const struct diff_row *holder = newest_number(&wholes[i]) != 0 ? holder_of(code, functions, &wholes[i]) : NULL;
+        if (holder != NULL && !is_taken[holder - functions]) {
+            is_taken[holder - functions] = true;
+            arrput(order, holder - functions);
+        }
+    }
+    for (size_t i = 0; i < arrlenu(functions) && functions[i].rank != 0; i++) {
+        if (!is_taken[i]) {
+            arrput(order, i);
+        }
+    }
+    free(is_taken);
+    return order;
+}
+
 static bool write_functions(struct code *code, const struct diff_row *rows, bool are_own, struct error *error) {
     size_t left = are_own ? OWN_FUNCTIONS : CHANGED_FUNCTIONS;
     bool ok = true;
     code->page->code_rows = 0;
-    for (const struct diff_row *row = rows;
-         ok && row < rows + arrlen(rows) && row->rank != 0 && left > 0 && page_has_room_for_code(code->page); row++) {
+    size_t *order = order_functions(code, rows);
+    for (size_t i = 0; ok && i < arrlenu(order) && left > 0 && page_has_room_for_code(code->page); i++) {
+        const struct diff_row *row = &rows[order[i]];
         char *key = function_key(code, row->name, row->image);
         const uint32_t functions[SIDES] = {shget(code->sides[OLD].functions, key),
                                            shget(code->sides[NEW].functions, key)};
@@ -243,11 +336,12 @@ static bool write_functions(struct code *code, const struct diff_row *rows, bool
         }
         page_end_function(code->page);
     }
+    arrfree(order);
     return ok;
 }
 
 bool page_write_changed_code(struct page *page, const struct diff *diff, const struct diff_row *functions,
-                             struct error *error) {
+                             bool has_own_lines, struct error *error) {
     struct code code = {page, diff};
     bool ok = true;
     page_begin_code(page);
@@ -255,6 +349,7 @@ bool page_write_changed_code(struct page *page, const struct diff *diff, const s
         index_side(&code, OLD);
         index_side(&code, NEW);
         ok = diff_listing_build(&code.lines, diff, &line_listing, error) &&
+             (!has_own_lines || diff_listing_build(&code.own_lines, diff, &own_line_listing, error)) &&
              write_functions(&code, functions, true, error) && write_functions(&code, functions, false, error);
     }
     page_end_code(page);
@@ -263,6 +358,7 @@ bool page_write_changed_code(struct page *page, const struct diff *diff, const s
         shfree(code.sides[side].files);
     }
     diff_listing_free(&code.lines);
+    diff_listing_free(&code.own_lines);
     arena_free(&code.arena);
     return ok;
 }

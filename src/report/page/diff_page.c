@@ -104,7 +104,7 @@ static bool write_panel(struct page *page, const struct diff *diff, const struct
         comparison_add_listing(diff, &listing, &page->options, PAGE_ROWS, &document);
         page_write_panel(page, panel->title, &document, NULL);
         if (panel->kind == &function_listing) {
-            ok = page_write_changed_code(page, diff, listing.rows, error);
+            ok = page_write_changed_code(page, diff, listing.rows, both(diff, has_own_lines), error);
         }
     }
     diff_listing_free(&listing);
