@@ -10,6 +10,9 @@ foreach(helper tally-engine tally-ir tally-ir-runner)
   endif()
 endforeach()
 
+file(CREATE_LINK ../../../bin/tally ${CMAKE_CURRENT_BINARY_DIR}/valgrind SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/valgrind DESTINATION libexec/tally/valgrind)
+
 # libtally, as tally::tally and tally::static to CMake and as tally to pkg-config.
 set_target_properties(tally_shared PROPERTIES EXPORT_NAME tally)
 set_target_properties(tally_lib PROPERTIES EXPORT_NAME static)

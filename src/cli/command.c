@@ -53,6 +53,9 @@ static int run(const struct command *command, int count, char **arguments) {
 }
 
 int command_main(int argc, char **argv) {
+    if (argc > 0 && strcmp(text_file_name(argv[0]), "valgrind") == 0 && find_command("valgrind") != NULL) {
+        return run(find_command("valgrind"), argc - 1, argv + 1);
+    }
     if (argc < 2) {
         print_overview(stderr);
         return STATUS_ERROR;

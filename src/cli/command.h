@@ -27,6 +27,7 @@ struct command {
     const char *operands; /* for the usage line, such as "[--] PROGRAM [ARGUMENT...]" */
     const char *help;     /* whole lines, shown after the options: examples first */
     bool runs_program;    /* options end at the first operand; the report goes to stderr; a failure is status 125 */
+    bool equals_sign;     /* the help shows one before each value, which cannot be a word of its own */
     /* On false, main prints the error and exits with its status or the command's usual one. */
     bool (*run)(struct invocation *invocation, struct error *error);
 };
@@ -62,6 +63,9 @@ option_parser option_positive; /* uint64_t, not 0 */
 
 /* Leaves the operands in `invocation`, and requires at least `least` of them. Answers --help, and exits. */
 bool options_parse(struct invocation *invocation, const struct option_group *groups, int least, struct error *error);
+
+/* Prints the help that --help does. */
+void options_print_help(const struct command *command, const struct option_group *groups);
 
 /* For operands that are too few or too many. */
 bool options_fail_usage(const struct invocation *invocation, struct error *error);

@@ -16,6 +16,7 @@
     X(opcodes)      \
     X(handlers)     \
     X(ir)           \
+    X(valgrind)     \
     X(doctor)       \
     /* end */
 

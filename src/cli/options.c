@@ -54,9 +54,10 @@ bool option_positive(void *field, const char *text, struct error *error) {
     return option_number(field, text, error) && (*(uint64_t *)field > 0 || fail(error, "it must be at least 1"));
 }
 
-static void print_option(const struct option_row *row) {
+static void print_option(const struct command *command, const struct option_row *row) {
     int width = row->letter != 0 ? printf("  -%c, ", row->letter) : printf("      ");
-    width += printf("--%s %s", row->name, row->argument != NULL ? row->argument : "");
+    char joint = command->equals_sign && row->argument != NULL ? '=' : ' ';
+    width += printf("--%s%c%s", row->name, joint, row->argument != NULL ? row->argument : "");
     if (width >= HELP_COLUMN) {
         putchar('\n');
         width = 0;
@@ -68,17 +69,17 @@ static void print_option(const struct option_row *row) {
     putchar('\n');
 }
 
-static void print_help(const struct command *command, const struct option_group *groups) {
+void options_print_help(const struct command *command, const struct option_group *groups) {
     printf("tally %s: %s\n\nUsage: tally %s [OPTION...]%s%s\n\nOptions:\n", command->name, command->summary,
            command->name, command->operands != NULL ? " " : "", command->operands != NULL ? command->operands : "");
     for (; groups->rows != NULL; groups++) {
         for (const struct option_row *row = groups->rows; row->name != NULL; row++) {
             if (row->help != NULL) {
-                print_option(row);
+                print_option(command, row);
             }
         }
     }
-    print_option(&(struct option_row){.name = "help", .letter = 'h', .help = "show this"});
+    print_option(command, &(struct option_row){.name = "help", .letter = 'h', .help = "show this"});
     printf("\n%s", command->help != NULL ? command->help : "");
 }
 
@@ -175,7 +176,7 @@ bool options_parse(struct invocation *invocation, const struct option_group *gro
     bool ok = true;
     for (int code; ok && (code = getopt_long(argc, argv, tables.letters, tables.longs, NULL)) != -1;) {
         if (code == 'h') {
-            print_help(command, groups);
+            options_print_help(command, groups);
             exit(0);
         }
         ok = apply(&tables, code, command, argv[optind - 1], error);

@@ -11,8 +11,9 @@
 struct counts_file;
 struct fold;
 struct image;
+struct places;
 
-/* Lets a collector that builds on this one place hooks and read tables of its own. Either function may be NULL. */
+/* Lets a collector that builds on this one place hooks and read tables of its own. Any function may be NULL. */
 struct exact_extension {
     /* Appends to the stb_ds array `hooks`. Adding `bias` to an address of the image gives the one in the process. The
      * engine is blocked meanwhile. The image lives until exact_collect returns. */
@@ -20,6 +21,9 @@ struct exact_extension {
     /* Called for each sound counts file, after its costs are in the profile. See collect/exact/fold.h. */
     void (*fold)(void *context, const struct counts_file *file, struct fold *fold);
     void *context;
+    /* Answers REQUEST_DUMP for the file of `places`, which is NULL if it cannot be read. On false the process ends.
+     * With this, the profile gets no costs. */
+    bool (*dump)(void *context, struct places *places, const struct error *unreadable);
 };
 
 /* Zero is the default for each. */
@@ -34,6 +38,7 @@ struct exact_options {
     bool instructions;        /* record the cost, code and source line of each instruction */
     bool own_lines_only;      /* but look for no lines in installed libraries and programs, which takes time */
     bool progress;            /* show a progress line, if stderr is a terminal */
+    bool in_place;            /* as in launch_plan. All processes are then followed to their end */
     const char *engine;       /* its path, if it is not the one installed with tally */
     struct exact_extension extension;
 };

@@ -8,6 +8,7 @@
 #include "base/interrupt.h"
 #include "base/memory.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,6 +16,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -158,6 +160,43 @@ static bool spawn(struct launch *launch, const struct launch_plan *plan, struct 
     return started;
 }
 
+static void close_callers_descriptors(void) {
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry = NULL; folder != NULL && (entry = readdir(folder)) != NULL;) {
+        int fd = entry->d_name[0] != '.' ? (int)strtol(entry->d_name, NULL, 10) : STDERR_FILENO;
+        if (fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0) {
+            dup2(nothing, fd);
+        }
+    }
+    if (folder != NULL) {
+        closedir(folder);
+    }
+    close(nothing);
+}
+
+/* Returns in a grandchild, which has a session of its own so that the signals of the program's group miss it. */
+static bool stand_aside(struct launch *launch, const struct launch_plan *plan, struct error *error) {
+    launch->pid = getpid();
+    pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        pid_t grandchild = fork();
+        if (grandchild != 0) {
+            _exit(grandchild < 0);
+        }
+        close_callers_descriptors();
+        signal(SIGPIPE, SIG_IGN);
+        sigprocmask(SIG_SETMASK, &launch->mask, NULL);
+        return true;
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0) {
+        return fail(error, "cannot start a process; check `ulimit -u`");
+    }
+    become_program(launch, plan, -1);
+}
+
 bool launch_start(struct launch *launch, const struct launch_plan *plan, struct error *error) {
     interrupt_deliver();
     *launch = (struct launch){.witness_fd = -1};
@@ -167,8 +206,10 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
     sigprocmask(SIG_BLOCK, &relayed, &launch->mask);
     /* While SIGCHLD is ignored, the kernel discards exit statuses. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &launch->child_action);
-    launch->fd = signalfd(-1, &relayed, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (!spawn(launch, plan, error)) {
+    launch->fd = plan->in_place && getpid() != 1 ? (int)syscall(SYS_pidfd_open, getpid(), 0) : -1;
+    launch->is_in_place = launch->fd >= 0;
+    launch->fd = launch->is_in_place ? launch->fd : signalfd(-1, &relayed, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (!(launch->is_in_place ? stand_aside : spawn)(launch, plan, error)) {
         launch_end(launch);
         return false;
     }
@@ -217,7 +258,19 @@ static void mirror_stop(struct launch *launch) {
     sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
+static bool check_in_place(struct launch *launch) {
+    if (poll(&(struct pollfd){.fd = launch->fd, .events = POLLIN}, 1, 0) > 0) {
+        close(launch->fd);
+        launch->fd = -1;
+        launch->ended = true;
+    }
+    return launch->ended;
+}
+
 bool launch_check(struct launch *launch) {
+    if (launch->is_in_place) {
+        return check_in_place(launch);
+    }
     struct signalfd_siginfo signal;
     while (read(launch->fd, &signal, sizeof signal) == sizeof signal) {
         relay(launch, &signal);
@@ -244,7 +297,7 @@ static void dismiss(pid_t pid) {
 }
 
 void launch_end(struct launch *launch) {
-    dismiss(launch->ended ? 0 : launch->pid);
+    dismiss(launch->ended || launch->is_in_place ? 0 : launch->pid);
     dismiss(launch->witness);
     launch->ended = true;
     launch->witness = launch->stop_signal = 0;

@@ -40,12 +40,16 @@ struct launch_plan {
     /* If set, runs in tally once the process exists and before its exec. On false the program never starts. */
     bool (*before_exec)(pid_t pid, void *context, struct error *error);
     void *context;
+    /* The program takes over this process, with its id, and tally goes on in another that is no child of it. That one
+     * keeps only stderr and tally's own descriptors, and never learns the program's status. Ignored in the first
+     * process of a namespace, and before Linux 5.3. */
+    bool in_place;
 };
 
 struct launch {
     pid_t pid;
     int fd; /* readable when launch_check has work to do */
-    bool ended;
+    bool ended, is_in_place;
     bool interrupted;    /* after the end, tally was sent a signal that asks it to finish */
     int wait_status;     /* once ended */
     struct rusage usage; /* the same; with the children that it waited for */

@@ -34,6 +34,22 @@ enum callgrind_event {
     CG_RUNS = CG_EVENT_COUNT,  /* in place of an event: see struct counts_dump_cost */
 };
 
+/* The numbers of Valgrind's client requests. */
+enum callgrind_request {
+    RUNNING_ON_VALGRIND = 0x1001,
+    CALLGRIND_DUMP = 0x43540000,
+    CALLGRIND_ZERO,
+    CALLGRIND_TOGGLE,
+    CALLGRIND_DUMP_NAMED,
+    CALLGRIND_START,
+    CALLGRIND_STOP,
+    CACHEGRIND_START = 0x43470000,
+    CACHEGRIND_STOP,
+};
+
+/* How a process exits when its files cannot be written. */
+enum { CG_STATUS_FAILED = 1 };
+
 enum callgrind_mode { CG_OFF, CG_CALLGRIND, CG_CACHEGRIND };
 
 enum { CG_MOST_LEVELS = 16, CG_MOST_PATTERNS = 512 };
@@ -45,6 +61,8 @@ struct counts_callgrind {
     uint32_t time_unit; /* of CG_SYSCALL_TIME, in nanoseconds */
     uint32_t cpu_level; /* of the processor's psABI */
     bool instruments_at_start, collects_at_start, separates_threads, follows_execs;
+    bool inherits_instrumenting; /* after an exec it is as it was before */
+    bool has_triggers;           /* some function may dump or zero the costs */
     char skipped_programs[CG_MOST_PATTERNS], skipped_arguments[CG_MOST_PATTERNS]; /* globs, separated by commas */
 };
 
@@ -70,48 +88,52 @@ static inline bool callgrind_glob_matches(const char *pattern, char end, const c
     }
 }
 
-/* One instruction of a route. The steps from one that is `first` in a cost up to the next that `ends_span` lie in one
- * function, and always run together. */
+/* An instruction of a block, with what one run of it counts. A block's steps are in a row. */
 struct counts_step {
     uint32_t block;
-    uint8_t index;
-    uint8_t ends_span;
+    uint16_t offset; /* in bytes */
     uint8_t events[CG_STATIC_COUNT];
+    uint8_t only_writes; /* so its misses are those of a write, even if it reads first */
 };
 
-/* An amount of an event for one step; or, with CG_RUNS, how often the span that starts there ran. */
+/* An amount of an event for one step; or, with CG_RUNS, how often some steps in a row ran. */
 struct counts_dump_cost {
     uint32_t step;
-    uint16_t event;
-    uint16_t level; /* how many outer calls of the same function there were, below `levels` */
+    uint8_t steps;
+    uint8_t event;
+    uint8_t level; /* how many outer calls of the same function there were, below `levels` */
     uint64_t amount;
 };
 
 /* Calls, or jumps to another function, with all that ran until they returned. */
 struct counts_dump_call {
     uint32_t from, to; /* steps */
-    uint32_t from_level, to_level;
+    uint8_t from_level, to_level;
+    uint8_t is_skipped; /* it is not shown: `events` are the callee's own, and count as those of `from` */
     uint64_t count;
     uint64_t events[CG_EVENT_COUNT];
 };
 
 enum counts_dump_kind {
-    DUMP_STARTED,   /* a new program; this and the next two have no costs */
-    DUMP_FORKED,    /* `pid` may be that of a child which shares this file */
-    DUMP_EXECUTING, /* the process is about to leave for another program */
+    DUMP_STARTED, /* a new program; this and the next have no costs */
+    DUMP_FORKED,  /* `pid` may be that of a child which shares this file */
     DUMP_PART,
     DUMP_LAST_PART,
     DUMP_ENDED, /* comes after the last parts, with no costs */
     DUMP_KIND_COUNT
 };
 
+/* What a program started with. */
+struct counts_origin {
+    struct counts_text path, folder, environment;
+};
+
 struct counts_dump {
-    uint32_t serial; /* changes once all else is in place */
+    uint64_t key; /* as in the request; no other file has it */
     uint32_t kind;
     uint32_t pid, parent_pid;
     uint32_t part, thread; /* from 1; `thread` is 0 for all together */
-    uint32_t signal;       /* that ended the process, or 0 */
     struct counts_text trigger;
-    uint32_t block, index; /* an instruction of the function whose name follows the trigger; or COUNTS_NONE */
-    struct counts_text folder, environment; /* that the program started with */
+    uint32_t step; /* in the function whose name follows the trigger; or COUNTS_NONE */
+    struct counts_origin origin;
 };

@@ -62,7 +62,7 @@ struct counts_hook {
 enum counts_request_kind {
     REQUEST_ADOPT,  /* carries a new counts file by SCM_RIGHTS; no reply */
     REQUEST_HOOKS,  /* carries `mapping`'s file name in `path`; the reply is messages of counts_hook rows, then EOF */
-    REQUEST_DUMP,   /* see callgrind.h; the reply is a string that says what failed, or an empty one */
+    REQUEST_DUMP,   /* see callgrind.h; the reply is one byte, which is 0 unless the process must end */
     REQUEST_FOLD,   /* of the file whose `renewal` is `key`: its contexts if any, else its counters. A reply says yes */
     REQUEST_REGION, /* carries the name of a marked region in `path`; there is a reply if it is chosen */
     REQUEST_ENGINE, /* the reply carries a copy of the engine, for a process that cannot reach its file */
@@ -85,8 +85,6 @@ struct counts_request {
     uint8_t token[16];
     uint32_t kind;
     uint32_t wanted; /* a set of 1 << HOOK_* */
-    uint32_t pid;    /* of a dump: the one in its file's header */
-    uint32_t unused;
     uint64_t key;
     struct counts_mapping mapping;
     char path[PATH_MAX];

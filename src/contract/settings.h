@@ -2,6 +2,7 @@
 #pragma once
 
 #include "contract/cache.h"
+#include "contract/callgrind.h"
 #include "contract/repeat.h"
 
 /* Passed on unchanged to every child. Zero is the default for each option. */
@@ -23,4 +24,5 @@ struct counts_settings {
     uint32_t cycles;            /* run the cost model, which needs `caches` */
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
     struct counts_repeat repeat;
+    struct counts_callgrind callgrind;
 };

@@ -32,8 +32,7 @@ static struct code_section *code_sections(Elf *elf) {
     return sections;
 }
 
-/* The dynamic linker's trampoline ends by jumping to the function that it has looked up. */
-static bool is_resolver(const struct function *function) {
+bool bounds_is_resolver(const struct function *function) {
     static const char prefix[] = "_dl_runtime_resolve";
     return function->symbol != NULL && strncmp(function->symbol, prefix, sizeof prefix - 1) == 0;
 }
@@ -64,7 +63,7 @@ void calls_add_bounds(struct image *image, uint64_t bias, struct counts_hook **h
         for (address = MAX(address, section->start); address < section->end;) {
             struct function function = image_function_at(image, address);
             uint32_t flags = (address == function.start ? BOUND_ENTRY : 0) |
-                             (section->holds_stubs || is_resolver(&function) ? BOUND_STUB : 0);
+                             (section->holds_stubs || bounds_is_resolver(&function) ? BOUND_STUB : 0);
             bool known = function.kind != FUNCTION_UNKNOWN;
             add_bound(&bounds, address, known ? number_of(bounds, function.start) * BOUND_NUMBER | flags : 0);
             address = MAX(function.end, address + 1);

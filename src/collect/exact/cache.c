@@ -33,6 +33,10 @@ static const struct cache_model usual = {
     .latencies = {.l1 = 1, .ll = 10, .memory = 100},
 };
 
+struct counts_cache cache_model_usual_level(enum counts_cache_level level) {
+    return usual.levels[level];
+}
+
 static bool check_first_levels(const struct cache_model *model, struct error *error) {
     for (int level = CACHE_I1; level < CACHE_LL; level++) {
         const struct counts_cache *cache = &model->levels[level];

@@ -28,6 +28,8 @@ static inline bool cache_model_spreads(const struct cache_model *model, unsigned
     return model->cycles && event == model->cycles_events[CAUSE_ISSUE];
 }
 
+struct counts_cache cache_model_usual_level(enum counts_cache_level level);
+
 /* Makes `model` what `wanted` asks for. If that is a simulation, adds its events to the profile, which must have the
  * exact ones and no others. */
 bool cache_model_open(struct cache_model *model, const struct cache_model *wanted, struct profile *profile,

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "collect/exact/fold.h"
+#include "collect/exact/places.h"
 #include "collect/exact/progress.h"
 #include "collect/exact/server.h"
 #include "collect/exact/translations.h"
@@ -11,6 +12,7 @@
 #include "collect/shared_file.h"
 #include "lib/ticks.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -98,7 +100,7 @@ static void note_fate(struct run *run, const struct counts_file *file, bool is_f
         add_casualty(&run->unstarted, file);
     } else if (!is_final) {
         add_casualty(&run->running, file);
-    } else if (file->header.state == COUNTS_RUNNING && !is_program) {
+    } else if (file->header.state == COUNTS_RUNNING && !is_program && run->options->extension.dump == NULL) {
         add_casualty(&run->killed, file);
         run->killed_instructions += counts_instructions(file);
     }
@@ -121,7 +123,11 @@ static void fold_file(struct run *run, const struct live_file *live, bool is_fin
         const struct exact_extension *extension = &run->options->extension;
         if (file.header.state != COUNTS_ABANDONED) {
             run->any_read = true;
-            fold_add(&run->fold, &file, live->origin);
+            if (extension->dump == NULL) {
+                fold_add(&run->fold, &file, live->origin);
+            } else {
+                fold_notes(&run->fold, &file);
+            }
             note_fate(run, &file, live->origin.sequence == 0, is_final);
         }
         if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
@@ -139,7 +145,9 @@ static bool is_final(const struct run *run, const struct live_file *live) {
     struct counts_header header;
     if (counts_read_header(live->fd, &header) && header.state == COUNTS_LAUNCHING) {
         /* No engine will come for it once its process is gone. */
-        return run->launch.ended && (live->origin.sequence == 0 || header.pid == (uint32_t)run->launch.pid);
+        bool is_program = live->origin.sequence == 0 || header.pid == (uint32_t)run->launch.pid;
+        bool is_gone = run->launch.is_in_place && kill((pid_t)header.pid, 0) != 0 && errno == ESRCH;
+        return run->launch.ended && (is_program || is_gone);
     }
     return shared_file_try_seal(live->fd);
 }
@@ -161,7 +169,7 @@ static void track_adopted(struct run *run) {
     arrclear(run->server.adopted);
 }
 
-static void serve(struct run *run) {
+static void take_requests(struct run *run) {
     server_serve(&run->server);
     track_adopted(run);
 }
@@ -183,6 +191,46 @@ static void fold_for_renewal(void *context, uint64_t renewal, int connection) {
             return;
         }
     }
+}
+
+static const struct live_file *file_of_dump(const struct run *run, uint64_t key) {
+    for (size_t i = arrlenu(run->files); i-- > 0;) {
+        uint64_t own = 0;
+        if (pread(run->files[i].fd, &own, sizeof own, offsetof(struct counts_header, dump.key)) > 0 && own == key) {
+            return &run->files[i];
+        }
+    }
+    return NULL;
+}
+
+static bool dump(struct run *run, uint64_t key) {
+    const struct exact_extension *extension = &run->options->extension;
+    if (file_of_dump(run, key) == NULL) { /* it was sent first, but on a connection of its own */
+        take_requests(run);
+    }
+    const struct live_file *live = file_of_dump(run, key);
+    struct counts_file file;
+    struct error error;
+    fail(&error, "tally could not keep them open; raise the hard `ulimit -n`");
+    if (live == NULL || !counts_open(&file, live->fd, &run->translations.bases, &error)) {
+        return extension->dump(extension->context, NULL, &error);
+    }
+    struct places places;
+    places_open(&places, &file, &run->fold.images, live->origin.arrived_ns);
+    bool may_go_on = extension->dump(extension->context, &places, NULL);
+    places_close(&places);
+    counts_close(&file);
+    code_images_trim(&run->fold.images);
+    return may_go_on;
+}
+
+static void serve(struct run *run) {
+    take_requests(run);
+    for (size_t i = 0; i < arrlenu(run->server.dumps); i++) {
+        struct dump_request request = run->server.dumps[i];
+        server_answer_dump(request, dump(run, request.key));
+    }
+    arrclear(run->server.dumps);
 }
 
 static bool may_use(const struct live_file *live, const struct counts_base *base) {
@@ -273,6 +321,9 @@ static void follow(struct run *run) {
     while (arrlen(run->files) > 0 && !run->launch.interrupted && tally_clock_ns(CLOCK_MONOTONIC) < deadline) {
         step(run, 1);
     }
+    while (arrlen(run->files) > 0 && run->launch.is_in_place) {
+        step(run, SWEEP_INTERVAL_MS);
+    }
     for (ptrdiff_t i = 0; i < arrlen(run->files); i++) {
         fold_file(run, &run->files[i], false);
     }
@@ -359,7 +410,8 @@ static bool start_engine(struct run *run, const struct program *program, int cou
     const char *chosen = options->engine != NULL ? options->engine : getenv("TALLY_ENGINE");
     char *engine = chosen != NULL && chosen[0] != '\0' ? xstrdup(chosen) : companion_find("tally-engine", error);
     char *variable = xformat(COUNTS_FD_VARIABLE "=%d", counts);
-    struct launch_plan plan = {engine, program->arguments, (char *[]){variable, NULL}, .passed_fd = counts};
+    struct launch_plan plan = {engine, program->arguments, (char *[]){variable, NULL}, .passed_fd = counts,
+                               .in_place = options->in_place};
     memcpy(plan.streams, options->streams, sizeof plan.streams);
     bool started = engine != NULL && launch_start(&run->launch, &plan, error);
     error->status = 0;
@@ -437,7 +489,7 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
     run.fold.images.own_lines_only = options->own_lines_only;
     run.fold.calls.limit = options->settings.max_contexts;
     choose_functions(&run);
-    run.fold.images.keep_open = options->extension.find_hooks != NULL;
+    run.fold.images.keep_open = options->extension.find_hooks != NULL && options->extension.dump == NULL;
     bool counted = cache_model_open(&run.fold.caches, &options->caches, run.profile, error) &&
                    count_program(&run, &program, error) && chosen_all_ran(&run.chosen, run.profile, error);
     chosen_close(&run.chosen);

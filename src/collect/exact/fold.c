@@ -313,6 +313,10 @@ void fold_add(struct fold *fold, const struct counts_file *file, struct file_ori
     fold_threads(fold, file, origin.sequence, origin.banks);
     fold_regions(fold, file, origin.banks);
     arrfree(origin.banks);
+    fold_notes(fold, file);
+}
+
+void fold_notes(struct fold *fold, const struct counts_file *file) {
     for (uint32_t i = 0; i < file->header.rows[TABLE_NOTES]; i++) {
         const struct counts_note *note = &file->NOTES[i];
         if (note->kind == NOTE_UNCOUNTED && note->value != 0) {

@@ -39,6 +39,8 @@ void fold_learn_events(struct fold *fold, const struct counts_added_events *adde
 void fold_renewal(struct fold *fold, const struct counts_file *file, struct file_origin *origin);
 /* For one that has ended. Frees what `origin` holds. */
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin);
+/* Only its warnings. */
+void fold_notes(struct fold *fold, const struct counts_file *file);
 /* Comes for each base that a file had, before it is removed and before fold_close. */
 void fold_release_base(struct fold *fold, struct counts_base *base);
 /* Sums the images and the totals. */

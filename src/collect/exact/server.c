@@ -60,7 +60,7 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
     if (request->wanted >> HOOK_STACK & 1) {
         stack_hooks_add(image, bias, &hooks);
     }
-    if (request->wanted >> HOOK_FUNCTION & 1) {
+    if (request->wanted >> HOOK_FUNCTION & 1) { /* an extension may add to their flags */
         calls_add_bounds(image, bias, &hooks);
     }
     if (server->extension->find_hooks != NULL) {
@@ -156,6 +156,9 @@ static void answer(void *context, int connection, struct counts_request *request
     if (request->kind == REQUEST_REGION && chosen_takes_region(server->chosen, request->path)) {
         send(connection, "", 1, MSG_NOSIGNAL);
     }
+    if (request->kind == REQUEST_DUMP && server->extension->dump != NULL) {
+        arrput(server->dumps, ((struct dump_request){fcntl(connection, F_DUPFD_CLOEXEC, 0), request->key}));
+    }
     if (request->kind == REQUEST_HOOKS && request->mapping.kind == MAPPING_FILE) {
         if (request->path[0] == '\0') {
             name_file(file, request);
@@ -180,6 +183,11 @@ void server_serve(struct server *server) {
     listener_serve(&server->listener, answer, server);
 }
 
+void server_answer_dump(struct dump_request request, bool may_go_on) {
+    send(request.connection, &(uint8_t){!may_go_on}, 1, MSG_NOSIGNAL);
+    close(request.connection);
+}
+
 void server_close(struct server *server) {
     listener_close(&server->listener);
     arrfree(server->adopted);
@@ -189,4 +197,5 @@ void server_close(struct server *server) {
     arrfree(server->programs);
     close(server->engine_copy);
     free(server->engine);
+    arrfree(server->dumps);
 }

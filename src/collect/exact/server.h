@@ -6,10 +6,16 @@
 #include "collect/exact/chosen.h"
 #include "collect/exact/listener.h"
 
+struct dump_request {
+    int connection;
+    uint64_t key;
+};
+
 struct server {
     struct listener listener;
-    int *adopted;    /* stb_ds array of counts files, for the caller to take */
-    bool lost_files; /* some could not be kept for lack of descriptors */
+    int *adopted;               /* stb_ds array of counts files, for the caller to take */
+    struct dump_request *dumps; /* the same, to answer */
+    bool lost_files;            /* some could not be kept for lack of descriptors */
     /* Serves a REQUEST_FOLD. It may take `adopted`. */
     void (*fold)(void *context, uint64_t renewal, int connection);
     void *context;
@@ -25,4 +31,5 @@ struct server {
 bool server_open(struct server *server, struct counts_settings *settings, struct error *error);
 /* Answers every request that has arrived, without blocking. */
 void server_serve(struct server *server);
+void server_answer_dump(struct dump_request request, bool may_go_on);
 void server_close(struct server *server);

@@ -10,6 +10,7 @@
  *     emulate.h      instructions that the engine carries out itself
  *     access.h       the memory that an instruction touches
  *     operation.h    the kind of work that it does, for the cost model
+ *     valgrind.h     the same, as Valgrind counts it
  *     hit_tests.h    fast code for the simulated caches */
 #pragma once
 

@@ -23,6 +23,9 @@ void machine_describe(const struct machine *machine, struct text *text);
 /* Its AT_HWCAP or AT_HWCAP2. */
 uint64_t machine_capabilities(const struct machine *machine, uint64_t type, uint64_t real);
 
+/* The instructions that come before a client request's own, and do nothing. */
+extern const uint32_t request_preamble[4];
+
 /* For an instruction with TRAIT_MAY_BE_EMULATED. `machine` is NULL for the real one. */
 bool emulate_applies(const struct instruction *instruction, const struct machine *machine);
 

@@ -21,6 +21,7 @@ struct findings {
 struct log {
     char *start; /* LOG_BYTES, and then a page that faults */
     char *unread;
+    uint32_t readings;              /* `core.readings` when it was last read */
     bool busy;                      /* its thread is reading it without the engine's lock */
     bool claimed;                   /* another thread waits to read it */
     struct findings earlier, fresh; /* of the tools that have read the batch, and of the one that is reading it */
@@ -99,6 +100,23 @@ static void merge_findings(struct findings *earlier, struct findings *fresh) {
     }
 }
 
+void log_set_reading(bool is_on) {
+    core.readings += is_on && core.logs_go_unread;
+    core.logs_go_unread = !is_on;
+}
+
+static bool resume_reading(struct thread *thread) {
+    if (thread->log->readings != core.readings) {
+        thread->log->readings = core.readings;
+        for (struct tool **tool = core.readers; *tool != NULL; tool++) {
+            if ((*tool)->notice != NULL) {
+                (*tool)->notice(thread, READING_RESUMED);
+            }
+        }
+    }
+    return !core.logs_go_unread;
+}
+
 /* In what state a log is read. */
 enum reading {
     LOCKED,
@@ -119,6 +137,9 @@ static void read_records(struct thread *thread, uint32_t next_block, enum readin
                           .next_block = next_block,
                           .locked = reading == LOCKED};
     log->unread = end;
+    if (!resume_reading(thread)) {
+        return;
+    }
     log->earlier.count = 0;
     for (struct tool **tool = core.readers; *tool != NULL && batch.first != batch.end && batch.bank->row != NONE;
          tool++) {

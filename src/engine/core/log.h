@@ -25,6 +25,9 @@ void log_drain(struct thread *thread);
  * to the end, and the other threads stop at their next record, so that none runs on unseen. */
 void log_drain_process(const struct thread *thread, bool for_good);
 
+/* Logs are still written while this is off, but nobody reads them. Drain them first. */
+void log_set_reading(bool is_on);
+
 /* In a forked child. The log of the thread that forked was drained before. */
 void log_forked(void);
 

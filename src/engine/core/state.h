@@ -25,6 +25,7 @@ struct core {
     struct array small_states;
 
     bool logs_go_unread;
+    uint32_t readings; /* how often that has ended */
     struct array summaries;
     struct step steps[MAX_PATH_INSTRUCTIONS]; /* of the route that was asked for last */
 };

@@ -27,7 +27,7 @@ enum happening {
     THREAD_FORKED,     /* in the child, which has a copy of the ledger, empty banks and no other thread */
     MARKER_MET,        /* it is about to begin or end a marked region */
     SCHEDULER_ENTERED, /* of a runtime that starts tasks by a leap, and never returns from there */
-    READING_RESUMED,   /* tools have missed a part of its log; see log_set_reading. Another thread may be calling */
+    READING_RESUMED,   /* tools have missed a part of its log; see log_set_reading. Called as `read` is */
     THREAD_ENDING,
     PROCESS_ENDING, /* by exit, a fault, or an exec that may yet fail; all its threads' logs have been read */
 };

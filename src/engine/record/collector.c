@@ -122,6 +122,14 @@ bool collector_chooses_region(const char *name) {
     return await_reply(send_request(&request, -1), &(int){0});
 }
 
+int collector_dump(uint64_t key) {
+    uint8_t reply = 0;
+    int fd = send_request(&(struct counts_request){.kind = REQUEST_DUMP, .key = key}, -1);
+    bool replied = retrying(SYS_read, fd, &reply, sizeof reply) == sizeof reply;
+    sys(SYS_close, fd);
+    return replied ? reply : -1;
+}
+
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits) {
     struct counts_request request = {.kind = REQUEST_HOOKS, .mapping = *mapping};
     memcpy(request.path, path, strlen(path));

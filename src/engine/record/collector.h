@@ -19,6 +19,9 @@ bool collector_keep(uint64_t key, int fd);
 /* Whether --only-in names that marked region. */
 bool collector_chooses_region(const char *name);
 
+/* Waits until the dump with that key has been written. Returns the reply, or -1 if the collector is out of reach. */
+int collector_dump(uint64_t key);
+
 /* Hands over an image that is being mapped, since it may be gone by the time of the report. `waits` until the collector
  * has it. */
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits);

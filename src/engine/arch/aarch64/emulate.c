@@ -2,8 +2,8 @@
 #include "engine/arch/emulate.h"
 
 #include "engine/arch/aarch64/decode.h"
-#include "engine/runtime/guest.h"
 #include "engine/runtime/array.h"
+#include "engine/runtime/guest.h"
 
 #include <sys/auxv.h>
 
@@ -91,11 +91,12 @@ static uint64_t identity(const struct machine *machine, unsigned number) {
 }
 
 /* What comes before the `orr x10, x10, x10` of a client request: ror x12 by 3, 13, 51 and 61. */
+const uint32_t request_preamble[] = {0x93cc0d8c, 0x93cc358c, 0x93cccd8c, 0x93ccf58c};
+
 static bool follows_preamble(uint64_t address) {
-    static const uint32_t preamble[] = {0x93cc0d8c, 0x93cc358c, 0x93cccd8c, 0x93ccf58c};
-    uint32_t before[COUNT_OF(preamble)];
+    uint8_t before[sizeof request_preamble];
     return guest_read_code(before, address - sizeof before, sizeof before) &&
-           memcmp(before, preamble, sizeof before) == 0;
+           memcmp(before, request_preamble, sizeof before) == 0;
 }
 
 bool emulate_applies(const struct instruction *instruction, const struct machine *machine) {

@@ -14,12 +14,12 @@
 enum { LEGACY_SYSCALL = 0x80, CODE_SEGMENT = 0x33, TICKS_PER_NS = 2 };
 
 /* What comes before the `xchg rbx, rbx` of a client request: rol rdi by 3, 13, 61 and 51. */
+const uint32_t request_preamble[] = {0x03c7c148, 0x0dc7c148, 0x3dc7c148, 0x33c7c148};
+
 static bool follows_preamble(uint64_t address) {
-    static const uint8_t preamble[] = {0x48, 0xc1, 0xc7, 3,  0x48, 0xc1, 0xc7, 13,
-                                       0x48, 0xc1, 0xc7, 61, 0x48, 0xc1, 0xc7, 51};
-    uint8_t before[sizeof preamble];
+    uint8_t before[sizeof request_preamble];
     return guest_read_code(before, address - sizeof before, sizeof before) &&
-           memcmp(before, preamble, sizeof before) == 0;
+           memcmp(before, request_preamble, sizeof before) == 0;
 }
 
 bool emulate_applies(const struct instruction *instruction, const struct machine *machine) {

@@ -299,7 +299,7 @@ static void read_batch(struct batch *batch) {
 /* A thread starts with empty caches. A forked child keeps its parent's. */
 static void notice(struct thread *thread, enum happening happening) {
     struct replay *replay = tool_state(&cache_tool, thread);
-    if (happening == THREAD_STARTED) {
+    if (happening == THREAD_STARTED || happening == READING_RESUMED) {
         sys(SYS_madvise, replay, cache_tool.state_size, MADV_DONTNEED);
         lru_open(lru_of(replay), ledger.settings.caches);
         replay->tester = (struct hit_tester){access_bases(thread->scratch),

@@ -1,0 +1,2 @@
+tally_layer(valgrind tally_collect)
+target_compile_definitions(tally_valgrind PRIVATE TALLY_VERSION="${PROJECT_VERSION}")
