@@ -52,11 +52,23 @@ static uint64_t *weigh(const struct contexts *contexts, size_t events) {
     return weights;
 }
 
-/* A power of two that no more than `room` of the weights reach. */
-static uint64_t least_weight(const uint64_t *weights, size_t count, size_t room) {
+/* How many of a table's contexts may be new. Those of a late table must get in too, if they are costly. */
+static size_t room_for(const struct fold *fold, bool is_last) {
+    size_t limit = fold->calls.limit, size = tree_size(fold), room = limit - MIN(limit, size);
+    size_t share = is_last ? room : size == 0 ? room / 2 : room / 16;
+    return MAX(share, size < limit + limit / 4 ? limit / 200 : 0);
+}
+
+/* A power of two that no more than `room` of the new contexts reach in weight. */
+static uint64_t least_weight(const struct fold *fold, const struct contexts *contexts, const uint64_t *weights,
+                             uint32_t *rows, size_t room) {
     size_t counts[64] = {0};
-    for (size_t i = 0; i < count; i++) {
-        counts[63 - __builtin_clzl(weights[i] | 1)]++;
+    for (size_t i = 0; i < arrlenu(contexts->nodes); i++) {
+        const struct context_node *node = &contexts->nodes[i];
+        uint32_t parent = node->parent != PROFILE_NONE ? rows[node->parent] : PROFILE_NONE;
+        bool may_be_there = parent != PROFILE_NONE || node->parent == PROFILE_NONE;
+        rows[i] = may_be_there ? find_child(fold, parent, &fold->calls.arcs[node->arc]) : PROFILE_NONE;
+        counts[63 - __builtin_clzl(weights[i] | 1)] += rows[i] == PROFILE_NONE;
     }
     int power = 63;
     for (size_t taken = 0; power >= 0 && (taken += counts[power]) <= room;) {
@@ -68,16 +80,17 @@ static uint64_t least_weight(const uint64_t *weights, size_t count, size_t room)
 static void place(struct fold *fold, const struct contexts *contexts, bool is_last) {
     struct call_fold *calls = &fold->calls;
     size_t count = arrlenu(contexts->nodes), events = fold->profile->row_events;
-    size_t room = (calls->limit - MIN(calls->limit, tree_size(fold))) / (is_last ? 1 : 4);
     uint64_t *weights = weigh(contexts, events);
-    uint64_t least = calls->is_tight ? least_weight(weights, count, room) : 0;
     uint32_t *rows = large_table(count, sizeof *rows);
+    uint64_t least = calls->is_tight ? least_weight(fold, contexts, weights, rows, room_for(fold, is_last)) : 0;
     for (size_t i = 0; i < count; i++) {
         const struct context_node *node = &contexts->nodes[i];
         struct arc *arc = &calls->arcs[node->arc];
         uint32_t parent = node->parent != PROFILE_NONE ? rows[node->parent] : PROFILE_NONE;
         bool has_room = weights[i] >= least || arc->stand_in == PROFILE_NONE;
-        rows[i] = (has_room ? add_child : find_child)(fold, parent, arc);
+        if (!calls->is_tight || rows[i] == PROFILE_NONE) {
+            rows[i] = (has_room ? add_child : find_child)(fold, parent, arc);
+        }
         if (rows[i] == PROFILE_NONE) {
             rows[i] = arc->stand_in;
             calls->is_cut = true;

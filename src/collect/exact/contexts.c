@@ -5,15 +5,21 @@
 
 #include <string.h>
 
+enum { RECENT_ARCS = 1 << 16 };
+
+struct recent_arc {
+    uint32_t caller, callee, site; /* the engine's site */
+    uint32_t arc;                  /* one more than that, or 0 */
+};
+
 struct walk {
     struct fold *fold;
     struct places *places;
     const struct counts_file *file;
-    uint32_t *rows;        /* for each context, its node; PROFILE_NONE for one with no cost in or below it */
-    uint32_t *sums;        /* for each context, one more than its row of CONTEXT_SUMS; or 0 */
-    uint32_t *functions;   /* for each block, one more than the function of its first instruction; 0 until needed */
-    uint32_t *latest_arcs; /* for each block, one more than that of the last context that began there; or 0 */
-    struct by_pair *sites; /* arcs, by the engine's site and the callee */
+    uint32_t *rows;      /* for each context, its node; PROFILE_NONE for one with no cost in or below it */
+    uint32_t *sums;      /* for each context, one more than its row of CONTEXT_SUMS; or 0 */
+    uint32_t *functions; /* for each block, one more than the function of its first instruction; 0 until needed */
+    struct recent_arc *recent;
     struct contexts contexts;
 };
 
@@ -97,20 +103,13 @@ static uint32_t find_arc(struct call_fold *calls, uint32_t caller, uint32_t call
 }
 
 static uint32_t arc_of(struct walk *walk, const struct counts_context *context, uint32_t caller, uint32_t callee) {
-    struct call_fold *calls = &walk->fold->calls;
-    if (!walk->fold->instructions) {
-        uint32_t *latest = &walk->latest_arcs[context->block];
-        if (*latest == 0 || calls->arcs[*latest - 1].caller != caller || calls->arcs[*latest - 1].callee != callee) {
-            *latest = 1 + find_arc(calls, caller, callee, PROFILE_NONE);
-        }
-        return *latest - 1;
+    uint32_t site = walk->fold->instructions ? context->site : COUNTS_NONE;
+    struct recent_arc *recent = &walk->recent[((caller * 31 + site) * 40503 + callee) * 40503 / 256 % RECENT_ARCS];
+    if (recent->arc == 0 || recent->caller != caller || recent->callee != callee || recent->site != site) {
+        uint32_t row = walk->fold->instructions ? find_site(walk, site, caller, callee) : PROFILE_NONE;
+        *recent = (struct recent_arc){caller, callee, site, 1 + find_arc(&walk->fold->calls, caller, callee, row)};
     }
-    uint32_t arc = hmget(walk->sites, PAIR_KEY(context->site, callee));
-    if (arc == PROFILE_NONE || calls->arcs[arc].caller != caller) {
-        arc = find_arc(calls, caller, callee, find_site(walk, context->site, caller, callee));
-        hmput(walk->sites, PAIR_KEY(context->site, callee), arc);
-    }
-    return arc;
+    return recent->arc - 1;
 }
 
 /* The engine takes each block of JIT code for a function. Those that share a name become one again here. */
@@ -148,9 +147,8 @@ struct contexts contexts_read(struct fold *fold, struct places *places) {
                         .rows = large_table(rows[TABLE_CONTEXTS], sizeof *walk.rows),
                         .sums = large_table(rows[TABLE_CONTEXTS], sizeof *walk.sums),
                         .functions = large_table(rows[TABLE_BLOCKS], sizeof *walk.functions),
-                        .latest_arcs = large_table(rows[TABLE_BLOCKS], sizeof *walk.latest_arcs)};
+                        .recent = xcalloc(RECENT_ARCS, sizeof *walk.recent)};
     walk.contexts.costs = large_table(rows[TABLE_CONTEXTS], fold->profile->row_events * sizeof(uint64_t));
-    hmdefault(walk.sites, PROFILE_NONE);
     mark_unused(&walk);
     for (uint32_t i = 0; i < rows[TABLE_CONTEXTS]; i++) {
         if (walk.rows[i] != PROFILE_NONE) {
@@ -160,8 +158,7 @@ struct contexts contexts_read(struct fold *fold, struct places *places) {
     free(walk.rows);
     free(walk.sums);
     free(walk.functions);
-    free(walk.latest_arcs);
-    hmfree(walk.sites);
+    free(walk.recent);
     return walk.contexts;
 }
 

@@ -159,15 +159,21 @@ static uint32_t work_out_move(struct tree *tree, const struct batch *batch, uint
                                : jump(tree, batch, from, site, to);
 }
 
+static uint32_t target_of(struct tree *tree, uint32_t site, uint32_t function) {
+    if (!ledger.settings.call_sites) {
+        return function;
+    }
+    uint32_t *target = map_place(&tree->targets, pair(function, site));
+    return *target = *target != NONE ? *target : tree->targets.count;
+}
+
 uint32_t tree_look_up_move(struct tree *tree, const struct batch *batch, uint32_t from, uint32_t site, enum move move,
                            const struct destination *to) {
     struct map *moves = &tree->moves;
     if (moves->count > LEAST_MOVES + (uint64_t)ledger.settings.max_contexts * MOVES_PER_CONTEXT) {
         map_empty(moves);
     }
-    uint32_t *target = map_place(&tree->targets, pair(to->function, site));
-    *target = *target != NONE ? *target : tree->targets.count;
-    uint32_t *answer = map_place(moves, move_key(from, move, *target, to));
+    uint32_t *answer = map_place(moves, move_key(from, move, target_of(tree, site, to->function), to));
     if (*answer == NONE) {
         *answer = work_out_move(tree, batch, from, site, move, to);
     }
@@ -203,8 +209,7 @@ struct pruned {
 
 /* A JIT may name its code only as it exits, and the collector needs the names. */
 bool contexts_need_pruning(void) {
-    enum { ROOM_WITH_A_JIT = 5 };
-    uint64_t room = (uint64_t)ledger.settings.max_contexts * (jit.renewal.generated != 0 ? ROOM_WITH_A_JIT : 1);
+    uint64_t most = ledger.settings.max_contexts, room = jit.renewal.generated != 0 ? most * 5 : most / 5 * 2;
     return nodes.count >= room && nodes.count / 2 >= kept;
 }
 

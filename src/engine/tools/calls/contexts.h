@@ -8,7 +8,7 @@
  * With call sites, a context has a sibling for each further site that takes its edge. Sites play no part in folding
  * recursion, so the tree of functions is the same with them as without.
  *
- * Once the table has as many rows as the settings allow, the collector folds it, and all trees start over with only
+ * Once the table is full, the collector folds it, and all trees start over with only
  * the contexts that frames refer to. */
 #pragma once
 
