@@ -40,6 +40,31 @@ def runtimes(work: Path) -> Workloads:
     }
 
 
+def threaded(work: Path) -> Workloads:
+    """Threads, processes and timers that race."""
+    source = HERE / "threads"
+    shell(f"cc -O2 -pthread {source}/pools.c -o {work}/pools")
+    shell(f"cc -O2 -fopenmp {source}/openmp.c -o {work}/openmp")
+    shell(f"rustc -O {source}/channels.rs -o {work}/channels")
+    shell(f"go build -o {work}/garbage {source}/garbage.go")
+    shell(f"javac -d {work} {source}/Words.java")
+    shell(f"erlc -o {work} {HERE}/mix.erl")
+    python = ("threads", "processes", "asyncio", "loopback", "timers")
+    return {
+        **{way: f"{work}/pools {way} 2000" for way in ("queue", "spin", "steal")},
+        "openmp": f"{work}/openmp",
+        "rust": f"{work}/channels",
+        "go": f"{work}/garbage",
+        "java": f"java -cp {work} Words",
+        "node": f"node {HERE}/objects.js",
+        "workers": f"node {source}/workers.js",
+        "erlang": f"erl -noshell -pa {work} -s mix main -s erlang halt",
+        **{way: f"/usr/bin/python3 {source}/together.py {way}" for way in python},
+        "pipeline": "sh -c 'seq 500000 | rev | sort | gzip | cksum'",
+        "make": f"make -s -j4 -f {source}/parts.mk",
+    }
+
+
 def startup(_: Path) -> Workloads:
     return {"true": "/bin/true", "python": "/usr/bin/python3 -c pass"}
 
