@@ -14,7 +14,8 @@ enum {
 
 struct counts_repeat {
     uint32_t enabled;
-    uint32_t cpu_level; /* of the processor's psABI; 0 for the real processor */
+    uint32_t is_portable; /* it is to count the same on another machine, and in another checkout */
+    uint32_t cpu_level;   /* of the processor's psABI; 0 for the real processor */
     uint32_t cores;
     int32_t segment; /* System V memory for the engines to share: COUNTS_REPEAT_MEMORY bytes, zero but for the token */
     uint32_t is_scheduled;    /* one thread of the run runs at a time, in an order that repeats */
@@ -75,5 +76,6 @@ enum counts_variation {
     VARIATION_OUTSIDE,     /* a thread on a schedule waited for something that is not */
     VARIATION_UNSCHEDULED, /* a process ran beside the schedule */
     VARIATION_FULL_CONNECTION,
+    VARIATION_PORT,
     VARIATION_COUNT
 };

@@ -33,6 +33,7 @@ static const char *const variation_texts[VARIATION_COUNT] = {
     [VARIATION_OUTSIDE] = VARIES_OUTSIDE,
     [VARIATION_UNSCHEDULED] = VARIES_UNSCHEDULED,
     [VARIATION_FULL_CONNECTION] = "how much each read finds of data that filled a TCP connection",
+    [VARIATION_PORT] = "the number of a port, since the usual one was taken",
 };
 
 /* System V memory, because a process can find it by number after an exec, with no descriptor kept open. It is marked
@@ -82,6 +83,7 @@ static enum repeat_cpu cpu_of(const struct repeat_options *options) {
 static struct counts_repeat settings_of(const struct repeat_options *options) {
     struct counts_repeat settings = {
         .enabled = true,
+        .is_portable = options->world != WORLD_CALLERS,
         .cpu_level = cpu_levels[cpu_of(options)],
         .cores = cores_of(options),
         .is_scheduled = options->schedule == SCHEDULE_SERIAL,

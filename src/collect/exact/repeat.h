@@ -15,7 +15,7 @@ extern const char *const repeat_cpu_names[REPEAT_CPU_COUNT];
 /* The portable world is the same on every machine. The caller's is this machine's, held still. */
 enum repeat_world { WORLD_USUAL, WORLD_PORTABLE, WORLD_CALLERS };
 
-enum repeat_schedule { SCHEDULE_PARALLEL, SCHEDULE_SERIAL };
+enum repeat_schedule { SCHEDULE_SERIAL, SCHEDULE_PARALLEL };
 
 /* What only the caller's world has. See callers_world.h. */
 struct callers_world {

@@ -37,6 +37,7 @@ static uint64_t hash_settings(struct counts_settings settings) {
     repeat->seed = repeat->schedule_seed = repeat->date_ns = repeat->memory_bytes = 0;
     repeat->cores = repeat->shows_topology = repeat->logs_files = repeat->clock_shift = repeat->wait_shift = 0;
     repeat->segment = repeat->schedule_segment = 0;
+    repeat->is_portable = false;
     return XXH3_64bits(&settings, sizeof settings);
 }
 

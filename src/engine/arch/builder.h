@@ -12,6 +12,7 @@ enum { PATH_BITS = 27 };
 enum exit_kind {
     EXIT_LINK,  /* to a block; the path has been counted */
     EXIT_CALL,  /* the same by a paired call, which goes to an entry of its own */
+    EXIT_STEP,  /* as EXIT_LINK, but from a step, so it is never linked; see core/fuel.h */
     EXIT_SIDE,  /* out of a trace, for the first time: its counting code is yet to be made */
     EXIT_MISS,  /* the same for an indirect branch that did not go where the trace goes */
     EXIT_HOT,   /* a block has run often enough for a trace */

@@ -123,7 +123,11 @@ void translate_block(uint32_t block) {
 }
 
 void translate_step(uint32_t block) {
+    uint32_t exit = jit.space.exits.count;
     translate_alone(block, true);
+    for (; exit < jit.space.exits.count; exit++) {
+        exit_get(exit)->kind = exit_get(exit)->kind == EXIT_LINK ? EXIT_STEP : exit_get(exit)->kind;
+    }
 }
 
 /* ---- Traces ---- */

@@ -37,6 +37,8 @@ static bool carry_out(struct thread *thread, uint32_t block, const struct instru
     struct emulated left = emulate(&thread->cpu, instruction, core.machine);
     if (left.outcome == EMULATED_REQUEST) {
         serve_request(thread, block, &left);
+    } else if (left.outcome == EMULATED_PAUSE) {
+        thread->fuel.stop = STOP_PAUSED;
     } else if (left.outcome == EMULATED_FAULT) {
         signals_raise_protection_fault(thread);
         return false;

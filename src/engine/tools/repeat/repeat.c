@@ -14,8 +14,8 @@ static uint64_t draw(struct cpu_state *cpu) {
 static bool start(void) {
     const struct counts_repeat *settings = &ledger.settings.repeat;
     if (settings->enabled) {
-        repeat.machine =
-            (struct machine){settings->cpu_level, settings->cores, repeat_time_stamp, draw, settings->is_scheduled};
+        repeat.machine = (struct machine){settings->cpu_level, settings->cores, repeat_time_stamp, draw,
+                                          .shows_pauses = settings->is_scheduled};
         core.clock.charge = clock_charge;
         core.clock.until = clock_until;
         core.machine = &repeat.machine;

@@ -1,15 +1,14 @@
 /* Calls that wait for another party: connections, named pipes, file locks and message queues. */
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
+#include "engine/tools/schedule/sockets.h"
 #include "engine/tools/schedule/syscalls.h"
 
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ipc.h>
-#include <sys/socket.h>
 
 static bool may_be_outside(struct wait *wait) {
     (void)wait;
@@ -22,33 +21,6 @@ static long attempt_and_wait(struct wait *wait) {
 }
 
 /* ---- Sockets ---- */
-
-union address {
-    sa_family_t family;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
-
-static int option_of(int fd, int name) {
-    int value = 0;
-    sys(SYS_getsockopt, fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
-    return value;
-}
-
-/* Both families have the port in the same place. */
-static bool is_listened_to(const union address *address) {
-    return roster->listening[address->v4.sin_port / 8] >> address->v4.sin_port % 8 & 1;
-}
-
-static bool is_loopback(const union address *address) {
-    enum { LOOPBACK_NET = 127 };
-    const struct in6_addr *v6 = &address->v6.sin6_addr;
-    if (address->family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(v6)) {
-        return IN6_IS_ADDR_LOOPBACK(v6) || IN6_IS_ADDR_UNSPECIFIED(v6);
-    }
-    const uint8_t *v4 = address->family == AF_INET6 ? v6->s6_addr + 12 : (const uint8_t *)&address->v4.sin_addr;
-    return v4[0] == LOOPBACK_NET || v4[0] == 0;
-}
 
 /* TCP goes by real time to hold small writes back, to pace large ones and to size its buffers. These options keep it
  * from that, and accepted sockets inherit them. The system may allow only smaller buffers. */
@@ -66,9 +38,9 @@ long schedule_listen(struct syscall *call) {
     int fd = (int)call->arguments[0];
     union address address = {0};
     long result = schedule_pass(call);
-    if (result == 0 && option_of(fd, SO_PROTOCOL) == IPPROTO_TCP &&
-        sys(SYS_getsockname, fd, &address, &(socklen_t){sizeof address}) == 0) {
-        roster->listening[address.v4.sin_port / 8] |= 1 << address.v4.sin_port % 8;
+    if (result == 0 && socket_is_tcp(fd) && sys(SYS_getsockname, fd, &address, &(socklen_t){sizeof address}) == 0) {
+        port_set_add(roster->listening, address.v4.sin_port);
+        sys(SYS_setsockopt, fd, SOL_SOCKET, SO_REUSEADDR, &(int){true}, sizeof(int)); /* for the next run's sake */
         send_at_once(fd);
     }
     return result;
@@ -77,16 +49,16 @@ long schedule_listen(struct syscall *call) {
 /* A refusal may mean that a server outside is yet to start, so the program's next sleep must really last. */
 static void note_peer(const struct syscall *call, long result) {
     int fd = (int)call->arguments[0];
-    union address address = {0};
+    union address address = address_given(call);
     struct ucred peer = {0};
-    guest_read(&address, call->arguments[1], call->arguments[2] < sizeof address ? call->arguments[2] : sizeof address);
     if (address.family == AF_UNIX) {
         sys(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
         if (result == 0 && peer.pid != 0 && roster_find_family(peer.pid) == NULL) {
             roster_note_outside(VARIATION_OUTSIDE);
         }
-    } else if (option_of(fd, SO_PROTOCOL) == IPPROTO_TCP && address.family != AF_UNSPEC) {
-        if (is_loopback(&address) && is_listened_to(&address)) {
+    } else if (socket_is_tcp(fd) && address.family != AF_UNSPEC) {
+        if (address_is_loopback(&address) && port_set_has(roster->listening, address.v4.sin_port)) {
+            ports_note_client(fd);
             send_at_once(fd);
         } else if ((result == 0 || result == -EINPROGRESS) && !(transfers_poll(fd, POLLOUT) & POLLERR)) {
             roster_note_outside(VARIATION_OUTSIDE);
@@ -116,12 +88,12 @@ static long attempt_connect(struct wait *wait) {
         own->is_under_way = true;
         return transfers_poll(own->fd, POLLOUT) != 0 ? attempt_connect(wait) : WOULD_BLOCK;
     }
-    return result == -EAGAIN && option_of(own->fd, SO_DOMAIN) == AF_UNIX ? WOULD_BLOCK : result;
+    return result == -EAGAIN && socket_option(own->fd, SO_DOMAIN) == AF_UNIX ? WOULD_BLOCK : result;
 }
 
 static long attempt_accept(struct wait *wait) {
     const struct socket_wait *own = (const struct socket_wait *)wait;
-    return transfers_poll(own->fd, POLLIN) != 0 ? schedule_pass(wait->call) : WOULD_BLOCK;
+    return transfers_poll(own->fd, POLLIN) != 0 ? schedule_socket_name(wait->call) : WOULD_BLOCK;
 }
 
 static long wait_at_socket(struct syscall *call, long attempt(struct wait *), int events, long ran_out) {
@@ -139,6 +111,9 @@ static bool blocks(int fd) {
 }
 
 long schedule_connect(struct syscall *call) {
+    union address address = address_given(call);
+    ports_translate(call, &address);
+    ports_before_datagram((int)call->arguments[0], &address);
     if (blocks((int)call->arguments[0])) {
         return wait_at_socket(call, attempt_connect, POLLOUT, -EINPROGRESS);
     }
@@ -149,8 +124,8 @@ long schedule_connect(struct syscall *call) {
 
 long schedule_accept(struct syscall *call) {
     int fd = (int)call->arguments[0];
-    return blocks(fd) && option_of(fd, SO_ACCEPTCONN) ? wait_at_socket(call, attempt_accept, POLLIN, -EAGAIN)
-                                                      : schedule_pass(call);
+    return blocks(fd) && socket_option(fd, SO_ACCEPTCONN) ? wait_at_socket(call, attempt_accept, POLLIN, -EAGAIN)
+                                                          : schedule_socket_name(call);
 }
 
 /* ---- Named pipes ---- */

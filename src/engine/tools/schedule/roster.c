@@ -111,7 +111,11 @@ uint64_t roster_news(unsigned kinds) {
     return sum;
 }
 
+void roster_note_variation(enum counts_variation variation) {
+    __atomic_or_fetch(&ledger.header->variations, 1U << variation, __ATOMIC_RELAXED);
+}
+
 void roster_note_outside(enum counts_variation variation) {
     roster->met_outside = true;
-    __atomic_or_fetch(&ledger.header->variations, 1U << variation, __ATOMIC_RELAXED);
+    roster_note_variation(variation);
 }

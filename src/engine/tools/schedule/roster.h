@@ -105,7 +105,9 @@ struct roster {
     } inherited[MOST_INHERITED]; /* the pipes and sockets that the run began with */
     uint64_t pipe_device;        /* that all unnamed pipes are on */
     bool has_connections;        /* over TCP, within the run */
-    uint8_t listening[PORTS / 8];
+    uint8_t listening[PORTS / 8], bound[PORTS / 8];
+    uint16_t shown_ports[PORTS], real_ports[PORTS]; /* by the other kind, or 0; see ports.c */
+    uint32_t clients, servers;                      /* that have been given a port */
     struct family families[MOST_MEMBERS];
     struct member members[MOST_MEMBERS];
 };
@@ -158,4 +160,7 @@ void roster_spread_news(unsigned kinds);
 uint64_t roster_news(unsigned kinds);
 
 /* Tells the report of something that may differ in the next run. */
+void roster_note_variation(enum counts_variation variation);
+
+/* The same for something outside the run, for which time must really pass from now on. */
 void roster_note_outside(enum counts_variation variation);

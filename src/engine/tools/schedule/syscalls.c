@@ -78,6 +78,9 @@ static const struct change {
     [SYS_tee] = {schedule_splice},
     [SYS_vmsplice] = {schedule_splice},
 
+    [SYS_bind] = {schedule_bind},
+    [SYS_getsockname] = {schedule_socket_name, EFFECT_NONE},
+    [SYS_getpeername] = {schedule_socket_name, EFFECT_NONE},
     [SYS_connect] = {schedule_connect},
     [SYS_listen] = {schedule_listen},
     [SYS_accept] = {schedule_accept},

@@ -62,6 +62,9 @@ uint64_t transfers_deadline(int fd, int events);
 /* meetings.c */
 syscall_filter schedule_connect, schedule_listen, schedule_accept, schedule_open, schedule_lock, schedule_message;
 
+/* ports.c */
+syscall_filter schedule_bind, schedule_socket_name;
+
 /* reach.c */
 void reach_note_inherited(void);
 bool reach_is_inherited(const struct stat *status);

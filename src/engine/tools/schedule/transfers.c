@@ -3,6 +3,7 @@
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 #include "engine/tools/schedule/choice.h"
+#include "engine/tools/schedule/sockets.h"
 #include "engine/tools/schedule/syscalls.h"
 
 #include <limits.h>
@@ -206,6 +207,10 @@ long schedule_receive(struct syscall *call) {
 }
 
 long schedule_send(struct syscall *call) {
+    if (call->number == SYS_sendto && call->arguments[4] != 0) {
+        union address peer = address_at(call->arguments[4], call->arguments[5]);
+        ports_before_datagram((int)call->arguments[0], &peer);
+    }
     bool is_sure =
         (is_alone() && call->number == SYS_write) || (has_one_buffer(call) && call->arguments[2] <= PIPE_BUF &&
                                                       transfers_poll((int)call->arguments[0], POLLOUT) != 0);
