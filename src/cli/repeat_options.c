@@ -55,6 +55,12 @@ bool option_repeat_cores(void *field, const char *text, struct error *error) {
     return cores <= COUNTS_MOST_CORES || fail(error, "it must be at most %d", COUNTS_MOST_CORES);
 }
 
+bool option_repeat_real_files(void *field, const char *text, struct error *error) {
+    (void)text, (void)error;
+    enable(field)->shows_real_files = true;
+    return true;
+}
+
 bool option_repeat_schedule(void *field, const char *text, struct error *error) {
     bool is_parallel = strcasecmp(text, "parallel") == 0;
     enable(field)->schedule = is_parallel ? SCHEDULE_PARALLEL : SCHEDULE_SERIAL;

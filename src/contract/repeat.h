@@ -1,13 +1,16 @@
 /* Repeatable runs: the world that the program is shown, and what the collector learns of its use. */
 #pragma once
 
+#include "contract/aliases.h"
+
 #include <stdint.h>
 
 enum {
     COUNTS_MOST_CORES = 64,
-    COUNTS_REPEAT_MEMORY = 16 << 20,
+    COUNTS_REPEAT_MEMORY = 24 << 20,
     COUNTS_SCHEDULE_MEMORY = 6 << 20,
-    COUNTS_MOST_FILE_USES = 1 << 18
+    COUNTS_MOST_FILE_USES = 1 << 18,
+    COUNTS_CLAIMS = 1 << 16,
 };
 
 #define COUNTS_REPEAT_HOME "/tally-home"
@@ -18,9 +21,11 @@ struct counts_repeat {
     uint32_t cpu_level;   /* of the processor's psABI; 0 for the real processor */
     uint32_t cores;
     int32_t segment; /* System V memory for the engines to share: COUNTS_REPEAT_MEMORY bytes, zero but for the token */
-    uint32_t is_scheduled;    /* one thread of the run runs at a time, in an order that repeats */
-    int32_t schedule_segment; /* the same for the schedule, with COUNTS_SCHEDULE_MEMORY bytes */
-    uint64_t schedule_seed;
+    uint32_t is_scheduled;     /* one thread of the run runs at a time, in an order that repeats */
+    int32_t schedule_segment;  /* the same for the schedule, with COUNTS_SCHEDULE_MEMORY bytes */
+    int32_t claims_segment;    /* COUNTS_CLAIMS words that all runs of this user share, for temporary names; or -1 */
+    uint32_t shows_real_files; /* with their paths and dates */
+    uint64_t variant;          /* of the schedule and of addresses; it is no secret, as the seed may be */
     uint64_t seed;
     uint64_t secret[2];      /* the key to the random streams; if zero, they follow from the seed alone */
     uint64_t date_ns;        /* when the run begins, since 1970 */
@@ -30,6 +35,7 @@ struct counts_repeat {
     uint32_t clock_shift;    /* work and readings move the clock 2^this times as fast as usual */
     uint32_t wait_shift;     /* sleeps, timeouts and timers run out 2^this times as soon, in real time */
     char home[128];          /* the real folder that COUNTS_REPEAT_HOME stands for */
+    struct counts_aliases aliases;
 };
 
 enum counts_file_action {
@@ -46,12 +52,14 @@ struct counts_file_use {
     uint32_t action;
 };
 
-/* The start of the System V memory, which the collector reads after the run. */
+/* The start of the System V memory, which the collector writes before the run and reads after it. */
 struct counts_repeat_log {
     uint8_t token[16];
     uint64_t clock_readings;
     uint32_t saw_work_take_time; /* the program read a clock that its instructions had moved */
     uint32_t wait_ran_out;
+    uint32_t loader_cache_size; /* 0 if the loader gets the real one */
+    uint8_t loader_cache[256 << 10];
     uint64_t file_use_count; /* may be more than there was room for */
     struct counts_file_use file_uses[COUNTS_MOST_FILE_USES];
 };
@@ -77,5 +85,6 @@ enum counts_variation {
     VARIATION_UNSCHEDULED, /* a process ran beside the schedule */
     VARIATION_FULL_CONNECTION,
     VARIATION_PORT,
+    VARIATION_PROCESS_LIST,
     VARIATION_COUNT
 };

@@ -1,4 +1,5 @@
 /* tally-engine: runs one process image of a program in its place. See "Launch" in contract/file.h. */
+#include "engine/core/state.h"
 #include "engine/jit/code_cache.h"
 #include "engine/jit/policy.h"
 #include "engine/linux/files.h"
@@ -40,16 +41,21 @@ static int counts_descriptor(char **environment) {
 static void open_program(struct launch *launch) {
     struct program *program = &launch->program;
     int fd = ledger.header->launch.program_fd;
-    if (fd >= 0 ? program_adopt(program, fd) : program_open(program, launch->path, launch->path)) {
+    struct text path;
+    text_set(&path, launch->path);
+    EACH_TOOL(tool, path_to_kernel) {
+        tool->path_to_kernel(&path);
+    }
+    if (fd >= 0 ? program_adopt(program, fd) : program_open(program, path.bytes, launch->path)) {
         if (*files_path_of(program->executable.fd, &process.executable) == '\0') {
-            text_set(&process.executable, launch->path);
+            text_set(&process.executable, path.bytes);
         }
         sys(SYS_fstat, program->executable.fd, &process.executable_status);
         return;
     }
     bool blamed = program->culprit.length != 0;
     engine_fail_with(program->error == ENOENT && !blamed ? COUNTS_STATUS_NOT_FOUND : COUNTS_STATUS_CANNOT_RUN,
-                     program->reason != NULL ? 0 : program->error, "cannot run %s%s%s%s%s", launch->path,
+                     program->reason != NULL ? 0 : program->error, "cannot run %s%s%s%s%s", path.bytes,
                      blamed ? ": its interpreter " : "", program->culprit.bytes, program->reason != NULL ? ": " : "",
                      program->reason != NULL ? program->reason : "");
 }
@@ -74,6 +80,7 @@ static void start_translator(const struct elf_file *executable) {
     uint64_t address = arch.layout.cache_top - room;
     bool is_taken =
         executable->header.e_type == ET_EXEC && executable->start < arch.layout.cache_top && executable->end > address;
+    process.images_top = is_taken ? arch.layout.cache_top : address;
     code_cache_init(maps_reserve(is_taken ? 0 : address, room, PROT_READ | PROT_WRITE | PROT_EXEC));
     policy_init();
 }

@@ -45,6 +45,13 @@ def go_seed():
     return struct.pack("<46Q", *(words.get(i, 0) for i in range(46))) + table + struct.pack("<4I", 0, 7, 0, 1)
 
 
+def loader_cache_seed():
+    paths = [b"/opt/libz.so.1", b"/lib/libz.so.1", b"/lib/libm.so.6", b"/lib/libc.so.6"]
+    offsets = itertools.accumulate((len(path) + 1 for path in paths[:-1]), initial=48 + 24 * len(paths))
+    entries = b"".join(struct.pack("<3I12x", 0x303, offset + len("/lib/"), offset) for offset in offsets)
+    return struct.pack("<20sI24x", b"glibc-ld.so.cache1.1", len(paths)) + entries + b"\0".join([*paths, b""])
+
+
 def with_readers(source, *flags):
     shared = ("-shared", "-fPIC", "-fsanitize=fuzzer-no-link", f"-fsanitize-ignorelist={IGNORED}")
     readers = build(
@@ -76,8 +83,9 @@ def counts_seed():
         ("jit_file.c", "-DFORMAT=JIT_PERF_MAP", perf_map_seed, 30_000, 150),
         ("jit_file.c", "-DFORMAT=JIT_JITDUMP", jitdump_seed, 30_000, 150),
         ("go_table.c", "-DGO", go_seed, 20_000, 150),
+        ("loader_cache.c", "-DCACHE", loader_cache_seed, 20_000, 40),
     ],
-    ids=["counts", "perf map", "jitdump", "go"],
+    ids=["counts", "perf map", "jitdump", "go", "loader cache"],
 )
 def test_reader_survives(source, define, seed, runs, least_coverage, tmp_path):
     require("clang")

@@ -33,10 +33,11 @@ static long now(clockid_t clock) {
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* Files are stamped with the real time, in steps of up to 10 ms. */
+/* Files are stamped with the real time, in steps of up to 10 ms; but on a schedule, with the simulated one. */
 static long real_now(void) {
     struct stat status;
     int fd = memfd_create("stamp", 0);
+    CHECK_EQUAL(write(fd, "", 1), 1);
     CHECK_EQUAL(fstat(fd, &status), 0);
     close(fd);
     return status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
@@ -429,4 +430,77 @@ CASE(the_kernel_knows_who_holds_a_mutex) {
     pthread_mutex_init(&mutex, &attributes);
     join(start_thread(lock_and_die, &mutex));
     CHECK_EQUAL(pthread_mutex_lock(&mutex), EOWNERDEAD);
+}
+
+/* Each way to die leaves the lock to the next process. */
+CASE(a_shared_mutex_outlives_its_holder) {
+    pthread_mutexattr_t attributes;
+    pthread_mutex_t *mutex = mmap(NULL, PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutex_init(mutex, &attributes);
+    for (int way = 0; way < 4; way++) {
+        int ends[2];
+        CHECK_EQUAL(pipe(ends), 0);
+        int child = fork();
+        if (child == 0) {
+            setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+            pthread_mutex_lock(mutex);
+            usleep(100);
+            CHECK_EQUAL(pthread_mutex_unlock(mutex), 0);
+            pthread_mutex_lock(mutex);
+            CHECK_EQUAL(write(ends[1], "", 1), 1);
+            way == 0 ? _exit(0) : way == 1 ? __builtin_trap() : way == 2 ? (void)execl("/bin/true", "true", NULL) : 0;
+            pause();
+        }
+        CHECK_EQUAL(read(ends[0], &(char){0}, 1), 1);
+        kill(child, way == 3 ? SIGKILL : 0);
+        CHECK_EQUAL(pthread_mutex_lock(mutex), EOWNERDEAD);
+        pthread_mutex_consistent(mutex);
+        pthread_mutex_unlock(mutex);
+        CHECK_EQUAL(wait(NULL), child);
+    }
+}
+
+CASE(proc_tells_the_ids_from_any_folder) {
+    char name[32];
+    char text[PAGE] = {0};
+    int ids[2] = {0};
+    snprintf(name, sizeof name, "%d/stat", getpid());
+    CHECK(read(openat(open("/proc", O_RDONLY), name, O_RDONLY), text, sizeof text - 1) > 0);
+    ids[0] = (int)strtol(text, NULL, 10);
+    ids[1] = (int)strtol(strrchr(text, ')') + strlen(") R"), NULL, 10);
+    CHECK_EQUAL(ids[0], getpid());
+    CHECK_EQUAL(ids[1], getppid());
+    read_file("/proc/self/status", text, sizeof text);
+    CHECK_EQUAL(strtol(strstr(text, "\nPid:") + strlen("\nPid:"), NULL, 10), getpid());
+}
+
+CASE(a_listing_can_be_resumed_and_rewound) {
+    enum { FILES = 3000 };
+    char name[32] = "listed-XXXXXX";
+    CHECK(mkdtemp(name) != NULL);
+    CHECK_EQUAL(chdir(name), 0);
+    DIR *folder = opendir(".");
+    CHECK(folder != NULL && readdir(folder) != NULL);
+    for (int i = 0; i < FILES; i++) {
+        snprintf(name, sizeof name, "file-%d", i);
+        close(creat(name, 0644));
+    }
+    rewinddir(folder);
+    for (int i = 0; i < FILES / 2; i++) {
+        CHECK(readdir(folder) != NULL);
+    }
+    long place = telldir(folder);
+    ino_t next = readdir(folder)->d_ino;
+    rewinddir(folder);
+    seekdir(folder, place);
+    CHECK_EQUAL(readdir(folder)->d_ino, next);
+    rewinddir(folder);
+    int removed = 0;
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+        removed += unlink(entry->d_name) == 0;
+    }
+    CHECK_EQUAL(removed, FILES);
 }

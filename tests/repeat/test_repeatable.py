@@ -10,6 +10,7 @@ from support import BUILD, FREESTANDING, ROOT, build, build_text, count, require
 from support.library import as_nobody
 
 REPEATABLE = ["--repeatable"]
+PARALLEL = ["--schedule", "parallel"]
 FIXED_PATH = "/usr/local/bin:/usr/bin:/bin"
 RUNS = 20
 
@@ -86,17 +87,19 @@ def test_maps_leave_the_engine_out_when_it_lands_below_the_stack():
 
 
 def test_the_length_of_a_path_moves_nothing(tmp_path):
-    results, in_libc = [], []
+    results = []
     for length in (1, 10, 200):
         folder = tmp_path / ("d" * length)
         folder.mkdir()
         counted = count(shutil.copy(sources(), folder), "alone", options=REPEATABLE, cwd=folder)
-        images = {row["name"]: row["instructions"] for row in counted.report["images"]}
-        # libc looks for the last slash of argv[0], 32 bytes at a time, and that is honest work.
-        in_libc.append(images.pop("libc.so.6"))
-        results.append((counted.stdout, images))
+        results.append((counted.stdout, counted.totals))
     assert results == results[:1] * 3
-    assert max(in_libc) - min(in_libc) < 100
+
+
+def test_another_seed_gives_other_addresses():
+    runs = [seen("--seed", seed) for seed in range(3)]
+    for name in ("stack", "code", "libc", "heap", "mmap"):
+        assert len({values["first", name] for values in runs}) == 3, name
 
 
 def test_random_streams_differ_by_seed_and_between_threads_and_processes():
@@ -156,7 +159,8 @@ def test_emulated_instructions_count_once():
     assert count(program, options=REPEATABLE, check=True).totals["instructions"] == step_count(program) == 1304
 
 
-def test_work_moves_the_clock_by_its_instructions():
+@pytest.mark.parametrize("options", [REPEATABLE, PARALLEL])
+def test_work_moves_the_clock_by_its_instructions(options):
     """The second thread takes over the counters of the first, and the loop gets hot after the clock was first read."""
     text = r"""
         #include <pthread.h>
@@ -183,7 +187,7 @@ def test_work_moves_the_clock_by_its_instructions():
         }
     """
     program = build_text("works.c", text, "-O1", "-pthread")
-    assert count(program, options=REPEATABLE).stdout == f"{3 * 67} 0 0 "
+    assert count(program, options=options).stdout == f"{3 * 67} 0 0 "
 
 
 def test_the_environment_is_small_and_env_adds_to_it():
@@ -205,7 +209,7 @@ def test_a_program_from_elsewhere_in_path_can_find_itself(tmp_path):
 def test_the_report_says_what_was_fixed_and_what_can_vary(tmp_path):
     saved = tmp_path / "saved.tally"
     for text in (
-        tally("count", "--seed", 7, "--cpu", "x86-64-v2", "-o", saved, sources()).stderr,
+        tally("count", "--seed", 7, "--cpu", "x86-64-v2", *PARALLEL, "-o", saved, sources()).stderr,
         tally("report", saved).stdout,
     ):
         words = " ".join(text.split())
@@ -271,7 +275,7 @@ def test_a_name_left_by_an_earlier_run_is_reported(options, tmp_path):
 )
 def test_asking_a_timer_for_its_time_left_is_reported(call, varies):
     text = f"#include <sys/time.h>\n#include <unistd.h>\nstruct itimerval left; int main() {{ alarm(999); {call}; }}"
-    report = count(build_text("asks.c", text), options=REPEATABLE, check=True).report
+    report = count(build_text("asks.c", text), options=PARALLEL, check=True).report
     assert any("timers" in line for line in report["varies"]) == varies
 
 
@@ -305,6 +309,7 @@ def test_two_runs_do_not_share_a_perf_map():
     [
         ("--cpu", "x86-64-v4", "x86-64-v2, x86-64-v3 and native"),
         ("--seed", "-1", "whole number"),
+        ("--schedule", "fair", "neither serial nor parallel"),
         ("--cores", "0", "at least 1"),
         ("--cores", "65", "at most 64"),
         ("--env", "=1", "NAME=VALUE"),

@@ -11,10 +11,11 @@ from support import build, build_text, count, run
 SOURCE = Path(__file__).with_name("still_works.c")
 
 
+@pytest.mark.parametrize("schedule", ["serial", "parallel"])
 @pytest.mark.parametrize("name", re.findall(r"^CASE\((\w+)\)", SOURCE.read_text(), re.MULTILINE))
-def test_ids_and_time(name, tmp_path):
+def test_ids_and_time(name, schedule, tmp_path):
     program = build(SOURCE, "-O1", "-g", "-pthread", PROGRAMS / "cases.c", PROGRAMS / "routines.S")
-    check_case(program, name, options=["--repeatable"], cwd=tmp_path)
+    check_case(program, name, options=["--schedule", schedule], cwd=tmp_path)
 
 
 @pytest.mark.parametrize(("topic", "name"), [*cases_of("signals"), *cases_of("threads")])

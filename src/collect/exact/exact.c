@@ -432,7 +432,7 @@ static bool count_program(struct run *run, const struct program *program, struct
         return false;
     }
     char *const *environment = run->options->environment ? run->options->environment : environ;
-    bool ready = repeat_open(&run->repeat, &run->options->repeat, program, &environment, &settings, error);
+    bool ready = repeat_open(&run->repeat, &run->options->repeat, &program, &environment, &settings, error);
     int counts = ready ? counts_create(&settings, program->path, environment, error) : -1;
     bool can_share = counts >= 0 && translations_open(&run->translations, &settings, error);
     bool started = can_share && start_engine(run, program, counts, error);

@@ -1,13 +1,18 @@
 #include "collect/exact/repeat.h"
 
 #include "base/folder.h"
+#include "collect/exact/checkout.h"
 #include "collect/exact/environment.h"
+#include "collect/exact/loader_cache.h"
 #include "collect/processor.h"
 #include "profile/steadiness.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* 2024 begins. A date in the future would make every file look old, and some programs delete old files. */
@@ -34,6 +39,7 @@ static const char *const variation_texts[VARIATION_COUNT] = {
     [VARIATION_UNSCHEDULED] = VARIES_UNSCHEDULED,
     [VARIATION_FULL_CONNECTION] = "how much each read finds of data that filled a TCP connection",
     [VARIATION_PORT] = "the number of a port, since the usual one was taken",
+    [VARIATION_PROCESS_LIST] = "the machine's other processes, which the program listed",
 };
 
 /* System V memory, because a process can find it by number after an exec, with no descriptor kept open. It is marked
@@ -56,6 +62,55 @@ static bool share_memory(struct repeat *repeat, struct counts_settings *settings
     }
     repeat->schedule_log = share(COUNTS_SCHEDULE_MEMORY, &settings->repeat.schedule_segment, settings, error);
     return repeat->schedule_log != NULL;
+}
+
+/* Runs find it by a key, and the last to leave removes it. One that another user has made is not to be trusted. */
+static void share_claims(struct repeat *repeat, struct counts_repeat *settings) {
+    enum { KEY = 0x74616c79 };
+    struct shmid_ds status;
+    int segment = shmget((key_t)(KEY ^ geteuid()), COUNTS_CLAIMS * sizeof(uint64_t), IPC_CREAT | SHM_NORESERVE | 0600);
+    bool is_own = shmctl(segment, IPC_STAT, &status) == 0 && status.shm_perm.cuid == geteuid();
+    void *memory = is_own ? shmat(segment, NULL, SHM_RDONLY) : (void *)-1;
+    repeat->claims = memory != (void *)-1 ? memory : NULL;
+    repeat->claims_segment = settings->claims_segment = repeat->claims != NULL ? segment : -1;
+}
+
+static void leave_claims(const struct repeat *repeat) {
+    struct shmid_ds status;
+    shmdt(repeat->claims);
+    if (shmctl(repeat->claims_segment, IPC_STAT, &status) == 0 && status.shm_nattch == 0) {
+        shmctl(repeat->claims_segment, IPC_RMID, NULL);
+    }
+}
+
+static void prune_loader_cache(struct counts_repeat_log *log) {
+    struct stat status = {0};
+    int fd = open("/etc/ld.so.cache", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return;
+    }
+    void *cache = fstat(fd, &status) == 0 ? mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+    if (cache != MAP_FAILED) {
+        log->loader_cache_size = loader_cache_prune(cache, status.st_size, log->loader_cache, sizeof log->loader_cache);
+        munmap(cache, status.st_size);
+    }
+    close(fd);
+}
+
+/* Fills in the command as the program is to see it. */
+static void hide_checkout(struct repeat *repeat, const struct program *program, const struct counts_aliases *aliases) {
+    repeat->program.path = checkout_hide_program(aliases, program->path);
+    for (char **word = program->arguments; *word != NULL; word++) {
+        bool is_program = word == program->arguments && strcmp(*word, program->path) == 0;
+        arrput(repeat->program.arguments,
+               is_program ? xstrdup(repeat->program.path) : checkout_hide_in(aliases, *word));
+    }
+    arrput(repeat->program.arguments, NULL);
+    for (char **variable = repeat->environment; *variable != NULL; variable++) {
+        char *hidden = checkout_hide_in(aliases, *variable);
+        free(*variable);
+        *variable = hidden;
+    }
 }
 
 /* Each run starts with an empty one, so that none finds the caches or the random names that another has left. */
@@ -87,7 +142,8 @@ static struct counts_repeat settings_of(const struct repeat_options *options) {
         .cpu_level = cpu_levels[cpu_of(options)],
         .cores = cores_of(options),
         .is_scheduled = options->schedule == SCHEDULE_SERIAL,
-        .schedule_seed = options->seed,
+        .shows_real_files = options->shows_real_files,
+        .variant = options->seed,
         .seed = options->seed,
         .date_ns = PORTABLE_DATE_NS,
         .memory_bytes = PORTABLE_MEMORY,
@@ -105,7 +161,7 @@ static struct counts_repeat settings_of(const struct repeat_options *options) {
     return settings;
 }
 
-bool repeat_open(struct repeat *repeat, const struct repeat_options *options, const struct program *program,
+bool repeat_open(struct repeat *repeat, const struct repeat_options *options, const struct program **program,
                  char *const **environment, struct counts_settings *settings, struct error *error) {
     if (!options->enabled) {
         return true;
@@ -117,16 +173,38 @@ bool repeat_open(struct repeat *repeat, const struct repeat_options *options, co
             repeat_cpu_names[processor_level() == cpu_levels[REPEAT_CPU_OLDER] ? REPEAT_CPU_OLDER : REPEAT_CPU_NATIVE]);
     }
     repeat->options = options;
-    repeat->environment = environment_make(options, program, *environment);
+    repeat->environment = environment_make(options, *program, *environment);
+    /* Children that run uncounted would not find the fixed names. */
+    if (settings->repeat.is_portable && !options->shows_real_files && !settings->skip_children) {
+        checkout_find(&settings->repeat.aliases, *program);
+    }
+    hide_checkout(repeat, *program, &settings->repeat.aliases);
+    *program = &repeat->program;
     *environment = repeat->environment;
-    return share_memory(repeat, settings, error) && make_home(repeat, &settings->repeat, error);
+    if (!share_memory(repeat, settings, error)) {
+        return false;
+    }
+    share_claims(repeat, &settings->repeat);
+    if (settings->repeat.is_portable) {
+        prune_loader_cache(repeat->log);
+    }
+    return make_home(repeat, &settings->repeat, error);
+}
+
+static void free_words(char **words) {
+    while (arrlen(words) > 0) {
+        free(arrpop(words));
+    }
+    arrfree(words);
 }
 
 void repeat_close(struct repeat *repeat) {
-    while (arrlen(repeat->environment) > 0) {
-        free(arrpop(repeat->environment));
+    free_words(repeat->environment);
+    free_words(repeat->program.arguments);
+    free(repeat->program.path);
+    if (repeat->claims != NULL) {
+        leave_claims(repeat);
     }
-    arrfree(repeat->environment);
     if (repeat->log != NULL) {
         shmdt(repeat->log);
     }

@@ -41,6 +41,7 @@ struct repeat_options {
     uint32_t cores;
     uint64_t seed;
     enum repeat_schedule schedule;
+    bool shows_real_files;
     const char **variables; /* stb_ds array: NAME=VALUE to set one, NAME to pass on tally's */
     /* For a command that makes several runs: */
     struct callers_world callers;
@@ -52,15 +53,18 @@ struct repeat_options {
 struct repeat {
     const struct repeat_options *options; /* NULL if the run is not repeatable */
     char **environment;                   /* an stb_ds array that ends in NULL */
-    const struct counts_repeat_log *log;
+    struct program program;               /* as it is to see itself; its arguments are such an array too */
+    struct counts_repeat_log *log;
     const struct counts_schedule_log *schedule_log; /* NULL if threads race */
+    const void *claims;                             /* or NULL */
+    int claims_segment;
     char *home;
     uint32_t variations; /* of all counts files so far */
 };
 
-/* If the options ask for it, fills in `settings->repeat` and replaces `*environment`. The token must be set. Call
- * repeat_close whatever the result. */
-bool repeat_open(struct repeat *repeat, const struct repeat_options *options, const struct program *program,
+/* If the options ask for it, fills in `settings->repeat` and replaces `*program` and `*environment`. The token must be
+ * set. Call repeat_close whatever the result. */
+bool repeat_open(struct repeat *repeat, const struct repeat_options *options, const struct program **program,
                  char *const **environment, struct counts_settings *settings, struct error *error);
 void repeat_close(struct repeat *repeat);
 

@@ -29,6 +29,7 @@ struct thread {
     uint32_t banks;          /* the first of all that it owns, or NONE */
     uint32_t row;            /* in the THREADS table; NONE for a child that is not followed */
     uint32_t pid, tid, parent_pid;
+    uint32_t given_tid;                     /* that a tool has given its thread library in place of `tid`, or 0 */
     struct stack home, *stack, *left_stack; /* see scope.h; the last is the one that it suspended last, or NULL */
     struct bank *ground_bank;               /* for the regions that it was started in, and no others */
     uint64_t ground_events[EVENT_LIMIT];    /* in there, when other_threads.c last looked */
@@ -49,6 +50,10 @@ struct thread {
 
 static inline struct thread *thread_of(struct cpu_state *cpu) {
     return (struct thread *)cpu;
+}
+
+static inline uint32_t library_tid(const struct thread *thread) {
+    return thread->given_tid != 0 ? thread->given_tid : thread->tid;
 }
 
 static inline uint64_t *thread_counters(const struct thread *thread) {

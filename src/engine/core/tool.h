@@ -109,7 +109,7 @@ struct tool {
 
     /* Gets the calls that it has asked for with syscall_watch, and returns their result. syscall_pass makes one. */
     long (*filter)(struct syscall *call);
-    /* For paths that the engine meets by itself, in an exec: from the program's view to the kernel's, and back. */
+    /* For paths that the engine meets by itself, as in an exec: from the program's view to the kernel's, and back. */
     void (*path_to_kernel)(struct text *path);
     void (*path_to_program)(struct text *path);
     /* May change what a handler is about to be told. Runs in the engine's signal handler. */

@@ -16,7 +16,7 @@
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
-enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10 };
+enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10, STACK_SHIFTS = 8 << 10 };
 
 struct placement {
     uint64_t bias, interpreter_bias, heap;
@@ -213,7 +213,7 @@ static uint64_t build_stack(const struct launch *launch, struct placement *place
     map->env_end = placed->path = push(&sp, launch->path, path_size);
     map->arg_end = map->env_start = push(&sp, launch->environment.bytes, launch->environment.size);
     map->arg_start = push(&sp, launch->arguments.bytes, launch->arguments.size);
-    sp &= -alignment;
+    sp = (sp & -alignment) - process.layout_shift % STACK_SHIFTS / 16 * 16;
     placed->platform = push(&sp, arch.name, strlen(arch.name) + 1);
     placed->random = sp - RANDOM_BYTES;
     map->start_stack = (placed->random - table_size) & -UINT64_C(16);
@@ -275,11 +275,14 @@ struct entry loader_load(struct thread *thread, struct launch *launch) {
     const struct elf_file *interpreter = &launch->program.interpreter;
     struct placement placed = {.bias = map_file(executable)};
     uint64_t entry = placed.bias + executable->header.e_entry;
+    process.interpreter_file = NONE;
     if (interpreter->fd >= 0) {
         placed.interpreter_bias = map_file(interpreter);
+        process.interpreter_file = maps_known_file(interpreter->fd);
         entry = placed.interpreter_bias + interpreter->header.e_entry;
     }
     placed.heap = executable->header.e_type == ET_EXEC ? executable->end : arch.layout.heap;
+    placed.heap += page_down(process.layout_shift);
     process.heap = (struct range){placed.heap, placed.heap};
     uint64_t stack = build_stack(launch, &placed);
     if (vdso != 0) {

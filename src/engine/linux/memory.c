@@ -75,9 +75,10 @@ static uint64_t choose_address(uint64_t size, int protection, int flags) {
         return 0;
     }
     bool low = (code && !(flags & MAP_STACK)) || (flags & arch.low_mapping_flag);
-    uint64_t address = low ? maps_find_room(size, arch.layout.images_bottom, arch.layout.cache_top) : 0;
+    uint64_t shift = page_down(process.layout_shift);
+    uint64_t address = low ? maps_find_room(size, arch.layout.images_bottom, process.images_top - shift) : 0;
     bool high = address == 0 && process.has_fixed_layout && !(flags & arch.low_mapping_flag);
-    return high ? maps_find_room(size, arch.layout.mmaps.start, arch.layout.mmaps.end) : address;
+    return high ? maps_find_room(size, arch.layout.mmaps.start, arch.layout.mmaps.end - shift) : address;
 }
 
 /* The kernel takes a program's hint if there is room at it. A JIT that wanted its range near the program's code gets

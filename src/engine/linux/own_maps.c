@@ -2,6 +2,7 @@
  * glibc does, to find the first thread's stack. The program gets a memfd in its place. */
 #include "engine/linux/own_maps.h"
 
+#include "engine/core/state.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/maps.h"
 #include "engine/runtime/limit.h"
@@ -62,6 +63,17 @@ static bool is_kernels(const char *line) {
            ends_with(line, "[aio] (deleted)");
 }
 
+static void put_path(struct listing *listing, const char *real) {
+    struct text path;
+    text_set(&path, real);
+    EACH_TOOL(tool, path_to_program) {
+        tool->path_to_program(&path);
+    }
+    for (size_t i = 0; i < path.length; i++) {
+        put(listing, path.bytes[i]);
+    }
+}
+
 static void put_line(struct listing *listing, const char *line) {
     struct range range = {parse_number(&line, 16)};
     line++;
@@ -71,9 +83,10 @@ static void put_line(struct listing *listing, const char *line) {
         put_address(listing, range.start);
         put(listing, '-');
         put_address(listing, range.end);
-        for (; *line != '\0'; line++) {
+        for (; *line != '\0' && *line != '/'; line++) {
             put(listing, *line);
         }
+        put_path(listing, line);
         put(listing, '\n');
     }
 }

@@ -16,6 +16,7 @@
 struct process {
     bool
         has_fixed_layout; /* the engine chooses all addresses, the same in every run; a tool's `start` may ask for it */
+    uint64_t layout_shift;   /* less than 16 MiB, by which each part of a fixed layout lies from its usual place */
     bool sees_fatal_signals; /* PROCESS_ENDING comes before any signal but SIGKILL ends it; the same */
 
     /* syscall.c */
@@ -35,6 +36,7 @@ struct process {
     bool protection_distrusted;
 
     /* memory.c */
+    uint64_t images_top; /* where the code cache begins, unless the program lies in its usual place */
     struct range heap;
     struct {
         uint32_t pid; /* a forked child does not inherit it */
@@ -64,6 +66,9 @@ struct process {
     int *sharers; /* how many forked processes still have this one's shared memory; they all see the same word */
     int unshared; /* stands in for that word if there is no room for it */
     bool is_sharer;
+
+    /* loader.c */
+    uint32_t interpreter_file; /* its row of `files`, or NONE */
 
     /* files.c */
     struct text executable;

@@ -63,6 +63,7 @@ static enum counts_file_action action_of(const struct syscall *call, int index) 
         return action_of_open(files_open_flags(call));
     case SYS_truncate:
     case SYS_mkdirat:
+    case SYS_mknodat:
         return FILE_WRITTEN;
     case SYS_linkat:
     case SYS_symlinkat:
@@ -83,17 +84,17 @@ static bool is_lasting(const char *path) {
            !starts_with(path, "/sys/") && (!starts_with(path, "/dev/") || starts_with(path, "/dev/shm/"));
 }
 
-void file_log_before(struct logged_path *logged, const struct syscall *call, int index) {
+void file_log_before(struct used_path *used, const struct syscall *call, int index) {
     struct stat status;
-    logged->action = action_of(call, index);
-    if ((logged->action == FILE_WRITTEN || logged->action == FILE_UPDATED) &&
-        sys(SYS_newfstatat, logged->base, logged->path.bytes, &status, 0) == -ENOENT) {
-        logged->action = FILE_CREATED;
+    used->action = action_of(call, index);
+    if ((used->action == FILE_WRITTEN || used->action == FILE_UPDATED) &&
+        sys(SYS_newfstatat, used->base, used->path.bytes, &status, 0) == -ENOENT) {
+        used->action = FILE_CREATED;
     }
 }
 
-void file_log_after(struct logged_path *logged, long result) {
-    if (is_lasting(logged->path.bytes)) {
-        append_path(logged->base, &logged->path, result < 0 ? FILE_LOOKED_FOR : logged->action);
+void file_log_after(struct used_path *used, long result) {
+    if (ledger.settings.repeat.logs_files && is_lasting(used->path.bytes)) {
+        append_path(used->base, &used->path, result < 0 ? FILE_LOOKED_FOR : used->action);
     }
 }

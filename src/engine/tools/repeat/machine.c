@@ -53,14 +53,10 @@ long repeat_getcpu(struct syscall *call) {
     return call->arguments[1] != 0 ? repeat_answer(result, call->arguments[1], &zero, sizeof zero) : result;
 }
 
-static uint64_t uptime(struct thread *thread) {
-    return (START_UPTIME + clock_read(thread)) / SECOND;
-}
-
 long repeat_sysinfo(struct syscall *call) {
     struct sysinfo info;
     memset(&info, 0, sizeof info);
-    info.uptime = (long)uptime(call->thread);
+    info.uptime = (long)((START_UPTIME + clock_read(call->thread)) / SECOND);
     info.totalram = MEMORY;
     info.freeram = FREE_MEMORY;
     info.procs = info.mem_unit = 1;
@@ -122,7 +118,9 @@ static void write_loadavg(const struct stand_in_files *files) {
 }
 
 static void write_uptime(const struct stand_in_files *files) {
-    put_number(files->out, "", uptime(files->thread), ".00 0.00\n");
+    uint64_t hundredths = (START_UPTIME + clock_read(files->thread)) / (SECOND / 100);
+    put_number(files->out, "", hundredths / 100, hundredths % 100 < 10 ? ".0" : ".");
+    put_number(files->out, "", hundredths % 100, " 0.00\n");
 }
 
 static void write_uuid(const struct stand_in_files *files) {

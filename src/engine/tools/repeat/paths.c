@@ -1,10 +1,11 @@
-/* Paths that have an id in them or lead to the home folder, and files that the program reads a stand-in for. */
-#include "engine/runtime/guest.h"
+/* Paths that have an id in them or lead through a folder with a fixed name, and files that the program reads a stand-in
+ * for. */
+#include "engine/linux/maps.h"
+#include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 #include "engine/tools/repeat/syscalls.h"
 #include "engine/tools/repeat/task.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -37,7 +38,10 @@ static void translate_jit_file(struct text *path) {
     }
 }
 
-void repeat_real_home(struct text *path) {
+void repeat_real_path(struct text *path) {
+    if (counts_resolve_alias(&ledger.settings.repeat.aliases, path->bytes)) {
+        path->length = strlen(path->bytes);
+    }
     const char *end = path->bytes + strlen(COUNTS_REPEAT_HOME);
     if (starts_with(path->bytes, COUNTS_REPEAT_HOME) && (*end == '/' || *end == '\0')) {
         struct text rest;
@@ -48,7 +52,7 @@ void repeat_real_home(struct text *path) {
 }
 
 /* The kernel resolves links in TMPDIR, so only the folder's own random name is sure to be there. */
-bool repeat_hide_home(struct text *path) {
+static bool hide_home(struct text *path) {
     if (path->bytes[0] != '/') {
         return false;
     }
@@ -66,18 +70,50 @@ bool repeat_hide_home(struct text *path) {
     return false;
 }
 
-bool path_translate(struct text *path) {
-    if (starts_with(path->bytes, "/proc/")) {
-        size_t end =
-            starts_with(path->bytes, "/proc/self/") ? strlen("/proc/self") : translate_id(path, strlen("/proc/"));
-        if (starts_with(path->bytes + end, "/task/")) {
-            translate_id(path, end + strlen("/task/"));
+bool repeat_hide_path(struct text *path, bool is_code) {
+    bool is_hidden = hide_home(path) || counts_apply_alias(&ledger.settings.repeat.aliases, path->bytes, is_code);
+    path->length = strlen(path->bytes);
+    return is_hidden;
+}
+
+static bool is_in_proc(int base, const char *path) {
+    struct stat status;
+    return path[0] == '/'
+               ? starts_with(path, "/proc/")
+               : sys(SYS_newfstatat, base, "", &status, AT_EMPTY_PATH) == 0 && status.st_dev == repeat.run->proc_device;
+}
+
+static void translate_ids(int base, struct text *path) {
+    for (size_t at = 0; at < path->length; at++) {
+        const char *name = path->bytes + at;
+        if ((at == 0 || name[-1] == '/') && parse_number(&name, 10) > FIRST_TASK_ID && is_in_proc(base, path->bytes)) {
+            at = translate_id(path, at);
         }
-    } else {
-        repeat_real_home(path);
-        translate_jit_file(path);
     }
+}
+
+bool path_translate(const struct syscall *call, int base, struct text *path) {
+    repeat.is_python = repeat.is_python || ends_with(path->bytes, "/pyvenv.cfg");
+    translate_ids(base, path);
+    repeat_real_path(path);
+    translate_jit_file(path);
+    names_translate(call, base, path);
     return ledger.settings.repeat.shows_topology || !is_hidden(path->bytes);
+}
+
+long path_stat_folder(int base, struct text *path, struct stat *status) {
+    size_t end = path->length;
+    while (end > 0 && path->bytes[end - 1] == '/') {
+        end--;
+    }
+    while (end > 0 && path->bytes[end - 1] != '/') {
+        end--;
+    }
+    char first = path->bytes[end];
+    path->bytes[end] = '\0';
+    long result = sys(SYS_newfstatat, base, path->bytes, status, AT_EMPTY_PATH);
+    path->bytes[end] = first;
+    return result;
 }
 
 /* Puts a file in memory in the place of descriptor `fd`. */
@@ -91,6 +127,35 @@ static void substitute(struct thread *thread, int fd, stand_in *write) {
     }
 }
 
+static void write_loader_cache(const struct stand_in_files *files) {
+    sys(SYS_write, files->out, repeat.run->log.loader_cache, repeat.run->log.loader_cache_size);
+}
+
+/* Others, such as `ldconfig -p`, want the whole cache. */
+static bool is_loaders_cache(const struct thread *thread, const char *path) {
+    if (strcmp("/etc/ld.so.cache", path) != 0 || repeat.run->log.loader_cache_size == 0) {
+        return false;
+    }
+    engine_lock();
+    const struct area *area = maps_find(thread->cpu.registers.pc);
+    bool is_loader = area != NULL && area->file != NONE && area->file == process.interpreter_file;
+    engine_unlock();
+    return is_loader;
+}
+
+static stand_in *find_stand_in(const struct thread *thread, int fd, const char *path) {
+    struct stat status;
+    struct text real;
+    if (sys(SYS_fstat, fd, &status) != 0) {
+        return NULL;
+    }
+    if (status.st_dev == repeat.run->proc_device || status.st_dev == repeat.run->sys_device) {
+        stand_in *write = stand_in_for(files_path_of(fd, &real));
+        return write != NULL ? write : proc_stand_in_for(real.bytes);
+    }
+    return is_loaders_cache(thread, path) ? write_loader_cache : stand_in_for(path);
+}
+
 long repeat_open(struct syscall *call) {
     const char *path = (const char *)call->arguments[1];
     long fd = syscall_pass(call);
@@ -100,7 +165,7 @@ long repeat_open(struct syscall *call) {
     if (fd < 0) {
         return fd;
     }
-    stand_in *write = stand_in_for(path);
+    stand_in *write = find_stand_in(call->thread, (int)fd, path);
     if (write != NULL && !(sys(SYS_fcntl, fd, F_GETFL) & (O_ACCMODE | O_PATH))) {
         substitute(call->thread, (int)fd, write);
     }
@@ -115,49 +180,6 @@ long repeat_mkdir(struct syscall *call) {
         note_variation(VARIATION_NAME_TAKEN);
     }
     return result;
-}
-
-static bool lists_threads(int fd) {
-    struct text path;
-    return starts_with(files_path_of(fd, &path), "/proc/") && ends_with(path.bytes, "/task");
-}
-
-/* Programs that stop or signal all their threads look for gettid's answers in this list. */
-long repeat_getdents(struct syscall *call) {
-    enum { SHORTEST = 24, LONGEST = 32 }; /* of its records */
-    uint32_t capacity = call->arguments[2];
-    file_log_listing((int)call->arguments[0]);
-    if (capacity < 2 * LONGEST || !lists_threads((int)call->arguments[0])) {
-        return syscall_pass(call);
-    }
-    char real[4 << 10];
-    struct syscall shorter = *call;
-    shorter.arguments[1] = (uintptr_t)real;
-    shorter.arguments[2] = (capacity < sizeof real ? capacity : sizeof real) / LONGEST * SHORTEST;
-    long size = syscall_force(&shorter);
-    size_t name_at = offsetof(struct dirent64, d_name) - (call->number == OLD_GETDENTS); /* which has the type last */
-    long written = 0;
-    for (long at = 0; at < size; written += LONGEST) {
-        union {
-            struct dirent64 entry;
-            char bytes[LONGEST];
-        } record = {0};
-        memcpy(&record, real + at, name_at);
-        const char *name = real + at + name_at;
-        at += record.entry.d_reclen;
-        struct text id;
-        if (name[0] != '.') {
-            text_set(&id, "");
-            name = text_add_number(&id, id_from_real((int32_t)parse_number(&name, 10)));
-        }
-        memcpy(record.bytes + name_at, name, strlen(name) + 1);
-        record.entry.d_reclen = LONGEST;
-        record.bytes[LONGEST - 1] = DT_DIR;
-        if (!guest_write(call->arguments[1] + written, &record, LONGEST)) {
-            return -EFAULT;
-        }
-    }
-    return size < 0 ? size : written;
 }
 
 /* `argument` points at the call's buffer and size, which `text` replaces. */
@@ -189,18 +211,19 @@ long repeat_readlink(struct syscall *call) {
         text_add(&text, "/task/");
         text_add_number(&text, id_from_real((int32_t)call->thread->tid));
     }
-    repeat_hide_home(&text);
+    names_show(&text);
+    repeat_hide_path(&text, strcmp("exe", last_component(path)) == 0);
     size_t size = text.length < (size_t)capacity ? text.length : (size_t)capacity;
     return repeat_answer((long)size, buffer, text.bytes, size);
 }
 
-/* Outside the home folder, the true answer is the only one that works. */
 long repeat_getcwd(struct syscall *call) {
     uint64_t buffer = call->arguments[0];
     uint64_t capacity = call->arguments[1];
     struct text path;
     long result = pass_into(call, call->arguments, &path);
-    if (!repeat_hide_home(&path)) {
+    names_show(&path);
+    if (!repeat_hide_path(&path, false)) {
         note_variation(VARIATION_FOLDER);
     }
     size_t size = path.length + 1;

@@ -7,39 +7,57 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/sched.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 /* Without it, a shell loop that runs short commands until some time would hardly move the clock. */
 enum { CLONE_NS = 1000000 };
 
-static bool makes_thread(const struct syscall *call) {
-    uint64_t flags = call->number == SYS_clone ? call->arguments[0] : 0;
+/* Of either call. Processors differ in which argument of the older one says where the child's id goes. */
+static struct clone_args request_of(const struct syscall *call, uint64_t child_id_places[2]) {
+    const uint64_t *a = call->arguments;
+    struct clone_args request = {.flags = (uint32_t)a[0], .parent_tid = a[2]};
     if (call->number == SYS_clone3) {
-        repeat_fetch(&flags, call->arguments[0], sizeof flags);
+        request.flags = 0;
+        repeat_fetch(&request, a[0], CLONE_ARGS_SIZE_VER0);
     }
-    return flags & CLONE_THREAD;
+    bool has_place = request.flags & CLONE_CHILD_SETTID;
+    child_id_places[0] = !has_place ? 0 : call->number == SYS_clone3 ? request.child_tid : a[3];
+    child_id_places[1] = has_place && call->number == SYS_clone ? a[4] : 0;
+    return request;
 }
 
-/* Parent and child both record the real id, because either may be the first to need it. */
+/* Parent and child both record the real id, because either may be the first to need it. On a schedule, a child runs
+ * before the call has returned only if it is a vfork's. */
 long repeat_clone(struct syscall *call) {
     struct repeat_thread *own = repeat_thread(call->thread);
     struct task *child = own->child = task_create_child(own->task);
-    bool is_thread = makes_thread(call);
-    child->now = clock_read(call->thread) + CLONE_NS;
+    struct clone_args request = request_of(call, own->child_id_places);
+    child->born = clock_read(call->thread);
+    child->now = child->born + CLONE_NS;
     long result = syscall_pass(call);
     if (result > 0) {
         task_set_real_id(child, (int32_t)result);
         if (!call->thread->is_scheduled) {
-            note_variation(is_thread ? VARIATION_THREADS : VARIATION_PROCESSES);
+            note_variation(request.flags & CLONE_THREAD ? VARIATION_THREADS : VARIATION_PROCESSES);
+        }
+        if ((request.flags & CLONE_PARENT_SETTID) && task_names_library(call->thread)) {
+            repeat_answer(0, request.parent_tid, &(int32_t){id_from_real((int32_t)result)}, sizeof(int32_t));
         }
     } else if (result < 0) {
         task_set_real_id(child, 0);
         own->task->children--;
     }
     return result;
+}
+
+long repeat_set_tid_address(struct syscall *call) {
+    syscall_pass(call);
+    return library_tid(call->thread);
 }
 
 /* An exit or an exec takes the counters away. */
@@ -179,6 +197,28 @@ long repeat_sendmsg(struct syscall *call) {
         }
         at += part->cmsg_len != 0 && part->cmsg_len < sizeof control ? CMSG_ALIGN(part->cmsg_len) : sizeof control;
     }
+    return syscall_pass(call);
+}
+
+/* bind and connect. */
+long repeat_socket_path(struct syscall *call) {
+    enum { PATH_AT = offsetof(struct sockaddr_un, sun_path) };
+    struct sockaddr_un address = {0};
+    uint32_t size = call->arguments[2];
+    if (size <= PATH_AT || size > sizeof address || !repeat_fetch(&address, call->arguments[1], size) ||
+        address.sun_family != AF_UNIX || address.sun_path[0] == '\0' ||
+        address.sun_path[sizeof address.sun_path - 1] != '\0') {
+        return syscall_pass(call);
+    }
+    struct text path;
+    text_set(&path, address.sun_path);
+    path_translate(call, AT_FDCWD, &path);
+    if (path.length >= sizeof address.sun_path) {
+        return -ENAMETOOLONG;
+    }
+    memcpy(address.sun_path, path.bytes, path.length + 1);
+    call->arguments[1] = (uintptr_t)&address;
+    call->arguments[2] = PATH_AT + path.length + 1;
     return syscall_pass(call);
 }
 

@@ -20,6 +20,7 @@ static bool start(void) {
         core.clock.until = clock_until;
         core.machine = &repeat.machine;
         process.has_fixed_layout = true;
+        process.layout_shift = settings->variant != 0 ? hash_words(1, &settings->variant, 1) >> 40 : 0;
         repeat_watch_syscalls();
     }
     return settings->enabled;
@@ -38,13 +39,17 @@ static void notice(struct thread *thread, enum happening happening) {
     if ((happening == THREAD_STARTED || happening == THREAD_FORKED) && repeat_thread(thread)->child != NULL) {
         task_start_child(thread);
     }
+    if (happening == THREAD_STARTED && task_names_library(thread)) {
+        thread->given_tid = id_from_real((int32_t)thread->tid);
+    }
     if (happening == THREAD_FORKED) {
         repeat.timers.count = 0;
     }
 }
 
-static void hide_home(struct text *path) {
-    repeat_hide_home(path);
+static void hide_program(struct text *path) {
+    names_show(path);
+    repeat_hide_path(path, true);
 }
 
 struct tool repeat_tool = {"repeat",
@@ -54,7 +59,7 @@ struct tool repeat_tool = {"repeat",
                            notice,
                            .keeps_code_numbers = true,
                            .filter = repeat_filter,
-                           .path_to_kernel = repeat_real_home,
-                           .path_to_program = hide_home,
+                           .path_to_kernel = repeat_real_path,
+                           .path_to_program = hide_program,
                            .edit_signal = repeat_rename_sender,
                            .auxiliary = repeat_auxiliary};

@@ -9,7 +9,8 @@ enum { TIMEOUT_SIZES = 16 };
 
 struct repeat_thread {
     struct task *task, *process;
-    struct task *child; /* of the clone in progress */
+    struct task *child;          /* of the clone in progress */
+    uint64_t child_id_places[2]; /* where the kernel may write its id for it, or 0 */
     /* clock.c */
     uint64_t quanta;     /* of instructions, that the clock has been told of */
     uint64_t recount_at; /* the real time stamp before which the next one cannot be complete */
@@ -24,12 +25,14 @@ struct repeat_thread {
 extern struct repeat {
     struct run *run;
     bool estranged; /* in another pid namespace, or cut off from the run: real ids say nothing about tasks */
+    bool is_python;
     struct machine machine;
 
     /* The engine's lock guards the rest. */
     struct array lead_ins; /* clock.c */
     uint64_t time_stamps;
-    struct array timers; /* timers.c: those that are armed */
+    struct array listings; /* listings.c */
+    struct array timers;   /* timers.c: those that are armed */
     struct map clocks_of_posix_timers;
     Elf64_auxv_t auxiliary[24]; /* auxiliary.c */
     uint64_t first_random[2];
@@ -47,10 +50,10 @@ const Elf64_auxv_t *repeat_auxiliary(struct thread *thread, const Elf64_auxv_t *
 /* Gives the sender of a signal the id that the program knows it by. */
 void repeat_rename_sender(siginfo_t *info);
 
-/* Turn a path in the home folder into the one that the kernel knows, and back. The second returns whether it was such a
- * path. */
-void repeat_real_home(struct text *path);
-bool repeat_hide_home(struct text *path);
+/* Turn a path that leads through a folder with a fixed name into the one that the kernel knows, and back. The second
+ * returns whether it was such a path. */
+void repeat_real_path(struct text *path);
+bool repeat_hide_path(struct text *path, bool is_code);
 
 /* The next word of the thread's random stream. */
 uint64_t repeat_random(struct thread *thread);

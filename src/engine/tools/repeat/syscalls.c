@@ -11,6 +11,7 @@ struct change {
     syscall_filter *handler;
     uint8_t ids[2]; /* of processes, threads or groups */
     uint8_t paths[2];
+    uint8_t written; /* the descriptor of a file that it changes */
     bool returns_id;
 };
 
@@ -63,6 +64,9 @@ static const struct change changes[KNOWN_SYSCALLS] = {
     [SYS_capset] = {repeat_capabilities},
     [SYS_sendmsg] = {repeat_sendmsg},
     [SYS_getsockopt] = {repeat_getsockopt},
+    [SYS_set_tid_address] = {repeat_set_tid_address},
+    [SYS_bind] = {repeat_socket_path},
+    [SYS_connect] = {repeat_socket_path},
 
     [SYS_clock_gettime] = {repeat_clock_gettime},
     [SYS_clock_getres] = {repeat_clock_getres},
@@ -120,8 +124,10 @@ static const struct change changes[KNOWN_SYSCALLS] = {
     [SYS_mkdirat] = {repeat_mkdir, .paths = {2}},
     [OLD_GETDENTS] = {repeat_getdents},
     [SYS_getdents64] = {repeat_getdents},
-    [SYS_newfstatat] = {.paths = {2}},
-    [SYS_statx] = {.paths = {2}},
+    [SYS_lseek] = {repeat_lseek},
+    [SYS_fstat] = {repeat_stat},
+    [SYS_newfstatat] = {repeat_stat, .paths = {2}},
+    [SYS_statx] = {repeat_statx, .paths = {2}},
     [SYS_statfs] = {.paths = {1}},
     [SYS_faccessat] = {.paths = {2}},
     [SYS_faccessat2] = {.paths = {2}},
@@ -136,8 +142,8 @@ static const struct change changes[KNOWN_SYSCALLS] = {
     [SYS_symlinkat] = {.paths = {1, 3}},
     [SYS_fchmodat] = {.paths = {2}},
     [SYS_fchownat] = {.paths = {2}},
-    [OLD_FUTIMESAT] = {.paths = {2}},
-    [SYS_utimensat] = {.paths = {2}},
+    [OLD_FUTIMESAT] = {repeat_set_dates, .paths = {2}},
+    [SYS_utimensat] = {repeat_set_dates, .paths = {2}},
     [SYS_setxattr] = {.paths = {1}},
     [SYS_lsetxattr] = {.paths = {1}},
     [SYS_listxattr] = {.paths = {1}},
@@ -147,6 +153,20 @@ static const struct change changes[KNOWN_SYSCALLS] = {
     [SYS_inotify_add_watch] = {.paths = {2}},
     [SYSCALL_FCHMODAT2] = {.paths = {2}},
     [SYS_unlinkat] = {.paths = {2}},
+    [SYS_chroot] = {.paths = {1}},
+    [SYS_mount] = {.paths = {1, 2}},
+    [SYS_umount2] = {.paths = {1}},
+
+    [SYS_write] = {.written = 1},
+    [SYS_writev] = {.written = 1},
+    [SYS_pwrite64] = {.written = 1},
+    [SYS_pwritev] = {.written = 1},
+    [SYS_pwritev2] = {.written = 1},
+    [SYS_ftruncate] = {.written = 1},
+    [SYS_fallocate] = {.written = 1},
+    [SYS_sendfile] = {.written = 1},
+    [SYS_splice] = {.written = 3},
+    [SYS_copy_file_range] = {.written = 3},
 };
 
 bool repeat_fetch(void *to, uint64_t address, size_t size) {
@@ -170,27 +190,31 @@ long repeat_filter(struct syscall *call) {
         uint64_t *id = &call->arguments[change->ids[i] - 1];
         *id = id_to_real((int32_t)*id);
     }
-    struct logged_path paths[2];
-    bool is_logged[2] = {false};
+    struct used_path paths[2];
+    bool is_used[2] = {false};
     for (int i = 0; i < 2 && change->paths[i] != 0; i++) {
         uint64_t *path = &call->arguments[change->paths[i] - 1];
-        if (*path != 0 && guest_read_text(&paths[i].path, *path)) {
+        is_used[i] = *path != 0 && guest_read_text(&paths[i].path, *path);
+        if (is_used[i]) {
             *path = (uintptr_t)paths[i].path.bytes;
-            if (!path_translate(&paths[i].path)) {
+            paths[i].base = base_of(call, i);
+            if (!path_translate(call, paths[i].base, &paths[i].path)) {
                 return -ENOENT;
             }
-            is_logged[i] = ledger.settings.repeat.logs_files;
-        }
-        if (is_logged[i]) {
-            paths[i].base = base_of(call, i);
             file_log_before(&paths[i], call, i);
         }
     }
     long result = (change->handler != NULL ? change->handler : syscall_pass)(call);
     for (int i = 0; i < 2; i++) {
-        if (is_logged[i]) {
+        if (is_used[i] && result >= 0) {
+            dates_note_path(call, &paths[i]);
+        }
+        if (is_used[i]) {
             file_log_after(&paths[i], result);
         }
+    }
+    if (change->written != 0 && result >= 0) {
+        dates_note_write(call->thread, (int)call->arguments[change->written - 1]);
     }
     return change->returns_id && result > 0 ? id_from_real((int32_t)result) : result;
 }
@@ -198,7 +222,8 @@ long repeat_filter(struct syscall *call) {
 void repeat_watch_syscalls(void) {
     for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
         const struct change *change = &changes[number];
-        if (change->handler != NULL || change->ids[0] != 0 || change->paths[0] != 0 || change->returns_id) {
+        if (change->handler != NULL || change->ids[0] != 0 || change->paths[0] != 0 || change->written != 0 ||
+            change->returns_id) {
             syscall_watch(&repeat_tool, number);
         }
     }

@@ -1,5 +1,7 @@
 #include "engine/tools/repeat/task.h"
 
+#include "engine/linux/timeouts.h"
+#include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 
 #include <string.h>
@@ -151,6 +153,16 @@ static void note_input(void) {
     }
 }
 
+static uint64_t device_of(const char *path) {
+    struct stat status = {0};
+    sys_stat(path, &status);
+    return status.st_dev;
+}
+
+bool task_names_library(const struct thread *thread) {
+    return thread->is_scheduled && !repeat.estranged && !ledger.settings.skip_children;
+}
+
 void task_init(struct thread *thread) {
     attach();
     struct task *task = task_find(ledger.pid);
@@ -162,6 +174,9 @@ void task_init(struct thread *thread) {
         task_set_real_id(task, (int32_t)ledger.pid);
         name_ancestors(task);
         note_input();
+        repeat.run->proc_device = device_of("/proc/self");
+        repeat.run->sys_device = device_of("/sys/kernel");
+        repeat.run->real_start = (int64_t)time_of_real_clock(CLOCK_REALTIME);
     }
     *repeat_thread(thread) = (struct repeat_thread){.task = task, .process = task};
 }
@@ -169,8 +184,16 @@ void task_init(struct thread *thread) {
 void task_start_child(struct thread *thread) {
     struct task *task = repeat_thread(thread)->child;
     bool is_process = thread->tid == thread->pid;
+    const uint64_t places[] = {repeat_thread(thread)->child_id_places[0], repeat_thread(thread)->child_id_places[1]};
     *repeat_thread(thread) =
         (struct repeat_thread){.task = task, .process = is_process ? task : repeat_thread(thread)->process};
     repeat.estranged |= is_process && sys(SYS_getppid) == 0;
     task_set_real_id(task, (int32_t)thread->tid);
+    thread->given_tid = task_names_library(thread) ? id_from_real((int32_t)thread->tid) : 0;
+    for (size_t i = 0; i < COUNT_OF(places) && thread->given_tid != 0; i++) {
+        uint32_t id = 0;
+        if (places[i] != 0 && guest_read(&id, places[i], sizeof id) && id == thread->tid) {
+            guest_write_locked(places[i], &thread->given_tid, sizeof id);
+        }
+    }
 }

@@ -165,6 +165,7 @@ long schedule_exec(struct syscall *call) {
     timers_before_leaving(call->thread, true);
     family_of(member)->executor = 1 + member_number(member);
     long result = schedule_pass(call);
+    robust_sign_for_program(call->thread);
     family_of(member)->executor = 0;
     family_of(member)->is_foreign = false;
     timers_after_exec(call->thread);

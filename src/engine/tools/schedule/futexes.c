@@ -152,6 +152,10 @@ static long write_word(uint64_t address, uint32_t word) {
     return guest_write(address, &word, sizeof word) ? 0 : -EFAULT;
 }
 
+static bool is_owner(const struct thread *thread, uint32_t word) {
+    return (word & FUTEX_TID_MASK) == library_tid(thread) || (word & FUTEX_TID_MASK) == thread->tid;
+}
+
 static long lock(struct syscall *call, bool waits) {
     struct timeout timeout = timeout_of(call);
     uint64_t address = call->arguments[0];
@@ -161,10 +165,10 @@ static long lock(struct syscall *call, bool waits) {
     while (result == 0 && (result = read_word(address, &word)) == 0) {
         uint32_t owner = word & FUTEX_TID_MASK;
         if (owner == 0) {
-            return write_word(address, call->thread->tid | (word & FUTEX_OWNER_DIED));
+            return write_word(address, library_tid(call->thread) | (word & FUTEX_OWNER_DIED));
         }
-        if (owner == call->thread->tid || !waits) {
-            return owner == call->thread->tid ? -EDEADLK : -EAGAIN;
+        if (is_owner(call->thread, word) || !waits) {
+            return is_owner(call->thread, word) ? -EDEADLK : -EAGAIN;
         }
         result = write_word(address, word | FUTEX_WAITERS);
         result = result == 0 ? sleep_on(call, word | FUTEX_WAITERS, FUTEX_BITSET_MATCH_ANY, deadline, true) : result;
@@ -176,7 +180,7 @@ static long lock(struct syscall *call, bool waits) {
 static long unlock(struct syscall *call) {
     uint32_t word = 0;
     long result = read_word(call->arguments[0], &word);
-    if (result != 0 || (word & FUTEX_TID_MASK) != call->thread->tid) {
+    if (result != 0 || !is_owner(call->thread, word)) {
         return result != 0 ? result : -EPERM;
     }
     wake(key_of(call, call->arguments[0]), FUTEX_BITSET_MATCH_ANY, INT32_MAX);

@@ -44,9 +44,19 @@ static void refuel(struct thread *thread, enum fuel_stop why) {
     } else {
         token_claim(thread);
         turn_spend(thread, 0);
-        why == STOP_PAUSED ? spin_note(thread, SPIN_PAUSE) : spin_probe(thread);
+        if (why == STOP_PAUSED) {
+            spin_note(thread, SPIN_PAUSE);
+        } else if (why == STOP_EMPTY) {
+            spin_probe(thread);
+        }
     }
     turn_resume(thread);
+}
+
+static void notice(struct thread *thread, enum happening happening) {
+    if (happening == PROCESS_ENDING) {
+        robust_sign_for_kernel(thread);
+    }
 }
 
 static void relayed(struct thread *thread, bool has_relay) {
@@ -59,6 +69,7 @@ struct tool schedule_tool = {"schedule",
                              start,
                              sizeof(struct schedule_thread),
                              inherit,
+                             notice,
                              .relayed = relayed,
                              .refuel = refuel,
                              .filter = schedule_filter};

@@ -26,8 +26,11 @@ struct schedule_thread {
     bool has_begun;
     bool expects_death; /* whoever gets the token next may not live to pass it on */
 
+    uint64_t robust_list; /* robust.c */
+
     /* turn.c */
     bool holds_signals;
+    bool has_signed; /* its robust locks for the kernel */
     uint64_t mask;   /* the real one to go back to */
     uint64_t worked; /* the time of its instructions, as far as the clock has been told */
     uint64_t turn_ends, stops_at;

@@ -41,6 +41,7 @@ static const struct change {
     [SYS_rt_sigtimedwait] = {schedule_timed_wait, EFFECT_NONE},
 
     [SYS_futex] = {schedule_futex, EFFECT_NONE},
+    [SYS_set_robust_list] = {schedule_robust_list, EFFECT_NONE},
     [SYSCALL_FUTEX_WAITV] = {refuse},
     [SYSCALL_FUTEX_WAIT] = {refuse},
     [SYSCALL_FUTEX_WAKE] = {refuse},
@@ -161,7 +162,7 @@ long schedule_filter(struct syscall *call) {
     syscall_filter *handler = changes[call->number].handler;
     long result = (handler != NULL ? handler : schedule_pass)(call);
     if (thread->is_scheduled) { /* a forked child may not be */
-        turn_resume(thread);
+        turn_leave_call(thread);
     }
     return result;
 }

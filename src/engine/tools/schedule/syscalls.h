@@ -44,6 +44,11 @@ void signals_announce(const struct family *family, int32_t tid, int number);
 /* futexes.c */
 syscall_filter schedule_futex;
 
+/* robust.c. The last two need no token. */
+syscall_filter schedule_robust_list;
+void robust_sign_for_kernel(const struct thread *thread);
+void robust_sign_for_program(const struct thread *thread);
+
 /* timeouts.c */
 syscall_filter schedule_sleep, schedule_timed_wait, schedule_yield;
 

@@ -58,6 +58,8 @@ bool turn_deadline(const struct syscall *call, const struct timeout *timeout, ui
 bool turn_hold_signals(struct thread *thread) {
     struct schedule_thread *own = schedule_thread(thread);
     own->holds_signals = own->holds_signals || signals_hold(thread, &own->mask);
+    robust_sign_for_kernel(thread);
+    own->has_signed = true;
     bool has_signal = thread->cpu.signal_pending;
     if (has_signal || own->member->state != MEMBER_WAITING) { /* a wait may have a mask of its own */
         own->member->blocked_signals = has_signal ? UINT64_MAX : own->mask | linux_thread(thread)->signals.blocked;
@@ -67,6 +69,10 @@ bool turn_hold_signals(struct thread *thread) {
 
 void turn_release_signals(struct thread *thread) {
     struct schedule_thread *own = schedule_thread(thread);
+    if (own->has_signed) {
+        own->has_signed = false;
+        robust_sign_for_program(thread);
+    }
     if (own->holds_signals) {
         own->holds_signals = false;
         signals_release(thread, own->mask);
@@ -141,7 +147,7 @@ static void await_ready(struct thread *thread) {
 /* Turns differ in length, so that they do not fall in step with the program, and so that seeds differ. */
 static void begin_turn(struct thread *thread) {
     struct schedule_thread *own = schedule_thread(thread);
-    uint64_t words[] = {ledger.settings.repeat.schedule_seed, roster->turns++};
+    uint64_t words[] = {ledger.settings.repeat.variant, roster->turns++};
     uint64_t length = TURN / 2 + (hash_words(1, words, COUNT_OF(words)) >> 32) % TURN;
     own->turn_ends = roster->now + (length << pace());
     own->spinning.in_turn = own->spinning.probe_steps = 0;
@@ -168,13 +174,8 @@ static uint64_t end_of_turn(const struct thread *thread) {
     return end < roster->next_deadline ? end : roster->next_deadline;
 }
 
-void turn_resume(struct thread *thread) {
+static void lend_to_program(struct thread *thread, uint64_t cpu_timer) {
     struct schedule_thread *own = schedule_thread(thread);
-    uint64_t cpu_timer = timers_check_cpu(thread);
-    if (end_of_turn(thread) <= roster->now && own->spinning.probe_steps == 0) {
-        roster->vain_spins = own->spinning.in_turn != 0 ? roster->vain_spins : 0;
-        turn_yield(thread, 0);
-    }
     own->stops_at = end_of_turn(thread);
     if (cpu_timer != NEVER && roster->now + cpu_timer < own->stops_at) {
         own->stops_at = roster->now + cpu_timer;
@@ -182,6 +183,22 @@ void turn_resume(struct thread *thread) {
     fill_up(thread);
     token_lend(thread, LOAN_USUAL);
     turn_release_signals(thread);
+}
+
+void turn_resume(struct thread *thread) {
+    const struct spinning *spinning = &schedule_thread(thread)->spinning;
+    uint64_t cpu_timer = timers_check_cpu(thread);
+    if (end_of_turn(thread) <= roster->now && spinning->probe_steps == 0) {
+        roster->vain_spins = spinning->in_turn != 0 ? roster->vain_spins : 0;
+        turn_yield(thread, 0);
+    }
+    lend_to_program(thread, cpu_timer);
+}
+
+void turn_leave_call(struct thread *thread) {
+    uint64_t cpu_timer = timers_check_cpu(thread);
+    thread->fuel.stop = end_of_turn(thread) <= roster->now ? STOP_ASKED : thread->fuel.stop;
+    lend_to_program(thread, cpu_timer);
 }
 
 /* ---- Waits ---- */

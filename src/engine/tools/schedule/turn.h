@@ -26,6 +26,9 @@ void turn_await_errands(struct thread *thread);
 /* Lends the token to the program, after the turns of others if this one is over. */
 void turn_resume(struct thread *thread);
 
+/* The same at the end of a system call. The turns of others come only once all filters have finished with it. */
+void turn_leave_call(struct thread *thread);
+
 /* Blocks the thread's signals until turn_release_signals or turn_resume. False if one is pending and must go first. */
 bool turn_hold_signals(struct thread *thread);
 void turn_release_signals(struct thread *thread);
