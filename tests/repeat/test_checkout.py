@@ -131,7 +131,7 @@ def test_installing_a_library_moves_nothing(tmp_path):
 
     def counted(command):
         report = json.loads(with_cache(TALLY, "count", *REPEATABLE, "--json", "-", command).stdout)
-        return report["exit_code"], report["totals"]
+        return report["exit"]["code"], report["totals"]
 
     if with_cache(program).status != 42:
         pytest.skip("this system does not allow new namespaces")
