@@ -297,11 +297,10 @@ def test_input_that_comes_in_pieces_is_reported(path):
     assert ["standard input" in line for line in varies(b"a", b"b")] == [True]
 
 
-def test_two_runs_do_not_share_a_perf_map():
-    script = "echo >/tmp/perf-$$.map; read real rest </proc/self/stat; echo $$ $real"
-    shown, real = count("sh", "-c", script, options=REPEATABLE).stdout.split()
-    Path(f"/tmp/perf-{real}.map").unlink()
-    assert shown != real
+def test_two_runs_do_not_share_a_perf_map(tmp_path):
+    shown = count("sh", "-c", "echo >perf-$$.map; echo $$", options=REPEATABLE, cwd=tmp_path).stdout
+    (written,) = tmp_path.glob("perf-*.map")
+    assert written.name != f"perf-{shown.strip()}.map"
 
 
 @pytest.mark.parametrize(

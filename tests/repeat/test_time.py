@@ -13,25 +13,29 @@ PYTHON = "/usr/bin/python3"
 WORLDS = pytest.mark.parametrize("world", [[], REPEATABLE], ids=["callers", "portable"])
 
 
-def test_four_instructions_take_a_nanosecond():
+def test_four_instructions_or_sixteen_iterations_take_a_nanosecond():
     text = r"""
         #include <stdio.h>
         #include <time.h>
-        __attribute__((noinline)) static long timed(long rounds) {
+        __attribute__((noinline)) static long timed(long rounds, long bytes) {
+            static char room[16000];
             struct timespec start, end;
+            char *to = room;
             clock_gettime(CLOCK_MONOTONIC, &start);
             __asm__ volatile("1: nop; nop; dec %0; jnz 1b" : "+r"(rounds));
+            __asm__ volatile("rep stosb" : "+c"(bytes), "+D"(to) : "a"(0) : "memory");
             clock_gettime(CLOCK_MONOTONIC, &end);
             return end.tv_nsec - start.tv_nsec;
         }
         int main(void) {
-            timed(1);
-            long least = timed(1);
-            for (long rounds = 10; rounds <= 10000000; rounds *= 100) printf("%ld\n", timed(rounds + 1) - least);
+            timed(1, 0);
+            long least = timed(1, 0);
+            for (long rounds = 10; rounds <= 10000000; rounds *= 100) printf("%ld\n", timed(rounds + 1, 0) - least);
+            printf("%ld\n", timed(1, 16000) - least);
         }
     """
     times = map(int, count(build_text("timed.c", text, "-O1"), options=REPEATABLE).stdout.split())
-    assert list(times) == pytest.approx([10, 1000, 100_000, 10_000_000], abs=1)
+    assert list(times) == pytest.approx([10, 1000, 100_000, 10_000_000, 1000], abs=1)
 
 
 def test_timeit_prints_the_same_time_and_twice_that_for_twice_the_work():

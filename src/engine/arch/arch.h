@@ -112,7 +112,8 @@ struct scratch {
     uint64_t *log;          /* where the next record goes */
     uint64_t watched_frame; /* see emit_watch */
     uint8_t exit_in_group;
-    int64_t fuel; /* see emit_fuel_test */
+    int64_t fuel;        /* see emit_fuel_test */
+    uint64_t iterations; /* while fuel is on: those of all the thread's FORM_ITERATED instructions */
     _Alignas(64) uint64_t counters[];
 };
 

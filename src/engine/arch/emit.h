@@ -46,7 +46,7 @@ uint8_t *emit_cold_start(struct builder *builder, const struct instruction *inst
 /* Chooses how a segment of a trace adds to builder->count.counter. With `ticks` it may take an EXIT_TICK. */
 void emit_plan_count(struct builder *builder, const struct instruction *instructions, bool ticks);
 
-/* More than a fragment grows by with count.fuel and this test. */
+/* More than a fragment grows by with count.fuel and this test, and than an iterated instruction does. */
 enum { FUEL_ROOM = 80 };
 
 /* Takes an EXIT_FUEL unless the scratch's `fuel` is negative; it is always less than 2^32. This comes before all else

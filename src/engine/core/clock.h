@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-enum { INSTRUCTIONS_PER_NS = 4 };
+enum { INSTRUCTIONS_PER_NS = 4, ITERATIONS_PER_NS = 16 };
 
 struct run_clock {
     /* From the first, for a thread that `is_scheduled`: the time since the run began, once the thread has spent `cost`.

@@ -68,6 +68,7 @@ static void use_bank(struct thread *thread, struct bank *bank, const struct scra
     scratch->program_base = old->program_base;
     scratch->log = old->log;
     scratch->fuel = old->fuel;
+    scratch->iterations = old->iterations;
     scratch->watched_frame = old->watched_frame;
     scratch->watched_entry = old->watched_entry;
     thread->has_left_ground |= thread->bank == thread->ground_bank;

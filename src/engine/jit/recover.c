@@ -44,6 +44,7 @@ static void take_back_iterations(struct thread *thread, uint32_t block, unsigned
     struct instruction instruction = block_instruction_at(row, block_instruction_address(block, index) - row->address);
     uint64_t left = thread->cpu.registers.r[arch.iteration_register] & instruction_iteration_mask(&instruction);
     thread_counters(thread)[instruction_counter(block, index, EVENT_REP_ITERATIONS)] -= left;
+    thread->scratch->iterations -= left;
 }
 
 /* The state is whole at a block's first mark, but for those of the entries that come before it. */

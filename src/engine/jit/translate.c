@@ -32,6 +32,9 @@ static void begin(struct translation *translation, struct chunk *chunk, uint32_t
 static size_t room_for(const struct instruction *instructions, unsigned count, unsigned fragments, bool has_checks) {
     size_t room =
         has_checks || log_is_on() ? ANY_SIZE : emit_room(instructions, count, fragments, jit.policy.can_pair_calls);
+    for (unsigned i = 0; core.uses_fuel && i < count; i++) {
+        fragments += instructions[i].form.kind == FORM_ITERATED;
+    }
     return core.uses_fuel && room != ANY_SIZE ? room + (size_t)(fragments + 1) * FUEL_ROOM : room;
 }
 

@@ -35,6 +35,7 @@ IS_AT(watched_entry, SLOT_WATCHED_ENTRY);
 IS_AT(watched_frame, SLOT_WATCHED_FRAME);
 IS_AT(exit_in_group, SLOT_EXIT_IN_GROUP);
 IS_AT(fuel, SLOT_FUEL);
+IS_AT(iterations, SLOT_ITERATIONS);
 _Static_assert(offsetof(struct cpu_state, registers.flags) == STATE_FLAGS, "flags");
 _Static_assert(offsetof(struct cpu_state, signal_pending) == STATE_PENDING, "pending");
 _Static_assert(EXIT_INDIRECT == VALUE_OF_EXIT_INDIRECT && EXIT_SYSCALL == VALUE_OF_EXIT_SYSCALL, "exits");

@@ -21,6 +21,7 @@
 #define SLOT_WATCHED_FRAME (-64)
 #define SLOT_EXIT_IN_GROUP (-56)
 #define SLOT_FUEL (-48)
+#define SLOT_ITERATIONS (-40)
 
 /* Offsets in struct cpu_state. */
 #define STATE_FLAGS 256

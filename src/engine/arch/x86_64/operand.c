@@ -89,7 +89,20 @@ static void emit_rewritten(struct builder *builder, const struct instruction *in
     }
 }
 
-/* Adds rcx to a counter, or takes it away as not (not counter + rcx). */
+/* Subtracts as not (not slot + amount), which leaves the flags alone. */
+static void add_to_slot(struct code *code, int64_t slot, enum reg amount, bool subtract) {
+    emit_load_slot(code, R11, slot);
+    if (subtract) {
+        emit_not(code, R11);
+    }
+    emit_lea_sum(code, R11, amount);
+    if (subtract) {
+        emit_not(code, R11);
+    }
+    emit_store_slot(code, slot, R11);
+}
+
+/* Adds rcx to a counter, or takes it away. */
 static void emit_add_rcx(struct builder *builder, const struct instruction *instruction, uint32_t counter,
                          bool subtract) {
     struct code *code = &builder->code;
@@ -100,16 +113,12 @@ static void emit_add_rcx(struct builder *builder, const struct instruction *inst
         spill(builder, amount);
         emit_lea_32(code, amount, RCX, 0);
     }
-    emit_load_slot(code, R11, counter * sizeof(uint64_t));
-    if (subtract) {
-        emit_not(code, R11);
+    if (builder->count.fuel != 0) {
+        add_to_slot(code, SLOT_ITERATIONS, amount, subtract);
+        mark_flags(builder, MARK_UNSETTLED, 0);
     }
-    emit_lea_sum(code, R11, amount);
-    if (subtract) {
-        emit_not(code, R11);
-    }
-    emit_store_slot(code, counter * sizeof(uint64_t), R11);
-    mark_flags(builder, subtract ? 0 : MARK_IN_ITERATIONS, MARK_PAST_ITERATIONS);
+    add_to_slot(code, counter * (int64_t)sizeof(uint64_t), amount, subtract);
+    mark_flags(builder, subtract ? 0 : MARK_IN_ITERATIONS, MARK_PAST_ITERATIONS | MARK_UNSETTLED);
     restore(builder, R11);
     if (amount != RCX) {
         restore(builder, amount);

@@ -20,7 +20,7 @@ static bool start(void) {
         core.clock.until = clock_until;
         core.machine = &repeat.machine;
         process.has_fixed_layout = true;
-        process.layout_shift = settings->variant != 0 ? hash_words(1, &settings->variant, 1) >> 40 : 0;
+        process.layout_shift = settings->variant != 0 ? stream_word(settings->variant, 0) >> 40 : 0;
         repeat_watch_syscalls();
     }
     return settings->enabled;

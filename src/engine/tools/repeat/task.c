@@ -11,8 +11,7 @@ _Static_assert(sizeof(struct run) <= COUNTS_REPEAT_MEMORY, "the collector makes 
 
 enum { UNBORN = -1 };
 
-/* SplitMix64: word `index` of the stream that `key` names. */
-static uint64_t stream_word(uint64_t key, uint64_t index) {
+uint64_t stream_word(uint64_t key, uint64_t index) {
     uint64_t word = key + (index + 1) * UINT64_C(0x9e3779b97f4a7c15);
     word = (word ^ word >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     word = (word ^ word >> 27) * UINT64_C(0x94d049bb133111eb);

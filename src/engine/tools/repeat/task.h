@@ -48,6 +48,9 @@ struct run {
     uint16_t place_by_real_id[REAL_ID_LIMIT]; /* 0 for none */
 };
 
+/* SplitMix64: word `index` of the stream that `key` names. */
+uint64_t stream_word(uint64_t key, uint64_t index);
+
 /* Finds the run, and the task that the process had before its exec. */
 void task_init(struct thread *thread);
 

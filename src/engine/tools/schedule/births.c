@@ -1,5 +1,5 @@
 /* New threads, processes and programs. */
-#include "engine/core/fuel.h"
+#include "engine/core/state.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/sys.h"
 #include "engine/tools/schedule/syscalls.h"
@@ -59,7 +59,7 @@ void births_begin(struct thread *thread) {
     struct member *member = own->member;
     struct family *family = family_of(member);
     own->has_begun = true;
-    own->worked = (fuel_used(thread) << ledger.settings.repeat.clock_shift) / INSTRUCTIONS_PER_NS;
+    own->worked = turn_time_worked(thread);
     if (!own->holds_signals) { /* it did not come from a clone */
         token_claim(thread);
         finish_exec(thread);

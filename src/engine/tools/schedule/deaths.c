@@ -59,12 +59,18 @@ static bool await_process(int32_t pid, struct timespec *patience) {
     return result > 0;
 }
 
-/* A leader, and a thread that is traced, stay as zombies. */
+/* Since Linux 6.9 a descriptor tells when a thread has all but gone. A leader, and a thread that is traced, stay as
+ * zombies. Yielding instead of sleeping would give a whole slice of time to any other busy program. */
 static void await_thread(int32_t pid, int32_t tid) {
-    enum { YIELDS = 100, PAUSE = 100000, TRIES = 10000 };
+    enum { OF_THREAD = O_EXCL, PAUSE = 10000, TRIES = 10000 };
+    struct pollfd ended = {tid != pid ? (int)sys(SYS_pidfd_open, tid, OF_THREAD) : -1, POLLIN};
+    if (ended.fd >= 0) {
+        sys(SYS_ppoll, &ended, 1, &(struct timespec){.tv_sec = 1});
+        sys(SYS_close, ended.fd);
+    }
     for (int i = 0; i < TRIES && sys(SYS_tgkill, pid, tid, 0) != -ESRCH && !(tid == pid && thread_looks_dead(tid));) {
-        i += i < YIELDS || thread_looks_dead(tid) || tid == pid;
-        i < YIELDS ? sys(SYS_sched_yield) : sys(SYS_nanosleep, &(struct timespec){.tv_nsec = PAUSE});
+        i += tid == pid || thread_looks_dead(tid);
+        sys(SYS_nanosleep, &(struct timespec){.tv_nsec = PAUSE});
     }
 }
 

@@ -30,9 +30,10 @@ struct schedule_thread {
 
     /* turn.c */
     bool holds_signals;
-    bool has_signed; /* its robust locks for the kernel */
-    uint64_t mask;   /* the real one to go back to */
-    uint64_t worked; /* the time of its instructions, as far as the clock has been told */
+    bool has_signed;                     /* its robust locks for the kernel */
+    uint64_t mask;                       /* the real one to go back to */
+    uint64_t worked;                     /* the time of its instructions, as far as the clock has been told */
+    uint64_t filled_at, iterations_then; /* the fuel used and the iterations made, by the last filling */
     uint64_t turn_ends, stops_at;
 
     /* spin.c */

@@ -16,13 +16,31 @@ static unsigned pace(void) {
     return ledger.settings.repeat.clock_shift;
 }
 
+uint64_t turn_time_worked(const struct thread *thread) {
+    uint64_t work = fuel_used(thread) + thread->scratch->iterations / (ITERATIONS_PER_NS / INSTRUCTIONS_PER_NS);
+    return (work << pace()) / INSTRUCTIONS_PER_NS;
+}
+
 void turn_spend(struct thread *thread, uint64_t cost) {
     struct schedule_thread *own = schedule_thread(thread);
-    uint64_t worked = (fuel_used(thread) << pace()) / INSTRUCTIONS_PER_NS;
+    uint64_t worked = turn_time_worked(thread);
     uint64_t spent = worked - own->worked + (cost << pace());
     own->worked = worked;
     __atomic_add_fetch(&roster->now, spent, __ATOMIC_RELAXED);
     core.clock.charge(thread, spent);
+}
+
+/* Iterations take time and no fuel. So a thread gets less if they have taken much of its time lately, and never so much
+ * that a change to long copies would go unnoticed for long. */
+static int64_t limit_for_iterations(struct thread *thread, int64_t fuel) {
+    enum { MOST = 1 << 22 };
+    struct schedule_thread *own = schedule_thread(thread);
+    uint64_t instructions = fuel_used(thread) - own->filled_at + 1;
+    uint64_t iterations = thread->scratch->iterations - own->iterations_then;
+    own->filled_at = fuel_used(thread);
+    own->iterations_then = thread->scratch->iterations;
+    fuel /= 1 + (int64_t)(iterations / (ITERATIONS_PER_NS / INSTRUCTIONS_PER_NS) / instructions);
+    return fuel < MOST ? fuel : MOST;
 }
 
 static void fill_up(struct thread *thread) {
@@ -31,6 +49,7 @@ static void fill_up(struct thread *thread) {
     int64_t fuel =
         time < FUEL_ENDLESS / INSTRUCTIONS_PER_NS ? (int64_t)(time * INSTRUCTIONS_PER_NS >> pace()) + 1 : FUEL_ENDLESS;
     int64_t most = stops_at != NEVER ? spin_fuel(thread) : FUEL_ENDLESS;
+    fuel = stops_at != NEVER ? limit_for_iterations(thread, fuel) : fuel;
     fuel_set(thread, fuel < most ? fuel : most);
 }
 

@@ -11,6 +11,9 @@ enum { WOULD_BLOCK = SYS_RESTART - 1 };
 /* As struct run_clock has it. It needs no token. */
 uint64_t turn_read_clock(struct thread *thread, uint64_t cost);
 
+/* The time that the thread's instructions have taken. */
+uint64_t turn_time_worked(const struct thread *thread);
+
 /* Moves the clock by the thread's instructions so far, and by `cost`. */
 void turn_spend(struct thread *thread, uint64_t cost);
 
