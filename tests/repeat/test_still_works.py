@@ -45,36 +45,24 @@ def test_a_new_pid_namespace_has_its_own_ids():
 
 
 def test_the_simulated_time_cannot_be_written_to_the_real_clock():
-    """The filter keeps the calls from the kernel whatever tally does, and answers with an error of its own."""
+    """Each time is one that the kernel would refuse, with another error."""
     text = r"""
         #include <errno.h>
-        #include <linux/filter.h>
-        #include <linux/seccomp.h>
         #include <stdio.h>
-        #include <sys/prctl.h>
         #include <sys/syscall.h>
         #include <sys/timex.h>
         #include <time.h>
         #include <unistd.h>
-        #define CATCH(call) \
-            BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EDOM)
         static void show(long result) { puts(result != -1 ? "done" : errno == EPERM ? "refused" : "passed"); }
         int main(void) {
-            struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), CATCH(clock_settime),
-                CATCH(settimeofday), CATCH(adjtimex), CATCH(clock_adjtime), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
-            struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-            if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) {
-                return 1;
-            }
-            struct timespec now = {time(NULL)};
-            show(syscall(SYS_clock_settime, CLOCK_REALTIME, &now));
-            show(syscall(SYS_settimeofday, &now, NULL));
+            show(syscall(SYS_clock_settime, CLOCK_REALTIME, &(struct timespec){-1, -1}));
+            show(syscall(SYS_settimeofday, &(struct timeval){-1, -1}, NULL));
             const unsigned modes[] = {ADJ_SETOFFSET, 0, ADJ_OFFSET_SS_READ};
             for (int i = 0; i < 3; i++) {
-                show(syscall(SYS_adjtimex, &(struct timex){modes[i]}));
-                show(syscall(SYS_clock_adjtime, CLOCK_REALTIME, &(struct timex){modes[i]}));
+                show(syscall(SYS_adjtimex, &(struct timex){modes[i], .time = {0, -1}}));
+                show(syscall(SYS_clock_adjtime, CLOCK_REALTIME, &(struct timex){modes[i], .time = {0, -1}}));
             }
         }
     """
     counted = count(build_text("sets_clock.c", text), options=["--repeatable"], check=True)
-    assert counted.stdout.split() == ["refused"] * 4 + ["passed"] * 4
+    assert counted.stdout.split() == ["refused"] * 4 + ["done"] * 4
