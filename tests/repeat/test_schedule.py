@@ -86,7 +86,7 @@ def test_a_pipeline_and_a_parallel_make(tmp_path):
     require("make")
     (tmp_path / "work").mkdir()
     (tmp_path / "work/Makefile").write_text("all: 1 2 3 4 5 6\n1 2 3 4 5 6:\n\t@seq $@0000 | sort -r | cksum\n")
-    command = "make", "-s", "-j4", "-C", tmp_path / "work"
+    command = "make", "-s", "-j4", "-f", tmp_path / "work/Makefile"
     lines = same_in_all_surroundings(*command, folder=tmp_path).stdout.splitlines()
     assert sorted(lines) == sorted(run(*command, env={"LC_ALL": "C.UTF-8"}).stdout.splitlines())
 
