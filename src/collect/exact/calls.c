@@ -88,8 +88,8 @@ static void place(struct fold *fold, const struct contexts *contexts, bool is_la
         struct arc *arc = &calls->arcs[node->arc];
         uint32_t parent = node->parent != PROFILE_NONE ? rows[node->parent] : PROFILE_NONE;
         bool has_room = weights[i] >= least || arc->stand_in == PROFILE_NONE;
-        if (!calls->is_tight || rows[i] == PROFILE_NONE) {
-            rows[i] = (has_room ? add_child : find_child)(fold, parent, arc);
+        if (!calls->is_tight || (rows[i] == PROFILE_NONE && has_room)) {
+            rows[i] = add_child(fold, parent, arc);
         }
         if (rows[i] == PROFILE_NONE) {
             rows[i] = arc->stand_in;

@@ -16,7 +16,6 @@ enum exit_kind {
     EXIT_SIDE,  /* out of a trace, for the first time: its counting code is yet to be made */
     EXIT_MISS,  /* the same for an indirect branch that did not go where the trace goes */
     EXIT_HOT,   /* a block has run often enough for a trace */
-    EXIT_CARRY, /* the same, and the low byte of its counter has overflowed */
     EXIT_TICK,  /* the low 16 bits of a counter in a trace have overflowed */
     EXIT_STALE, /* a block's bytes have changed */
     EXIT_WATCH, /* see emit_watch */

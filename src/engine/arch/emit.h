@@ -39,7 +39,7 @@ void emit_finish(struct builder *builder);
 
 /* ---- Counting ---- */
 
-/* Begins a block alone, which adds to builder->count.counter and takes an EXIT_HOT or EXIT_CARRY after `hot_runs` runs:
+/* Begins a block alone, which adds to builder->count.counter and takes an EXIT_HOT after `hot_runs` runs:
  * a power of two up to 256. Returns where to enter it. */
 uint8_t *emit_cold_start(struct builder *builder, const struct instruction *instructions, unsigned hot_runs);
 

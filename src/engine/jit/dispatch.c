@@ -130,20 +130,12 @@ static void take_side_exit(struct thread *thread, const struct exit *exit) {
     thread->cpu.registers.pc = exit_target(exit);
 }
 
-void dispatch_carry(const struct thread *thread, uint32_t exit) {
-    const struct exit *row = exit_get(exit);
-    if (row->kind == EXIT_CARRY || row->kind == EXIT_TICK) {
-        thread_counters(thread)[path_counter(row->path)] += row->kind == EXIT_CARRY ? 1 << 8 : 1 << 16;
-    }
-}
-
 const uint8_t *dispatch_exit(struct thread *thread, uint32_t exit, int32_t *arrival) {
     const struct exit *row = exit_get(exit);
     const uint8_t *site = code_at(row->site);
     uint32_t block = path_row(row->path)->block;
     *arrival = UNLINKED;
     switch (row->kind) {
-    case EXIT_CARRY:
     case EXIT_HOT:
         if (!code_cache_needs_flush()) {
             trace_build(thread_counters(thread), block);

@@ -7,10 +7,6 @@
  */
 enum { UNLINKED = 0 };
 
-/* Finishes the count that an exit has interrupted. It must not wait for the lock, which a thread that is ending the
- * process never gives up, so the caller does not hold it. */
-void dispatch_carry(const struct thread *thread, uint32_t exit);
-
 /* Returns the code to go on with. Or returns NULL, with the program's state in the thread's registers, and *arrival
  * set for dispatch_find. */
 const uint8_t *dispatch_exit(struct thread *thread, uint32_t exit, int32_t *arrival);

@@ -136,7 +136,6 @@ void engine_entered(struct cpu_state *cpu) {
         resume_at(thread, find_code(thread, EXIT_INDIRECT));
     } else {
         exit += thread->scratch->exit_in_group;
-        dispatch_carry(thread, exit);
         engine_lock();
         int32_t arrival = UNLINKED;
         const uint8_t *code = dispatch_exit(thread, exit, &arrival);

@@ -4,10 +4,10 @@
  *
  *     inc qword gs:[counter]
  *
- * Cold code increments the low byte alone, and has the engine do the carry and consider a trace. The low word serves in
- * the same way for a tick.
+ * Cold code then has the engine consider a trace each time that the low byte is 0. The low word serves in the same way
+ * for a tick. Incrementing only the byte would be shorter, but a kill could come before the engine had done the carry.
  *
- *     inc byte gs:[counter]
+ *     cmp byte gs:[counter], 0
  *     jz  engine
  *
  * Elsewhere, with a register that is spilled or that the next instruction overwrites:
@@ -46,19 +46,18 @@ static void add_fuel(struct builder *builder) {
 }
 
 static void count_before_killer(struct builder *builder, unsigned index) {
-    static void (*const increments[])(struct code *, int64_t) = {
-        [COUNT_WHOLE] = emit_inc_slot, [COUNT_WORD] = emit_inc_slot_word, [COUNT_BYTE] = emit_inc_slot_byte};
     const struct count_plan *plan = &builder->count;
     mark_copy(builder, index);
     add_fuel(builder);
-    increments[plan->width](&builder->code, counter_slot(builder));
+    emit_inc_slot(&builder->code, counter_slot(builder));
     builder->state.flags |= MARK_COUNTED | MARK_UNSETTLED;
     mark_place(builder, AT_INSTRUCTION, index);
     if (plan->width != COUNT_WHOLE) {
+        emit_test_slot(&builder->code, counter_slot(builder), plan->width == COUNT_WORD);
         uint8_t *site = emit_jump(&builder->code, IF_ZERO, builder->code.at);
         struct exit exit = {.site = site - builder->space->base,
                             .path = builder->whole_path,
-                            .kind = plan->width == COUNT_BYTE ? EXIT_CARRY : EXIT_TICK};
+                            .kind = plan->width == COUNT_BYTE ? EXIT_HOT : EXIT_TICK};
         patch_jump(site, space_add_exit(builder->space, exit));
     }
     emit_bytes(&builder->code, plan->before->bytes, form_length(&plan->before->form));

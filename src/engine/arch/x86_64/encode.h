@@ -147,13 +147,13 @@ static inline void emit_inc_slot(struct code *code, int64_t offset) {
     emit_on_slot(code, true, 0xff, 0, offset);
 }
 
-static inline void emit_inc_slot_word(struct code *code, int64_t offset) {
-    emit_byte(code, PREFIX_OPERAND_16);
-    emit_on_slot(code, false, 0xff, 0, offset);
-}
-
-static inline void emit_inc_slot_byte(struct code *code, int64_t offset) {
-    emit_on_slot(code, false, 0xfe, 0, offset);
+/* Compares the slot's low byte, or its low 16 bits, with 0. */
+static inline void emit_test_slot(struct code *code, int64_t offset, bool is_word) {
+    if (is_word) {
+        emit_byte(code, PREFIX_OPERAND_16);
+    }
+    emit_on_slot(code, false, is_word ? 0x83 : 0x80, 7, offset);
+    emit_byte(code, 0);
 }
 
 static inline void emit_add_slot(struct code *code, int64_t offset, int32_t value) {

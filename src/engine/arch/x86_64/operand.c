@@ -182,7 +182,7 @@ void emit_branch_target(struct builder *builder, const struct instruction *branc
 
 size_t emit_room(const struct instruction *instructions, unsigned count, unsigned fragments, bool pairs_calls) {
     enum {
-        FRAGMENT = 72,
+        FRAGMENT = 84,
         GROWTH_OF_BRANCH = 20,
         GROWTH_OF_FAR_OPERAND = 28,
         GROWTH_OF_REP_OR_INDIRECT = 144,

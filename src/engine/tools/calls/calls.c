@@ -454,4 +454,5 @@ struct tool calls_tool = {"calls",
                           .take_hook = functions_add,
                           .wants = want_stack_pointer,
                           .prepare = cut_into_spans,
-                          .read = read_batch};
+                          .read = read_batch,
+                          .may_lag = true};

@@ -210,4 +210,5 @@ struct tool opcodes_tool = {"opcodes",
                             .notice = notice,
                             .take_hook = take_hook,
                             .prepare = slices_cut,
-                            .read = read_batch};
+                            .read = read_batch,
+                            .may_lag = true};
