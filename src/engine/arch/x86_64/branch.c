@@ -231,5 +231,5 @@ void emit_syscall(struct builder *builder, const struct instruction *syscall, ui
     mark_place(builder, AT_INSTRUCTION, 0);
     emit_set_slot_32(&builder->code, SLOT_SYSCALL_BLOCK, block);
     emit_set_slot(&builder->code, SLOT_TARGET, instruction_end(syscall));
-    emit_fixed_jump(&builder->code, builder->space->syscall);
+    emit_jump_through_literal(&builder->code, builder->space->syscall);
 }

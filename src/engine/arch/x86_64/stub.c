@@ -17,8 +17,9 @@ void emit_gates(struct code_space *space) {
     emit_far_jump(&code, switch_enter);
     space->miss = code.at;
     emit_far_jump(&code, switch_miss);
-    space->syscall = code.at;
-    emit_far_jump(&code, switch_syscall);
+    space->syscall =
+        code.at; /* only a word: in a gate a signal would wait for the engine, which a call may not reach */
+    emit_int64(&code, (uintptr_t)switch_syscall);
 }
 
 uint8_t *space_stub(const struct code_space *space, uint32_t exit) {
