@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 # tally looks for its helpers in ../libexec/tally, so these two folders are fixed.
 install(TARGETS tally DESTINATION bin)
-foreach(helper tally-engine tally-ir tally-ir-runner)
+foreach(helper tally-engine tally-heap tally-ir tally-ir-runner)
   if(TARGET ${helper})
     install(TARGETS ${helper} DESTINATION libexec/tally)
   endif()

@@ -19,6 +19,6 @@ function(tally_layer name)
 endfunction()
 
 # Each folder depends only on folders before it.
-foreach(folder base lib engine profile symbols vm collect report suite valgrind cli)
+foreach(folder base lib heap engine profile symbols vm collect report suite valgrind cli)
   add_subdirectory(${folder})
 endforeach()

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "collect/exact/cache.h"
 #include "collect/exact/repeat.h"
+#include "collect/exact/stopwatch.h"
 #include "contract/protocol.h"
 #include "contract/settings.h"
 #include "profile/profile.h"
@@ -31,7 +32,8 @@ struct exact_options {
     const char *collector;           /* the profile's; "count" by default */
     struct counts_settings settings; /* but for the socket, the token and the caches */
     struct cache_model caches;
-    const char **only_in; /* stb_ds array of patterns: count only these functions and what they call */
+    const char **only_in;        /* stb_ds array of patterns: count only these functions and what they call */
+    struct stopwatch *stopwatch; /* in place of that, in a repeatable run on a schedule; or NULL */
     struct repeat_options repeat;
     char *const *environment; /* the program's; tally's own by default */
     int streams[3];           /* descriptors to use as the program's stdin, stdout and stderr */

@@ -17,6 +17,7 @@ enum counts_hook_kind {
     HOOK_STACK,           /* the start of a function that deals with stacks; `value` says which */
     HOOK_HOST,            /* the start of a function that a chosen one was inlined into */
     HOOK_STRETCH,         /* of the code of those, in rising order; `value` is a counts_stretch */
+    HOOK_EDGE,            /* see stopwatch.h */
     HOOK_KIND_COUNT
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "contract/aliases.h"
+#include "contract/stopwatch.h"
 
 #include <stdint.h>
 
@@ -60,6 +61,7 @@ struct counts_repeat_log {
     uint32_t wait_ran_out;
     uint32_t loader_cache_size; /* 0 if the loader gets the real one */
     uint8_t loader_cache[256 << 10];
+    struct counts_stopwatch stopwatch;
     uint64_t file_use_count; /* may be more than there was room for */
     struct counts_file_use file_uses[COUNTS_MOST_FILE_USES];
 };

@@ -14,6 +14,7 @@ struct counts_settings {
     uint32_t skip_children;     /* count the first process alone, through its execs */
     uint32_t only_in_functions; /* ask for HOOK_CHOSEN_FUNCTION, and count those with all they call apart */
     uint32_t only_in_regions;   /* with that: ask by REQUEST_REGION which marked regions count as such functions */
+    uint32_t stopwatch;         /* with that: count apart what a harness times; see stopwatch.h */
     uint32_t opcodes;           /* fill the SLICES table */
     uint32_t max_contexts;      /* 0 if calls are not followed */
     uint32_t call_sites;        /* calls from different instructions lead to different contexts */

@@ -115,7 +115,7 @@ static const char *find_timed_harness(struct gate *gate, const struct diff *diff
         if (harness != NULL) {
             return arena_format(&gate->arena,
                                 "%s: %s decides by the clock how much work to do, so slower code would not count as "
-                                "more; give it a fixed number of iterations%s",
+                                "more; run it with `tally bench`, or give it a fixed number of iterations%s",
                                 diff->labels[side], harness,
                                 profile_clock_is(diff->profiles[side], CLOCK_SETS_WORK) ? "" : ", and " TO_TEST_CLOCK);
         }

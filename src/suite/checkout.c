@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SUBMODULE_MODE "160000 commit "
@@ -44,14 +45,13 @@ bool repository_has_changes(struct repository *repository) {
 
 /* ---- Files ---- */
 
-static bool copy_contents(const char *from, const char *to, const struct stat *status) {
+static bool copy_contents(const char *from, const char *to, const struct stat *status, struct timespec date) {
     int in = open(from, O_RDONLY | O_CLOEXEC);
     int out = in >= 0 ? open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, (status->st_mode & 0777) | S_IWUSR) : -1;
     ssize_t sent = -1;
     while (out >= 0 && (sent = sendfile(out, in, NULL, 1 << 30)) > 0) {
     }
-    /* Dates keep their order, or `make` could want to generate again what is checked in. */
-    bool ok = sent == 0 && futimens(out, (struct timespec[]){status->st_atim, status->st_mtim}) == 0;
+    bool ok = sent == 0 && futimens(out, (struct timespec[]){date, date}) == 0;
     int cause = errno;
     close(in);
     close(out);
@@ -65,13 +65,13 @@ static bool copy_link(const char *from, const char *to) {
 }
 
 /* A file that is gone, or that is a socket or a pipe, is left out. */
-static bool copy_file(const char *from, const char *to, struct error *error) {
+static bool copy_file(const char *from, const char *to, struct timespec date, struct error *error) {
     struct stat status;
     if (lstat(from, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))) {
         return true;
     }
     return (folder_make_parents(to) &&
-            (S_ISLNK(status.st_mode) ? copy_link(from, to) : copy_contents(from, to, &status))) ||
+            (S_ISLNK(status.st_mode) ? copy_link(from, to) : copy_contents(from, to, &status, date))) ||
            fail(error, "cannot copy %s: %m", from);
 }
 
@@ -99,7 +99,8 @@ static bool borrow_repository(struct arena *arena, const char *root, const char 
            bare_git(arena, NULL, error, "init", "--quiet", "--template=", "--object-format", format, copy, NULL) &&
            write_file(arena_format(arena, "%s/.git/objects/info/alternates", copy), objects, error) &&
            write_file(arena_format(arena, "%s/.git/packed-refs", copy), tags, error) &&
-           copy_file(shallow, arena_format(arena, "%s/.git/shallow", copy), error);
+           copy_file(shallow, arena_format(arena, "%s/.git/shallow", copy), (struct timespec){.tv_nsec = UTIME_NOW},
+                     error);
 }
 
 static bool is_repository(struct arena *arena, const char *folder) {
@@ -128,7 +129,10 @@ static bool copy_commit(struct arena *arena, const char *root, const char *commi
     return ok;
 }
 
-static bool copy_working_tree(struct arena *arena, const char *root, const char *copy, struct error *error) {
+/* All files get one date, so that `make` generates nothing again that is checked in. It is the present, or a build
+ * folder outside the tree, as CARGO_TARGET_DIR may be, would seem up to date with the other version's programs. */
+static bool copy_working_tree(struct arena *arena, const char *root, const char *copy, struct timespec date,
+                              struct error *error) {
     struct error ignored;
     const char *head = bare_git(arena, root, &ignored, "rev-parse", "--verify", "--quiet", "HEAD", NULL);
     const char *name = NULL;
@@ -141,7 +145,7 @@ static bool copy_working_tree(struct arena *arena, const char *root, const char 
         const char *from = arena_format(arena, "%s/%s", root, name), *to = arena_format(arena, "%s/%s", copy, name);
         struct stat status;
         bool is_nested = lstat(from, &status) == 0 && S_ISDIR(status.st_mode) && is_repository(arena, from);
-        ok = is_nested ? copy_working_tree(arena, from, to, error) : copy_file(from, to, error);
+        ok = is_nested ? copy_working_tree(arena, from, to, date, error) : copy_file(from, to, date, error);
     }
     return ok;
 }
@@ -154,8 +158,10 @@ bool repository_copy(struct repository *repository, const char *commit, const ch
         unsetenv(locations[i]);
     }
     struct arena arena = {0};
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now); /* as the kernel dates files */
     bool ok = commit != NULL ? copy_commit(&arena, repository->root, commit, copy, error)
-                             : copy_working_tree(&arena, repository->root, copy, error);
+                             : copy_working_tree(&arena, repository->root, copy, now, error);
     arena_free(&arena);
     return ok;
 }

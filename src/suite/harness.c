@@ -35,17 +35,22 @@ static bool has_symbol(Elf *elf, const char *text) {
     return false;
 }
 
-const struct harness *harness_recognise(const char *const *words, const char *path) {
-    int fd = path != NULL ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+bool program_has_symbol(const char *path, const char *text) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    bool has = has_symbol(elf, text);
+    elf_end(elf);
+    close(fd);
+    return has;
+}
+
+const struct harness *harness_recognise(const char *const *words, const char *path) {
     const struct harness *const *harness = harnesses;
     while (harness < harnesses + COUNT_OF(harnesses) - 1 &&
-           !((*harness)->symbol != NULL && has_symbol(elf, (*harness)->symbol)) &&
+           !((*harness)->symbol != NULL && path != NULL && program_has_symbol(path, (*harness)->symbol)) &&
            !((*harness)->recognises != NULL && (*harness)->recognises(words))) {
         harness++;
     }
-    elf_end(elf);
-    close(fd);
     return *harness;
 }

@@ -5,6 +5,12 @@
 
 /* In the order that they are tried. The last takes any program. */
 #define HARNESSES(X) \
+    X(google)        \
+    X(catch2)        \
+    X(criterion)     \
+    X(go)            \
+    X(pytest)        \
+    X(region)        \
     X(command)       \
     /* end */
 
@@ -27,6 +33,7 @@ struct harness {
     const char *const *env; /* NAME=VALUE, up to a NULL; or NULL */
     bool shares_heap;       /* its benchmarks use a heap that the others have been at */
     bool follows_calls;     /* its runs are short enough to have a call graph unasked */
+    bool fails_on_output;   /* it says there why a run failed */
     bool runs_whole;        /* every run is that of the whole command, and so needs its `setup` */
 };
 
@@ -34,7 +41,12 @@ struct harness {
 HARNESSES(X)
 #undef X
 
+/* Counts the command, and adds an item for each region that it marks. */
+struct profile *regions_list(struct trial *trial, struct error *error);
+
 /* The error suggests one. */
 const struct harness *harness_find(const char *name, struct error *error);
 /* `path` is that of the command's program, or NULL. */
 const struct harness *harness_recognise(const char *const *words, const char *path);
+/* Whether it defines or imports one that holds the text. */
+bool program_has_symbol(const char *path, const char *text);

@@ -104,8 +104,9 @@ static void recognise(struct targets *targets, struct target *target) {
             &targets->arena, "%s is not in a fresh copy of the tree; say how to build it, with `build:` or --build",
             target->words[0]);
     }
-    target->harness = entry->harness != NULL ? harness_find(entry->harness, &cause)
-                                             : harness_recognise(target->words, found ? program.path : NULL);
+    const struct harness *recognised = harness_recognise(target->words, found ? program.path : NULL);
+    target->harness = entry->harness != NULL ? harness_find(entry->harness, &cause) : recognised;
+    target->is_wrapped = target->harness != recognised;
     if (found) {
         program_free(&program);
     }

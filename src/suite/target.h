@@ -14,6 +14,7 @@ struct target {
     const char *prefix;       /* of the names of its benchmarks, or NULL */
     const char *label;        /* its own name, where it is one benchmark or cannot list them */
     const char *problem;      /* why it cannot be run, or NULL */
+    bool is_wrapped;          /* the first word is not the program that has the harness */
 };
 
 /* Starts zeroed but for the first two fields. */

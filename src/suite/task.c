@@ -62,7 +62,7 @@ static bool prepare(struct trial *trial, const struct task *task, const struct r
            (engine->only_in == NULL || trial->harness == &command_harness ||
             fail(error, "only_in is for plain commands; the harness %s says itself what to count",
                  trial->harness->name)) &&
-           (!uses_steady_heap(task) || preload_heap(trial, error));
+           (!trial->has_steady_heap || preload_heap(trial, error));
 }
 
 static void put(FILE *out, const char *text) {
@@ -71,8 +71,9 @@ static void put(FILE *out, const char *text) {
 
 void task_work(const struct task *task, const struct run_options *options, const struct scratch *scratch,
                FILE *answer) {
-    struct trial trial = {task->target, task->item.harness,   task->item.selector, !task->is_wanted,
-                          scratch,      &options->relocation, options->engine,     task->settings.iterations};
+    struct trial trial = {
+        task->target,         task->item.harness, task->item.selector,       !task->is_wanted,      scratch,
+        &options->relocation, options->engine,    task->settings.iterations, uses_steady_heap(task)};
     struct profile *profile = NULL;
     struct error error = {0};
     if (!prepare(&trial, task, options, &error) || !measure(&trial, options->runs, &profile, &error)) {
@@ -82,7 +83,7 @@ void task_work(const struct task *task, const struct run_options *options, const
         fputc(RECORD_SKIPPED, answer);
         put(answer, trial.skipped);
     } else if (profile != NULL) {
-        profile_set_fact(profile, FACT_HEAP, uses_steady_heap(task) ? "steady" : "system");
+        profile_set_fact(profile, FACT_HEAP, trial.has_steady_heap ? "steady" : "system");
         fputc(RECORD_PROFILE, answer);
         if (!profile_write(profile, answer, &error)) {
             fprintf(stderr, "%s\n", error.message);

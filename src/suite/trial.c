@@ -21,6 +21,32 @@ void trial_set_variable(struct trial *trial, const char *variable) {
     arrins(trial->options.repeat.variables, 0, arena_text(&trial->arena, variable)); /* the last of a name wins */
 }
 
+const char *trial_variable(const struct trial *trial, const char *name) {
+    const char **variables = trial->options.repeat.variables;
+    size_t length = strlen(name);
+    for (size_t i = arrlenu(variables); i-- > 0;) {
+        if (strncmp(variables[i], name, length) == 0 && strchr("=", variables[i][length]) != NULL) {
+            return variables[i][length] == '=' ? variables[i] + length + 1 : getenv(name);
+        }
+    }
+    return NULL;
+}
+
+const char *trial_make_file(struct trial *trial, struct error *error) {
+    char *path = arena_format(&trial->arena, "%s/answer-XXXXXX", trial->scratch->folder);
+    int fd = mkstemp(path);
+    return (fd >= 0 && close(fd) == 0) || fail(error, "cannot make %s: %m", path) ? path : NULL;
+}
+
+char *trial_take_file(struct trial *trial, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char *contents = file_contents(fd, NULL), *kept = arena_text(&trial->arena, contents);
+    free(contents);
+    close(fd);
+    unlink(path);
+    return kept;
+}
+
 const char *trial_escape(struct trial *trial, const char *text, const char *special) {
     char *escaped = arena_allocate(&trial->arena, 2 * strlen(text) + 1);
     for (char *next = escaped; *text != '\0'; *next++ = *text++) {
@@ -48,12 +74,13 @@ static bool has_own_heap(const struct profile *profile) {
     return !has_glibc;
 }
 
-static bool check_run(const struct profile *profile, struct error *error) {
+static bool check_run(const struct trial *trial, const struct profile *profile, struct error *error) {
     if (profile->exit_signal != 0) {
         return fail(error, "it was killed by signal %d (%s)", profile->exit_signal, strsignal(profile->exit_signal));
     }
     const char **warnings = profile->remarks[REMARK_WARNING];
-    return (profile->exit_code == 0 || fail(error, "it exited with status %d", profile->exit_code)) &&
+    return (profile->exit_code == 0 || trial->ignores_status ||
+            fail(error, "it exited with status %d", profile->exit_code)) &&
            (profile->complete || fail(error, "its counts are incomplete: %s", warnings != NULL ? warnings[0] : ""));
 }
 
@@ -79,9 +106,15 @@ static bool open_streams(struct trial *trial, struct error *error) {
     return streams[STDOUT_FILENO] >= 0 && (streams[STDIN_FILENO] >= 0 || fail(error, "cannot read %s: %m", input));
 }
 
+void trial_show_output(const struct trial *trial) {
+    if (trial->harness->fails_on_output && lseek(STDERR_FILENO, 0, SEEK_END) == 0) {
+        fputs(trial->output + strlen(trial->output) - MIN(strlen(trial->output), OUTPUT_TO_SHOW), stderr);
+    }
+}
+
 struct profile *trial_count(struct trial *trial, const char *const *arguments, struct error *error) {
     const char **words = NULL;
-    words_append(&words, trial->target->words);
+    words_append(&words, trial->words != NULL ? trial->words : trial->target->words);
     words_append(&words, arguments);
     arrput(words, NULL);
     /* The last words of a failure should be those of this run. */
@@ -95,10 +128,8 @@ struct profile *trial_count(struct trial *trial, const char *const *arguments, s
     close(trial->options.streams[STDIN_FILENO]);
     close(trial->options.streams[STDOUT_FILENO]);
     arrfree(words);
-    if (profile == NULL || !check_run(profile, error)) {
-        if (lseek(STDERR_FILENO, 0, SEEK_END) == 0) { /* some harnesses report failures on their output */
-            fputs(trial->output + strlen(trial->output) - MIN(strlen(trial->output), OUTPUT_TO_SHOW), stderr);
-        }
+    if (profile == NULL || !check_run(trial, profile, error)) {
+        trial_show_output(trial);
         profile_free(profile);
         return NULL;
     }

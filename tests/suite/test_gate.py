@@ -88,3 +88,12 @@ def test_a_build_that_fails_and_an_unknown_revision_are_errors(project):
     assert "the build failed" in project.bench("--against", "main").stderr
     result = project.bench("--against", "mian")
     assert (result.status, "'mian' is not a commit" in result.stderr) == (2, True)
+
+
+def test_a_build_folder_outside_the_tree_is_not_taken_for_up_to_date(project, tmp_path):
+    project.write("Makefile", f"{tmp_path}/built: turns.txt\n\tcp $< $@\n")
+    project.write("turns.txt", "1000")
+    project.suite("build: make && sleep 0.02\nlimits: 1%", app=f"xargs -a {tmp_path}/built ./turns")
+    project.commit()
+    project.write("turns.txt", "90000")
+    assert project.bench("--against", "main").statuses == {"app": "over limit"}

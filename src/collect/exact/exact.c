@@ -352,6 +352,9 @@ static void conclude(struct run *run) {
     profile_set_exit(profile, run->launch.wait_status);
     profile_set_fact(profile, FACT_MODE, "native");
     repeat_describe(&run->repeat, profile);
+    if (run->fold.is_timed) {
+        run->options->stopwatch->report = run->repeat.log->stopwatch.report;
+    }
     if (profile->exit_signal != 0) {
         profile_incomplete(profile, "the program was killed by signal %d (%s); the counts end there",
                            profile->exit_signal, strsignal(profile->exit_signal));
@@ -425,6 +428,7 @@ static bool count_program(struct run *run, const struct program *program, struct
     settings.started_ns = run->fold.images.started_ns = tally_clock_ns(CLOCK_REALTIME_COARSE);
     settings.only_in_functions = run->fold.only_in != NULL;
     settings.only_in_regions = chosen_region_patterns(&run->chosen) != 0;
+    settings.stopwatch = run->fold.is_timed;
     settings.call_sites = run->options->instructions;
     settings.cycles = run->fold.caches.cycles;
     memcpy(settings.caches, run->fold.caches.levels, sizeof settings.caches);
@@ -433,6 +437,9 @@ static bool count_program(struct run *run, const struct program *program, struct
     }
     char *const *environment = run->options->environment ? run->options->environment : environ;
     bool ready = repeat_open(&run->repeat, &run->options->repeat, &program, &environment, &settings, error);
+    if (ready && run->fold.is_timed) {
+        stopwatch_share(run->options->stopwatch, &run->repeat.log->stopwatch);
+    }
     int counts = ready ? counts_create(&settings, program->path, environment, error) : -1;
     bool can_share = counts >= 0 && translations_open(&run->translations, &settings, error);
     bool started = can_share && start_engine(run, program, counts, error);
@@ -469,8 +476,12 @@ static void choose_functions(struct run *run) {
         run->fold.chosen = &run->chosen;
         run->fold.only_in = profile_text(run->profile, list);
         profile_remark(run->profile, REMARK_NOTE, "only what ran inside %s is counted", list);
+    } else if (run->options->stopwatch != NULL) {
+        run->fold.is_timed = true;
+        run->fold.only_in = "what the harness times";
+        run->server.stopwatch = run->options->stopwatch;
     }
-    profile_set_fact(run->profile, FACT_SCOPE, list != NULL ? list : "everything");
+    profile_set_fact(run->profile, FACT_SCOPE, run->fold.only_in != NULL ? run->fold.only_in : "everything");
     free(list);
 }
 

@@ -311,7 +311,9 @@ void fold_renewal(struct fold *fold, const struct counts_file *file, struct file
 void fold_add(struct fold *fold, const struct counts_file *file, struct file_origin origin) {
     fold_counters(fold, file, &origin);
     fold_threads(fold, file, origin.sequence, origin.banks);
-    fold_regions(fold, file, origin.banks);
+    if (!fold->is_timed) {
+        fold_regions(fold, file, origin.banks);
+    }
     arrfree(origin.banks);
     fold_notes(fold, file);
 }

@@ -11,6 +11,7 @@ struct fold {
     bool instructions;               /* whether to record each instruction's cost */
     const char *only_in;             /* if set, only the chosen functions are reported, as a region of this name */
     struct chosen_functions *chosen; /* with `only_in` */
+    bool is_timed;                   /* with `only_in`: a stopwatch chooses, and regions get no rows */
     struct code_images images;
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;

@@ -57,6 +57,9 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
     for (size_t i = 0; i < arrlenu(chosen); i++) {
         arrput(hooks, ((struct counts_hook){chosen[i].address + bias, chosen[i].kind, chosen[i].value}));
     }
+    if (request->wanted >> HOOK_EDGE & 1 && server->stopwatch != NULL) {
+        stopwatch_add_hooks(server->stopwatch, image, bias, &hooks);
+    }
     if (request->wanted >> HOOK_STACK & 1) {
         stack_hooks_add(image, bias, &hooks);
     }

@@ -24,10 +24,11 @@ struct server {
     int *programs; /* stb_ds array of the latest executables that have been shown, open */
     struct code_images *images;
     struct chosen_functions *chosen;
+    const struct stopwatch *stopwatch; /* or NULL */
     const struct exact_extension *extension;
 };
 
-/* Fills in the socket and the token of `settings`. Set `images`, `chosen` and `extension` first. */
+/* Fills in the socket and the token of `settings`. Set the fields from `images` on first. */
 bool server_open(struct server *server, struct counts_settings *settings, struct error *error);
 /* Answers every request that has arrived, without blocking. */
 void server_serve(struct server *server);

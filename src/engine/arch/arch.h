@@ -33,13 +33,13 @@ struct address_layout {
 };
 
 struct architecture {
-    const char *name;           /* as AT_PLATFORM has it */
-    uint32_t audit_number;      /* as seccomp filters see it */
-    uint8_t stack_pointer;      /* the number of that register */
-    uint8_t iteration_register; /* that holds how many iterations a FORM_ITERATED has left */
-    uint8_t first_argument;     /* the register for it, in C */
+    const char *name;                       /* as AT_PLATFORM has it */
+    uint32_t audit_number;                  /* as seccomp filters see it */
+    uint8_t stack_pointer;                  /* the number of that register */
+    uint8_t iteration_register;             /* that holds how many iterations a FORM_ITERATED has left */
+    uint8_t first_argument, third_argument; /* the registers for them, in C */
     struct {
-        uint8_t goroutine, second_argument;
+        uint8_t goroutine, first_argument, second_argument;
     } go;                          /* registers of Go's calling convention */
     uint8_t call_pushes;           /* the bytes that a call puts on the stack */
     int low_mapping_flag;          /* of mmap, that asks for an address below 2 GiB; or 0 */

@@ -110,6 +110,7 @@ static void take_effect(struct thread *thread) {
     }
     unsigned flags =
         counts_bank_flags(scope_bank_region(row)) | (counts_bank_flags(thread->bank->region) & BANK_TOGGLED);
+    flags |= thread->is_timed ? BANK_IN_FUNCTION : 0;
     if (counts_bank_region(row, flags) != thread->bank->region) {
         thread_switch_bank(thread, counts_bank_region(row, flags));
     }
@@ -117,6 +118,13 @@ static void take_effect(struct thread *thread) {
 }
 
 /* ---- Entering and leaving ---- */
+
+void scope_set_timed(struct thread *thread, bool is_timed) {
+    if (thread->is_timed != is_timed) {
+        thread->is_timed = is_timed;
+        take_effect(thread);
+    }
+}
 
 void scope_enter_marker(struct thread *thread, uint32_t name) {
     bool is_repeat = region_lies_in(counts_bank_marker(thread->bank->region), name);

@@ -51,6 +51,9 @@ const struct entry *scope_function_around(const struct entry *entry);
 /* Leaves that of the thread's present stack. */
 void scope_leave_function(struct thread *thread);
 
+/* While it is timed, a thread counts as if it were in a chosen function, whatever its stack. */
+void scope_set_timed(struct thread *thread, bool is_timed);
+
 /* Sets the scratch's `watched_frame` and `watched_entry` to those of the innermost function. */
 void scope_watch(struct thread *thread);
 

@@ -38,6 +38,7 @@ struct thread {
     bool starts_worker;                     /* the next thread that it starts is one */
     struct thread_fuel fuel;
     bool is_scheduled; /* it takes turns with the others, and goes by core.clock */
+    bool is_timed;     /* see scope_set_timed */
     bool live;
     int released; /* the kernel's thread has left the stack */
     struct thread *next_finished;

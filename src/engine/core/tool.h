@@ -56,6 +56,8 @@ struct tool {
     /* In the parent, before the child runs. The first thread has no parent, and comes before the program is loaded. */
     void (*inherit)(struct thread *child, const struct thread *parent);
     void (*notice)(struct thread *thread, enum happening happening);
+    /* The thread goes back to the program after `refuel` or a `filter`, and so perhaps after the turns of others. */
+    void (*resume)(struct thread *thread);
     /* Frames that `from` made are this thread's from now on, and have moved by `distance`. It may be the same thread.
      */
     void (*carry)(struct thread *thread, const struct thread *from, struct range frames, uint64_t distance);

@@ -72,6 +72,12 @@ static void run_emulated(struct thread *thread, uint32_t block) {
     }
 }
 
+static void tell_of_resuming(struct thread *thread) {
+    EACH_TOOL(tool, resume) {
+        tool->resume(thread);
+    }
+}
+
 static void refuel(struct thread *thread) {
     enum fuel_stop why = thread->fuel.stop;
     thread->fuel.stop = STOP_NONE;
@@ -80,6 +86,7 @@ static void refuel(struct thread *thread) {
         tool->refuel(thread, why);
     }
     engine_lock();
+    tell_of_resuming(thread);
 }
 
 /* The code for the program's `pc`, or NULL if a pending signal is to be delivered there. */
@@ -121,6 +128,7 @@ static void make_syscall(struct thread *thread) {
     } else {
         syscall_return(registers, result);
     }
+    tell_of_resuming(thread);
     resume_at(thread, find_code(thread, UNLINKED));
 }
 

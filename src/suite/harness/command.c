@@ -1,4 +1,4 @@
-/* Any command: one run is one iteration. */
+/* Any command: one run is one iteration. If it marks regions, those are its benchmarks. */
 #include "profile/steadiness.h"
 #include "suite/harness.h"
 
@@ -28,10 +28,16 @@ static bool run(struct trial *trial, struct profile **profile, struct error *err
     struct repeat_findings findings = {0};
     trial->iterations = 1;
     trial->options.repeat.findings = &findings;
-    *profile = trial_count(trial, NULL, error);
+    bool may_split = trial->target->entry->harness == NULL && trial->options.only_in == NULL;
+    *profile = is_first && may_split ? regions_list(trial, error) : trial_count(trial, NULL, error);
     trial->options.repeat.findings = NULL;
     bool was_warm_up = *profile != NULL && is_first && footprint_fills_cache(&findings.footprint);
     footprint_free(&findings.footprint);
+    if (arrlen(trial->items) != 0) {
+        profile_free(*profile);
+        *profile = NULL;
+        return true;
+    }
     if (was_warm_up) {
         profile_free(*profile);
         *profile = trial_count(trial, NULL, error);

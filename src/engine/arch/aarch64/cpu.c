@@ -31,7 +31,8 @@ const struct architecture arch = {
     .most_per_tick = 32,
     .cache_size = 128 << 20, /* the reach of `b` */
     .first_argument = X0,
-    .go = {.goroutine = X28, .second_argument = X1},
+    .third_argument = X2,
+    .go = {.goroutine = X28, .first_argument = X0, .second_argument = X1},
     .layout = {.tables = {LAYOUT_ROUTINES, LAYOUT_TABLES_END},
                .images_bottom = 0x20000000,
                .cache_top = 0x7fe00000,

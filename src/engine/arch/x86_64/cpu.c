@@ -49,7 +49,8 @@ const struct architecture arch = {
     .stack_pointer = RSP,
     .iteration_register = RCX,
     .first_argument = RDI,
-    .go = {.goroutine = R14, .second_argument = RBX},
+    .third_argument = RDX,
+    .go = {.goroutine = R14, .first_argument = RAX, .second_argument = RBX},
     .call_pushes = sizeof(uint64_t),
     .low_mapping_flag = MAP_32BIT,
     .signal_stack = 11952, /* with AMX */

@@ -1,0 +1,125 @@
+"""The real harnesses, on loops of a known length: two instructions for each turn, and a few for the harness's own."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from suite.projects import HERE, SUPPORT, bench, with_json
+from support import BUILD, build, build_text, require
+
+PROGRAMS = HERE / "programs"
+
+
+def require_file(path):
+    if not Path(path).exists():
+        pytest.skip(f"{path} is not installed; `make test` installs what Debian has")
+
+
+def assert_known(result, extras):
+    """The last number of a name is its turns. `extras` has the most that each may cost besides."""
+    for name, most in extras.items():
+        turns = int(re.findall(r"\d+", re.sub(r"/\w+:[\d.]+", "", name))[-1])
+        assert 0 <= result.counts[name] - 2 * turns <= most, name
+
+
+def google(*flags):
+    require_file("/usr/include/benchmark/benchmark.h")
+    return build(PROGRAMS / "google.cc", "-O2", "-g", SUPPORT, "-lbenchmark", "-pthread", *flags)
+
+
+@pytest.fixture(scope="module")
+def google_results(tmp_path_factory):
+    saved = tmp_path_factory.mktemp("google") / "old.tally"
+    return bench("-o", saved, "--", google()), saved
+
+
+def test_google_benchmark(google_results):
+    result, _ = google_results
+    few = ("turns/100", "turns/1000000", "turns/200/iterations:70", "turns/300/min_time:2.000", "turns/500/repeats:3")
+    assert_known(result, dict.fromkeys((*few, "turns/4000/threads:2", "paused_1000", "batch_100"), 25))
+    assert_known(result, {"in_thread_1000000": 5000, "in_child_1000000": 5000, "in_pool_100000": 500})
+    assert result.counts["turns/100 #2"] == result.counts["turns/100"]
+    assert result["turns/200/iterations:70"]["iterations"] == 70
+    assert {name for name, status in result.statuses.items() if status != "measured"} == {
+        "broken_crash",
+        "broken_error",
+    }
+    assert "no input" in result["broken_error"]["message"]
+
+
+def test_a_change_moves_no_other_benchmark_and_is_traced_to_its_line(google_results):
+    options = ("--fail-above", "1%", "--filter", "a*", "--filter", "changes", "--filter", "turns/100")
+    result = bench("--baseline", google_results[1], *options, "--", google("-DCHANGED"))
+    assert result.status == 1
+    new = {"added/1": "new", "added/2": "new"}
+    assert result.statuses == {**new, "turns/100": "same", "allocates": "same", "changes": "over limit"}
+    lines = (PROGRAMS / "google.cc").read_text().splitlines()
+    assert "the slower line" in lines[result["changes"]["own_lines"][0]["line"] - 1]
+
+
+def test_the_number_of_iterations_can_be_given_and_is_kept(google_results, tmp_path):
+    saved = tmp_path / "few.tally"
+    assert (
+        bench("--iterations", "7", "--filter", "turns/100", "-o", saved, "--", google())["turns/100"]["iterations"] == 7
+    )
+    assert bench("--baseline", saved, "--filter", "turns/100", "--", google())["turns/100"]["iterations"] == 7
+    assert with_json("diff", saved, google_results[1], "--fail-above", "1%")["turns/100"]["passed"]
+
+
+def test_catch2():
+    require_file("/usr/include/catch2/catch.hpp")
+    main = build(PROGRAMS / "catch2.cc", "-O0", "-c", name="main.o")
+    result = bench("--", build(PROGRAMS / "catch2.cc", "-O2", "-DCASES", SUPPORT, main))
+    case = 'odd, "name" [1] <&>'
+    extras = {f"{case}/<first> 100": 10, f"{case}/part/set up 2000": 10, "clock/reads 30000": 200}
+    assert (result.status, list(result.counts)) == (0, list(extras))
+    assert_known(result, extras)
+
+
+def test_criterion_through_cargo(tmp_path):
+    require_file("/usr/share/cargo/registry/criterion-0.3.6")
+    folder = BUILD / "tests/criterion"  # it stays, so that the libraries are built once
+    shutil.copytree(PROGRAMS / "criterion", folder, dirs_exist_ok=True)
+    (folder / ".cargo").mkdir(exist_ok=True)
+    sources = '[source.crates-io]\nreplace-with = "debian"\n[source.debian]\ndirectory = "/usr/share/cargo/registry"\n'
+    (folder / ".cargo/config.toml").write_text(sources)
+    env = {"PATH": "/usr/bin:/bin", "CARGO_HOME": folder / "home"}
+    result = bench("--", "cargo", "bench", "--offline", cwd=folder, env=env, timeout=900)
+    extras = {"plain (a+b) 100": 10, "group/batched 2000": 100, "group/clock 30000": 300}
+    assert (result.status, list(result.counts)) == (0, list(extras))
+    assert_known(result, extras)
+
+
+def test_go_through_go_test():
+    require("go")
+    result = bench("--", "go", "test", "-bench", ".", "./...", cwd=PROGRAMS / "go", timeout=200)
+    few = ("BenchmarkReset100", "BenchmarkStopped1000", "BenchmarkParts/a+b/200", "BenchmarkParts/a+b/2000")
+    extras = {**dict.fromkeys((*few, "inner/BenchmarkInItsFolder300"), 30), "BenchmarkParallel30000": 300}
+    assert_known(result, extras)
+    others = {name: status for name, status in result.statuses.items() if name not in extras}
+    assert others == {"BenchmarkParts/broken": "failed", "BenchmarkSkipped": "skipped"}
+    chosen = bench("--", "go", "test", "-bench=Parts/a/200$", cwd=PROGRAMS / "go")
+    assert list(chosen.counts) == ["BenchmarkParts/a+b/200"]
+
+
+def test_pytest_benchmark(tmp_path):
+    pytest.importorskip("pytest_benchmark")
+    library = build_text(
+        "turns.c", '#include "loop.h"\nint turns(int n) { loop(n); return 0; }', "-O2", "-shared", SUPPORT
+    )
+    shutil.copy(PROGRAMS / "timed.py", tmp_path / "test_timed.py")
+    plugins = ("--env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "--env", "PYTEST_PLUGINS=pytest_benchmark.plugin")
+    result = bench(
+        "--env", f"LIBRARY={library}", *plugins, "--", sys.executable, "-m", "pytest", cwd=tmp_path, timeout=200
+    )
+    counts = {name.removeprefix("test_timed.py::"): count for name, count in result.counts.items()}
+    assert list(counts) == ["test_turns[1000]", "test_turns[3000]", "test_pedantic", "test_skipped"]
+    assert counts["test_turns[3000]"] - counts["test_turns[1000]"] == pytest.approx(4000, abs=10)
+    assert 0 < counts["test_turns[1000]"] - 2000 < 4000
+    assert 0 < counts["test_pedantic"] - 200000 < 6000
+    assert (result.status, result["test_timed.py::test_skipped"]["status"]) == (0, "skipped")
+    assert not os.path.exists(tmp_path / ".benchmarks")
