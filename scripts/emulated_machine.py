@@ -73,15 +73,19 @@ class Machine:
         self.channel = channel
         self.replies = channel.makefile()
         self.exchange = exchange
+        self.is_busy = False
 
     def send(self, script: str) -> None:
+        self.is_busy = True
         self.channel.sendall(os.fsencode(f"{{ {script.strip()}\n}} </dev/null >/dev/console 2>&1; echo $?\n"))
 
     def wait(self, seconds: float | None = None) -> int:
         """The status of what was sent."""
         self.channel.settimeout(seconds)
         with contextlib.suppress(OSError, ValueError):
-            return int(self.replies.readline())
+            status = int(self.replies.readline())
+            self.is_busy = False
+            return status
         raise MachineError(f"{self.console()}the emulated machine has stopped answering")
 
     def check(self, script: str) -> None:

@@ -58,15 +58,8 @@ void work(long rounds) {
 }
 
 void write_adder(void *code, int32_t step) {
-    static const uint8_t adder[ADDER_SIZE] = {
-        0x31, 0xc0,                /*    xor %eax, %eax */
-        0x48, 0x05, 0,    0, 0, 0, /* 1: add $step, %rax */
-        0xff, 0xcf, 0x90,          /*    dec %edi; nop */
-        0x75, 0xf5,                /*    jnz 1b */
-        0xc3,                      /*    ret */
-    };
-    memcpy(code, adder, sizeof adder);
-    memcpy((uint8_t *)code + ADDER_STEP_AT, &step, sizeof step);
+    encode_adder(code, step);
+    __builtin___clear_cache(code, (char *)code + ADDER_SIZE);
 }
 
 long call_code(const void *code, long argument) {
@@ -75,7 +68,7 @@ long call_code(const void *code, long argument) {
 
 void check_adder(const void *code, int32_t step, long rounds) {
     CHECK_EQUAL(call_code(code, rounds), step * rounds);
-    adder_instructions += 4 * rounds + 2;
+    adder_instructions += 4 * rounds + ADDER_EXTRA;
 }
 
 void heat_adder(const void *code, int32_t step) {
@@ -85,7 +78,7 @@ void heat_adder(const void *code, int32_t step) {
 }
 
 void flood_cache(void) {
-    enum { ADDERS = 8192, SPACING = 16, PAGES = ADDERS * SPACING / PAGE };
+    enum { ADDERS = 8192, SPACING = ADDER_ROOM, PAGES = ADDERS * SPACING / PAGE };
     uint8_t *code = map_pages(PAGES, RW);
     for (int i = 0; i < ADDERS; i++) {
         write_adder(code + i * SPACING, i);
@@ -105,10 +98,6 @@ uint8_t *map_pages(size_t pages, int protection) {
 void handle(int number, handler_function *handler, int flags) {
     struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags};
     CHECK(sigaction(number, &action, NULL) == 0);
-}
-
-greg_t *registers_of(void *context) {
-    return ((ucontext_t *)context)->uc_mcontext.gregs;
 }
 
 sigset_t set_of(int number) {

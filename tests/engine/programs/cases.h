@@ -4,6 +4,8 @@
  * all processes and compares them with the report. */
 #pragma once
 
+#include "processor.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -28,8 +30,12 @@
 #define CHECK_FAILS(call, error) (CHECK_EQUAL(call, -1), CHECK_EQUAL(errno, error))
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
+#ifndef PAGE_BYTES
+#define PAGE_BYTES 4096
+#endif
+
 enum {
-    PAGE = 4096,
+    PAGE = PAGE_BYTES,
     HOT = 2000, /* enough runs for the engine to treat code as hot */
     RW = PROT_READ | PROT_WRITE,
     RX = PROT_READ | PROT_EXEC,
@@ -63,8 +69,7 @@ extern const char raw_call_syscall[];
 
 /* ---- Generated code ---- */
 
-/* An adder returns its argument times its step, by adding in a loop. */
-enum { ADDER_SIZE = 14, ADDER_STEP_AT = 4 };
+/* An adder returns its argument times its step, by adding in a loop: 4 instructions a round, and ADDER_EXTRA. */
 void write_adder(void *code, int32_t step);
 long call_code(const void *code, long argument);
 /* Checks what the adder returns, and expects its instructions in JIT code when the case ends. */
@@ -79,7 +84,6 @@ uint8_t *map_pages(size_t pages, int protection);
 
 typedef void handler_function(int number, siginfo_t *info, void *context);
 void handle(int number, handler_function *handler, int flags);
-greg_t *registers_of(void *context);
 sigset_t set_of(int number);
 void change_mask(int how, int number);
 bool is_blocked(int number);

@@ -143,6 +143,7 @@ CASE(code_at_far_apart_addresses) {
     }
 }
 
+#ifdef __x86_64__
 CASE(an_instruction_across_two_pages) {
     code = map_pages(2, RWX) + PAGE - ADDER_STEP_AT;
     write_adder(code, 0);
@@ -152,6 +153,7 @@ CASE(an_instruction_across_two_pages) {
         heat_adder(code, step);
     }
 }
+#endif
 
 /* ---- Writable code ---- */
 
@@ -170,7 +172,7 @@ CASE(code_rewritten_a_hundred_thousand_times) {
 
 CASE(data_on_the_same_page) {
     code = map_pages(1, RWX);
-    volatile long *data = (long *)(code + 16);
+    volatile long *data = (long *)(code + ADDER_ROOM);
     write_adder(code, 9);
     for (int i = 0; i < 200000; i++) {
         check_adder(code, 9, 3);
@@ -180,6 +182,7 @@ CASE(data_on_the_same_page) {
     check_changes(by_storing);
 }
 
+#ifdef __x86_64__
 CASE(a_store_into_the_running_block) {
     /* mov %dil, 1f+1(%rip); 1: mov $0, %eax; ret */
     code = memcpy(map_pages(1, RWX), "\x40\x88\x3d\x01\0\0\0\xb8\0\0\0\0\xc3", 13);
@@ -240,6 +243,7 @@ CASE(the_program_patches_its_own_text) {
     }
     expect("touch", "instructions", 5 * 4 * HOT);
 }
+#endif
 
 static void by_reading(int32_t step) {
     int channel[2];
@@ -344,6 +348,7 @@ CASE(a_page_gets_hot_while_a_wait_into_it_waits) {
     join(thread);
 }
 
+#ifdef __x86_64__
 static _Atomic int reader;
 
 static void *read_new_step(void *unused) {
@@ -368,6 +373,7 @@ CASE(a_page_gets_hot_while_a_read_into_it_waits) {
     join(thread);
     heat_adder(code, 42);
 }
+#endif
 
 static void flood_in_handler(int number, siginfo_t *info, void *context) {
     (void)number, (void)info, (void)context;
@@ -377,7 +383,7 @@ static void flood_in_handler(int number, siginfo_t *info, void *context) {
 
 CASE(stacks_beside_hot_code) {
     uint8_t *pages = map_pages(16, RWX);
-    code = pages + 16 * PAGE - 16;
+    code = pages + 16 * PAGE - ADDER_ROOM;
     write_adder(code, 1);
     heat_adder(code, 1);
     CHECK(sigaltstack(&(stack_t){.ss_sp = pages, .ss_size = code - pages}, NULL) == 0);
@@ -431,15 +437,15 @@ static void *call_under_the_lock(void *unused) {
             seen = step;
         }
     }
-    expect("JIT", "instructions", calls * (1 + 6));
+    expect("JIT", "instructions", calls * (1 + 4 + ADDER_EXTRA));
     return unused;
 }
 
 /* A lone jump, which leaves no code in a trace, leads to one of two adders. */
 static void redirect(int32_t step) {
-    uint8_t distance = step % 2 ? 16 : 32;
-    write_adder(code + 2 + distance, step);
-    memcpy(code, (uint8_t[]){0xeb, distance}, 2);
+    uint8_t distance = step % 2 ? ADDER_ROOM : 2 * ADDER_ROOM;
+    write_adder(code + distance, step);
+    encode_jump(code, distance);
     published = step;
 }
 
@@ -480,14 +486,14 @@ static void *loop_until_patched(void *unused) {
 
 static void patch_running_loops(void) {
     for (int i = 0; i < 10; i++, seen = 0) {
-        memcpy(alias, "\xff\x07\xeb\xfc\xc3", 5); /* 1: incl (%rdi); jmp 1b; ret */
+        memcpy(alias, COUNTING_LOOP, sizeof COUNTING_LOOP);
         pthread_t thread = start_thread(loop_until_patched, NULL);
         while (seen < 10 * HOT) {
             sched_yield();
         }
-        alias[3] = 0;
+        encode_jump(alias + COUNTING_JUMP_AT, JUMP_SIZE);
         join(thread);
-        expect("JIT", "instructions", 2L * seen + 1);
+        expect("JIT", "instructions", (long)COUNTING_TURN * seen + 1);
     }
 }
 

@@ -121,14 +121,14 @@ static void fault(int number) {
     if (number == SIGBUS) {
         *(volatile char *)mmap(NULL, PAGE, RW, MAP_SHARED, memfd_create("empty", 0), 0) = 1;
     }
-    static const char *const code[] = {[SIGILL] = "\x0f\x0b", [SIGTRAP] = "\xcc", [SIGFPE] = "\xf7\xf7"};
+    static const char code[][4] = FAULTING_CODE;
     uint8_t *page = map_pages(1, number == SIGSEGV ? RW : RWX);
-    __builtin_memcpy(page, number == SIGSEGV ? "  " : code[number], 2);
+    __builtin_memcpy(page, code[number == SIGSEGV ? 0 : number], sizeof *code);
     call_code(page, 0);
 }
 
 CASE(killing_the_first_process_of_a_namespace) {
-    static const int numbers[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
+    static const int numbers[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, DIVISION_SIGNAL};
     for (size_t i = 0; i < LENGTH(numbers); i++) {
         int child = syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0);
         if (child < 0) {

@@ -16,12 +16,18 @@ extern const char touch_access[];
 static void skip_the_access(int number, siginfo_t *info, void *context) {
     greg_t *registers = registers_of(context);
     CHECK(number == SIGSEGV && info->si_code == SEGV_MAPERR);
-    CHECK_EQUAL(registers[REG_RIP], touch_access);
-    CHECK_EQUAL(info->si_addr, registers[REG_RDI]);
+    CHECK_EQUAL(registers[REG_PC], touch_access);
+    CHECK_EQUAL(info->si_addr, registers[REG_ARGUMENT]);
+#ifdef __x86_64__
     CHECK_EQUAL(info->si_addr, registers[REG_CR2]);
     CHECK(registers[REG_RAX] == 7 && (registers[REG_EFL] & 1));
-    registers[REG_RIP] += 3;
+    registers[REG_PC] += 3;
     registers[REG_RAX] = 99;
+#else
+    CHECK_EQUAL(info->si_addr, ((ucontext_t *)context)->uc_mcontext.fault_address);
+    registers[REG_PC] += 4;
+    registers[REG_RESULT] = 91;
+#endif
 }
 
 CASE(ten_thousand_skipped_faults) {
@@ -32,7 +38,7 @@ CASE(ten_thousand_skipped_faults) {
         CHECK_EQUAL(touch((long *)(8 + i)), 100);
     }
     expect("touch", "instructions", 10000 * (5 + 4));
-    expect("touch", "loads", 10000 * (2 + 1));
+    expect("touch", "loads", 10000 + 2 * 10000 * RETURN_LOADS);
 }
 
 static _Atomic long faults;
@@ -62,6 +68,7 @@ STRESS_CASE(a_retried_instruction_counts_once) {
     CHECK_EQUAL(faults, 2 * HOT);
 }
 
+#ifdef __x86_64__
 CASE(rep_resumed_after_faults_counts_once) {
     enum { SIZE = 3 * PAGE - 200, TIMES = 400 };
     handle(SIGSEGV, open_the_page, 0);
@@ -87,7 +94,7 @@ CASE(an_abandoned_rep_counts_its_elements_only) {
     uint8_t *to = map_pages(2, RW);
     CHECK(munmap(to + PAGE, PAGE) == 0);
     struct fault fault = catch_fault(copy_a_page, (long)(to + PAGE - 1000));
-    CHECK_EQUAL(fault.registers[REG_RIP], copy);
+    CHECK_EQUAL(fault.registers[REG_PC], copy);
     expect("copy", "instructions", 0);
     expect("copy", "rep_iterations", PAGE - fault.registers[REG_RCX]);
 }
@@ -131,7 +138,7 @@ CASE(bad_code_matters_only_when_reached) {
             call_code(code, 1);
             struct fault fault = catch_fault(code, 0);
             CHECK_EQUAL(100 * i + fault.signal, 100 * i + bad_endings[i].signal);
-            CHECK_EQUAL(fault.registers[REG_RIP], code + 7);
+            CHECK_EQUAL(fault.registers[REG_PC], code + 7);
             CHECK(fault.signal == SIGSEGV || fault.address == code + 7);
             CHECK_EQUAL(fault.registers[REG_RSP] % 16, 8);
         }
@@ -157,7 +164,7 @@ CASE(a_breakpoint_reports_the_next_instruction) {
     uint8_t *code = at_the_edge(CODE("\x90\xcc\xc3"));
     struct fault fault = catch_fault(code, 0);
     CHECK(fault.signal == SIGTRAP && fault.code == SI_KERNEL);
-    CHECK_EQUAL(fault.registers[REG_RIP], code + 2);
+    CHECK_EQUAL(fault.registers[REG_PC], code + 2);
 }
 
 CASE(xbegin_aborts_or_is_unknown) {
@@ -175,10 +182,11 @@ CASE(jumps_to_nowhere) {
         struct fault fault = catch_fault(jump, targets[i]);
         CHECK(fault.signal == SIGSEGV && fault.code == SEGV_MAPERR);
         CHECK_EQUAL(fault.address, targets[i]);
-        CHECK_EQUAL(fault.registers[REG_RIP], targets[i]);
+        CHECK_EQUAL(fault.registers[REG_PC], targets[i]);
     }
     expect("JIT", "instructions", LENGTH(targets));
 }
+#endif
 
 CASE(jumps_below_the_stack) {
     enum { LIMIT = 4 << 20 };
@@ -196,17 +204,21 @@ CASE(a_jump_to_a_noncanonical_address) {
 static void check_cannot_run(uint8_t *code) {
     struct fault fault = catch_fault(code, 1);
     CHECK(fault.signal == SIGSEGV && fault.code == SEGV_ACCERR && fault.address == code);
-    CHECK_EQUAL(fault.registers[REG_RIP], code);
+    CHECK_EQUAL(fault.registers[REG_PC], code);
 }
 
 CASE(memory_that_is_not_executable_faults) {
-    static uint8_t data[ADDER_SIZE];
-    uint8_t stack[ADDER_SIZE];
+    static _Alignas(4) uint8_t data[ADDER_SIZE];
+    _Alignas(4) uint8_t stack[ADDER_SIZE];
     uint8_t *places[] = {data, stack, sbrk(PAGE), map_pages(1, RW)};
     for (size_t i = 0; i < LENGTH(places); i++) {
         write_adder(places[i], 1);
         check_cannot_run(places[i]);
     }
+}
+
+static void clear_a_byte(volatile char *byte) {
+    *byte = 0;
 }
 
 CASE(hot_code_that_loses_its_permission_faults) {
@@ -217,7 +229,7 @@ CASE(hot_code_that_loses_its_permission_faults) {
     check_cannot_run(code);
     CHECK(mprotect(code, PAGE, RX) == 0);
     heat_adder(code, 3);
-    CHECK_EQUAL(catch_fault(copy_a_page, (long)code).code, SEGV_ACCERR);
+    CHECK_EQUAL(catch_fault(clear_a_byte, (long)code).code, SEGV_ACCERR);
     CHECK(munmap(code, PAGE) == 0);
     CHECK_EQUAL(catch_fault(code, 1).code, SEGV_MAPERR);
 }
@@ -229,6 +241,7 @@ CASE(execute_only_memory_runs) {
     heat_adder(code, 3);
 }
 
+#ifdef __x86_64__
 CASE(alignment_checks_do_not_trip_over_the_engine) {
     uint8_t *pages = map_pages(1, RWX);
     for (int offset = 0; offset < 8; offset++) {
@@ -246,7 +259,7 @@ CASE(code_and_data_past_the_end_of_a_file) {
     uint8_t *code = mmap(NULL, 2 * PAGE, RX, MAP_PRIVATE, file, 0);
     struct fault fault = catch_fault(code + PAGE - 2, 0);
     CHECK(fault.signal == SIGBUS && fault.address == code + PAGE);
-    CHECK_EQUAL(fault.registers[REG_RIP], code + PAGE);
+    CHECK_EQUAL(fault.registers[REG_PC], code + PAGE);
     CHECK_EQUAL(catch_fault(touch, (long)(code + PAGE)).signal, SIGBUS);
     expect("JIT", "instructions", 2);
     expect("touch", "instructions", 2);
@@ -264,11 +277,12 @@ CASE(a_call_that_cannot_push_leaves_the_stack_pointer) {
         spin_on(guard + PAGE + 16);
     }
     struct fault fault = catch_fault(spin_on, (long)(guard + PAGE + 8));
-    CHECK_EQUAL(fault.registers[REG_RIP], spin);
+    CHECK_EQUAL(fault.registers[REG_PC], spin);
     CHECK_EQUAL(fault.registers[REG_RSP], guard + PAGE);
     CHECK_EQUAL(fault.address, guard + PAGE - 8);
     expect_spins(HOT, 1);
 }
+#endif
 
 static long recurse(long depth) {
     volatile char frame[1000];
@@ -296,7 +310,7 @@ CASE(stack_overflow_is_caught_on_a_signal_stack) {
     use_signal_stack(0);
     struct fault fault = catch_fault(overflow, 0);
     CHECK_EQUAL(fault.signal, SIGSEGV);
-    CHECK(labs((long)fault.address - (long)fault.registers[REG_RSP]) < PAGE);
+    CHECK(labs((long)fault.address - (long)fault.registers[REG_STACK]) < PAGE);
 }
 
 static void overflow_with_a_handler(void) {

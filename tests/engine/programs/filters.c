@@ -48,13 +48,13 @@ static greg_t trapped_argument;
 
 static void answer(int number, siginfo_t *info, void *context) {
     trapped = *info;
-    trapped_argument = registers_of(context)[REG_RDI];
-    CHECK_EQUAL(registers_of(context)[REG_RAX], info->si_syscall);
-    registers_of(context)[REG_RAX] = 1234;
+    trapped_argument = registers_of(context)[REG_ARGUMENT];
+    CHECK_EQUAL(registers_of(context)[REG_NUMBER], info->si_syscall);
+    registers_of(context)[REG_RESULT] = 1234;
 }
 
 CASE(any_call_can_be_trapped) {
-    static const int numbers[] = {SYS_execve, SYS_clone,          SYS_fork, SYS_openat, SYS_mmap, SYS_brk,
+    static const int numbers[] = {SYS_execve, SYS_clone,          OLD_FORK, SYS_openat, SYS_mmap, SYS_brk,
                                   SYS_exit,   SYS_rt_sigprocmask, SYS_rseq, SYS_getpid, 100000};
     CHECK(realpath("/", NULL) != NULL); /* starts the heap while brk works */
     handle(SIGSYS, answer, 0);
@@ -64,22 +64,24 @@ CASE(any_call_can_be_trapped) {
     for (size_t i = 0; i < LENGTH(numbers); i++) {
         CHECK_EQUAL(raw_call(numbers[i], 77, 0, 0, 0, 0), 1234);
         CHECK(trapped.si_syscall == numbers[i] && trapped.si_errno == (int)i && trapped_argument == 77);
-        CHECK(trapped.si_call_addr == raw_call_syscall + 2 && trapped.si_arch == AUDIT_ARCH_X86_64);
+        CHECK(trapped.si_call_addr == raw_call_syscall + SYSCALL_SIZE && trapped.si_arch == OWN_AUDIT_ARCH);
     }
     expect("raw_call", "instructions", 9 * LENGTH(numbers));
 }
 
+#ifdef __x86_64__
 CASE(a_filter_sees_the_call_as_it_was_made) {
     static const char path[] = "/proc/self/exe";
     CONFINE(0, LOAD(nr), ON(SYS_vfork, FAIL | EDOM), ON(SYS_open, FAIL | EDOM), LOAD(instruction_pointer),
-            ON((uintptr_t)raw_call_syscall + 2, FAIL | ERANGE), LOAD(args[1]), ON((uintptr_t)path, FAIL | 5000),
-            RETURN(ALLOW));
+            ON((uintptr_t)raw_call_syscall + SYSCALL_SIZE, FAIL | ERANGE), LOAD(args[1]),
+            ON((uintptr_t)path, FAIL | 5000), RETURN(ALLOW));
     CHECK_FAILS(syscall(SYS_vfork), EDOM);
     CHECK_FAILS(syscall(SYS_open, "/", O_RDONLY), EDOM);
     CHECK_EQUAL(raw_call(SYS_getpid, 0, 0, 0, 0, 0), -ERANGE);
     CHECK_FAILS(openat(AT_FDCWD, path, O_RDONLY), 4095);
     CHECK_EQUAL(prctl(PR_GET_SECCOMP, 0), SECCOMP_MODE_FILTER);
 }
+#endif
 
 CASE(the_sternest_verdict_wins_and_then_the_newest) {
     judge(SOME_CALL, FAIL | EDOM);
@@ -239,6 +241,7 @@ static void *listen_to(void *listener) {
     }
 }
 
+#ifdef __x86_64__
 CASE(a_listener_hears_of_calls) {
     enum { ASK = SECCOMP_RET_USER_NOTIF };
     uint8_t *page = map_pages(1, RW);
@@ -255,3 +258,4 @@ CASE(a_listener_hears_of_calls) {
     CHECK_FAILS(execl(some_path, "name", NULL), EDOM);
     CHECK_FAILS(execl(some_path, "name", NULL), EACCES);
 }
+#endif

@@ -109,7 +109,7 @@ CASE(code_becomes_a_guard_region) {
 
 static void find_code_gone(void) {
     struct fault fault = catch_fault(code + FAR, 1);
-    CHECK(fault.signal == SIGSEGV && fault.registers[REG_RIP] == (greg_t)(code + FAR));
+    CHECK(fault.signal == SIGSEGV && fault.registers[REG_PC] == (greg_t)(code + FAR));
 }
 
 CASE(code_is_kept_from_a_child) {

@@ -53,8 +53,8 @@ CASE(counts_before_a_fork_are_not_doubled) {
     CHECK_FAILS(wait(NULL), ECHILD);
 }
 
-CASE(the_fork_call_counts_once) {
-    long child = raw_call(SYS_fork, 0, 0, 0, 0, 0);
+CASE(a_fork_counts_once) {
+    long child = raw_call(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (child == 0) {
         _exit(0);
     }
@@ -62,6 +62,17 @@ CASE(the_fork_call_counts_once) {
     expect("raw_call", "syscalls", 1);
     expect("raw_call", "instructions", 9 + 1);
 }
+
+#ifdef __x86_64__
+CASE(the_old_fork_call_works) {
+    long child = raw_call(SYS_fork, 0, 0, 0, 0, 0);
+    if (child == 0) {
+        _exit(3);
+    }
+    CHECK_EQUAL(wait_status(child), W_EXITCODE(3, 0));
+    expect("raw_call", "instructions", 9 + 1);
+}
+#endif
 
 CASE(clone3_with_a_pidfd) {
     int descriptor = -1;
@@ -299,7 +310,7 @@ CASE(exec_of_proc_self_exe) {
 }
 
 CASE(exec_through_the_loader) {
-    CHECK(execl("/lib64/ld-linux-x86-64.so.2", "loader", arguments[0], "worker", NULL) == 0);
+    CHECK(execl(LOADER, "loader", arguments[0], "worker", NULL) == 0);
 }
 
 /* ---- The process itself ---- */

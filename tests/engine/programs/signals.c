@@ -37,6 +37,7 @@ HANDLER(just_count) {
 
 /* ---- What a handler sees ---- */
 
+#ifdef __x86_64__
 static volatile int stop;
 
 HANDLER(check_state) {
@@ -45,7 +46,7 @@ HANDLER(check_state) {
         return;
     }
     for (const struct known_state *state = known_states_table; state->rip; state++) {
-        if (state->rip == registers[REG_RIP]) {
+        if (state->rip == registers[REG_PC]) {
             CHECK_EQUAL(registers[REG_RAX], state->rax);
             CHECK_EQUAL(registers[REG_RCX], state->rcx);
             CHECK_EQUAL(registers[REG_RDX], state->rdx);
@@ -54,7 +55,7 @@ HANDLER(check_state) {
             handled++;
         }
     }
-    CHECK(handled == 0 || (registers[REG_RIP] > (greg_t)known_states && registers[REG_RIP] < (greg_t)known_states_end));
+    CHECK(handled == 0 || (registers[REG_PC] > (greg_t)known_states && registers[REG_PC] < (greg_t)known_states_end));
     stop = handled == 2000;
 }
 
@@ -64,6 +65,7 @@ STRESS_CASE(a_handler_sees_the_true_state_anywhere) {
     known_states(&stop);
     set_timer(0, 0);
 }
+#endif
 
 HANDLER(leave) {
     siglongjmp(escape, 1);
@@ -99,6 +101,7 @@ STRESS_CASE(a_handler_runs_the_code_that_it_interrupted) {
     expect_spins(handled, 10);
 }
 
+#ifdef __x86_64__
 STRESS_CASE(an_interrupted_rep_counts_once) {
     enum { PAGES = 2048 };
     uint8_t *memory = map_pages(2 * PAGES, RW);
@@ -112,6 +115,7 @@ STRESS_CASE(an_interrupted_rep_counts_once) {
     expect("copy", "instructions", 2 * calls);
     expect("copy", "rep_iterations", calls * PAGES * PAGE);
 }
+#endif
 
 STRESS_CASE(a_storm_while_code_changes_and_the_cache_flushes) {
     uint8_t *code = map_pages(1, RWX);
@@ -189,11 +193,12 @@ static void *interrupt_main(void *unused) {
     return unused;
 }
 
-static greg_t seen_rip, seen_rax;
+static greg_t seen_pc, seen_number, seen_result;
 
 HANDLER(note_and_feed) {
-    seen_rip = registers_of(context)[REG_RIP];
-    seen_rax = registers_of(context)[REG_RAX];
+    seen_pc = registers_of(context)[REG_PC];
+    seen_number = registers_of(context)[REG_NUMBER];
+    seen_result = registers_of(context)[REG_RESULT];
     feed_the_pipe(number, info, context);
 }
 
@@ -208,14 +213,14 @@ static long interrupted_read(int flags) {
 
 CASE(a_restarted_call_counts_once) {
     CHECK_EQUAL(interrupted_read(SA_RESTART), 1);
-    CHECK_EQUAL(seen_rip, raw_call_syscall);
-    CHECK_EQUAL(seen_rax, SYS_read);
+    CHECK_EQUAL(seen_pc, raw_call_syscall);
+    CHECK_EQUAL(seen_number, SYS_read);
 }
 
 CASE(a_call_without_restart_is_interrupted) {
     CHECK_EQUAL(interrupted_read(0), -EINTR);
-    CHECK_EQUAL(seen_rip, raw_call_syscall + 2);
-    CHECK_EQUAL(seen_rax, -EINTR);
+    CHECK_EQUAL(seen_pc, raw_call_syscall + SYSCALL_SIZE);
+    CHECK_EQUAL(seen_result, -EINTR);
 }
 
 CASE(a_sleep_is_never_restarted) {
@@ -296,7 +301,7 @@ CASE(stopping_does_not_disturb_a_call) {
     int child = fork();
     if (child == 0) {
         struct pollfd wanted = {channel[0], POLLIN, 0};
-        _exit(raw_call(SYS_poll, (long)&wanted, 1, 50000, 0, 0) == 1 ? 0 : 1);
+        _exit(raw_call(SYS_ppoll, (long)&wanted, 1, (long)&(struct timespec){50}, 0, 0) == 1 ? 0 : 1);
     }
     wait_until_asleep(child);
     CHECK(kill(child, SIGWINCH) == 0 && kill(child, SIGSTOP) == 0);

@@ -85,8 +85,7 @@ STRESS_CASE(threads_that_wait_without_system_calls) {
 }
 
 static int raw_thread(void *own_storage) {
-    void *base = NULL;
-    __asm__("mov %%fs:0, %0" : "=r"(base));
+    void *base = __builtin_thread_pointer();
     spin(1000);
     turn = base == own_storage;
     return 0;

@@ -1,0 +1,30 @@
+"""The engine's cases, from the same sources as on x86-64, and those about AArch64 alone."""
+
+import re
+
+import pytest
+
+from aarch64.guest import CASES, LARGE_PAGES, MODES, PROGRAMS, SERVER
+
+TOPICS = ("faults", "signals", "threads", "processes", "changes", "mappings", "deaths", "filters")
+
+
+def cases_in(*sources):
+    for source in sources:
+        text = re.sub(r"^#ifdef __x86_64__$.*?^#e(lse|ndif)$", "", source.read_text(), flags=re.MULTILINE | re.DOTALL)
+        for name in re.findall(r"^(?:STRESS_)?CASE\((\w+)\)", text, re.MULTILINE):
+            yield pytest.param(source, name, id=f"{source.stem}-{name}")
+
+
+SOURCES = [PROGRAMS / "processor.c", *(CASES / f"{topic}.c" for topic in TOPICS)]
+
+
+@pytest.mark.parametrize(("source", "name"), list(cases_in(*SOURCES)))
+@pytest.mark.parametrize(
+    ("hardware", "mode"),
+    [(SERVER, "default"), (SERVER, "traces"), (LARGE_PAGES, "tiny-cache")],
+    ids=["default", "traces", "large-pages"],
+)
+def test_case(guests, hardware, mode, source, name):
+    guest = guests(hardware)
+    guest.check_case(guest.cases(source), name, env=MODES[mode])

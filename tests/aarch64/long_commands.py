@@ -1,0 +1,185 @@
+"""Each command, and real programs, on the emulated machine."""
+
+import json
+import os
+import re
+import struct
+
+import pytest
+
+from aarch64.guest import COUNTING, LARGE_PAGES, PROGRAMS, SERVER, cross, cross_text
+from calls.graph import check_graph
+from support import build_text, require, run, tally
+
+
+@pytest.fixture
+def guest(guests):
+    return guests(SERVER)
+
+
+@pytest.fixture
+def sample():
+    return cross(PROGRAMS / "sample.c", "-O1", "-g", "-pthread", "-mbranch-protection=standard")
+
+
+def spins(*rounds):
+    return sum(2 * each + 1 for each in rounds)
+
+
+@pytest.mark.parametrize(("chosen", "rounds"), [("returning", 10), ("leaping", 20), ("handler", 30)])
+def test_only_in(guest, sample, chosen, rounds):
+    assert guest.count(sample, options=["--only-in", chosen]).function("spin")["instructions"] == spins(rounds)
+
+
+def test_an_exception_leaves_the_function(guest):
+    text = """
+        volatile int sink;
+        extern "C" __attribute__((noinline)) void after() { sink = 1; }
+        extern "C" __attribute__((noinline)) void chosen() { throw 1; }
+        int main() { try { chosen(); } catch (int) { after(); } }"""
+    program = cross_text("throw.cc", text, "-O1", compiler="aarch64-linux-gnu-g++")
+    names = {row["name"] for row in guest.count(program, options=["--only-in", "chosen"]).report["functions"]}
+    assert {"chosen", "__cxa_throw"} <= names
+    assert not {"after", "main"} & names
+
+
+def test_markers(guest, sample):
+    """Between two markers lie the five instructions of one, and what sets up it and the call."""
+    (region,) = guest.count(sample).report["regions"]
+    assert (region["name"], region["conditional_branches"], region["calls"]) == ("marked", 400, 1)
+
+
+def test_calls(guests, sample):
+    report = guests(LARGE_PAGES).count(sample, options=["--calls", "--by", "context"]).report
+    check_graph(report)
+    names = {row["id"]: row["name"] for row in report["contexts"]}
+    found = {names[row["parent"]]: row["instructions"] for row in report["contexts"] if row["name"] == "spin"}
+    assert found == {"returning": spins(10), "leaping": spins(20), "handler": spins(30), "main": spins(100, 200, 400)}
+
+
+def test_cache_and_cycles(guest, sample):
+    counted = guest.count(sample, options=["--cache", "--cycles"])
+    assert counted.function("sweep")["d1_read_misses"] == 1000
+    spin = counted.function("spin")
+    assert spin["conditional_branches"] <= spin["estimated_cycles"] <= 3 * spin["conditional_branches"]
+
+
+def test_a_serial_run_repeats_on_other_processors(guests, sample):
+    options = ["--repeatable", "--schedule", "serial"]
+    runs = [guests(hardware).count(sample, "threads", options=options) for hardware in (SERVER, SERVER, COUNTING)]
+    assert runs[0].status == 0
+    assert [(each.stdout, each.totals) for each in runs[1:]] == [(runs[0].stdout, runs[0].totals)] * 2
+
+
+def test_saved_translations(guest):
+    """The emulated PMU would show the gain; what matters here is that nothing changes."""
+    env = {"TALLY_TRANSLATIONS": "/home/work/saved"}
+    runs = [guest.count("sqlite3", ":memory:", "select 6 * 7", options=["--repeatable"], env=env) for _ in range(3)]
+    assert [(each.stdout, each.totals) for each in runs] == [("42\n", runs[0].totals)] * 3
+    assert guest.shell("find saved -type f -size +100k").stdout
+
+
+def test_compare_bench_valgrind_and_sample(guests, sample):
+    guest = guests(COUNTING)
+    assert guest.run("tally", "compare", "--fail-above", "0%", sample, sample).status == 0
+    suite = guest.shell(f"echo 'benchmarks: [{{name: one, run: {sample}}}]' >tally.yaml && tally bench 2>&1")
+    assert suite.status == 0 and re.search(r"[\d,]{6} .*one|one .*[\d,]{6}", suite.stdout)
+    valgrind = guest.shell(f"tally valgrind --tool=callgrind --toggle-collect=spin {sample} && cat callgrind.out.*")
+    assert re.search(rf"^(summary|totals): {spins(10, 20, 30, 100, 200, 400)}$", valgrind.stdout, re.MULTILINE)
+    busy = cross_text("busy.c", "int main(void) { for (volatile int i = 0; i < 20000000; i++) {} }", "-O1")
+    assert guest.json_of("sample", "--", busy).report["functions"][0]["name"] == "main"
+
+
+def test_opcodes(guest):
+    result = guest.shell("tally opcodes -- lua5.4 -e 'local x = 0; for i = 1, 4321 do x = ~x end' 2>&1")
+    assert re.search(r"4,321 .*BNOT", result.stdout)
+
+
+def test_a_profile_crosses_to_this_machine(guest, sample, tmp_path):
+    profile = guest.machine.exchange / "arm.tally"
+    assert guest.run("tally", "count", "-q", "-o", "/mnt/arm.tally", "--", sample).status == 0
+    assert re.search(r"\b760 .*subs", tally("annotate", profile, "spin", check=True).stdout)
+    tally("count", "-q", "-o", tmp_path / "own.tally", "--", build_text("empty.c", "int main(void) {}"), check=True)
+    difference = tally("diff", tmp_path / "own.tally", profile)
+    assert "aarch64" in difference.stdout + difference.stderr
+
+
+DUMPER = """
+#include <unistd.h>
+static long word;
+int main(void) {
+    for (int i = 0; i < 1000; i++) {
+        __asm__ volatile("1: ldxr x16, [%0]; add x16, x16, 1; b 2f; 2: stxr w18, x16, [%0]; cbnz w18, 1b;"
+                         "3: ldaxp x17, x18, [sp]; stlxp w16, x17, x18, [sp]; cbnz w16, 3b"
+                         : : "r"(&word) : "x16", "x17", "x18", "memory");
+    }
+    char *cache = (char *)0x7fe00000 - (128 << 20); /* cold code, and traces 48 MiB on */
+    return write(1, cache, 1 << 20) < 0 || write(1, cache + (48 << 20), 1 << 20) < 0;
+}
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--calls", "--cache"], ["--schedule", "serial"]], ids=" ".join)
+def test_nothing_comes_between_an_exclusive_load_and_its_store(guest, options):
+    """The manual promises progress only with no other access and no taken branch between them, within 128 bytes."""
+    counted = guest.count(cross_text("dumper.c", DUMPER, "-O1"), options=options, env={"TALLY_TRANSLATIONS": "off"})
+    words = struct.unpack(f"{2 << 18}I", os.fsencode(counted.stdout))
+    stores = [i for i, word in enumerate(words) if word & 0xFFC00000 == 0xC8000000 and word >> 5 & 31 != 18]
+    assert counted.status == 0 and min(stores) < len(words) / 2 < max(stores)
+    for store in stores:
+        load = store - 1
+        while words[load] >> 24 in (0xCA, 0xB5):  # eor, and a cbnz that gives up
+            load -= 1
+        assert words[load] & 0xFFC003E0 == words[store] & 0xFFC003E0 | 1 << 22
+        assert store - load <= 5
+
+
+PROGRAM_LINES = {
+    "bash": "bash -c 'trap \"echo got\" USR1; kill -USR1 $$; for i in 1 2 3; do echo $i | tr 1-3 a-c; done'",
+    "xz": "sh -c 'head -c 100000 /bin/bash | xz -T2 --block-size=40000 | tee packed | xz -d | md5sum; md5sum packed'",
+    "sqlite3": "sqlite3 :memory: 'with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000) "
+    "select sum(i * i % 7), max(hex(i)) from n'",
+    "python3": "python3 -S -c 'import threading as t; s = []; a = t.Thread(target=lambda: s.extend(i ** 3 for i in "
+    "range(20000))); a.start(); a.join(); print(sum(s))'",
+    "gcc": "sh -c 'echo \"int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\" | gcc -O2 -S -xc - -o -'",
+    "luajit": "luajit -e 'local s = 0; for i = 1, 3e5 do s = s + (i % 3 == 0 and i or math.floor(i / 7)) end; print(s)'",
+    "node": "node -e 'let s = 0; for (let i = 0; i < 3e6; i++) s = (s * 31 + i) | 0; console.log(s)'",
+}
+
+
+@pytest.mark.parametrize("name", PROGRAM_LINES)
+def test_a_real_program_gives_its_bare_output(guests, name):
+    guest = guests(LARGE_PAGES if name in ("bash", "luajit") else SERVER)
+    bare = guest.shell(PROGRAM_LINES[name])
+    counted = guest.shell(f"tally count -q --json /mnt/real.json -- {PROGRAM_LINES[name]}", timeout=900)
+    assert bare.status == 0 and bare.stdout
+    assert counted.outcome == bare.outcome
+    assert json.loads((guest.machine.exchange / "real.json").read_text())["complete"]
+
+
+GO = """package main
+
+import ("fmt"; "runtime")
+
+//go:noinline
+func depth(n int) int { if n == 0 { return 0 }; return depth(n-1) + 1 }
+
+func main() {
+    results := make(chan int)
+    for i := 0; i < 8; i++ { go func() { runtime.GC(); results <- depth(5000) }() }
+    sum := 0
+    for i := 0; i < 8; i++ { sum += <-results }
+    fmt.Println(sum)
+}
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--only-in", "main.depth"]], ids=" ".join)
+def test_go(guest, options):
+    require("go")
+    folder = guest.machine.exchange
+    (folder / "main.go").write_text(GO)
+    run("go", "build", "-o", "go", "main.go", cwd=folder, env={"GOARCH": "arm64"}, check=True, timeout=600)
+    counted = guest.count("/mnt/go", options=options)
+    assert counted.outcome == (0, "40000\n")
+    assert counted.function("main.depth")["returns"] == 8 * 5001
