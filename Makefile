@@ -94,7 +94,8 @@ test-llvm: ready-to-test+llvm
 	done
 
 test-aarch64: ready-to-test+cross
-	$(PYTEST) tests/aarch64 tests/aarch64/long_*.py
+	scripts/emulated_machine.py
+	$(PYTEST) tests/aarch64/test_*.py tests/aarch64/long_*.py
 
 test-fresh:
 	@scripts/install-packages fresh

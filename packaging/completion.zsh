@@ -13,7 +13,7 @@ fi
 
 local -A values=(
     --by 'function image line thread process region mnemonic group opcode call context'
-    --cpu 'x86-64-v2 x86-64-v3 native'
+    --cpu 'x86-64-v2 x86-64-v3 armv8.0 armv8.2 native'
     --format 'text markdown csv json callgrind pprof folded'
 )
 case $command in

@@ -6,7 +6,7 @@ import random
 
 DATA = 4096  # bytes that statements may change
 SAVED = DATA + 512  # above that: a spare word, the rounds that are left, and a return address for each depth
-CONDITIONS = "eq ne cs cc mi pl vs vc hi ls ge lt gt le al nv".split()
+CONDITIONS = ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "al", "nv"]
 HANDLER_LENGTH = 5 + 2  # with the way back through the vDSO
 
 # In a statement, {xa} to {xf} are different registers, and {wa} to {wf} their lower halves. {p} and {q} are even, and

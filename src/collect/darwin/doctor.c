@@ -6,7 +6,7 @@ static bool test_kperf(struct error *finding) {
 }
 
 static bool test_linux_only(struct error *finding) {
-    return fail(finding, "this part of tally runs on x86-64 Linux only; use a Linux machine or container");
+    return fail(finding, "this part of tally runs on Linux only; use a Linux machine or container");
 }
 
 const struct doctor_check doctor_checks[] = {

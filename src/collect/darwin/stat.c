@@ -102,7 +102,7 @@ bool stat_measure(char *const *command, const int streams[3], struct tally_event
 
 bool stat_add_exact(struct profile *profile, char *const *command, const int streams[3], struct error *error) {
     (void)profile, (void)command, (void)streams;
-    return fail(error, "--exact needs tally's translator, which runs on x86-64 Linux only");
+    return fail(error, "--exact needs tally's translator, which runs on Linux only");
 }
 
 bool native_event_resolve(struct tally_event *event) {
