@@ -69,7 +69,7 @@ def faults_of(name, operands, decoded):
 
 
 def disagreements(*arguments):
-    """How many different words objdump knows in a file, and an example for each mnemonic that the decoder gets wrong."""
+    """How many different words objdump knows in a file, and an example of each mnemonic that is decoded wrongly."""
     require(OBJDUMP)
     listing = run(OBJDUMP, *arguments, check=True, timeout=900).stdout
     words = {line[2]: line for line in LINE.finditer(listing)}.values()

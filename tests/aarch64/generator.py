@@ -210,7 +210,8 @@ class Generator:
             ".balign 16; literals: .quad 0x8123456789abcdef, 0xfedcba9876543210",
             f".data; .balign 16; ticks: .quad 0, 0; data: .quad {noise}; .skip 1024",
             "signal_stack: .quad 1f, 0, 65536; action: .quad handler, 0x08000000, 0, 0",
-            f"timer: .quad 0, {150 * timer}, 0, {150 * timer}; never: .quad 0, 0, 0, 0; .bss; .balign 16; 1: .skip 65536",
+            f"timer: .quad 0, {150 * timer}, 0, {150 * timer}; never: .quad 0, 0, 0, 0",
+            ".bss; .balign 16; 1: .skip 65536",
         ]
         return "\n".join(self.lines) + "\n"
 

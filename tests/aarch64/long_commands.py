@@ -142,7 +142,7 @@ PROGRAM_LINES = {
     "python3": "python3 -S -c 'import threading as t; s = []; a = t.Thread(target=lambda: s.extend(i ** 3 for i in "
     "range(20000))); a.start(); a.join(); print(sum(s))'",
     "gcc": "sh -c 'echo \"int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\" | gcc -O2 -S -xc - -o -'",
-    "luajit": "luajit -e 'local s = 0; for i = 1, 3e5 do s = s + (i % 3 == 0 and i or math.floor(i / 7)) end; print(s)'",
+    "luajit": "luajit -e 'local s = 0; for i = 1, 3e5 do s = s + (i % 3 == 0 and i or math.ceil(i / 7)) end; print(s)'",
     "node": "node -e 'let s = 0; for (let i = 0; i < 3e6; i++) s = (s * 31 + i) | 0; console.log(s)'",
 }
 
