@@ -15,8 +15,12 @@ def test_the_decoder_agrees_with_binutils():
 
 
 def test_the_engine_leaves_the_vector_registers_alone():
-    """Compilers bring helpers that use them, whatever the options say."""
-    listing = run(OBJDUMP, "-d", built() / "tally-engine", check=True).stdout
+    """Compilers bring helpers that use them, whatever the options say. libc serves only at the start and in a failure."""
+    objects = list((built() / "src/engine/CMakeFiles/tally-engine.dir").rglob("*.o"))
+    symbols = re.findall(r" (\w) (\S+)$", run("aarch64-linux-gnu-nm", *objects, check=True).stdout, re.MULTILINE)
+    imported = {name for kind, name in symbols if kind == "U"} - {name for kind, name in symbols if kind != "U"}
+    assert imported <= {"__ehdr_start", "getauxval", "dprintf", "snprintf", "vsnprintf", "strerror"}
+    listing = run(OBJDUMP, "-d", *objects, check=True).stdout
     users = {
         function.split(">")[0]
         for function in re.split(r"\n\w+ <", listing)
