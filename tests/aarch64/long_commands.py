@@ -44,7 +44,6 @@ def test_an_exception_leaves_the_function(guest):
 
 
 def test_markers(guest, sample):
-    """Between two markers lie the five instructions of one, and what sets up it and the call."""
     (region,) = guest.count(sample).report["regions"]
     assert (region["name"], region["conditional_branches"], region["calls"]) == ("marked", 400, 1)
 

@@ -47,9 +47,9 @@ int main(int argc, char **argv) {
     spin(200);
     signal(SIGUSR1, handler);
     raise(SIGUSR1);
-    tally_region_begin("marked");
+    tally_begin("marked");
     spin(400);
-    tally_region_end();
+    tally_end();
     sweep(bytes, sizeof bytes / 64);
     if (argc > 1) {
         pthread_t thread;
