@@ -7,19 +7,15 @@
 
 #include <linux/futex.h>
 #include <linux/sched.h>
-#include <string.h>
 
-enum { SLOTS = 4, HOST_LINE = 128 };
+enum { HOST_LINE = 128 };
 
 /* Starting and stopping costs as much as the relay gains in a few batches. Each full log earns one credit. */
 enum { CREDITS_TO_START = 8, MOST_CREDITS = 64 };
 
 struct slot {
-    const struct tool *tool; /* NULL tells the relay to end */
+    _Alignas(HOST_LINE) const struct tool *tool; /* NULL tells the relay to end */
     struct batch batch;
-    char *records;
-    struct finding *findings;
-    size_t finding_capacity;
 };
 
 /* A number that one thread raises, and the other can wait for. */
@@ -30,7 +26,7 @@ struct progress {
 
 static struct {
     struct progress taken, done;
-    struct slot slots[SLOTS];
+    struct slot slots[RELAY_SLOTS];
     char *stack_top;
     long tid;          /* 0 while there is no relay */
     uint32_t is_alive; /* the kernel clears it */
@@ -61,7 +57,7 @@ void relay_run_if_at(const void *stack) {
     }
     for (;;) {
         await(&relay.taken, relay.done.count + 1);
-        struct slot *slot = &relay.slots[relay.done.count % SLOTS];
+        struct slot *slot = &relay.slots[relay.done.count % RELAY_SLOTS];
         if (slot->tool == NULL) {
             relay.done.count++;
             sys(SYS_exit, 0);
@@ -85,9 +81,6 @@ static bool has_another_core(void) {
 
 static void prepare(void) {
     relay.stack_top = (char *)allocate_pages(THREAD_STACK) + THREAD_STACK;
-    for (int i = 0; i < SLOTS; i++) {
-        relay.slots[i].records = allocate_pages(LOG_BYTES);
-    }
     for (unsigned number = 0; number < SYSCALL_LIMIT; number++) {
         syscall_divert(number);
     }
@@ -125,42 +118,21 @@ static bool start(struct thread *thread) {
 
 /* Where the relay is the slower, it need only wake the program's thread for every few batches. */
 static struct slot *free_slot(void) {
-    if (relay.taken.count - __atomic_load_n(&relay.done.count, __ATOMIC_ACQUIRE) == SLOTS) {
-        await(&relay.done, relay.taken.count - SLOTS / 2);
+    if (relay.taken.count - __atomic_load_n(&relay.done.count, __ATOMIC_ACQUIRE) == RELAY_SLOTS) {
+        await(&relay.done, relay.taken.count - RELAY_SLOTS / 2);
     }
-    return &relay.slots[relay.taken.count % SLOTS];
+    return &relay.slots[relay.taken.count % RELAY_SLOTS];
 }
 
-static void copy_findings(struct slot *slot, const struct batch *batch, size_t count) {
-    if (count >= slot->finding_capacity) {
-        free_pages(slot->findings, slot->finding_capacity * sizeof *slot->findings);
-        slot->finding_capacity = 2 * count + 1;
-        slot->findings = allocate_pages(slot->finding_capacity * sizeof *slot->findings);
-    }
-    for (size_t i = 0; i < count; i++) {
-        slot->findings[i] = batch->findings[i];
-        slot->findings[i].record =
-            (const void *)(slot->records + ((const char *)batch->findings[i].record - (const char *)batch->first));
-    }
-    slot->findings[count].record = NULL;
-}
-
-bool relay_take(const struct tool *tool, const struct batch *batch, size_t finding_count) {
+uint32_t relay_take(const struct tool *tool, const struct batch *batch) {
     relay.credits += relay.credits < MOST_CREDITS;
     if (relay.tid == 0 && !start(batch->thread)) {
-        return false;
+        return NONE;
     }
     struct slot *slot = free_slot();
-    size_t size = (const char *)batch->end - (const char *)batch->first;
-    memcpy(slot->records, batch->first, size);
-    copy_findings(slot, batch, finding_count);
-    slot->tool = tool;
-    slot->batch = *batch;
-    slot->batch.first = (const void *)slot->records;
-    slot->batch.end = (const void *)(slot->records + size);
-    slot->batch.findings = slot->findings;
+    *slot = (struct slot){tool, *batch};
     advance(&relay.taken);
-    return true;
+    return slot - relay.slots;
 }
 
 void relay_wait(void) {

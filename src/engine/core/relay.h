@@ -6,9 +6,11 @@
 
 #include "engine/core/batch.h"
 
-/* Has `tool` read a copy of the batch later, and returns true; unless that would not pay. The caller is the only
- * thread, has all signals blocked, and does not hold the engine's lock. */
-bool relay_take(const struct tool *tool, const struct batch *batch, size_t finding_count);
+enum { RELAY_SLOTS = 4 };
+
+/* Has `tool` read the batch later, and returns its slot: the batch that had that slot before is done with. Returns NONE
+ * instead if a relay would not pay. The caller is the only thread, has all signals blocked, and lacks the lock. */
+uint32_t relay_take(const struct tool *tool, const struct batch *batch);
 
 /* Returns once all that it took has been read. The caller holds the lock, which is let go meanwhile. */
 void relay_wait(void);

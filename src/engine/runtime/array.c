@@ -30,6 +30,8 @@ void array_grow(struct array *array, size_t bytes) {
     while (size < bytes) {
         size += size < LARGEST_STEP ? size : LARGEST_STEP;
     }
+    bool is_huge = array->wants_huge_pages && size > HUGE_PAGE;
+    size = is_huge ? (size + HUGE_PAGE - 1) & -(size_t)HUGE_PAGE : size;
     limit_charge((int64_t)(size - array->mapped));
     array->rows = array->rows != NULL ? array->rows : array_next_address();
     char *end = (char *)array->rows + array->mapped;
@@ -40,6 +42,9 @@ void array_grow(struct array *array, size_t bytes) {
                           : sys(SYS_mmap, end, more, PROT_READ | PROT_WRITE, flags, -1);
     if (result != (long)(extends ? end - page : end)) {
         out_of_memory(result);
+    }
+    if (is_huge) {
+        sys(SYS_madvise, array->rows, size, MADV_HUGEPAGE);
     }
     if (is_filling) { /* far cheaper than a fault for each page */
         sys(SYS_madvise, end, more, MADV_POPULATE_WRITE);

@@ -18,8 +18,9 @@ struct array {
     void *rows;
     size_t mapped; /* bytes */
     uint32_t count;
-    bool is_loaded; /* it ends in an archive; otherwise it grows into more of the mapping that it ends in */
-    bool has_grown; /* in this process, and so is likely to fill what it gets next */
+    bool is_loaded;        /* it ends in an archive; otherwise it grows into more of the mapping that it ends in */
+    bool has_grown;        /* in this process, and so is likely to fill what it gets next */
+    bool wants_huge_pages; /* once it is large, for one that is used all over and often */
 };
 
 /* An address with 4 GiB of room behind it. */

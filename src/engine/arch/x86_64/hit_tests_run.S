@@ -109,6 +109,7 @@ hit_tests_misses:
 
 /* Copied to the end of each route, so that each has a branch of its own to predict. RECORD is the next one. */
 hit_tests_ending:
+    prefetcht0 [RECORD + 1024] /* another core may have written it */
     cmp RECORD, END
     je 1f
     mov eax, [RECORD]

@@ -315,6 +315,7 @@ static bool start(void) {
         return false;
     }
     cache_tool.state_size = page_up(sizeof(struct replay) + lru_size(ledger.settings.caches));
+    caches.code.wants_huge_pages = true;
     caches.first_event = EVENT_COUNT + ledger.header->events.count;
 #define X(NAME, name) ledger_add_event(#name);
     COUNTS_CACHE_EVENTS(X)

@@ -2,8 +2,9 @@
 
 static unsigned trained(unsigned guess, unsigned outcome) {
     unsigned confidence = guess % CONFIDENCES;
-    unsigned if_right = guess + (confidence < SURE), if_wrong = confidence > 0 ? guess - 1 : outcome * CONFIDENCES;
-    return __builtin_expect_with_probability(guess / CONFIDENCES == outcome, true, 0.5) ? if_right : if_wrong;
+    unsigned if_right = guess + (confidence < SURE),
+             if_wrong = choose(confidence > 0, guess - 1, outcome * CONFIDENCES);
+    return choose(guess / CONFIDENCES == outcome, if_right, if_wrong);
 }
 
 bool predictor_learn(struct predictor *predictor, uint32_t branch, uint16_t *own_guess, unsigned outcome) {
@@ -16,9 +17,10 @@ bool predictor_learn(struct predictor *predictor, uint32_t branch, uint16_t *own
         keys[table] = predictor_key(predictor, branch, table);
         struct predictor_entry *entry = keys[table].entry;
         bool matches = entry->tag == keys[table].tag;
-        longer = matches ? table + 1 : longer;
-        longest = matches ? &entry->guess : longest;
-        provider = matches & (entry->guess % CONFIDENCES != 0) ? &entry->guess : provider;
+        longer = choose(matches, table + 1, longer);
+        longest = (uint16_t *)choose(matches, (uintptr_t)&entry->guess, (uintptr_t)longest);
+        bool provides = matches & (entry->guess % CONFIDENCES != 0);
+        provider = (uint16_t *)choose(provides, (uintptr_t)&entry->guess, (uintptr_t)provider);
     }
     unsigned predicted = *provider, hoped = *longest;
     *longest = trained(hoped, outcome);

@@ -36,6 +36,11 @@ static inline __attribute__((always_inline)) struct predictor_key predictor_key(
     return (struct predictor_key){&predictor->entries[table][row & MASK], table == 0 ? branch >> 16 : key};
 }
 
+/* With no branch, which the host would mispredict about as often as the program's. */
+static inline uintptr_t choose(bool condition, uintptr_t if_so, uintptr_t if_not) {
+    return if_not ^ ((if_so ^ if_not) & -(uintptr_t)condition);
+}
+
 /* Whether it predicted the outcome. */
 bool predictor_learn(struct predictor *predictor, uint32_t branch, uint16_t *own_guess, unsigned outcome);
 
@@ -47,8 +52,7 @@ static inline __attribute__((always_inline)) bool predictor_follow(struct predic
 #pragma GCC unroll 3
     for (unsigned table = 0; table < PREDICTOR_TABLES; table++) {
         struct predictor_key key = predictor_key(predictor, branch, table);
-        uint32_t found = key.entry->guess;
-        guess = __builtin_expect_with_probability(key.entry->tag == key.tag, true, 0.5) ? found : guess;
+        guess = choose(key.entry->tag == key.tag, key.entry->guess, guess);
     }
     bool is_right = guess == outcome * CONFIDENCES + SURE || predictor_learn(predictor, branch, own_guess, outcome);
     predictor->history = predictor->history << bits ^ (uint8_t)branch ^ outcome;

@@ -12,7 +12,7 @@
 /* Where a branch led. At the end of some batches that is not known, and `block` is NONE. */
 struct target {
     uint64_t address;
-    uint32_t block;
+    uint64_t block; /* fills its word, so that a copy never loads more than was stored */
 };
 
 static struct passage *passage_of(const struct model *model, uint32_t route, bool is_taken) {
@@ -321,14 +321,15 @@ static void charge_syscall(struct model *model, const struct part *last) {
 
 /* ---- The tool ---- */
 
-/* Most rows stay zero, and so take no memory. */
-static void make_room(struct rows *rows, size_t size) {
+/* In a short thread most rows stay zero, and so take no memory. */
+static void make_room(const struct model *model, struct rows *rows, size_t size) {
+    enum { MANY_BLOCKS = 20000 };
     if (size <= rows->size) {
         return;
     }
     struct rows old = *rows;
     rows->size = page_up(2 * size);
-    rows->start = allocate_sparse_pages(rows->size);
+    rows->start = (model->orders < MANY_BLOCKS ? allocate_sparse_pages : allocate_pages)(rows->size);
     for (size_t i = 0; i < old.size / sizeof(uint64_t); i++) {
         if (((uint64_t *)old.start)[i] != 0) {
             ((uint64_t *)rows->start)[i] = ((uint64_t *)old.start)[i];
@@ -340,17 +341,18 @@ static void make_room(struct rows *rows, size_t size) {
 /* The simulated caches have read the batch, so all its routes have been prepared. Issue is charged now and then, and
  * whenever the thread may be about to leave the bank or read it. */
 static void read_batch(struct batch *batch) {
-    enum { UNCHARGED_BATCHES = 16 };
+    enum { UNCHARGED_BATCHES = 16, PREFETCH_BYTES = 1024 };
     _Static_assert(MOST_UNCHARGED / 2 >= MOST_BATCH_RECORDS, "another batch must fit");
     struct model *model = tool_state(&cycles_tool, batch->thread);
     model->batch = batch;
     model->finding = batch->findings;
-    make_room(&model->sites,
+    make_room(model, &model->sites,
               __atomic_load_n(&ledger.tables[TABLE_BLOCKS].count, __ATOMIC_RELAXED) * sizeof(struct site));
-    make_room(&model->passages, (size_t)code_summaries() * 2 * sizeof(struct passage));
+    make_room(model, &model->passages, (size_t)code_summaries() * 2 * sizeof(struct passage));
     const struct summary *summary = batch_summary(batch, &cycles_tool, batch->first->route);
     model->record = batch->first;
     for (const struct log_record *record; (record = record_next(model->record)) != batch->end; model->record = record) {
+        __builtin_prefetch((const char *)record + PREFETCH_BYTES);
         const struct summary *next = batch_summary(batch, &cycles_tool, record->route);
         follow_route(model, summary, (struct target){next->start, next->first_block});
         summary = next;
