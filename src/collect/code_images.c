@@ -195,6 +195,7 @@ bool code_images_index_next(struct code_images *images) {
     struct image *symbols = code_image_symbols(images->files[images->indexed++].value);
     if (symbols != NULL) {
         image_index_functions(symbols);
+        image_variants(symbols);
     }
     return true;
 }

@@ -112,17 +112,20 @@ static const char *link_name(char name[NAME_SIZE], uint64_t key) {
     return name;
 }
 
-static bool is_whole(int fd, size_t size, uint64_t key) {
-    XXH64_hash_t checksum = 0;
-    const char *bytes =
-        size > sizeof checksum ? mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0) : MAP_FAILED;
-    if (bytes == MAP_FAILED) {
-        return false;
+static bool hash_file(int fd, size_t size, uint64_t key, XXH64_hash_t *checksum) {
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (bytes != MAP_FAILED) {
+        *checksum = XXH3_64bits_withSeed(bytes, size, key);
+        munmap(bytes, size);
     }
-    memcpy(&checksum, bytes + size - sizeof checksum, sizeof checksum);
-    bool fits = checksum == XXH3_64bits_withSeed(bytes, size - sizeof checksum, key);
-    munmap((void *)bytes, size);
-    return fits;
+    return bytes != MAP_FAILED;
+}
+
+static bool is_whole(int fd, off_t size, uint64_t key) {
+    XXH64_hash_t said = 0, checksum = 0;
+    size -= sizeof said;
+    return size > 0 && pread(fd, &said, sizeof said, size) == sizeof said && hash_file(fd, size, key, &checksum) &&
+           said == checksum;
 }
 
 /* Hashing a large entry takes longer than many a run. So a symbolic link beside it says that it was whole when it had
@@ -176,25 +179,39 @@ int store_get(const struct store *store, uint64_t key) {
     return fd;
 }
 
+static const char *draft_name(char name[2 * NAME_SIZE], uint64_t key, pid_t writer) {
+    snprintf(name, (size_t)2 * NAME_SIZE, "%016" PRIx64 SUFFIX ".%d", key, writer);
+    return name;
+}
+
+int store_begin(const struct store *store, uint64_t key, pid_t writer) {
+    char draft[2 * NAME_SIZE];
+    int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
+    return store->fd >= 0 ? openat(store->fd, draft_name(draft, key, writer), flags, S_IRUSR | S_IWUSR) : -1;
+}
+
+void store_abandon(const struct store *store, uint64_t key, pid_t writer) {
+    char draft[2 * NAME_SIZE];
+    unlinkat(store->fd, draft_name(draft, key, writer), 0);
+}
+
 /* An entry is never changed in place, since others may have it mapped. A rename onto a name that is taken would make
  * ext4 write the new file out at once. */
-void store_put(const struct store *store, uint64_t key, const void *bytes, size_t size) {
+int store_finish(const struct store *store, uint64_t key, pid_t writer, int fd) {
     char name[NAME_SIZE], draft[2 * NAME_SIZE];
-    snprintf(draft, sizeof draft, "%s.%d", entry_name(name, key), gettid());
-    bool fits = store->fd >= 0 && size < store->limit;
-    int fd = fits ? openat(store->fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR) : -1;
-    if (fd < 0) {
-        return;
-    }
-    XXH64_hash_t checksum = XXH3_64bits_withSeed(bytes, size, key);
-    bool whole = write(fd, bytes, size) == (ssize_t)size && write(fd, &checksum, sizeof checksum) == sizeof checksum;
-    whole &= close(fd) == 0;
+    int entry = openat(store->fd, draft_name(draft, key, writer), O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    struct stat status;
+    XXH64_hash_t checksum = 0;
+    bool whole = fstat(fd, &status) == 0 && (uint64_t)status.st_size < store->limit &&
+                 hash_file(fd, status.st_size, key, &checksum) &&
+                 pwrite(fd, &checksum, sizeof checksum, status.st_size) == sizeof checksum;
     if (whole) {
-        unlinkat(store->fd, name, 0);
+        store_remove(store, key);
     }
-    if (!whole || renameat(store->fd, draft, store->fd, name) != 0) {
-        unlinkat(store->fd, draft, 0);
+    if (!whole || renameat(store->fd, draft, store->fd, entry_name(name, key)) != 0) {
+        store_abandon(store, key, writer);
     }
+    return entry;
 }
 
 void store_remove(const struct store *store, uint64_t key) {

@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct store {
     int fd;         /* of the folder; -1 if there is no store */
@@ -20,7 +21,13 @@ void store_close(struct store *store);
 
 /* The entry, open, with more bytes after its own; or -1. */
 int store_get(const struct store *store, uint64_t key);
-void store_put(const struct store *store, uint64_t key, const void *bytes, size_t size);
+
+/* A draft for that process to fill, or -1. One that it never hands back goes in a later store_trim. */
+int store_begin(const struct store *store, uint64_t key, pid_t writer);
+/* Makes the draft, open as `fd`, the entry. Returns it open for reading, even if it could not be kept; or -1. */
+int store_finish(const struct store *store, uint64_t key, pid_t writer, int fd);
+void store_abandon(const struct store *store, uint64_t key, pid_t writer);
+
 void store_remove(const struct store *store, uint64_t key);
 
 /* Removes the entries that were used longest ago, until the rest are within the limit. */

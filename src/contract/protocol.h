@@ -70,6 +70,7 @@ enum counts_request_kind {
     REQUEST_PROGRAM, /* the reply, if any, carries the executable that has `mapping`'s device and inode */
     /* These go to the second socket, which never waits for a fold. Its name is the first one's and COUNTS_SECOND. */
     REQUEST_SAVED, /* the reply, if any, carries the saved translations for `key` */
+    REQUEST_DRAFT, /* the reply, if any, carries an empty file of the store to write new ones in */
     REQUEST_KEEP,  /* carries new ones, or none to have the old ones forgotten; there is a reply if they are kept */
     /* On either socket. The connection stays open for more of these, each of which carries one more connection. */
     REQUEST_LIFELINE,

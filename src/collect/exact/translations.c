@@ -4,10 +4,10 @@
 #include "collect/shared_file.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -16,12 +16,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { MOST_OFFERS = 128, MOST_BYTES_OFFERED = 512 << 20, IDLE_MS = 100 };
+enum { MOST_OFFERS = 128, MOST_BYTES_OFFERED = 512 << 20 };
 
 struct offer {
     uint64_t key;
     struct counts_base *base;
-    bool is_to_be_stored;
 };
 
 /* ---- Keys ---- */
@@ -67,29 +66,23 @@ static uint64_t hash_rights(pid_t pid, uid_t uid) {
     return hash;
 }
 
-/* Processes with other rights than tally's share with their like, and never reach the store. */
-static uint64_t full_key(const struct translations *translations, int connection, uint64_t key, bool *uses_store) {
+/* Who asks, and for what. Processes with other rights than tally's share with their like, and never reach the store. */
+struct asker {
+    int connection;
+    pid_t pid;
+    uint64_t key;
+    bool uses_store;
+};
+
+static struct asker identify(const struct translations *translations, int connection, uint64_t engines_key) {
     struct ucred peer = {.uid = -1};
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    uint64_t parts[] = {key, hash_rights(peer.pid, peer.uid) - translations->own_rights};
-    *uses_store = parts[1] == 0;
-    return XXH3_64bits_withSeed(parts, sizeof parts, translations->settings_hash);
+    uint64_t parts[] = {engines_key, hash_rights(peer.pid, peer.uid) - translations->own_rights};
+    return (struct asker){connection, peer.pid, XXH3_64bits_withSeed(parts, sizeof parts, translations->settings_hash),
+                          parts[1] == 0 && translations->store.fd >= 0};
 }
 
 /* ---- Offers ---- */
-
-static void store_offer(struct translations *translations, struct offer *offer) {
-    size_t size = offer->base->header.size;
-    void *bytes = offer->is_to_be_stored && translations->store.fd >= 0
-                      ? mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, offer->base->fd, 0)
-                      : MAP_FAILED;
-    if (bytes != MAP_FAILED) {
-        store_put(&translations->store, offer->key, bytes, size);
-        munmap(bytes, size);
-        translations->has_stored = true;
-    }
-    offer->is_to_be_stored = false;
-}
 
 /* False if there is none. */
 static bool take_offer(struct translations *translations, uint64_t key, struct offer *offer) {
@@ -104,7 +97,6 @@ static bool take_offer(struct translations *translations, uint64_t key, struct o
 }
 
 static void withdraw_oldest(struct translations *translations) {
-    store_offer(translations, &translations->offers[0]);
     bases_withdraw(&translations->bases, translations->offers[0].base);
     arrdel(translations->offers, 0);
 }
@@ -135,74 +127,74 @@ static struct counts_base *add_base(struct translations *translations, int file,
     return file >= 0 ? bases_add(&translations->bases, file, is_offered) : NULL;
 }
 
-static void give(struct translations *translations, int connection, uint64_t engines_key) {
-    bool uses_store = false;
-    struct offer offer = {full_key(translations, connection, engines_key, &uses_store)};
-    if (!take_offer(translations, offer.key, &offer) && uses_store) {
+static void give(struct translations *translations, struct asker asker) {
+    struct offer offer = {asker.key};
+    if (!take_offer(translations, offer.key, &offer) && asker.uses_store) {
         offer.base = add_base(translations, store_get(&translations->store, offer.key), true);
     }
     if (offer.base != NULL) {
-        listener_reply(connection, offer.base->fd);
+        listener_reply(asker.connection, offer.base->fd);
         add_offer(translations, offer);
     }
 }
 
-static void keep(struct translations *translations, int connection, uint64_t engines_key, int file) {
+static void give_draft(struct translations *translations, struct asker asker) {
+    int draft = asker.uses_store ? store_begin(&translations->store, asker.key, asker.pid) : -1;
+    if (draft >= 0) {
+        translations->has_stored = true;
+        listener_reply(asker.connection, draft);
+        close(draft);
+    }
+}
+
+/* A file that is no sealed memfd must be the asker's draft. Takes over `file`, and returns one that will not change. */
+static int settle(struct translations *translations, struct asker asker, int file) {
     if (file >= 0 && !shared_file_try_seal(file)) {
+        int entry = asker.uses_store ? store_finish(&translations->store, asker.key, asker.pid, file) : -1;
         close(file);
-        return;
+        return entry;
     }
-    if (engines_key == COUNTS_NO_KEY) {
-        if (add_base(translations, file, false) != NULL) {
-            listener_reply(connection, -1);
-        }
-        return;
+    if (asker.uses_store) {
+        store_abandon(&translations->store, asker.key, asker.pid);
+        store_remove(&translations->store, asker.key);
     }
-    struct offer offer = {0}, old;
-    offer.key = full_key(translations, connection, engines_key, &offer.is_to_be_stored);
-    offer.base = add_base(translations, file, true);
-    listener_reply(connection, -1);
+    return file;
+}
+
+/* The reply can come first, since no other request is served meanwhile. */
+static void keep(struct translations *translations, struct asker asker, int file) {
+    listener_reply(asker.connection, -1);
+    struct offer offer = {asker.key, add_base(translations, settle(translations, asker, file), true)}, old;
     if (take_offer(translations, offer.key, &old)) {
         bases_withdraw(&translations->bases, old.base);
     }
     if (offer.base != NULL) {
         add_offer(translations, offer);
-    } else if (offer.is_to_be_stored) {
-        store_remove(&translations->store, offer.key);
     }
 }
 
 static void handle(void *translations, int connection, struct counts_request *request, int file) {
-    if (request->kind == REQUEST_KEEP) {
-        keep(translations, connection, request->key, file);
-        return;
-    }
-    if (request->kind == REQUEST_SAVED) {
-        give(translations, connection, request->key);
-    }
-    if (file >= 0) {
+    if (request->kind == REQUEST_KEEP && request->key != COUNTS_NO_KEY) {
+        keep(translations, identify(translations, connection, request->key), file);
+    } else if (request->kind == REQUEST_KEEP && shared_file_try_seal(file)) {
+        if (add_base(translations, file, false) != NULL) {
+            listener_reply(connection, -1);
+        }
+    } else if (file >= 0) {
         close(file);
+    } else if (request->kind == REQUEST_SAVED || request->kind == REQUEST_DRAFT) {
+        (request->kind == REQUEST_SAVED ? give : give_draft)(translations,
+                                                             identify(translations, connection, request->key));
     }
 }
 
 /* ---- The thread ---- */
 
-static struct offer *next_to_store(const struct translations *translations) {
-    for (size_t i = 0; i < arrlenu(translations->offers); i++) {
-        if (translations->offers[i].is_to_be_stored) {
-            return &translations->offers[i];
-        }
-    }
-    return NULL;
-}
-
 static void *serve(void *context) {
     struct translations *translations = context;
     translations->own_rights = hash_rights(getpid(), geteuid());
-    while (!listener_wait(&translations->listener, translations->stop, next_to_store(translations) ? IDLE_MS : -1)) {
-        if (listener_serve(&translations->listener, handle, translations) == 0 && next_to_store(translations) != NULL) {
-            store_offer(translations, next_to_store(translations));
-        }
+    while (!listener_wait(&translations->listener, translations->stop, -1)) {
+        listener_serve(&translations->listener, handle, translations);
     }
     listener_close(&translations->listener);
     while (arrlen(translations->offers) > 0) {
@@ -231,6 +223,7 @@ bool translations_open(struct translations *translations, const struct counts_se
 /* Without a thread, as under `ulimit -u`, each process translates for itself. */
 void translations_start(struct translations *translations) {
     enum { STACK_SIZE = 256 << 10 };
+    mallopt(M_ARENA_MAX, 1); /* the thread allocates too little to be worth setting up a heap for */
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);

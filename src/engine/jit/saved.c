@@ -92,6 +92,14 @@ static uint32_t weigh_new_fragments(uint32_t *useless) {
     return work;
 }
 
+static bool save(uint64_t key_of_draft) {
+    struct archive archive;
+    base_begin_saving(&archive, key_of_draft);
+    images_archive(&archive);
+    archive_translations(&archive);
+    return base_end_saving(&archive, jit.saved.key);
+}
+
 /* Work that is less than the cost of a save gets one by chance, in that proportion. So a process never spends more on
  * saving than on translating, on average, and yet what every process translates is saved in the end. */
 void saved_offer(void) {
@@ -109,12 +117,10 @@ void saved_offer(void) {
     struct lifted_limits limits = limit_lift();
     bool is_too_large = jit.fragments.count > MOST_FRAGMENTS || ledger.tables[TABLE_MAPPINGS].count > MOST_MAPPINGS;
     if (!is_too_large && useless <= jit.fragments.count / 2) {
-        struct archive archive;
         images_describe();
-        base_begin_saving(&archive);
-        images_archive(&archive);
-        archive_translations(&archive);
-        base_end_saving(&archive, jit.saved.key);
+        if (limit_current(RLIMIT_FSIZE) >= COUNTS_FILE_SIZE && !save(jit.saved.key)) {
+            save(COUNTS_NO_KEY); /* the disk is full, but the rest of the run can still have it */
+        }
     } else if (is_too_large || jit.saved.dropped > jit.saved.fragments / 4) {
         collector_keep(jit.saved.key, -1); /* the next process starts afresh */
     }

@@ -12,11 +12,12 @@ static struct counts_saved *header_of(struct archive *archive) {
     return (struct counts_saved *)archive->values;
 }
 
-void base_begin_saving(struct archive *archive) {
+void base_begin_saving(struct archive *archive, uint64_t key) {
     uint64_t unique[] = {arch_ticks(), ledger.pid, ledger.base_id};
     struct counts_saved header = {COUNTS_SAVED_MAGIC, hash_bytes(0, unique, sizeof unique) << 1 | 1,
                                   .mappings = ledger.tables[TABLE_MAPPINGS].count};
-    archive_begin_saving(archive, ledger_create_memory_file("tally-translations"));
+    int draft = key != COUNTS_NO_KEY ? collector_ask_file(REQUEST_DRAFT, key) : -1;
+    archive_begin_saving(archive, draft >= 0 ? draft : ledger_create_memory_file("tally-translations"));
     for (int i = 0; i < COUNTS_SAVED_TABLES; i++) {
         const struct array *table = &ledger.tables[TABLE_FIRST_SAVED + i];
         header.rows[i] = table->count;
@@ -31,13 +32,14 @@ static bool hand_over(struct archive *archive, uint64_t key) {
     return archive_end_saving(archive) && collector_keep(key, archive->fd);
 }
 
-void base_end_saving(struct archive *archive, uint64_t key) {
-    hand_over(archive, key);
+bool base_end_saving(struct archive *archive, uint64_t key) {
+    bool is_kept = hand_over(archive, key);
     sys(SYS_close, archive->fd);
+    return is_kept;
 }
 
 bool base_begin_loading(struct archive *archive, uint64_t key) {
-    if (!archive_begin_loading(archive, collector_ask_saved(key))) {
+    if (!archive_begin_loading(archive, collector_ask_file(REQUEST_SAVED, key))) {
         return false;
     }
     archive->used = sizeof(struct counts_saved);
@@ -84,7 +86,7 @@ void base_before_fork(void) {
     }
     struct archive archive;
     struct lifted_limits limits = limit_lift();
-    base_begin_saving(&archive);
+    base_begin_saving(&archive, COUNTS_NO_KEY);
     bases->ids[bases->count] = header_of(&archive)->id;
     if (hand_over(&archive, COUNTS_NO_KEY)) {
         use(header_of(&archive), archive.fd);

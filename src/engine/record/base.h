@@ -6,10 +6,11 @@
 #include "engine/runtime/archive.h"
 
 /* Begins a new file, with the tables as they are now. The caller has lifted the limits. */
-void base_begin_saving(struct archive *archive);
+/* With a key, it is written straight to the store if there is one. */
+void base_begin_saving(struct archive *archive, uint64_t key);
 
 /* Completes it, and hands it to the collector for later processes with that key. */
-void base_end_saving(struct archive *archive, uint64_t key);
+bool base_end_saving(struct archive *archive, uint64_t key);
 
 /* Opens what the collector has for that key. False if there is nothing. */
 bool base_begin_loading(struct archive *archive, uint64_t key);

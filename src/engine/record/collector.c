@@ -92,8 +92,8 @@ static int ask_for_file(struct counts_request *request) {
     return file;
 }
 
-int collector_ask_saved(uint64_t key) {
-    return ask_for_file(&(struct counts_request){.kind = REQUEST_SAVED, .key = key});
+int collector_ask_file(enum counts_request_kind kind, uint64_t key) {
+    return ask_for_file(&(struct counts_request){.kind = kind, .key = key});
 }
 
 int collector_ask_engine(void) {

@@ -10,8 +10,8 @@
 /* Hands over a new counts file. False if the collector is gone or out of reach. */
 bool collector_adopt(int fd);
 
-/* The saved translations for that key, open; or -1. */
-int collector_ask_saved(uint64_t key);
+/* For REQUEST_SAVED or REQUEST_DRAFT. Returns a descriptor, or -1. */
+int collector_ask_file(enum counts_request_kind kind, uint64_t key);
 
 /* Hands over new ones; or with -1, has the old ones forgotten. False if they are not kept. */
 bool collector_keep(uint64_t key, int fd);
