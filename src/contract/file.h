@@ -88,6 +88,7 @@ struct counts_launch {
     struct counts_text filters; /* of seccomp, in a form that only the engine knows */
     struct counts_lifeline lifelines[COUNTS_SOCKETS];
     int32_t program_fd; /* the ELF file, open; or -1 if the engine is to resolve `path` */
+    uint32_t is_first;  /* of the run */
 };
 
 enum counts_state {

@@ -22,6 +22,7 @@ struct counts_settings {
     uint32_t cache_kib;         /* for tests: the size of the code cache */
     uint32_t large_program;     /* for tests: how many instructions are traced before the program counts as large */
     uint32_t renewal_blocks;    /* how many generated blocks lead to a renewal */
+    uint32_t has_store;         /* translations outlive the run */
     uint32_t cycles;            /* run the cost model, which needs `caches` */
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
     struct counts_repeat repeat;

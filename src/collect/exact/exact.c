@@ -440,9 +440,9 @@ static bool count_program(struct run *run, const struct program *program, struct
     if (ready && run->fold.is_timed) {
         stopwatch_share(run->options->stopwatch, &run->repeat.log->stopwatch);
     }
-    int counts = ready ? counts_create(&settings, program->path, environment, error) : -1;
-    bool can_share = counts >= 0 && translations_open(&run->translations, &settings, error);
-    bool started = can_share && start_engine(run, program, counts, error);
+    bool can_share = ready && translations_open(&run->translations, &settings, error);
+    int counts = can_share ? counts_create(&settings, program->path, environment, error) : -1;
+    bool started = counts >= 0 && start_engine(run, program, counts, error);
     if (started) {
         translations_start(&run->translations);
         track(run, counts);

@@ -27,7 +27,8 @@ static struct counts_text append_strings(char **text, const char *const *strings
 
 static bool fill(int fd, const struct counts_settings *settings, const char *path, char *const *environment) {
     char *text = NULL;
-    struct counts_header header = {.magic = COUNTS_MAGIC, .settings = *settings, .launch.program_fd = -1};
+    struct counts_header header = {
+        .magic = COUNTS_MAGIC, .settings = *settings, .launch.program_fd = -1, .launch.is_first = true};
     header.launch.path = append_strings(&text, (const char *[]){path, NULL});
     header.launch.environment = append_strings(&text, (const char *const *)environment);
     header.rows[TABLE_TEXT] = arrlenu(text);

@@ -206,13 +206,14 @@ static void *serve(void *context) {
     return NULL;
 }
 
-bool translations_open(struct translations *translations, const struct counts_settings *settings, struct error *error) {
+bool translations_open(struct translations *translations, struct counts_settings *settings, struct error *error) {
     char name[sizeof settings->socket + sizeof COUNTS_SECOND];
     snprintf(name, sizeof name, "%s" COUNTS_SECOND, settings->socket);
     *translations = (struct translations){.settings_hash = hash_settings(*settings), .stop = -1};
     if (!store_open(&translations->store, error)) {
         return false;
     }
+    settings->has_store = translations->store.fd >= 0;
     if (!listener_open(&translations->listener, name, settings->token, error)) {
         store_close(&translations->store);
         return false;

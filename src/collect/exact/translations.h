@@ -20,8 +20,8 @@ struct translations {
     bool has_thread;
 };
 
-/* The settings have the name of the first socket, and all else that the engine will get. */
-bool translations_open(struct translations *translations, const struct counts_settings *settings, struct error *error);
+/* The settings have the name of the first socket, and all else that the engine will get. Adds `has_store`. */
+bool translations_open(struct translations *translations, struct counts_settings *settings, struct error *error);
 /* Comes once the program has been started, while signals are blocked. */
 void translations_start(struct translations *translations);
 /* Has the thread store what is new and end. Processes that are still to come get nothing. */

@@ -103,7 +103,8 @@ static bool save(uint64_t key_of_draft) {
 /* Work that is less than the cost of a save gets one by chance, in that proportion. So a process never spends more on
  * saving than on translating, on average, and yet what every process translates is saved in the end. */
 void saved_offer(void) {
-    if (jit.saved.key == COUNTS_NO_KEY || ledger.header->forked || ledger.detached || !ledger_code_is_intact()) {
+    if (jit.saved.key == COUNTS_NO_KEY || ledger.header->forked || ledger.detached ||
+        (ledger.header->launch.is_first && !ledger.settings.has_store)) {
         return;
     }
     journal_read();
@@ -112,6 +113,9 @@ void saved_offer(void) {
     uint64_t ticks = arch_ticks();
     uint64_t chance = hash_bytes(0, &ticks, sizeof ticks) >> 16;
     if (code_cache_needs_flush() || work <= chance % (COST_OF_A_SAVE + jit.fragments.count / FRAGMENTS_SAVED_FOR_ONE)) {
+        return;
+    }
+    if (!ledger_code_is_intact()) {
         return;
     }
     struct lifted_limits limits = limit_lift();

@@ -64,9 +64,14 @@ void ledger_open(int fd) {
 }
 
 static uint32_t sum_of(const uint8_t *bytes, size_t size) {
+    const uint64_t even = UINT64_C(0x00ff00ff00ff00ff), lanes = UINT64_C(0x0001000100010001);
     uint32_t sum = 0;
-    for (size_t i = 0; i < size; i++) {
-        sum += bytes[i];
+    for (uint64_t word = 0; size >= sizeof word; bytes += sizeof word, size -= sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        sum += ((word & even) + (word >> 8 & even)) * lanes >> 48;
+    }
+    while (size-- > 0) {
+        sum += *bytes++;
     }
     return sum;
 }
