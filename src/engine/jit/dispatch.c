@@ -142,7 +142,7 @@ const uint8_t *dispatch_exit(struct thread *thread, uint32_t exit, int32_t *arri
         }
         return site;
     case EXIT_TICK:
-        policy_note_tick();
+        policy_note_tick(block_get(block)->kind == FORM_RETURN);
         return site;
     case EXIT_SIDE:
     case EXIT_MISS:

@@ -7,11 +7,23 @@
 /* Tracing this many instructions takes as long as a tick's calls would save if they were inlined. */
 enum { LARGE_PROGRAM = 100000, INSTRUCTIONS_PER_TICK = 400, PATIENCE_GROWTH = 4, SAVED_PATIENCE = 16 };
 
-/* A return site's address must fit 32 bits. */
+/* The dynamic linker's loops are hot before a program has shown its size. */
+enum { START_OF_A_PROGRAM = 20000 };
+
+static bool is_large(void) {
+    uint32_t chosen = ledger.settings.large_program;
+    return jit.policy.traced_instructions >= (chosen != 0 ? chosen : LARGE_PROGRAM);
+}
+
+/* A return site's address must fit 32 bits. The settings for tests lead to inlining traces at once. */
 void policy_init(void) {
-    jit.policy = (struct policy){.can_pair_calls =
-                                     arch.pairs_calls && !log_is_on() && (uintptr_t)code_at(jit.size) <= UINT32_MAX,
-                                 .patience = 1};
+    bool can_pair_calls = arch.pairs_calls && !log_is_on() && (uintptr_t)code_at(jit.size) <= UINT32_MAX;
+    bool is_tested = ledger.settings.large_program != 0 || ledger.settings.trace_threshold != 0;
+    jit.policy = (struct policy){can_pair_calls, .compact = can_pair_calls && !is_tested, .patience = 1};
+}
+
+bool policy_ticks_in_loops(void) {
+    return policy_pairs_calls() && jit.policy.patience == 1 && !is_large();
 }
 
 /* Traces of both kinds together would be right but slow: the processor's stack of returns would be out of step. */
@@ -27,8 +39,7 @@ static void begin(bool compact) {
 /* What earlier processes have traced is not held against this one, but a change that they had to take back is. */
 void policy_archive(struct archive *archive) {
     uint64_t traced = jit.policy.compact ? jit.policy.traced_instructions : 0;
-    uint64_t patience = jit.policy.patience < SAVED_PATIENCE ? jit.policy.patience * PATIENCE_GROWTH : SAVED_PATIENCE;
-    patience = jit.policy.compact ? patience : 1;
+    uint64_t patience = jit.policy.patience < SAVED_PATIENCE ? jit.policy.patience : SAVED_PATIENCE;
     ARCHIVE_VALUE(archive, jit.policy.compact);
     ARCHIVE_VALUE(archive, traced);
     ARCHIVE_VALUE(archive, patience);
@@ -37,16 +48,17 @@ void policy_archive(struct archive *archive) {
 }
 
 void policy_note_trace(unsigned instructions) {
-    uint32_t chosen = ledger.settings.large_program;
     jit.policy.traced_instructions += instructions;
-    if (!jit.policy.compact && jit.policy.traced_instructions >= (chosen != 0 ? chosen : LARGE_PROGRAM)) {
+    if (!jit.policy.compact && is_large()) {
         begin(true);
     }
 }
 
-void policy_note_tick(void) {
+void policy_note_tick(bool is_of_return) {
     struct policy *policy = &jit.policy;
-    if (policy->compact && ++policy->ticks * INSTRUCTIONS_PER_TICK >= policy->patience * policy->traced_instructions) {
+    uint64_t traced = policy->traced_instructions + (policy_ticks_in_loops() ? START_OF_A_PROGRAM : 0);
+    policy->ticks += is_of_return || policy_ticks_in_loops();
+    if (policy->compact && policy->ticks * INSTRUCTIONS_PER_TICK >= policy->patience * traced) {
         policy->patience *= PATIENCE_GROWTH;
         begin(false);
     }

@@ -5,8 +5,9 @@
  * calls can be paired, they also take the shape of functions: they step over calls, and count in line at a branch that
  * often goes either way, so that both ways lead straight on.
  *
- * A program gets inlining traces until it has traced too much. As it may only have been starting up, it gets them again
- * once its calls have cost about as much as tracing everything anew would; but only if calls are paired. */
+ * A program starts with compact traces, which cost less to make and to fetch. It gets inlining ones once its calls, or
+ * at first its loops, have cost about as much as tracing everything anew would; and keeps them until it has traced too
+ * much. Where calls cannot be paired it starts with inlining traces, and never comes back to them. */
 #pragma once
 
 #include "engine/jit/state.h"
@@ -21,6 +22,8 @@ static inline bool policy_pairs_calls(void) {
     return jit.policy.compact && jit.policy.can_pair_calls;
 }
 
-/* Each of these may drop all traces. A tick is 65,536 runs of one paired return. */
+bool policy_ticks_in_loops(void);
+
+/* Each of these may drop all traces. A tick is 65,536 runs of one paired return, or of a loop. */
 void policy_note_trace(unsigned instructions);
-void policy_note_tick(void);
+void policy_note_tick(bool is_of_return);

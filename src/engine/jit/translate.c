@@ -182,7 +182,10 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
     builder->count.counter = path_hot_counter(path, &segment->chunk->counters);
     builder->state.depth = segment->length - 1;
     const struct instruction *first = segment->instructions;
-    emit_plan_count(builder, first, builder->pairs_calls && segment->end[-1].form.kind == FORM_RETURN);
+    bool goes_back = !segment->falls_through && segment->next <= block_row(segment->head)->address;
+    emit_plan_count(builder, first,
+                    segment->end[-1].form.kind == FORM_RETURN ? builder->pairs_calls
+                                                              : goes_back && policy_ticks_in_loops());
     struct trace_entries entries = emit_entries(builder, segment);
     test_fuel(builder, first);
     for (unsigned i = 0; i < segment->length; i++) {
