@@ -32,7 +32,7 @@ static struct profile_position position_of(struct source_rows *rows, const struc
                                            const struct source_line *line, uint32_t inlined) {
     if (line->line != 0 && line->file != rows->last_file) {
         if (hmgeti(rows->files, line->file) < 0) {
-            uint32_t row = source_file_row(rows->profile, line, image_path(image));
+            uint32_t row = source_file_row(rows->profile, line, image != NULL ? image_path(image) : "");
             hmput(rows->files, line->file, row);
         }
         rows->last_file = line->file;
@@ -42,13 +42,15 @@ static struct profile_position position_of(struct source_rows *rows, const struc
 }
 
 static uint32_t name_of(struct source_rows *rows, const char *symbol) {
-    if (hmgeti(rows->symbols, symbol) < 0) {
-        char *name = symbol_demangle(symbol);
-        uint32_t row = profile_inlined_name(rows->profile, name);
-        hmput(rows->symbols, symbol, row);
-        free(name);
+    ptrdiff_t known = hmgeti(rows->symbols, symbol);
+    if (known >= 0) {
+        return rows->symbols[known].value;
     }
-    return hmget(rows->symbols, symbol);
+    char *name = symbol_demangle(symbol);
+    uint32_t row = profile_inlined_name(rows->profile, name);
+    hmput(rows->symbols, symbol, row);
+    free(name);
+    return row;
 }
 
 /* A call's tag is what positions know it by. */
@@ -64,6 +66,10 @@ struct profile_position source_position(struct source_rows *rows, struct image *
     struct source_line line = {0};
     image_line_at(image, address, &line);
     return position_of(rows, image, &line, inlined_of(rows, image, image_inlined_at(image, address)));
+}
+
+struct profile_position source_position_of_line(struct source_rows *rows, const struct source_line *line) {
+    return position_of(rows, NULL, line, 0);
 }
 
 void source_rows_free(struct source_rows *rows) {

@@ -17,4 +17,6 @@ struct source_rows {
 
 /* The line of an address, with its chain of inlined calls. An image serves one profile only. */
 struct profile_position source_position(struct source_rows *rows, struct image *image, uint64_t address);
+/* Of a line of generated code. */
+struct profile_position source_position_of_line(struct source_rows *rows, const struct source_line *line);
 void source_rows_free(struct source_rows *rows);

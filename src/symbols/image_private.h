@@ -161,7 +161,16 @@ struct line_row {
     uint64_t address;
     uint32_t file, line;
 };
-struct line_row *line_table_read(const struct image *image, Dwarf_Die *unit);
+struct line_file {
+    const char *name, *folder; /* each may be NULL */
+    const char *path;          /* NULL at first, and the caller's to set */
+};
+/* Two stb_ds arrays. There are no rows if it is damaged. */
+struct line_table {
+    struct line_row *rows;
+    struct line_file *files;
+};
+struct line_table line_table_read(const struct image *image, Dwarf_Die *unit);
 /* NULL if the address has no line. */
 const struct line_row *line_table_find(const struct line_row *rows, uint64_t address);
 

@@ -2,12 +2,13 @@
  * unit is searched for functions only when one of its addresses is asked about, and a function is read only then. */
 #include "base/arena.h"
 #include "base/memory.h"
+#include "symbols/entries.h"
 #include "symbols/image_private.h"
 
 #include <dwarf.h>
 #include <string.h>
 
-/* Entries nested deeper than this are passed over, so that a damaged file cannot use up the stack. */
+/* Entries nested deeper than this in a function are passed over, so that a damaged file cannot use up the stack. */
 enum { DEEPEST_ENTRY = 1024 };
 
 /* Its `call` is filled in when it is first returned. */
@@ -24,6 +25,7 @@ struct stretch {
 
 struct host {
     Dwarf_Die entry;
+    const struct unit_layout *layout;
     bool is_read;
     struct stretch *stretches; /* stb_ds array */
 };
@@ -39,6 +41,7 @@ enum search { NOT_SEARCHED, IN_NAMESPACES, EVERYWHERE };
 
 struct unit_hosts {
     enum search search;
+    struct unit_layout *layout;
     struct host_range *ranges; /* stb_ds array, by address */
 };
 
@@ -58,6 +61,10 @@ struct inline_index {
         void *key;      /* the same */
         uint64_t value; /* the start of a copy that is a function of its own */
     } * outlined;
+    struct {
+        struct span span;
+        struct copy *innermost;
+    } last; /* the latest answer, and addresses that share it */
     struct scope_index scopes;
     struct arena arena;
 };
@@ -83,13 +90,12 @@ static Dwarf_Die origin_of(Dwarf_Die *entry) {
 /* ---- The functions of a unit ---- */
 
 static void add_host(struct inline_index *index, struct unit_hosts *unit, Dwarf_Die *entry) {
-    if ((!dwarf_hasattr(entry, DW_AT_low_pc) && !dwarf_hasattr(entry, DW_AT_ranges)) ||
-        hmgeti(index->host_rows, entry->addr) >= 0) {
+    if (hmgeti(index->host_rows, entry->addr) >= 0) {
         return;
     }
     struct host_range range = {.host = arrlenu(index->hosts)};
     hmput(index->host_rows, entry->addr, range.host);
-    arrput(index->hosts, ((struct host){.entry = *entry}));
+    arrput(index->hosts, ((struct host){*entry, unit->layout}));
     void *origin = origin_of(entry).addr;
     Dwarf_Addr base = 0;
     for (ptrdiff_t next = 0; next_range(index->image, entry, &next, &base, &range.span);) {
@@ -100,15 +106,12 @@ static void add_host(struct inline_index *index, struct unit_hosts *unit, Dwarf_
     }
 }
 
-static void find_hosts(struct inline_index *index, struct unit_hosts *unit, Dwarf_Die *parent, int depth) {
-    Dwarf_Die entry;
-    for (int end = dwarf_child(parent, &entry); end == 0; end = dwarf_siblingof(&entry, &entry)) {
-        int tag = dwarf_tag(&entry);
-        if (tag == DW_TAG_subprogram) {
-            add_host(index, unit, &entry);
-        }
-        if ((tag == DW_TAG_namespace || tag == DW_TAG_module || unit->search == EVERYWHERE) && depth < DEEPEST_ENTRY) {
-            find_hosts(index, unit, &entry, depth + 1);
+static void find_hosts(struct inline_index *index, struct unit_hosts *unit, const Dwarf_Die *root) {
+    struct entry_walk walk = entry_walk_begin(unit->layout, root);
+    while (entry_walk_next(&walk,
+                           walk.tag == DW_TAG_namespace || walk.tag == DW_TAG_module || unit->search == EVERYWHERE)) {
+        if (walk.tag == DW_TAG_subprogram && walk.has_code) {
+            add_host(index, unit, &walk.entry);
         }
     }
 }
@@ -135,7 +138,8 @@ static void search_unit(struct inline_index *index, size_t number, enum search s
     if (unit->search < search) {
         Dwarf_Die entry = unit_entry(index->image, number);
         unit->search = search;
-        find_hosts(index, unit, &entry, 0);
+        unit->layout = unit->layout != NULL ? unit->layout : unit_layout_read(&entry);
+        find_hosts(index, unit, &entry);
         arrsort(unit->ranges, by_start);
     }
 }
@@ -158,24 +162,34 @@ struct copy_range {
     struct copy *copy;
 };
 
+/* Moves to the next of a function's blocks and copies. */
+static bool next_scope(struct entry_walk *walk) {
+    bool is_scope = walk->depth < DEEPEST_ENTRY;
+    while (entry_walk_next(walk, is_scope)) {
+        if (walk->tag == DW_TAG_inlined_subroutine || walk->tag == DW_TAG_lexical_block) {
+            return true;
+        }
+        is_scope = false;
+    }
+    return false;
+}
+
 /* Each copy's ranges come before those of the copies within it. */
-static void find_copies(struct inline_index *index, struct copy_range **ranges, Dwarf_Die *parent, struct copy *outer,
-                        int depth) {
-    Dwarf_Die entry;
-    for (int end = dwarf_child(parent, &entry); end == 0; end = dwarf_siblingof(&entry, &entry)) {
-        int tag = dwarf_tag(&entry);
-        struct copy_range range = {.copy = outer};
-        if (tag == DW_TAG_inlined_subroutine) {
-            range.copy = arena_allocate(&index->arena, sizeof *range.copy);
-            *range.copy = (struct copy){{.outer = (struct inlined_call *)outer}, entry};
+static void find_copies(struct inline_index *index, struct copy_range **ranges, const struct host *host) {
+    struct copy *by_depth[DEEPEST_ENTRY + 1];
+    by_depth[0] = NULL;
+    for (struct entry_walk walk = entry_walk_begin(host->layout, &host->entry); next_scope(&walk);) {
+        struct copy_range range = {.copy = by_depth[walk.depth - 1]};
+        if (walk.tag == DW_TAG_inlined_subroutine) {
+            struct copy *outer = range.copy;
             Dwarf_Addr base = 0;
-            for (ptrdiff_t next = 0; next_range(index->image, &entry, &next, &base, &range.span);) {
+            range.copy = arena_allocate(&index->arena, sizeof *range.copy);
+            *range.copy = (struct copy){{.outer = (struct inlined_call *)outer}, walk.entry};
+            for (ptrdiff_t next = 0; next_range(index->image, &range.copy->entry, &next, &base, &range.span);) {
                 arrput(*ranges, range);
             }
         }
-        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) && depth < DEEPEST_ENTRY) {
-            find_copies(index, ranges, &entry, range.copy, depth + 1);
-        }
+        by_depth[walk.depth] = range.copy;
     }
 }
 
@@ -201,8 +215,13 @@ static int by_address(const void *one, const void *other) {
 static struct stretch *cut_at_ranges(const struct copy_range *ranges) {
     struct stretch *stretches = NULL;
     for (size_t i = 0; i < arrlenu(ranges); i++) {
-        arrput(stretches, (struct stretch){.start = ranges[i].span.start});
-        arrput(stretches, (struct stretch){.start = ranges[i].span.end});
+        /* A copy mostly starts and ends with the one around it. */
+        if (i == 0 || ranges[i].span.start != ranges[i - 1].span.start) {
+            arrput(stretches, (struct stretch){.start = ranges[i].span.start});
+        }
+        if (i == 0 || ranges[i].span.end != ranges[i - 1].span.end) {
+            arrput(stretches, (struct stretch){.start = ranges[i].span.end});
+        }
     }
     arrsort(stretches, by_address);
     size_t kept = 0;
@@ -217,7 +236,7 @@ static struct stretch *cut_at_ranges(const struct copy_range *ranges) {
 
 static void read_host(struct inline_index *index, struct host *host) {
     struct copy_range *ranges = NULL;
-    find_copies(index, &ranges, &host->entry, NULL, 0);
+    find_copies(index, &ranges, host);
     host->is_read = true;
     host->stretches = cut_at_ranges(ranges);
     for (const struct copy_range *range = ranges; range < ranges + arrlen(ranges); range++) {
@@ -293,35 +312,37 @@ static struct inline_index *index_of(struct image *image) {
 }
 
 struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
+    struct inline_index *index = index_of(image);
+    if (address >= index->last.span.start && address < index->last.span.end) {
+        return (struct inlined_call *)index->last.innermost;
+    }
     size_t unit = 0;
     if (!unit_at(image, address, &unit)) {
         return go_inlined_at(image, address);
     }
-    struct host *host = host_at(index_of(image), unit, address);
+    struct host *host = host_at(index, unit, address);
     if (host != NULL && !host->is_read) {
-        read_host(image->inlines, host);
+        read_host(index, host);
     }
     size_t before = host != NULL ? stretches_up_to(host->stretches, address) : 0;
     struct copy *innermost = before > 0 ? host->stretches[before - 1].innermost : NULL;
     for (struct copy *copy = innermost; copy != NULL && copy->call.symbol == NULL;
          copy = (struct copy *)copy->call.outer) {
-        describe(image->inlines, unit, copy);
+        describe(index, unit, copy);
+    }
+    if (innermost != NULL) { /* so another stretch follows */
+        index->last.span = (struct span){address, host->stretches[before].start};
+        index->last.innermost = innermost;
     }
     return (struct inlined_call *)innermost;
 }
 
 /* ---- Finding copies by name ---- */
 
-static bool holds_wanted_copy(struct inline_index *index, Dwarf_Die *parent, const struct copy_search *search,
-                              int depth) {
-    Dwarf_Die entry;
-    for (int end = dwarf_child(parent, &entry); end == 0; end = dwarf_siblingof(&entry, &entry)) {
-        int tag = dwarf_tag(&entry);
-        if (tag == DW_TAG_inlined_subroutine && search->is_wanted(search->context, symbol_of_copy(index, &entry))) {
-            return true;
-        }
-        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) && depth < DEEPEST_ENTRY &&
-            holds_wanted_copy(index, &entry, search, depth + 1)) {
+static bool holds_wanted_copy(struct inline_index *index, const struct host *host, const struct copy_search *search) {
+    for (struct entry_walk walk = entry_walk_begin(host->layout, &host->entry); next_scope(&walk);) {
+        if (walk.tag == DW_TAG_inlined_subroutine &&
+            search->is_wanted(search->context, symbol_of_copy(index, &walk.entry))) {
             return true;
         }
     }
@@ -345,7 +366,7 @@ struct host_piece *image_find_hosts(struct image *image, const struct copy_searc
         Dwarf_Addr base = 0;
         struct span span;
         ptrdiff_t next = 0;
-        if (next_range(image, &host->entry, &next, &base, &span) && holds_wanted_copy(index, &host->entry, search, 0)) {
+        if (next_range(image, &host->entry, &next, &base, &span) && holds_wanted_copy(index, host, search)) {
             uint64_t entry = span.start;
             do {
                 arrput(pieces, ((struct host_piece){span.start, span.end, entry}));
@@ -361,6 +382,7 @@ void inline_index_free(struct inline_index *inlines) {
     }
     for (size_t i = 0; i < arrlenu(inlines->units); i++) {
         arrfree(inlines->units[i].ranges);
+        unit_layout_free(inlines->units[i].layout);
     }
     for (size_t i = 0; i < arrlenu(inlines->hosts); i++) {
         arrfree(inlines->hosts[i].stretches);

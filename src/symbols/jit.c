@@ -171,6 +171,22 @@ static struct candidates candidates_at(struct jit_names *names, size_t sites, ui
     return best;
 }
 
+/* A prologue goes with the first line. */
+static void find_line(struct jit_function *function, const struct jit_lines *lines, uint64_t address) {
+    size_t low = 0;
+    for (size_t high = lines->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (lines->rows[middle].offset <= address - function->start) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    if (lines->count > 0) {
+        function->line = lines->rows[low > 0 ? low - 1 : 0].source;
+    }
+}
+
 struct jit_function jit_names_find(struct jit_names *names, uint64_t address, uint64_t date) {
     size_t sites = sites_up_to(names, address);
     uint64_t next = sites < arrlenu(names->sites) ? names->sites[sites].start : UINT64_MAX;
@@ -179,7 +195,11 @@ struct jit_function jit_names_find(struct jit_names *names, uint64_t address, ui
     if (name == NULL || date < name->earliest) {
         return (struct jit_function){.end = name != NULL ? MIN(name->end, next) : next};
     }
-    return (struct jit_function){name->symbol, name->start, MIN(name->end, next), name->object};
+    struct jit_function function = {name->symbol, name->start, MIN(name->end, next), name->object};
+    if (name->lines != NULL) {
+        find_line(&function, name->lines, address);
+    }
+    return function;
 }
 
 static bool may_begin_with(const struct jit_name *name, const uint8_t *code, size_t size) {

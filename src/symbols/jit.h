@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "symbols/image.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -14,7 +15,6 @@
 #define JIT_IMAGE "[jit]"
 #define JIT_UNNAMED_IMAGE "[anonymous jit]"
 
-struct image;
 struct jit_names;
 
 struct jit_names *jit_names_new(void);
@@ -53,8 +53,9 @@ void jit_names_observe(struct jit_names *names, uint64_t address, uint64_t date,
 struct jit_function {
     const char *symbol; /* NULL if the code has no name; else pass it to jit_function_name */
     uint64_t start;
-    uint64_t end;         /* every address from the one asked about up to here has the same answer */
-    struct image *object; /* the GDB JIT object that named it, for its lines; or NULL */
+    uint64_t end;            /* every address from the one asked about up to here has the same name */
+    struct image *object;    /* the GDB JIT object that named it, for its lines; or NULL */
+    struct source_line line; /* by a jitdump; its number is 0 if there is none */
 };
 
 struct jit_function jit_names_find(struct jit_names *names, uint64_t address, uint64_t date);

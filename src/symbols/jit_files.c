@@ -69,7 +69,7 @@ static void add_perf_map(struct jit_names *names, char *text, size_t size, struc
 
 /* ---- Jitdumps: a header, then records ---- */
 
-enum { JITDUMP_MAGIC = 0x4a695444, CODE_LOAD = 0, CODE_MOVE = 1 };
+enum { JITDUMP_MAGIC = 0x4a695444, CODE_LOAD = 0, CODE_MOVE = 1, CODE_DEBUG_INFO = 2 };
 
 struct jitdump_header {
     uint32_t magic, version, size;
@@ -93,12 +93,105 @@ struct code_move {
     uint64_t vma, old_address, address, size, index;
 };
 
-struct loaded_code {
-    uint64_t key; /* the record's index */
-    const char *value;
+/* It comes before the load of its code. Rows follow, each with the name of its file after it. */
+struct debug_info {
+    struct record record;
+    uint64_t address, rows;
 };
 
-static void add_load(struct jit_names *names, struct loaded_code **loaded, char *bytes, size_t size, uint64_t date) {
+struct debug_row {
+    uint64_t address;
+    uint32_t line, discriminator;
+};
+
+#define SAME_FILE "\xff" /* as the row before */
+
+enum { PERF_HEADER = 64 };
+
+struct dump {
+    struct jit_names *names;
+    struct {
+        uint64_t key; /* the record's index */
+        struct jit_name value;
+    } * loaded;
+    struct {
+        uint64_t key;      /* the address of code that is yet to be loaded */
+        const char *value; /* its debug_info */
+    } * lines;
+    struct jit_lines **all_lines;
+};
+
+static int by_offset(const void *one, const void *other) {
+    const struct jit_line *a = one, *b = other;
+    return a->offset != b->offset ? ORDER(a->offset, b->offset) : ORDER(a->source.file, b->source.file);
+}
+
+/* The file in a name such as `JS:*parse /src/a.js:12:5`, or NULL. */
+static const char *script_of(struct dump *dump, const char *symbol) {
+    const char *start = strstr(symbol, " file://") != NULL ? strstr(symbol, " file://") : strstr(symbol, " /");
+    if (start == NULL) {
+        return NULL;
+    }
+    char *script = xstrdup(start + 1);
+    for (int numbers = 0; numbers < 2 && strrchr(script, ':') != NULL; numbers++) {
+        *strrchr(script, ':') = '\0';
+    }
+    jit_names_own(dump->names, script);
+    return script;
+}
+
+/* Node.js 20 writes a script's name from memory that it has just freed. That has the right length, but starts with a
+ * pointer, whose high bytes are 0. */
+static bool is_freed_name(const char *name, size_t room, const char *script) {
+    return script != NULL && strlen(script) < room && name[strlen(script)] == '\0' && strlen(name) < sizeof(uint64_t);
+}
+
+/* NULL unless every row makes sense. */
+static const struct jit_lines *read_lines(struct dump *dump, const char *bytes, const struct jit_name *function) {
+    struct debug_info info;
+    struct debug_row row;
+    memcpy(&info, bytes, sizeof info);
+    size_t size = info.record.size;
+    struct jit_lines *lines = xcalloc(1, sizeof *lines + size / sizeof row * sizeof *lines->rows);
+    jit_names_own(dump->names, lines);
+    const char *file = "", *script = script_of(dump, function->symbol);
+    for (size_t at = sizeof info; lines->count < info.rows; lines->count++) {
+        const char *name = bytes + at + sizeof row;
+        if (at + sizeof row >= size || memchr(name, '\0', bytes + size - name) == NULL) {
+            return NULL;
+        }
+        memcpy(&row, bytes + at, sizeof row);
+        name = is_freed_name(name, bytes + size - name, script) ? script : name;
+        at += sizeof row + strlen(name) + 1;
+        if (strcmp(name, SAME_FILE) != 0) {
+            file = name + (strncmp(name, "file://", strlen("file://")) == 0 ? strlen("file://") : 0);
+        }
+        lines->rows[lines->count] =
+            (struct jit_line){row.address - info.address, {file, file[0] != '\0' ? row.line : 0}};
+        if (row.address - info.address > function->end - function->start + PERF_HEADER) {
+            return NULL;
+        }
+    }
+    qsort(lines->rows, lines->count, sizeof *lines->rows, by_offset);
+    arrput(dump->all_lines, lines);
+    return lines;
+}
+
+/* V8 and LLVM add PERF_HEADER to each row's address, since `perf inject` puts an ELF header before the code. Others
+ * keep to the specification, which shows in a row that is nearer than that to its function's start. */
+static void remove_perf_header(struct jit_lines **all) {
+    uint64_t header = PERF_HEADER;
+    for (size_t i = 0; i < arrlenu(all); i++) {
+        header = all[i]->count > 0 && all[i]->rows[0].offset < header ? 0 : header;
+    }
+    for (size_t i = 0; i < arrlenu(all); i++) {
+        for (size_t row = 0; row < all[i]->count; row++) {
+            all[i]->rows[row].offset -= header;
+        }
+    }
+}
+
+static void add_load(struct dump *dump, char *bytes, size_t size, uint64_t date) {
     struct code_load load;
     char *symbol = bytes + sizeof load;
     const char *end = size > sizeof load ? memchr(symbol, '\0', size - sizeof load) : NULL;
@@ -108,18 +201,21 @@ static void add_load(struct jit_names *names, struct loaded_code **loaded, char 
     memcpy(&load, bytes, sizeof load);
     whole_function(symbol);
     const uint8_t *code = load.size < (size_t)(bytes + size - end) ? (const uint8_t *)end + 1 : NULL;
-    jit_names_append(names,
-                     (struct jit_name){load.address, load.address + load.size, date, UINT64_MAX, symbol, .code = code});
-    hmput(*loaded, load.index, symbol);
+    struct jit_name name = {load.address, load.address + load.size, date, UINT64_MAX, symbol, .code = code};
+    const char *lines = hmget(dump->lines, load.address);
+    name.lines = lines != NULL ? read_lines(dump, lines, &name) : NULL;
+    (void)hmdel(dump->lines, load.address);
+    jit_names_append(dump->names, name);
+    hmput(dump->loaded, load.index, name);
 }
 
-static void add_move(struct jit_names *names, struct loaded_code **loaded, const char *bytes, uint64_t date) {
+static void add_move(struct dump *dump, const char *bytes, uint64_t date) {
     struct code_move move;
     memcpy(&move, bytes, sizeof move);
-    const char *symbol = hmget(*loaded, move.index);
-    if (symbol != NULL) {
-        jit_names_append(names,
-                         (struct jit_name){move.address, move.address + move.size, date, UINT64_MAX, .symbol = symbol});
+    struct jit_name old = hmget(dump->loaded, move.index);
+    if (old.symbol != NULL) {
+        jit_names_append(dump->names, (struct jit_name){move.address, move.address + move.size, date, UINT64_MAX,
+                                                        old.symbol, .lines = old.lines});
     }
 }
 
@@ -129,7 +225,7 @@ static void add_jitdump(struct jit_names *names, char *bytes, size_t size, struc
     if (header.magic != JITDUMP_MAGIC) {
         return;
     }
-    struct loaded_code *loaded = NULL;
+    struct dump dump = {names};
     struct record record;
     for (size_t at = header.size; at + sizeof record <= size; at += record.size) {
         memcpy(&record, bytes + at, sizeof record);
@@ -138,12 +234,19 @@ static void add_jitdump(struct jit_names *names, char *bytes, size_t size, struc
         }
         uint64_t date = date_of(calendar, at + record.size, record.timestamp);
         if (record.kind == CODE_LOAD) {
-            add_load(names, &loaded, bytes + at, record.size, date);
+            add_load(&dump, bytes + at, record.size, date);
         } else if (record.kind == CODE_MOVE && record.size >= sizeof(struct code_move)) {
-            add_move(names, &loaded, bytes + at, date);
+            add_move(&dump, bytes + at, date);
+        } else if (record.kind == CODE_DEBUG_INFO && record.size >= sizeof(struct debug_info)) {
+            struct debug_info info;
+            memcpy(&info, bytes + at, sizeof info);
+            hmput(dump.lines, info.address, bytes + at);
         }
     }
-    hmfree(loaded);
+    remove_perf_header(dump.all_lines);
+    arrfree(dump.all_lines);
+    hmfree(dump.loaded);
+    hmfree(dump.lines);
 }
 
 /* Takes over `bytes`, which has room for one more. */

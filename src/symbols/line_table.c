@@ -1,17 +1,18 @@
-/* Runs a unit's line program, as section 6.2 of DWARF 5 describes it.
+/* Reads a unit's files and runs its line program, as section 6.2 of DWARF 5 describes it.
  *
  * libdw can do so too, but sorts the rows of all sequences into one list. The linker leaves the sequences of code that
  * it discarded at address 0, and their rows would then be mixed with those of the code that is really there. */
 #include "base/memory.h"
-#include "base/varint.h"
+#include "symbols/cursor.h"
 #include "symbols/image_private.h"
 
 #include <dwarf.h>
-#include <sys/param.h>
+#include <stdio.h>
 
 struct program {
     const struct image *image;
-    const uint8_t *next, *end;
+    struct cursor cursor;
+    struct cursor strings; /* of .debug_line_str */
     uint8_t instruction_size, line_range, first_special;
     int8_t line_base;
     uint8_t operand_counts[UINT8_MAX];
@@ -20,54 +21,117 @@ struct program {
     size_t sequence;       /* where the current one starts in `rows` */
 };
 
-/* Where the next `size` bytes end, or else the program does. */
-static const uint8_t *end_after(const struct program *program, uint64_t size) {
-    return program->next + MIN(size, (uint64_t)(program->end - program->next));
+/* libdw has decompressed the section in place. Empty if there is none. */
+static struct cursor section_cursor(const struct image *image, const char *name, uint64_t offset) {
+    const struct section *sections = dwarf_getelf(image->dwarf) == image->elf ? image->sections : image->debug.sections;
+    char older[32];
+    snprintf(older, sizeof older, ".z%s", name + 1);
+    const struct section *section = section_named(sections, name);
+    section = section != NULL ? section : section_named(sections, older);
+    Elf_Data *data = section != NULL ? elf_getdata(section->handle, NULL) : NULL;
+    bool has_bytes = data != NULL && data->d_buf != NULL && offset < data->d_size;
+    const uint8_t *bytes = has_bytes ? data->d_buf : (const uint8_t *)"";
+    return (struct cursor){bytes + (has_bytes ? offset : 0), bytes + (has_bytes ? data->d_size : 0),
+                           image->header.e_ident[EI_DATA] == ELFDATA2MSB};
 }
 
-static uint64_t read_fixed(struct program *program, size_t size) {
-    bool is_big_endian = program->image->header.e_ident[EI_DATA] == ELFDATA2MSB;
-    const uint8_t *start = program->next;
-    program->next = end_after(program, size);
-    uint64_t value = 0;
-    for (ptrdiff_t i = 0; i < program->next - start; i++) {
-        value = value << 8 | (is_big_endian ? start[i] : program->next[-1 - i]);
+/* ---- Folders and files ---- */
+
+struct field {
+    uint64_t kind, form;
+};
+
+static const char *read_path(struct program *program, unsigned form) {
+    struct cursor *cursor = &program->cursor;
+    if (form == DW_FORM_line_strp) {
+        struct cursor strings = program->strings;
+        strings.next = cursor_after(&strings, cursor_fixed(cursor, cursor->offset_size));
+        return cursor_string(&strings);
     }
-    return value;
+    if (form == DW_FORM_strp) {
+        return dwarf_getstring(program->image->dwarf, cursor_fixed(cursor, cursor->offset_size), NULL);
+    }
+    return form == DW_FORM_string ? cursor_string(cursor) : (cursor_skip(cursor, form), NULL);
 }
 
-static uint64_t read_unsigned(struct program *program) {
-    uint64_t value = 0;
-    varint_read(&program->next, program->end, &value);
-    return value;
+static const char *folder_at(const struct line_file *folders, uint64_t number) {
+    return number < arrlenu(folders) ? folders[number].name : NULL;
 }
 
-static uint64_t read_signed(struct program *program) {
-    const uint8_t *start = program->next;
-    uint64_t value = read_unsigned(program);
-    size_t bits = 7 * (program->next - start);
-    return bits > 0 && bits < 64 && value >> (bits - 1) != 0 ? value | UINT64_MAX << bits : value;
+/* DWARF 5 describes each table's fields first. */
+static struct line_file *read_described(struct program *program, const struct line_file *folders) {
+    struct cursor *cursor = &program->cursor;
+    struct field fields[UINT8_MAX];
+    size_t count = cursor_fixed(cursor, 1);
+    for (size_t i = 0; i < count; i++) {
+        fields[i].kind = cursor_unsigned(cursor);
+        fields[i].form = cursor_unsigned(cursor);
+    }
+    struct line_file *files = NULL;
+    const uint8_t *last = NULL;
+    for (uint64_t left = cursor_unsigned(cursor); left > 0 && cursor->next != last; left--) {
+        struct line_file file = {0};
+        last = cursor->next;
+        for (const struct field *field = fields; field < fields + count; field++) {
+            int size = cursor_form_size(cursor, field->form);
+            if (field->kind == DW_LNCT_path) {
+                file.name = read_path(program, field->form);
+            } else if (field->kind == DW_LNCT_directory_index) {
+                file.folder =
+                    folder_at(folders, size == SIZE_VARIES ? cursor_unsigned(cursor) : cursor_fixed(cursor, size));
+            } else {
+                cursor_skip(cursor, field->form);
+            }
+        }
+        arrput(files, file);
+    }
+    return files;
 }
 
-/* The tables of folders and files are skipped: libdw reads those. */
-static bool read_header(struct program *program) {
-    uint64_t size = read_fixed(program, 4);
-    size_t offset_size = size == UINT32_MAX ? 8 : 4;
-    program->end = end_after(program, offset_size == 8 ? read_fixed(program, 8) : size);
-    uint64_t version = read_fixed(program, 2);
-    read_fixed(program, version >= 5 ? 2 : 0); /* the sizes of addresses and segments */
-    const uint8_t *code = end_after(program, read_fixed(program, offset_size));
-    program->instruction_size = read_fixed(program, 1);
-    read_fixed(program, version >= 4 ? 2 : 1); /* operations in an instruction, and whether rows are statements */
-    program->line_base = (int8_t)read_fixed(program, 1);
-    program->line_range = read_fixed(program, 1);
-    program->first_special = read_fixed(program, 1);
+/* Earlier versions count from 1. Only the table of files has `folders`. */
+static struct line_file *read_listed(struct cursor *cursor, const char *first, const struct line_file *folders) {
+    struct line_file *files = NULL;
+    arrput(files, (struct line_file){first});
+    for (const char *name = NULL; (name = cursor_string(cursor)) != NULL && name[0] != '\0';) {
+        arrput(files, (struct line_file){name});
+        if (folders != NULL) {
+            arrlast(files).folder = folder_at(folders, cursor_unsigned(cursor));
+            cursor_unsigned(cursor); /* its time and size */
+            cursor_unsigned(cursor);
+        }
+    }
+    return files;
+}
+
+static bool read_header(struct program *program, const char *working_folder, struct line_file **files) {
+    struct cursor *cursor = &program->cursor;
+    uint64_t size = cursor_length(cursor);
+    cursor->end = cursor_after(cursor, size);
+    uint64_t version = cursor_fixed(cursor, 2);
+    cursor_fixed(cursor, version >= 5 ? 2 : 0); /* the sizes of addresses and segments */
+    size = cursor_fixed(cursor, cursor->offset_size);
+    const uint8_t *code = cursor_after(cursor, size);
+    program->instruction_size = cursor_fixed(cursor, 1);
+    cursor_fixed(cursor, version >= 4 ? 2 : 1); /* operations in an instruction, and whether rows are statements */
+    program->line_base = (int8_t)cursor_fixed(cursor, 1);
+    program->line_range = cursor_fixed(cursor, 1);
+    program->first_special = cursor_fixed(cursor, 1);
     for (size_t opcode = 1; opcode < program->first_special; opcode++) {
-        program->operand_counts[opcode] = read_fixed(program, 1);
+        program->operand_counts[opcode] = cursor_fixed(cursor, 1);
     }
-    program->next = code;
-    return program->line_range != 0;
+    if (version < 2 || version > 5 || program->line_range == 0) {
+        return false;
+    }
+    struct line_file *folders =
+        version == 5 ? read_described(program, NULL) : read_listed(cursor, working_folder, NULL);
+    *files = version == 5 ? read_described(program, folders) : read_listed(cursor, NULL, folders);
+    arrfree(folders);
+    bool is_sound = cursor->next <= code;
+    cursor->next = code;
+    return is_sound;
 }
+
+/* ---- Rows ---- */
 
 /* Of several rows at one address, the last holds. */
 static void add_row(struct program *program) {
@@ -93,14 +157,15 @@ static void end_sequence(struct program *program) {
 }
 
 static void run_extended(struct program *program) {
-    const uint8_t *end = end_after(program, read_unsigned(program));
-    uint8_t opcode = read_fixed(program, end > program->next);
+    uint64_t size = cursor_unsigned(&program->cursor);
+    const uint8_t *end = cursor_after(&program->cursor, size);
+    uint8_t opcode = cursor_fixed(&program->cursor, end > program->cursor.next);
     if (opcode == DW_LNE_end_sequence) {
         end_sequence(program);
     } else if (opcode == DW_LNE_set_address) {
-        program->state.address = read_fixed(program, end - program->next);
+        program->state.address = cursor_fixed(&program->cursor, end - program->cursor.next);
     }
-    program->next = end;
+    program->cursor.next = end;
 }
 
 static void advance(struct program *program, uint64_t instructions) {
@@ -113,29 +178,29 @@ static void run_standard(struct program *program, uint8_t opcode) {
         add_row(program);
         break;
     case DW_LNS_advance_pc:
-        advance(program, read_unsigned(program));
+        advance(program, cursor_unsigned(&program->cursor));
         break;
     case DW_LNS_advance_line:
-        program->state.line += read_signed(program);
+        program->state.line += cursor_signed(&program->cursor);
         break;
     case DW_LNS_set_file:
-        program->state.file = read_unsigned(program);
+        program->state.file = cursor_unsigned(&program->cursor);
         break;
     case DW_LNS_const_add_pc:
         advance(program, (UINT8_MAX - program->first_special) / program->line_range);
         break;
     case DW_LNS_fixed_advance_pc:
-        program->state.address += read_fixed(program, 2);
+        program->state.address += cursor_fixed(&program->cursor, 2);
         break;
     default:
         for (size_t i = 0; i < program->operand_counts[opcode]; i++) {
-            read_unsigned(program);
+            cursor_unsigned(&program->cursor);
         }
     }
 }
 
 static void run_next(struct program *program) {
-    uint8_t opcode = *program->next++;
+    uint8_t opcode = *program->cursor.next++;
     if (opcode >= program->first_special) {
         uint8_t special = opcode - program->first_special;
         advance(program, special / program->line_range);
@@ -155,33 +220,35 @@ static int by_address(const void *first, const void *second) {
     return one->address != other->address ? ORDER(one->address, other->address) : ORDER(one->line, other->line);
 }
 
-/* libdw has decompressed the section in place. */
-static Elf_Data *line_programs(const struct image *image) {
-    const struct section *sections = dwarf_getelf(image->dwarf) == image->elf ? image->sections : image->debug.sections;
-    const struct section *section = section_named(sections, ".debug_line");
-    section = section ? section : section_named(sections, ".zdebug_line");
-    return section ? elf_getdata(section->handle, NULL) : NULL;
+static bool are_in_order(const struct line_row *rows) {
+    size_t i = 1;
+    while (i < arrlenu(rows) && by_address(&rows[i - 1], &rows[i]) <= 0) {
+        i++;
+    }
+    return i >= arrlenu(rows);
 }
 
-struct line_row *line_table_read(const struct image *image, Dwarf_Die *unit) {
-    Elf_Data *data = line_programs(image);
+struct line_table line_table_read(const struct image *image, Dwarf_Die *unit) {
+    struct line_table table = {0};
     Dwarf_Attribute attribute;
     Dwarf_Word offset = 0;
-    if (data == NULL || data->d_buf == NULL ||
-        dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0 || offset >= data->d_size) {
-        return NULL;
+    if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0) {
+        return table;
     }
-    const uint8_t *bytes = data->d_buf;
-    struct program program = {.image = image, .next = bytes + offset, .end = bytes + data->d_size};
-    if (!read_header(&program)) {
-        return NULL;
+    struct program program = {image, section_cursor(image, ".debug_line", offset),
+                              section_cursor(image, ".debug_line_str", 0)};
+    if (!read_header(&program, dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute)), &table.files)) {
+        return table;
     }
     begin_sequence(&program);
-    while (program.next < program.end) {
+    while (program.cursor.next < program.cursor.end) {
         run_next(&program);
     }
-    arrsort(program.rows, by_address);
-    return program.rows;
+    if (!are_in_order(program.rows)) {
+        arrsort(program.rows, by_address);
+    }
+    table.rows = program.rows;
+    return table;
 }
 
 const struct line_row *line_table_find(const struct line_row *rows, uint64_t address) {

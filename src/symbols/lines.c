@@ -8,8 +8,7 @@
 struct unit {
     Dwarf_Die die;
     bool is_read;
-    Dwarf_Files *files;
-    struct line_row *rows;
+    struct line_table table;
 };
 
 struct unit_range {
@@ -24,9 +23,9 @@ struct line_index {
         char *key;
     } * paths;
     struct {
-        const char *key; /* libdw's string for one file of one unit, by its address */
-        const char *value;
-    } * files;
+        struct span span;
+        struct source_line line;
+    } last; /* the latest answer, and addresses that share it */
 };
 
 static int by_start(const void *one, const void *other) {
@@ -72,23 +71,23 @@ static int by_cover(const void *address, const void *range) {
     return (wanted >= span->end) - (wanted < span->start);
 }
 
-static const char *full_path(struct line_index *lines, Dwarf_Die *unit, const char *file) {
-    const char *known = hmget(lines->files, file);
-    if (known != NULL) {
-        return known;
-    }
+static char *joined(const char *folder, const char *path) {
+    return folder == NULL || path[0] == '/' ? xstrdup(path) : xformat("%s/%s", folder, path);
+}
+
+/* A working folder that is relative, as reproducible builds record it, is in the file's own already. */
+static const char *full_path(struct line_index *lines, Dwarf_Die *unit, const struct line_file *file) {
     Dwarf_Attribute attribute;
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-    /* libdw has already joined some files to the folder, which shows only if the folder is absolute. */
-    bool joined = file[0] == '/' || folder == NULL || folder[0] != '/';
-    char *path = joined ? xstrdup(file) : xformat("%s/%s", folder, file);
+    char *within = joined(file->folder, file->name);
+    char *path = joined(folder != NULL && folder[0] == '/' ? folder : NULL, within);
+    free(within);
     ptrdiff_t index = shgeti(lines->paths, path);
     if (index < 0) {
         index = shlen(lines->paths);
         shputs(lines->paths, (__typeof__(*lines->paths)){path});
     }
     free(path);
-    hmput(lines->files, file, lines->paths[index].key);
     return lines->paths[index].key;
 }
 
@@ -125,8 +124,8 @@ static struct unit *read_unit(struct image *image, size_t index) {
     struct unit *unit = &image->lines->units[index];
     if (!unit->is_read) {
         unit->is_read = true;
-        unit->rows = dwarf_getsrcfiles(&unit->die, &unit->files, NULL) == 0 ? line_table_read(image, &unit->die) : NULL;
-        if (unit->rows == NULL && dwarf_hasattr(&unit->die, DW_AT_stmt_list)) {
+        unit->table = line_table_read(image, &unit->die);
+        if (unit->table.rows == NULL && dwarf_hasattr(&unit->die, DW_AT_stmt_list)) {
             note_damage(image, "a line table");
         }
     }
@@ -135,19 +134,29 @@ static struct unit *read_unit(struct image *image, size_t index) {
 
 const char *unit_file(struct image *image, size_t unit, uint64_t file) {
     struct unit *read = read_unit(image, unit);
-    const char *name = dwarf_filesrc(read->files, file, NULL, NULL);
-    return name != NULL ? full_path(image->lines, &read->die, name) : NULL;
+    struct line_file *row = file < arrlenu(read->table.files) ? &read->table.files[file] : NULL;
+    if (row != NULL && row->name != NULL && row->path == NULL) {
+        row->path = full_path(image->lines, &read->die, row);
+    }
+    return row != NULL ? row->path : NULL;
 }
 
 bool image_line_at(struct image *image, uint64_t address, struct source_line *line) {
+    struct line_index *lines = index_of(image);
+    if (address >= lines->last.span.start && address < lines->last.span.end) {
+        *line = lines->last.line;
+        return true;
+    }
     size_t unit = 0;
     if (!unit_at(image, address, &unit)) {
         return go_line_at(image, address, line);
     }
-    const struct line_row *row = line_table_find(read_unit(image, unit)->rows, address);
+    const struct line_row *rows = read_unit(image, unit)->table.rows;
+    const struct line_row *row = line_table_find(rows, address);
     const char *file = row != NULL ? unit_file(image, unit, row->file) : NULL;
     if (file != NULL) {
-        *line = (struct source_line){file, row->line};
+        *line = lines->last.line = (struct source_line){file, row->line};
+        lines->last.span = (struct span){address, row < &arrlast(rows) ? row[1].address : address};
     }
     return file != NULL;
 }
@@ -155,12 +164,12 @@ bool image_line_at(struct image *image, uint64_t address, struct source_line *li
 void line_index_free(struct line_index *lines) {
     if (lines != NULL) {
         for (size_t i = 0; i < arrlenu(lines->units); i++) {
-            arrfree(lines->units[i].rows);
+            arrfree(lines->units[i].table.rows);
+            arrfree(lines->units[i].table.files);
         }
         arrfree(lines->units);
         arrfree(lines->ranges);
         shfree(lines->paths);
-        hmfree(lines->files);
         free(lines);
     }
 }

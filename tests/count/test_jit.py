@@ -90,6 +90,21 @@ def test_node(flag, tmp_path):
     assert sum(total for name, total in jit_functions(counted).items() if "hot" in name) > 300 * 100_000
 
 
+def test_a_jitdump_has_source_lines(tmp_path):
+    require("node")
+    (tmp_path / "hot.js").write_text("""function hot(n) {
+        let s = 1;
+        for (let i = 0; i < n; i++)
+            s = (s + i) % (n - i + 1);
+        return s;
+    }
+    for (let i = 0; i < 300; i++) hot(1e4)""")
+    options = ("--by", "line", "--only-image", "*jit*", "--format", "csv", "--sort", "divisions")
+    result = tally("count", *options, "node", "--perf-prof", "--single-threaded", "hot.js", cwd=tmp_path)
+    row = next(csv.DictReader(result.stderr.splitlines()))
+    assert (Path(row["file"]).name, row["line"]) == ("hot.js", "4")
+
+
 def test_beam(tmp_path):
     require("erl", "erlc")
     (tmp_path / "hot.erl").write_text("-module(hot). -export([spin/1]). spin(0) -> ok; spin(N) -> spin(N - 1).")

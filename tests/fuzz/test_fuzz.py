@@ -30,6 +30,8 @@ def jitdump_seed():
 
     header = struct.pack("<IIIIIIQQ", 0x4A695444, 1, 40, 62, 0, 1, 0, 0)
     move = struct.pack("<IIQIIQQQQQ", 1, 64, 3, 1, 1, 0x2000, 0x1000, 0x2000, 4, 1)
+    rows = b"".join(struct.pack("<QII", 0x1040 + i, 7 + i, 0) + name for i, name in enumerate([b"a.js\0", b"\xff\0"]))
+    header += struct.pack("<IIQQQ", 2, 32 + len(rows), 0, 0x1000, 2) + rows
     return header + load(1, 0x1000, b"first", b"\x90" * 4) + load(2, 0x1000, b"second", b"\xc3") + move
 
 
@@ -50,6 +52,12 @@ def loader_cache_seed():
     offsets = itertools.accumulate((len(path) + 1 for path in paths[:-1]), initial=48 + 24 * len(paths))
     entries = b"".join(struct.pack("<3I12x", 0x303, offset + len("/lib/"), offset) for offset in offsets)
     return struct.pack("<20sI24x", b"glibc-ld.so.cache1.1", len(paths)) + entries + b"\0".join([*paths, b""])
+
+
+def dwarf_seed():
+    text = "volatile int n; static void in(void) { n++; } static void g(void) { in(); n--; } void f(void) { g(); }"
+    flags = ("-O2", "-g", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro")
+    return build_text("inlines.c", text, *flags).read_bytes()
 
 
 def with_readers(source, *flags):
@@ -83,9 +91,10 @@ def counts_seed():
         ("jit_file.c", "-DFORMAT=JIT_PERF_MAP", perf_map_seed, 30_000, 150),
         ("jit_file.c", "-DFORMAT=JIT_JITDUMP", jitdump_seed, 30_000, 150),
         ("go_table.c", "-DGO", go_seed, 20_000, 150),
+        ("dwarf.c", "-DDWARF", dwarf_seed, 10_000, 400),
         ("loader_cache.c", "-DCACHE", loader_cache_seed, 20_000, 40),
     ],
-    ids=["counts", "perf map", "jitdump", "go", "loader cache"],
+    ids=["counts", "perf map", "jitdump", "go", "DWARF", "loader cache"],
 )
 def test_reader_survives(source, define, seed, runs, least_coverage, tmp_path):
     require("clang")

@@ -98,6 +98,7 @@ static const struct place *find_in_jit_code(struct places *places, uint32_t bloc
     places->jit_place = (struct place){.from = address,
                                        .end = function.end,
                                        .lines = function.object,
+                                       .line = function.line,
                                        .function = jit_function_row(places->images, &function)};
     return &places->jit_place;
 }
@@ -149,7 +150,7 @@ const struct place *places_find(struct places *places, uint32_t block, uint64_t 
 
 struct profile_position places_position(struct places *places, const struct place *place, uint64_t address) {
     return place->lines != NULL ? source_position(&places->source, place->lines, address - place->bias)
-                                : (struct profile_position){0};
+                                : source_position_of_line(&places->source, &place->line);
 }
 
 void places_open(struct places *places, const struct counts_file *file, struct code_images *images,

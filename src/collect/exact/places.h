@@ -11,6 +11,7 @@ struct place {
     struct image *lines; /* the image to ask for source lines, or NULL */
     uint32_t mapping;
     uint32_t function;
+    struct source_line line; /* of generated code without `lines`, at the address that was asked about */
 };
 
 struct places {
