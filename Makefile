@@ -29,7 +29,7 @@ export TALLY_BUILD = $(abspath $(BUILD))
 PYTEST = /usr/bin/python3 -m pytest -q -n auto --maxprocesses 8
 BENCHMARKS = $(shell find bench -maxdepth 1 -type f -perm -u+x | sort)
 
-.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-llvm test-fresh test-aarch64 clean
+.PHONY: all demo test bench lint install dist wheel deb stress test-sanitize test-cpython test-criterion test-llvm test-fresh test-aarch64 clean
 
 all:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -86,6 +86,9 @@ test-sanitize:
 
 test-cpython: ready-to-cpython
 	$(PYTEST) tests/engine/long_cpython.py
+
+test-criterion: ready-to-test
+	$(PYTEST) tests/suite/long_criterion.py
 
 test-llvm: ready-to-test+llvm
 	micromamba create -q -y -p $(TALLY_BUILD)/llvm --override-channels -c conda-forge clangxx

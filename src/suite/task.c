@@ -51,7 +51,7 @@ static bool prepare(struct trial *trial, const struct task *task, const struct r
     }
     engine->only_in = target->entry->only_in != NULL ? target->entry->only_in : engine->only_in;
     engine->settings.skip_children |= target->entry->skips_children;
-    engine->instructions = true;
+    engine->instructions = engine->own_lines_only = true;
     if (trial->harness->follows_calls && engine->settings.max_contexts == 0) {
         engine->settings.max_contexts = 1 << 20;
     }

@@ -3,6 +3,7 @@
 #include "profile/steadiness.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     MOST_ATTEMPTS = 6,
@@ -70,9 +71,14 @@ static struct profile *try(const struct timed_harness *harness, struct trial *tr
     }
     arrput(arguments, *path != '\0' ? arena_format(&trial->arena, "%s=%s", harness->report_option, path) : NULL);
     arrput(arguments, NULL);
+    struct exact_options asked = trial->options;
+    if (attempt->is_probe) { /* its profile is not kept */
+        trial->options = (struct exact_options){.repeat = asked.repeat};
+    }
     trial->options.stopwatch = &attempt->stopwatch;
     trial->options.repeat.schedule = SCHEDULE_SERIAL;
     struct profile *profile = trial_count(trial, arguments, error);
+    trial->options = asked;
     arrfree(arguments);
     trial->report = trial_take_file(trial, path);
     trial->iterations = 0;
@@ -89,7 +95,7 @@ bool timed_run(const struct timed_harness *harness, struct trial *trial, struct 
     struct attempt *attempt = trial->state;
     if (attempt == NULL) {
         attempt = trial->state = arena_allocate(&trial->arena, sizeof *attempt);
-        attempt->is_probe = trial->wanted_iterations == 0;
+        attempt->is_probe = trial->wanted_iterations == 0 && !harness->needs_no_probe;
         attempt->iterations = attempt->is_probe ? 1 : trial->wanted_iterations;
         make_plan(harness, trial, attempt);
     }
@@ -101,13 +107,14 @@ bool timed_run(const struct timed_harness *harness, struct trial *trial, struct 
             return ok;
         }
         struct attempt last = *attempt;
-        if (attempt->is_probe) {
-            attempt->iterations = iterations_within_budget(attempt->seen.span_ns, trial->iterations);
-            attempt->is_probe = false;
+        if (trial->wanted_iterations == 0 && !harness->needs_no_probe && attempt->number <= 1) {
+            uint64_t fitting = iterations_within_budget(attempt->seen.span_ns, trial->iterations);
+            attempt->iterations = MAX(attempt->iterations, fitting);
         }
+        attempt->is_probe = false;
         attempt->number++;
         make_plan(harness, trial, attempt);
-        bool is_settled = have_same_plan(&last, attempt);
+        bool is_settled = !last.is_probe && have_same_plan(&last, attempt);
         arrfree(last.arguments);
         if (is_settled) {
             profile_set_fact(counted, FACT_CLOCK, CLOCK_HARMLESS);

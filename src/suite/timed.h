@@ -1,6 +1,7 @@
 /* Runs a benchmark of a harness that has a timer, until the stopwatch counts just what that times in one warm round.
  *
- * The first run is a probe of one iteration, which shows how many to ask for. Each run also shows how the harness used
+ * The first run is a probe of one iteration, which shows how many to ask for. It may have been cold, so the next run
+ * can raise that number. Each run also shows how the harness used
  * its timer, and the plan is made anew from that. The run that leads to its own plan again is the result. */
 #pragma once
 
@@ -24,6 +25,7 @@ struct timed_harness {
     bool (*conclude)(struct trial *trial, struct attempt *attempt, const struct profile *profile, struct error *error);
     /* If set, names the argument that gives the harness a file for its report, which is then trial->report. */
     const char *report_option;
+    bool needs_no_probe; /* `iterations` is then 0 unless the user gave a number */
 };
 
 /* The thread of Go's runtime that wakes by the clock. */

@@ -1,13 +1,17 @@
 """Small projects with a suite, and what `tally bench` says of them."""
 
 import json
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from support import FREESTANDING, ROOT, Result, build, run, tally
 
 HERE = Path(__file__).parent
+PROGRAMS = HERE / "programs"
 SUPPORT = f"-I{ROOT / 'tests/support'}"
 
 
@@ -38,6 +42,18 @@ def with_json(command, *arguments, **options):
 
 def bench(*arguments, **options):
     return with_json("bench", *arguments, **options)
+
+
+def require_file(path):
+    if not Path(path).exists():
+        pytest.skip(f"{path} is not installed; `make test` installs what Debian has")
+
+
+def assert_known(result, extras):
+    """The last number of a name is its turns. `extras` has the most that each may cost besides."""
+    for name, most in extras.items():
+        turns = int(re.findall(r"\d+", re.sub(r"/\w+:[\d.]+", "", name))[-1])
+        assert 0 <= result.counts[name] - 2 * turns <= most, name
 
 
 def turns():

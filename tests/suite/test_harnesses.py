@@ -1,29 +1,13 @@
 """The real harnesses, on loops of a known length: two instructions for each turn, and a few for the harness's own."""
 
 import os
-import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
-from suite.projects import HERE, SUPPORT, bench, with_json
-from support import BUILD, build, build_text, require
-
-PROGRAMS = HERE / "programs"
-
-
-def require_file(path):
-    if not Path(path).exists():
-        pytest.skip(f"{path} is not installed; `make test` installs what Debian has")
-
-
-def assert_known(result, extras):
-    """The last number of a name is its turns. `extras` has the most that each may cost besides."""
-    for name, most in extras.items():
-        turns = int(re.findall(r"\d+", re.sub(r"/\w+:[\d.]+", "", name))[-1])
-        assert 0 <= result.counts[name] - 2 * turns <= most, name
+from suite.projects import PROGRAMS, SUPPORT, assert_known, bench, require_file, with_json
+from support import build, build_text, require
 
 
 def google(*flags):
@@ -40,7 +24,9 @@ def google_results(tmp_path_factory):
 def test_google_benchmark(google_results):
     result, _ = google_results
     few = ("turns/100", "turns/1000000", "turns/200/iterations:70", "turns/300/min_time:2.000", "turns/500/repeats:3")
-    assert_known(result, dict.fromkeys((*few, "turns/4000/threads:2", "paused_1000", "batch_100"), 25))
+    assert_known(
+        result, dict.fromkeys((*few, "turns/4000/threads:2", "turns/60000/repeats:1", "paused_1000", "batch_100"), 25)
+    )
     assert_known(result, {"in_thread_1000000": 5000, "in_child_1000000": 5000, "in_pool_100000": 500})
     assert result.counts["turns/100 #2"] == result.counts["turns/100"]
     assert result["turns/200/iterations:70"]["iterations"] == 70
@@ -76,20 +62,6 @@ def test_catch2():
     result = bench("--", build(PROGRAMS / "catch2.cc", "-O2", "-DCASES", SUPPORT, main))
     case = 'odd, "name" [1] <&>'
     extras = {f"{case}/<first> 100": 10, f"{case}/part/set up 2000": 10, "clock/reads 30000": 200}
-    assert (result.status, list(result.counts)) == (0, list(extras))
-    assert_known(result, extras)
-
-
-def test_criterion_through_cargo(tmp_path):
-    require_file("/usr/share/cargo/registry/criterion-0.3.6")
-    folder = BUILD / "tests/criterion"  # it stays, so that the libraries are built once
-    shutil.copytree(PROGRAMS / "criterion", folder, dirs_exist_ok=True)
-    (folder / ".cargo").mkdir(exist_ok=True)
-    sources = '[source.crates-io]\nreplace-with = "debian"\n[source.debian]\ndirectory = "/usr/share/cargo/registry"\n'
-    (folder / ".cargo/config.toml").write_text(sources)
-    env = {"PATH": "/usr/bin:/bin", "CARGO_HOME": folder / "home"}
-    result = bench("--", "cargo", "bench", "--offline", cwd=folder, env=env, timeout=900)
-    extras = {"plain (a+b) 100": 10, "group/batched 2000": 100, "group/clock 30000": 300}
     assert (result.status, list(result.counts)) == (0, list(extras))
     assert_known(result, extras)
 

@@ -114,9 +114,6 @@ static void plan(struct trial *trial, struct attempt *attempt) {
     while (way != WAY_UNKNOWN && round < 32 && UINT64_C(1) << (round - 1) < attempt->iterations) {
         round++;
     }
-    if (attempt->number > 1 && attempt->seen.rounds < round) { /* its second was over sooner */
-        round = attempt->seen.rounds;
-    }
     attempt->stopwatch.plan = (struct counts_stopwatch_plan){.first_round = round,
                                                              .last_round = round,
                                                              .ends = way == WAY_WHOLE ? attempt->seen.ends : 0,
@@ -142,8 +139,14 @@ static bool conclude(struct trial *trial, struct attempt *attempt, const struct 
                           : attempt->seen.ends == OWN_READINGS                       ? WAY_READINGS
                                                                                      : WAY_WHOLE;
     }
+    if (attempt->seen.rounds == 0) {
+        return timed_fail_unseen(error, "criterion::Bencher::iter");
+    }
     trial->iterations = UINT64_C(1) << (attempt->stopwatch.plan.last_round - 1);
-    return attempt->seen.rounds != 0 || timed_fail_unseen(error, "criterion::Bencher::iter");
+    if (attempt->seen.rounds < attempt->stopwatch.plan.last_round) { /* its second was over sooner */
+        attempt->iterations = trial->wanted_iterations = UINT64_C(1) << (attempt->seen.rounds - 1);
+    }
+    return true;
 }
 
 static bool run(struct trial *trial, struct profile **profile, struct error *error) {

@@ -66,6 +66,11 @@ static void plan(struct trial *trial, struct attempt *attempt) {
         .added_fields = {MAX_ITERATIONS, BATCH_LEFTOVER},
         .leap_ns = has_own_time ? LEAP_NS : 0,
     };
+    /* A single repetition is not warm. Versions before 1.7 would refuse this as an option. */
+    if (strstr(arena_format(&trial->arena, "%s/", name), "/repeats:1/") != NULL &&
+        strstr(name, "/manual_time") == NULL) {
+        trial_set_variable(trial, "BENCHMARK_MIN_WARMUP_TIME=1e-9");
+    }
     ATTEMPT_ADD_EDGES(attempt, edges);
     ATTEMPT_ADD_ARGUMENTS(
         attempt, arena_format(&trial->arena, "--benchmark_filter=^%s$", trial_escape(trial, name, "\\^$.|?*+()[{")),

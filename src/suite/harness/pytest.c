@@ -65,16 +65,14 @@ static bool list(struct trial *trial, struct error *error) {
     return true;
 }
 
-/* The plugin needs no probe: it chooses the iterations by the simulated clock. */
+/* The plugin chooses the iterations by the simulated clock. */
 static void plan(struct trial *trial, struct attempt *attempt) {
     if (attempt->number == 0) {
-        attempt->memory = trial->wanted_iterations;
         arrput(trial->options.repeat.variables, arena_format(&trial->arena, "TALLY_BENCHMARK=%s", trial->selector));
     }
-    attempt->stopwatch.plan.iterations = attempt->memory;
     ATTEMPT_ADD_EDGES(attempt, edges);
     ATTEMPT_ADD_ARGUMENTS(attempt, "-p", "tally_benchmark", "-q", "--tb=short", "--color=no",
-                          arena_format(&trial->arena, "--tally-iterations=%" PRIu64, attempt->memory));
+                          arena_format(&trial->arena, "--tally-iterations=%" PRIu64, attempt->iterations));
 }
 
 /* It writes "skipped REASON", or the numbers of iterations and of marks. */
@@ -92,7 +90,7 @@ static bool conclude(struct trial *trial, struct attempt *attempt, const struct 
 }
 
 static bool run(struct trial *trial, struct profile **profile, struct error *error) {
-    static const struct timed_harness timed = {plan, conclude, "--tally-report"};
+    static const struct timed_harness timed = {plan, conclude, "--tally-report", .needs_no_probe = true};
     if (trial->state == NULL) {
         load_plugin(trial);
     }

@@ -43,7 +43,7 @@ static bool conclude(struct trial *trial, struct attempt *attempt, const struct 
 }
 
 static bool run(struct trial *trial, struct profile **profile, struct error *error) {
-    static const struct timed_harness timed = {plan, conclude};
+    static const struct timed_harness timed = {plan, conclude, .needs_no_probe = true};
     if (trial->selector != NULL) {
         return timed_run(&timed, trial, profile, error);
     }

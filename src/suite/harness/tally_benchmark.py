@@ -109,7 +109,7 @@ class Measurement:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.skipped:
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "it is expected to fail"
-            self.report.write_text(f"skipped {reason}")
+            self.report.write_text("skipped " + reason.replace("Skipped: ", "", 1))
 
 
 def pytest_addoption(parser: Any) -> None:

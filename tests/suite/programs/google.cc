@@ -32,6 +32,7 @@ static void turns(benchmark::State &state) {
 BENCHMARK(turns)->Arg(100)->Arg(1000000)->Arg(100);
 BENCHMARK(turns)->Arg(200)->Iterations(70);
 BENCHMARK(turns)->Arg(300)->MinTime(2);
+BENCHMARK(turns)->Arg(60000)->Repetitions(1);
 BENCHMARK(turns)->Arg(4000)->Threads(2);
 BENCHMARK(turns)->Arg(500)->Repetitions(3)->ReportAggregatesOnly();
 

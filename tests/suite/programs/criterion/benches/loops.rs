@@ -18,6 +18,16 @@ fn all(c: &mut Criterion) {
             turns(30000)
         })
     });
+    group.bench_function("custom 400", |b| {
+        b.iter_custom(|count| {
+            turns(100000);
+            let start = std::time::Instant::now();
+            turns(400 * count);
+            let elapsed = start.elapsed();
+            turns(100000);
+            elapsed
+        })
+    });
     group.finish();
 }
 
