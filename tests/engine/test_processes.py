@@ -123,7 +123,7 @@ def test_a_nameless_library_does_not_get_the_names_of_the_next_in_its_file():
     """
     counted = count(build_text("overwrite.c", text), plugin("one"), plugin("two"))
     assert counted.function("two")["instructions"] == 2 * 2000 + 1
-    assert "changed during the run" in counted.report["warnings"][0]
+    assert counted.function("one")["instructions"] == 2 * 1000 + 1
 
 
 def test_each_thread_has_its_own_row():
