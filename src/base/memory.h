@@ -20,6 +20,8 @@ FILE *xmemstream(char **text, size_t *size) __attribute__((returns_nonnull));
 #define arrsort(array, compare) ((array) != NULL ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
 /* Empties one and keeps its room. */
 #define arrclear(array) ((array) != NULL ? (void)(stbds_header(array)->length = 0) : (void)0)
+/* Adding 0 to a null pointer is undefined. */
+#define arrend(array) ((array) != NULL ? (array) + arrlen(array) : (array))
 /* Two indexes as one key of a map. The hash of stb_ds ignores the upper half when bit 31 is set, so the one that may be
  * a sentinel such as UINT32_MAX goes first. */
 #define PAIR_KEY(first, second) ((uint64_t)(first) << 32 | (second))

@@ -119,7 +119,7 @@ static void build(struct call_graph *graph, const struct profile *profile) {
     for (uint32_t i = 0; i < functions; i++) {
         correct(profile, &graph->functions[i], PROFILE_NONE, i);
     }
-    for (struct call_edge *edge = graph->edges; edge < graph->edges + arrlen(graph->edges); edge++) {
+    for (struct call_edge *edge = graph->edges; edge < arrend(graph->edges); edge++) {
         correct(profile, &edge->total, edge->caller, edge->callee);
     }
     free(walk.edge_of);

@@ -39,7 +39,7 @@ void profile_correct_by_tree(struct profile *profile, bool adds) {
         correct(profile, (struct correction_target){PROFILE_NONE, i, PROFILE_NONE}, graph->functions[i].inclusive,
                 adds);
     }
-    for (const struct call_edge *edge = graph->edges; edge < graph->edges + arrlen(graph->edges); edge++) {
+    for (const struct call_edge *edge = graph->edges; edge < arrend(graph->edges); edge++) {
         correct(profile, (struct correction_target){edge->caller, edge->callee, PROFILE_NONE}, edge->total.inclusive,
                 adds);
     }

@@ -76,8 +76,8 @@ static bool is_private(const char *alias, const char *name) {
 
 static void add_aliases(const char ***symbols, const struct alias *aliases, const struct function *function) {
     const struct alias *first = alias_at(aliases, function->start);
-    for (const struct alias *alias = first;
-         first != NULL && alias < aliases + arrlen(aliases) && alias->start == function->start; alias++) {
+    for (const struct alias *alias = first; first != NULL && alias < arrend(aliases) && alias->start == function->start;
+         alias++) {
         if (!is_private(alias->symbol, function->symbol)) {
             arrput(*symbols, alias->symbol);
         }

@@ -239,7 +239,7 @@ static void read_host(struct inline_index *index, struct host *host) {
     find_copies(index, &ranges, host);
     host->is_read = true;
     host->stretches = cut_at_ranges(ranges);
-    for (const struct copy_range *range = ranges; range < ranges + arrlen(ranges); range++) {
+    for (const struct copy_range *range = ranges; range < arrend(ranges); range++) {
         struct stretch *stretch = &host->stretches[stretches_up_to(host->stretches, range->span.start) - 1];
         for (; stretch->start < range->span.end; stretch++) {
             stretch->innermost = range->copy;
@@ -362,7 +362,7 @@ struct host_piece *image_find_hosts(struct image *image, const struct copy_searc
         search_unit(index, unit, EVERYWHERE);
     }
     struct host_piece *pieces = NULL;
-    for (struct host *host = index->hosts; host < index->hosts + arrlen(index->hosts); host++) {
+    for (struct host *host = index->hosts; host < arrend(index->hosts); host++) {
         Dwarf_Addr base = 0;
         struct span span;
         ptrdiff_t next = 0;

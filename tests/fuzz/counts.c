@@ -5,8 +5,28 @@
 
 #include <sys/param.h>
 
-static int unpack(const uint8_t *data, const uint8_t *end) {
+enum { BASE_ID = 1 };
+
+/* The header's numbers come from the first bytes, and the tables from the rest. */
+static void add_base(struct bases *bases, const uint8_t *data, size_t size) {
+    uint8_t numbers[2 + 2 * COUNTS_SAVED_TABLES] = {0};
+    memcpy(numbers, data, MIN(size, sizeof numbers));
+    size_t page = sysconf(_SC_PAGESIZE);
+    struct counts_saved header = {COUNTS_SAVED_MAGIC, BASE_ID, page + size - numbers[0] % 2, numbers[1]};
+    for (int i = 0; i < COUNTS_SAVED_TABLES; i++) {
+        header.rows[i] = numbers[2 + 2 * i];
+        header.offsets[i] = numbers[3 + 2 * i] % 3 * page + numbers[3 + 2 * i] / 128;
+    }
+    int fd = shared_file_create("saved");
+    if (pwrite(fd, &header, sizeof header, 0) < 0 || pwrite(fd, data, size, (off_t)page) < 0) {
+        abort();
+    }
+    bases_add(bases, fd, true);
+}
+
+static int unpack(const uint8_t *data, const uint8_t *end, bool has_base) {
     struct synthetic file = synthetic_new(0, "");
+    file.header.bases = (struct counts_bases){true, has_base, {BASE_ID}};
     memset(file.header.rows, 0, sizeof file.header.rows);
     file.header.bank_capacity = *data++;
     for (int table = 0; table < TABLE_COUNT && end - data >= 2; table++) {
@@ -34,23 +54,35 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < 2) {
         return 0;
     }
-    int fd = unpack(data + 1, data + size);
+    int fd = unpack(data + 1, data + size, data[0] & FLAG_BASE);
+    struct bases bases = {0};
+    if (data[0] & FLAG_BASE) {
+        add_base(&bases, data + 1, size - 1);
+    }
     if (data[0] & FLAG_SEALED) {
         shared_file_try_seal(fd);
     }
     struct counts_file file;
     struct error error;
-    if (counts_open(&file, fd, NULL, &error)) {
+    if (counts_open(&file, fd, &bases, &error)) {
         struct fold fold;
         fold_open(&fold, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
         fold.only_in = data[0] & FLAG_ONLY_IN ? "chosen" : NULL;
+        fold.calls.limit = data[0] & FLAG_CALLS ? 2 : 0;
         fold_add(&fold, &file, (struct file_origin){0});
         counts_instructions(&file);
+        if (file.base != NULL) {
+            fold_release_base(&fold, file.base);
+        }
         fold_close(&fold);
         check_sums(fold.profile);
         profile_free(fold.profile);
         counts_close(&file);
     }
+    if (arrlen(bases.all) > 0) {
+        bases_remove(&bases, bases.all[0]);
+    }
+    arrfree(bases.all);
     close(fd);
     return 0;
 }

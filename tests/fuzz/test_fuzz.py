@@ -13,9 +13,10 @@ from support import ROOT, build, build_text, require, run
 HERE = Path(__file__).parent
 IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-PATTERNS = """base/*.c profile/calls.c profile/profile.c profile/instructions.c symbols/*.c collect/code_images.c
-    collect/name_hints.c collect/packages.c collect/shared_file.c profile/names.c collect/exact/*.c"""
+PATTERNS = """base/*.c profile/*.c collect/source_files.c symbols/*.c collect/code_images.c
+    collect/name_hints.c collect/packages.c collect/shared_file.c collect/exact/*.c"""
 SOURCES = [path for pattern in PATTERNS.split() for path in sorted((ROOT / "src").glob(pattern))]
+SOURCES = [path for path in SOURCES if not path.name.startswith("store")]
 UNUSED_PARTS = "-Wl,--allow-shlib-undefined"  # The folder also holds code that no fuzzer reaches.
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import BUILD, ROOT, build_text, count, tally
+from support import BUILD, ROOT, build_text, count, require, tally
 
 CHECKED = {"TALLY_ENGINE": BUILD / "checked/tally-engine"}
 
@@ -67,6 +67,18 @@ def test_renewals_change_no_count(tmp_path, saves):
     assert generated_instructions(renewed) == 2 * (3 * pieces + pieces // 1000)
     assert own_regions(renewed) == own_regions(plain)
     assert sum(row["instructions"] for row in renewed.report["threads"]) == renewed.totals["instructions"]
+
+
+@pytest.mark.parametrize("schedule", ["serial", "parallel"])
+def test_renewals_do_not_move_the_simulated_clock(schedule):
+    require("node")
+    script = "for (let i = 0; i < 300; i++) new RegExp('a' + i).test('b'.repeat(2000)); console.log(performance.now())"
+    options = ["--repeatable", "--schedule", schedule]
+    plain, renewed = (
+        count("node", "--single-threaded", "-e", script, options=options, env=env)
+        for env in ({}, {"TALLY_RENEWAL_BLOCKS": 2000})
+    )
+    assert float(renewed.stdout) == pytest.approx(float(plain.stdout), rel=0 if schedule == "serial" else 0.05)
 
 
 def limited(pieces, *options):

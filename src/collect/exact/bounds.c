@@ -56,7 +56,7 @@ void calls_add_bounds(struct image *image, uint64_t bias, struct counts_hook **h
     struct code_section *sections = code_sections(image_elf(image));
     struct counts_hook *bounds = NULL;
     uint64_t address = 0;
-    for (const struct code_section *section = sections; section < sections + arrlen(sections); section++) {
+    for (const struct code_section *section = sections; section < arrend(sections); section++) {
         if (address != 0 && address < section->start) {
             add_bound(&bounds, address, 0);
         }

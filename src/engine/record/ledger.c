@@ -245,6 +245,7 @@ void ledger_cut(enum counts_table table) {
 
 /* The file must make sense at each step, since the process may be killed. */
 void ledger_renew(void) {
+    ledger.renewals++;
     for (int table = TABLE_FIRST_SAVED + COUNTS_SAVED_TABLES; table-- > TABLE_FIRST_SAVED;) {
         ledger_cut(table);
     }

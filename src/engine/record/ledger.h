@@ -22,6 +22,7 @@ struct ledger {
     uint32_t base_rows[TABLE_COUNT];
     uint64_t copied_by_forks;   /* bytes of other rows, since the base was made */
     uint32_t sums[TABLE_COUNT]; /* of the bytes that have been written past the base */
+    uint32_t renewals;          /* so far */
     uint32_t bank_capacity;
     uint32_t pid;
     bool detached;   /* a forked child whose counts go nowhere */

@@ -31,6 +31,8 @@ static uint32_t lead_in(uint32_t path) {
 }
 
 static uint64_t instructions_of(const struct thread *thread) {
+    repeat.lead_ins.count = repeat.renewals == ledger.renewals ? repeat.lead_ins.count : 0;
+    repeat.renewals = ledger.renewals;
     while (repeat.lead_ins.count < ledger.tables[TABLE_PATHS].count) {
         uint32_t parent = path_row(repeat.lead_ins.count)->parent;
         uint32_t length = parent != NONE ? lead_in(parent) + block_row(path_row(parent)->block)->instructions : 0;
@@ -45,7 +47,7 @@ static uint64_t instructions_of(const struct thread *thread) {
                 sum += bank->scratch->counters[i] * (lead_in(rows[i].path) + rows[i].instructions);
             }
         }
-        sum -= bank->claimed[EVENT_INSTRUCTIONS];
+        sum += bank->folded[EVENT_INSTRUCTIONS] - bank->claimed[EVENT_INSTRUCTIONS];
     }
     return sum;
 }

@@ -30,6 +30,7 @@ extern struct repeat {
 
     /* The engine's lock guards the rest. */
     struct array lead_ins; /* clock.c */
+    uint32_t renewals;     /* when those were found */
     uint64_t time_stamps;
     struct array listings; /* listings.c */
     struct array timers;   /* timers.c: those that are armed */
