@@ -74,6 +74,7 @@ def with_readers(source, *flags):
         "-ldeflate",
         "-llzma",
         "-lzstd",
+        "-lmd",
         name="readers.so",
         compiler="clang",
     )
