@@ -123,7 +123,7 @@ def relinked() -> dict[str, list[str]]:
     """For each task, its commands in programs that are linked from one object file in different ways."""
     code = build("libraries.cc", "libraries.o", "g++ -O2 -c -ffunction-sections -fdata-sections")
     programs = []
-    for number, (padding, order) in enumerate([(0, "none"), (1040, "name"), (70000, "alignment"), (4176, "name")]):
+    for number, (padding, order) in enumerate([(16, "none"), (1040, "name"), (70000, "alignment"), (4176, "name")]):
         pad = FOLDER / "pad.s"
         pad.write_text(f'.text\n.skip {padding}\n.section .rodata\n.skip {padding}\n.section .note.GNU-stack,""\n')
         programs.append(FOLDER / f"relinked{number}")

@@ -16,6 +16,9 @@ static const struct {
 };
 
 static void turn_on(struct exact_options *engine, const char *event) {
+    if (strcmp(event, "estimated_cycles") == 0 && (engine->caches.simulated || engine->caches.latencies.memory != 0)) {
+        return; /* the user has chosen the formula of --cache */
+    }
     for (size_t i = 0; i < COUNT_OF(extras); i++) {
         *((bool *)engine + extras[i].flag) |= strcmp(extras[i].event, event) == 0;
     }

@@ -31,8 +31,11 @@ def test_a_limit_on_cycles_turns_their_model_on(project):
     project.suite(one=10000)
     project.commit()
     project.suite("limits: {estimated_cycles: 5%}", one=20000)
-    failures = project.bench("--against", "main").report["gate"]["failures"]
-    assert [(failure["name"], failure["event"]) for failure in failures] == [("one", "estimated_cycles")]
+    for options, has_causes in ([], True), (["--cache"], False):
+        report = project.bench("--against", "main", *options).report
+        failures = report["gate"]["failures"]
+        assert [(failure["name"], failure["event"]) for failure in failures] == [("one", "estimated_cycles")]
+        assert ("% from " in (report["benchmarks"][0]["message"] or "")) == has_causes
 
 
 def test_new_passes_and_gone_or_broken_fails_until_accepted(project):
