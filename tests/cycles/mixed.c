@@ -39,8 +39,8 @@ static __attribute__((noinline)) void *chase(void *unused) {
 
 static __attribute__((noinline)) void allocate(void) {
     for (int i = 0; i < 20; i++) {
-        char *bytes = malloc(50000 * i + 1);
-        sink += (uintptr_t)memset(bytes, i, 50000 * i + 1) % (i + 1);
+        char *volatile bytes = malloc(50000 * i + 1);
+        memset(bytes, i, 50000 * i + 1);
         free(bytes);
     }
 }

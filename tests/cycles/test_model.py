@@ -71,6 +71,21 @@ def test_chains_are_told_from_units(loops):
     assert loops.function("independent_products")["chain_cycles"] == 0
 
 
+@pytest.mark.parametrize("growth", [0, 1])
+def test_each_mapping_faults_only_where_it_is_touched(growth):
+    text = """#include <sys/mman.h>
+    int main(void) {
+        for (int i = 0; i < 50; i++) {
+            char *bytes = mmap(0, 4096 + GROWTH * i * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            *bytes = 1;
+            munmap(bytes, 4096 + GROWTH * i * 4096);
+        }
+    }"""
+    counted = modelled(build_text("mappings.c", text, f"-DGROWTH={growth}"))
+    rows = [row for row in counted.report["functions"] if row["name"] in ("main", "mmap", "munmap")]
+    assert sum(row["page_fault_cycles"] for row in rows) / 2500 == pytest.approx(50, abs=2)
+
+
 def test_causes_and_rows_add_up(usual):
     for rows in ("images", "functions", "threads", "processes"):
         for event in MODELLED:

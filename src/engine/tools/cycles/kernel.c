@@ -12,13 +12,15 @@
 /* ---- Pages ---- */
 
 /* Only first-level misses reach the model. A page that is given back soon after its fault may still have its lines
- * there, so that the next touch goes unseen. If it is then given back again, that touch is taken to have happened. */
+ * there, so that the next touch goes unseen. If the very same range is then given back again, the program is taken
+ * to have done the same with it. */
 enum page_state { PAGE_ABSENT, PAGE_PRESENT, PAGE_CACHED };
 enum { CACHED_MISSES = 512, GROUP_PAGES = 512 };
 
 struct page {
     uint32_t state : 2;
     uint32_t misses : 30; /* of the thread, at its fault */
+    uint32_t range;       /* of a PAGE_CACHED: a hash of the range that it was given back with */
 };
 
 struct page_group {
@@ -63,13 +65,16 @@ struct change {
 static void change_group(uint32_t row, struct change *change) {
     struct page_group *group = ARRAY_AT(&kernel.groups, struct page_group, row);
     uint64_t end = change->end < group->first + GROUP_PAGES ? change->end : group->first + GROUP_PAGES;
+    uint32_t range = hash_words(0, (uint64_t[]){change->first, change->end}, 2) >> 32;
     for (uint64_t number = change->first > group->first ? change->first : group->first; number < end; number++) {
         struct page *page = &group->pages[number - group->first];
         if (page->state == PAGE_PRESENT && change->distance != 0) {
             *page_of(number + change->distance) = *page;
         }
         bool is_cached = page->state != PAGE_ABSENT && (change->misses - page->misses) % (1U << 30) < CACHED_MISSES;
+        is_cached &= page->state == PAGE_PRESENT || page->range == range;
         change->unseen_faults += is_cached && page->state == PAGE_CACHED;
+        page->range = range;
         page->state = is_cached && change->distance == 0 ? PAGE_CACHED : PAGE_ABSENT;
     }
 }
