@@ -49,7 +49,7 @@ def usual(mixed):
         ("independent_products", "estimated_cycles", 4),
         ("dependent_loads", "estimated_cycles", 5),
         ("independent_divisions", "division_cycles", 8),
-        ("locked_additions", "atomic_cycles", 18),
+        ("locked_additions", "atomic_cycles", 12),
         ("copies", "rep_cycles", 20 + 3200 / 32),
         ("system_calls", "syscall_cycles", 250),
         ("coin_tosses", "mispredictions", 1 / 2),
