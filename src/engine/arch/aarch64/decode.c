@@ -308,11 +308,16 @@ static void add_particulars(struct form *form, uint32_t word, enum rewriting ope
     }
 }
 
-enum decode_result decode(const uint8_t *bytes, size_t available, struct form *form) {
-    if (available < INSTRUCTION_SIZE) {
-        return DECODE_SHORT;
-    }
-    uint32_t word = word_of(&(struct instruction){bytes});
+/* Most words are decoded several times in a row: for a block, its translation and its trace. The lock guards these. */
+enum { RECENT_BITS = 12 };
+
+static struct recent {
+    uint32_t word;
+    struct form form; /* with no shape while unused */
+} recents[1 << RECENT_BITS];
+
+static __attribute__((noinline)) enum decode_result decode_anew(uint32_t word, struct form *form,
+                                                                struct recent *recent) {
     const struct row *row = find_row(word);
     if (row->kind == UNKNOWN) {
         return DECODE_UNKNOWN;
@@ -325,6 +330,20 @@ enum decode_result decode(const uint8_t *bytes, size_t available, struct form *f
     if (row->operation != OP_OTHER || row->kind == FORM_SYSCALL) {
         add_particulars(form, word, row->operation);
     }
+    *recent = (struct recent){word, *form};
+    return DECODE_OK;
+}
+
+enum decode_result decode(const uint8_t *bytes, size_t available, struct form *form) {
+    if (available < INSTRUCTION_SIZE) {
+        return DECODE_SHORT;
+    }
+    uint32_t word = word_of(&(struct instruction){bytes});
+    struct recent *recent = &recents[word * 0x9e3779b1U >> (32 - RECENT_BITS)];
+    if (recent->word != word || recent->form.shape == 0) {
+        return decode_anew(word, form, recent);
+    }
+    *form = recent->form;
     return DECODE_OK;
 }
 
