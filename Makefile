@@ -64,6 +64,7 @@ install: all
 dist: ready-to-package
 	cmake --build $(BUILD) --target dist
 ifneq ($(CROSS),)
+	scripts/emulated_machine.py all
 	scripts/emulated_machine.py dist
 	mv $(BUILD)/aarch64/tally-*.tar.gz $(BUILD)
 endif

@@ -63,7 +63,7 @@ CASE(a_memfd_is_emptied_and_grows_again) {
     code = mmap(NULL, SIZE, RX, MAP_SHARED, file, 0);
     heat_adder(code + FAR, 1);
     CHECK(ftruncate(file, 0) == 0 && ftruncate(file, SIZE) == 0);
-    CHECK_EQUAL(catch_fault(code + FAR, 1).signal, SIGSEGV); /* zeros add to the byte at rax */
+    CHECK_EQUAL(catch_fault(code + FAR, 1).signal, SIGNAL_OF_ZEROS);
 }
 
 static void patch_private_copy(void) {
@@ -109,7 +109,8 @@ CASE(code_becomes_a_guard_region) {
 
 static void find_code_gone(void) {
     struct fault fault = catch_fault(code + FAR, 1);
-    CHECK(fault.signal == SIGSEGV && fault.registers[REG_PC] == (greg_t)(code + FAR));
+    CHECK(fault.signal == SIGSEGV || fault.signal == SIGNAL_OF_ZEROS);
+    CHECK_EQUAL(fault.registers[REG_PC], code + FAR);
 }
 
 CASE(code_is_kept_from_a_child) {

@@ -14,6 +14,7 @@ enum { SYSCALL_SIZE = 2, ADDER_SIZE = 14, ADDER_STEP_AT = 4, ADDER_ROOM = 16, AD
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
 #define OWN_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define OLD_FORK SYS_fork
+#define SIGNAL_OF_ZEROS SIGSEGV /* they add to the byte at rax */
 #define DIVISION_SIGNAL SIGFPE
 #define FAULTING_CODE \
     { [SIGILL] = "\x0f\x0b", [SIGTRAP] = "\xcc", [SIGFPE] = "\xf7\xf7" }
@@ -49,6 +50,7 @@ enum { SYSCALL_SIZE = 4, ADDER_SIZE = 36, ADDER_ROOM = 48, ADDER_EXTRA = 5, RETU
 #define LOADER "/lib/ld-linux-aarch64.so.1"
 #define OWN_AUDIT_ARCH AUDIT_ARCH_AARCH64
 #define OLD_FORK SYS_clone3
+#define SIGNAL_OF_ZEROS SIGILL
 #define DIVISION_SIGNAL SIGTRAP /* the processor has none */
 #define FAULTING_CODE \
     { [SIGILL] = "\0\0\0\0", [SIGTRAP] = "\0\0\x20\xd4" }
