@@ -54,7 +54,7 @@ static bool choose_columns(const struct results *results, const struct report_op
     bool ok = true;
     for (size_t i = 0; ok && i < (options->events != NULL ? arrlenu(options->events) : usual_count); i++) {
         const char *event = options->events != NULL ? options->events[i] : usual[i];
-        if (contains(known, event)) {
+        if (contains(known, event) || (known == NULL && i == 0)) { /* the first column also says what went wrong */
             arrput(*columns, event);
         } else if (options->events != NULL && known != NULL) {
             ok = fail_suggesting(error, event, "an event of the suite", known, arrlenu(known));
@@ -66,16 +66,18 @@ static bool choose_columns(const struct results *results, const struct report_op
 
 static void add_caption(const struct results *results, const char **columns, struct document *document) {
     char *simulated = NULL;
+    bool has_figures = false;
     for (size_t column = 0; column < arrlenu(columns); column++) {
         const struct amount *amount = NULL;
         for (size_t i = 0; amount == NULL && i < arrlenu(results->benchmarks); i++) {
             amount = benchmark_amount(&results->benchmarks[i], columns[column]);
         }
+        has_figures |= amount != NULL;
         if (amount != NULL && amount->source != SOURCE_EXACT) {
             text_append_item(&simulated, columns[column]);
         }
     }
-    if (columns != NULL) {
+    if (has_figures) {
         document_add(document, BLOCK_NOTE, "Figures are per iteration, and exact%s%s%s.", simulated ? " but for " : "",
                      simulated ? simulated : "", simulated ? ", from a simulation" : "");
     }

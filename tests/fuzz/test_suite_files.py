@@ -38,6 +38,27 @@ def test_reader_survives(define, sources, seed, least_coverage, tmp_path):
     fuzzer = build(
         Path(__file__).with_name("suite_file.c"), define, *readers, *FLAGS, *LAYERS, *LINKED, compiler="clang"
     )
+    fuzz(fuzzer, seed, least_coverage, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("harness", "seed"),
+    [
+        (
+            "catch2",
+            '<Section name="a&lt;"><BenchmarkResults name="b" samples="1"></Section><BenchmarkResults name="b">',
+        ),
+        ("go", "BenchmarkA\nBenchmarkA/b\nBenchmarkA/b/c\nBenchmarkA/b/c \t1\t5 ns/op\n--- SKIP: BenchmarkA\n"),
+    ],
+    ids=["catch2", "go"],
+)
+def test_reader_of_a_harness_survives(harness, seed, tmp_path):
+    require("clang", "ld.lld")
+    source, define = Path(__file__).with_name("harness_output.c"), f'-DHARNESS="suite/harness/{harness}.c"'
+    fuzz(build(source, define, *FLAGS, *LAYERS, *LINKED, compiler="clang"), seed, 30, tmp_path)
+
+
+def fuzz(fuzzer, seed, least_coverage, tmp_path):
     (tmp_path / "seed").write_text(seed)
     seconds = int(os.environ.get("TALLY_FUZZ_SECONDS", "0"))
     length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=15000"]

@@ -109,6 +109,10 @@ static bool list_cases(struct trial *trial, struct error *error) {
 
 /* ---- Its XML, which escapes each "<" that starts no tag ---- */
 
+static bool begins(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 static const char *name_in(struct trial *trial, const char *tag) {
     static const char *const entities[] = {"<&lt;", ">&gt;", "&&amp;", "\"&quot;"};
     const char *text = strstr(tag, " name=\"");
@@ -116,17 +120,13 @@ static const char *name_in(struct trial *trial, const char *tag) {
     char *name = arena_allocate(&trial->arena, strcspn(text, "\"") + 1);
     for (char *next = name; *text != '"' && *text != '\0'; next++) {
         size_t i = 0;
-        while (i < COUNT_OF(entities) && strncmp(text, entities[i] + 1, strlen(entities[i] + 1)) != 0) {
+        while (i < COUNT_OF(entities) && !begins(text, entities[i] + 1)) {
             i++;
         }
         *next = *(i < COUNT_OF(entities) ? entities[i] : text);
         text += i < COUNT_OF(entities) ? strlen(entities[i] + 1) : 1;
     }
     return name;
-}
-
-static bool is_tag(const char *tag, const char *start) {
-    return strncmp(tag, start, strlen(start)) == 0;
 }
 
 /* A generator, or a second section, runs a benchmark again under its name. */
@@ -145,12 +145,12 @@ static void list_benchmarks(struct trial *trial, const char *test_case) {
     unsigned round = 0;
     arrput(path, test_case);
     for (char *rest = trial->report, *tag; (tag = strsep(&rest, "<")) != NULL;) {
-        if (is_tag(tag, "Section ")) {
+        if (begins(tag, "Section ")) {
             const char *section = arena_format(&trial->arena, "%s/%s", arrlast(path), name_in(trial, tag));
             arrput(path, section);
-        } else if (is_tag(tag, "/Section>") && arrlen(path) > 1) {
+        } else if (begins(tag, "/Section>") && arrlen(path) > 1) {
             arrpop(path);
-        } else if (is_tag(tag, "BenchmarkResults ")) {
+        } else if (begins(tag, "BenchmarkResults ")) {
             round += 1 + (strstr(tag, "\" samples=\"") != NULL);
             add_benchmark(trial, arena_format(&trial->arena, "%s/%s", arrlast(path), name_in(trial, tag)),
                           arena_format(&trial->arena, "%u %s", round, test_case));
