@@ -50,6 +50,15 @@ def best_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str
     return [min(times) for times in interleaved_times(commands, runs, env)]
 
 
+def cost_of_two_cores(command: Command, env: Mapping[str, str]) -> tuple[float, float]:
+    """For a command that uses a second core: its CPU seconds, and its wall seconds when it has only one."""
+    before = os.times()
+    timed(command, env)
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return cpu, timed(["taskset", "-c", str(min(os.sched_getaffinity(0))), *command], env)[0]
+
+
 def median_ratio(times: Sequence[float], baselines: Sequence[float]) -> float:
     """Of runs that were neighbours in time. With many short runs, the machine's drift cancels."""
     return statistics.median(seconds / baseline for seconds, baseline in zip(times, baselines, strict=True))
