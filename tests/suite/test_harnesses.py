@@ -9,6 +9,8 @@ import pytest
 from suite.projects import PROGRAMS, SUPPORT, assert_known, bench, require_file, with_json
 from support import build, build_text, require
 
+ONLY_ITS_PLUGIN = ("--env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "--env", "PYTEST_PLUGINS=pytest_benchmark.plugin")
+
 
 def google(*flags):
     require_file("/usr/include/benchmark/benchmark.h")
@@ -84,9 +86,8 @@ def test_pytest_benchmark(tmp_path):
         "turns.c", '#include "loop.h"\nint turns(int n) { loop(n); return 0; }', "-O2", "-shared", SUPPORT
     )
     shutil.copy(PROGRAMS / "timed.py", tmp_path / "test_timed.py")
-    plugins = ("--env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "--env", "PYTEST_PLUGINS=pytest_benchmark.plugin")
     result = bench(
-        "--env", f"LIBRARY={library}", *plugins, "--", sys.executable, "-m", "pytest", cwd=tmp_path, timeout=200
+        "--env", f"LIBRARY={library}", *ONLY_ITS_PLUGIN, "--", sys.executable, "-m", "pytest", cwd=tmp_path, timeout=200
     )
     counts = {name.removeprefix("test_timed.py::"): count for name, count in result.counts.items()}
     assert list(counts) == ["test_turns[1000]", "test_turns[3000]", "test_pedantic", "test_skipped"]
@@ -95,3 +96,17 @@ def test_pytest_benchmark(tmp_path):
     assert 0 < counts["test_pedantic"] - 200000 < 6000
     assert (result.status, result["test_timed.py::test_skipped"]["status"]) == (0, "skipped")
     assert not os.path.exists(tmp_path / ".benchmarks")
+
+
+@pytest.mark.parametrize(("folder", "status"), [("project/src", "over limit"), ("site-packages", "no baseline")])
+def test_an_installed_python_project_does_not_stand_for_both_versions(project, tmp_path, folder, status):
+    pytest.importorskip("pytest_benchmark")
+    project.write("test_it.py", "import app\ndef test_work(benchmark): benchmark(app.work)\n")
+    project.write("src/app/__init__.py", "def work():\n    sum(range(100))\n")
+    project.commit()
+    project.write("src/app/__init__.py", "def work():\n    sum(range(100))\n    sum(range(900))\n")
+    shutil.copytree(project.folder / "src", tmp_path / "site-packages")
+    project.write("../home/sitecustomize.py", f"import sys; sys.path.append({str(tmp_path / folder)!r})")
+    options = ("--against", "main", "--fail-above", "1%", "--env", f"PYTHONPATH={tmp_path}/home", *ONLY_ITS_PLUGIN)
+    result = project.bench(*options, "--", sys.executable, "-m", "pytest", timeout=300)
+    assert result.statuses == {"test_it.py::test_work": status}

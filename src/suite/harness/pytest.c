@@ -45,6 +45,10 @@ static void load_plugin(struct trial *trial) {
     arrput(trial->options.repeat.variables,
            arena_format(&trial->arena, "PYTHONPATH=%s%s%s", has_path ? path : "", has_path ? ":" : "",
                         plugin_folder(&trial->arena, trial->scratch)));
+    const struct relocation *trees = trial->relocation;
+    if (trees->copy != NULL) {
+        trial_set_variable(trial, arena_format(&trial->arena, "TALLY_TREES=%s\n%s", trees->original, trees->copy));
+    }
     if (trial->has_steady_heap) {
         trial_set_variable(trial, "PYTHONMALLOC=malloc");
     }

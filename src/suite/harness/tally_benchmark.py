@@ -7,6 +7,7 @@ import gc
 import inspect
 import itertools
 import os
+import sys
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -21,7 +22,31 @@ MOST_ITERATIONS = 10_000
 WARM_UP_ROUNDS = 2
 
 NAME, _, FILE = os.environ.pop("TALLY_BENCHMARK", "").partition("\n")
+# While two versions are compared: the user's tree, and the copy that holds this version.
+ORIGINAL, _, COPY = os.environ.pop("TALLY_TREES", "").partition("\n")
 mark = os.ctermid
+
+
+def in_copy(path: str) -> str:
+    moved = COPY + path[len(ORIGINAL) :]
+    return moved if (path + "/").startswith(ORIGINAL + "/") and os.path.exists(moved) else path
+
+
+def check_modules() -> None:
+    """Both versions would run a project that was installed beforehand, and so seem alike."""
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and path.endswith(".py"):
+            inside = Path(*Path(path).parts[-name.count(".") - 1 - path.endswith("/__init__.py") :])
+            twins = [Path(in_copy(path))]
+            if "-packages/" in path and len(inside.parts) > 1:
+                twins += [Path(root, folder, inside) for root in (".", COPY) for folder in ("", "src")]
+            if any(twin.is_file() and twin.read_bytes() != Path(path).read_bytes() for twin in twins):
+                pytest.exit(f"{path} is not of the version that is being measured; install the project in `build:`", 2)
+
+
+if COPY:  # for an editable installation
+    sys.path[:] = map(in_copy, sys.path)
 
 
 def open_timer() -> None:
@@ -107,6 +132,8 @@ class Measurement:
             self.report.write_text(f"{rounds * iterations} {1 + 2 * rounds}")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if COPY and report.when == "teardown":
+            check_modules()
         if report.skipped:
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "it is expected to fail"
             self.report.write_text("skipped " + reason.replace("Skipped: ", "", 1))
