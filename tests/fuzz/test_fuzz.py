@@ -93,7 +93,7 @@ def counts_seed():
         ("jit_file.c", "-DFORMAT=JIT_PERF_MAP", perf_map_seed, 30_000, 150),
         ("jit_file.c", "-DFORMAT=JIT_JITDUMP", jitdump_seed, 30_000, 150),
         ("go_table.c", "-DGO", go_seed, 20_000, 150),
-        ("dwarf.c", "-DDWARF", dwarf_seed, 10_000, 400),
+        ("dwarf.c", "-DDWARF", dwarf_seed, 10_000, 350),
         ("loader_cache.c", "-DCACHE", loader_cache_seed, 20_000, 40),
     ],
     ids=["counts", "perf map", "jitdump", "go", "DWARF", "loader cache"],
