@@ -77,9 +77,16 @@ static void note(const struct stat *status, int64_t shown) {
 
 void dates_note_write(struct thread *thread, int fd) {
     struct stat status;
-    if (dates_are_simulated(thread) && sys(SYS_fstat, fd, &status) == 0) {
+    uint64_t bit = fd < 64 && thread->pid == ledger.pid ? UINT64_C(1) << fd : 0; /* a vfork child has others */
+    if (dates_are_simulated(thread) && !(repeat.undated & bit) && sys(SYS_fstat, fd, &status) == 0) {
         note(&status, date_now(thread));
+        repeat.undated |= S_ISREG(status.st_mode) ? 0 : bit;
     }
+}
+
+long repeat_close(struct syscall *call) {
+    repeat.undated = 0;
+    return syscall_pass(call);
 }
 
 void dates_note_path(struct syscall *call, struct used_path *used) {

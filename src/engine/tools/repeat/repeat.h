@@ -26,6 +26,7 @@ extern struct repeat {
     struct run *run;
     bool estranged; /* in another pid namespace, or cut off from the run: real ids say nothing about tasks */
     bool is_python;
+    uint64_t undated; /* dates.c: a set of descriptors that are known to be no files */
     struct machine machine;
 
     /* The engine's lock guards the rest. */

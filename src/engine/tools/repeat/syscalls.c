@@ -157,6 +157,10 @@ static const struct change changes[KNOWN_SYSCALLS] = {
     [SYS_mount] = {.paths = {1, 2}},
     [SYS_umount2] = {.paths = {1}},
 
+    [SYS_close] = {repeat_close},
+    [SYS_close_range] = {repeat_close},
+    [OLD_DUP2] = {repeat_close},
+    [SYS_dup3] = {repeat_close},
     [SYS_write] = {.written = 1},
     [SYS_writev] = {.written = 1},
     [SYS_pwrite64] = {.written = 1},

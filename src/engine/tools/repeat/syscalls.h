@@ -63,7 +63,7 @@ void file_log_after(struct used_path *used, long result);
 void file_log_listing(int fd);
 
 /* dates.c. The last two come after a call that has succeeded. */
-syscall_filter repeat_stat, repeat_statx, repeat_set_dates;
+syscall_filter repeat_stat, repeat_statx, repeat_set_dates, repeat_close;
 void dates_note_write(struct thread *thread, int fd);
 void dates_note_path(struct syscall *call, struct used_path *used);
 
