@@ -49,9 +49,12 @@ void emit_plan_count(struct builder *builder, const struct instruction *instruct
 /* More than a fragment grows by with count.fuel and this test, and than an iterated instruction does. */
 enum { FUEL_ROOM = 80 };
 
+/* Where a test costs least, from `first` up to `last`. */
+const struct instruction *emit_choose_fuel_test(const struct instruction *first, const struct instruction *last);
+
 /* Takes an EXIT_FUEL unless the scratch's `fuel` is negative; it is always less than 2^32. This comes before all else
- * of the fragment's first block, which starts with `first`. The thread is recovered at the exit's site. */
-void emit_fuel_test(struct builder *builder, const struct instruction *first);
+ * of `next`, which is that instruction of its block. The thread is recovered at the exit's site. */
+void emit_fuel_test(struct builder *builder, const struct instruction *next, unsigned index);
 
 /* ---- A block's instructions ---- */
 

@@ -6,7 +6,7 @@
  * not on how its code has been translated.
  *
  * Each fragment adds the length of its path to the scratch's `fuel` where it counts the path. One that holds a
- * checkpoint also begins with a test, and runs only if the fuel outlasts any path. Otherwise the engine takes the
+ * checkpoint has a test before it, and goes on only if the fuel outlasts any path. Otherwise the engine takes the
  * thread on in steps: a block at a time, through translations that are never linked.
  *
  * Each function acts for the calling thread, and needs no lock. */

@@ -17,6 +17,7 @@ enum { USUAL_HOT_RUNS = 256 };
 struct translation {
     struct builder builder;
     struct layout layout;
+    const struct instruction *tests_fuel_before; /* or NULL */
     bool checks_bytes;
     bool is_step;
 };
@@ -26,6 +27,7 @@ static void begin(struct translation *translation, struct chunk *chunk, uint32_t
     translation->builder.logs = log_is_on();
     translation->layout.words = translation->layout.known = translation->layout.owed = 0;
     translation->builder.count.fuel = fuel_of_path(path);
+    translation->tests_fuel_before = NULL;
     translation->checks_bytes = translation->is_step = false;
 }
 
@@ -38,10 +40,13 @@ static size_t room_for(const struct instruction *instructions, unsigned count, u
     return core.uses_fuel && room != ANY_SIZE ? room + (size_t)(fragments + 1) * FUEL_ROOM : room;
 }
 
-static void test_fuel(struct builder *builder, const struct instruction *first) {
+/* The test must come before the first checkpoint. Within a trace that is not logged, any place before that will do. */
+static void test_fuel(struct translation *translation, const struct instruction *first, bool may_wait) {
+    struct builder *builder = &translation->builder;
     for (const struct instruction *instruction = first; core.uses_fuel && instruction < builder->end; instruction++) {
         if (is_checkpoint(instruction)) {
-            emit_fuel_test(builder, first);
+            const struct instruction *place = may_wait ? emit_choose_fuel_test(first, instruction) : first;
+            place == first ? emit_fuel_test(builder, first, 0) : (void)(translation->tests_fuel_before = place);
             return;
         }
     }
@@ -66,6 +71,9 @@ static void emit_body(struct translation *translation, uint32_t block, const str
         if (builder->logs) {
             struct log_values values = layout_advance(&translation->layout, instruction);
             emit_log_values(builder, instruction, i, &values);
+        }
+        if (instruction == translation->tests_fuel_before) {
+            emit_fuel_test(builder, instruction, i);
         }
         bool iterates = instruction->form.kind == FORM_ITERATED;
         emit_instruction(builder, instruction, i,
@@ -110,7 +118,7 @@ static void translate_alone(uint32_t block, bool is_step) {
         mark_place(builder, AT_INSTRUCTION, 0);
     } else {
         block_get(block)->code.cold = code_offset(emit_cold_start(builder, instructions, translate_hot_runs()));
-        test_fuel(builder, instructions);
+        test_fuel(&translation, instructions, false);
     }
     emit_body(&translation, block, instructions);
     emit_end(&translation, block, 0, false);
@@ -187,7 +195,7 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
                     segment->end[-1].form.kind == FORM_RETURN ? builder->pairs_calls
                                                               : goes_back && policy_ticks_in_loops());
     struct trace_entries entries = emit_entries(builder, segment);
-    test_fuel(builder, first);
+    test_fuel(&translation, first, !builder->logs);
     for (unsigned i = 0; i < segment->length; i++) {
         uint32_t block = segment->blocks[i];
         unsigned count = block_row(block)->instructions;

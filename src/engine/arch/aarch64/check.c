@@ -69,9 +69,14 @@ void emit_watch(struct builder *builder, uint32_t entry) {
 
 /*     ldr x16, [x18, FUEL]
  *     tbz x16, 63, engine */
-void emit_fuel_test(struct builder *builder, const struct instruction *first) {
-    (void)first;
-    mark_place(builder, AT_INSTRUCTION, 0);
+void emit_fuel_test(struct builder *builder, const struct instruction *next, unsigned index) {
+    (void)next;
+    mark_place(builder, AT_INSTRUCTION, index);
     emit_ldr(&builder->code, claim(builder, X16), X18, SLOT(fuel));
     emit_stop(builder, OPCODE_TBZ_SIGN | X16, EXIT_FUEL);
+}
+
+const struct instruction *emit_choose_fuel_test(const struct instruction *first, const struct instruction *last) {
+    (void)last;
+    return first;
 }

@@ -59,10 +59,10 @@ void emit_watch(struct builder *builder, uint32_t entry) {
  *                                                         mov   rcx, gs:[SPILL]
  *
  * A signal that lands just after the first kind finds flags that the program is about to overwrite. */
-void emit_fuel_test(struct builder *builder, const struct instruction *first) {
+void emit_fuel_test(struct builder *builder, const struct instruction *next, unsigned index) {
     struct code *code = &builder->code;
-    mark_place(builder, AT_INSTRUCTION, 0);
-    if (first->form.traits & TRAIT_KILLS_FLAGS) {
+    mark_place(builder, AT_INSTRUCTION, index);
+    if (next->form.traits & TRAIT_KILLS_FLAGS) {
         emit_cmp_slot_32(code, SLOT_FUEL + 4, 0);
         emit_exit(builder, IF_NOT_NEGATIVE, EXIT_FUEL, false);
         return;
@@ -73,4 +73,13 @@ void emit_fuel_test(struct builder *builder, const struct instruction *first) {
     emit_load_slot_32(code, RCX, SLOT_FUEL + 4);
     emit_short_jump(code, JUMP_IF_RCX_ZERO, jump);
     restore(builder, RCX);
+}
+
+const struct instruction *emit_choose_fuel_test(const struct instruction *first, const struct instruction *last) {
+    for (const struct instruction *instruction = first; instruction <= last; instruction++) {
+        if ((instruction->form.traits & (TRAIT_KILLS_FLAGS | TRAIT_GS | TRAIT_RIP_RELATIVE)) == TRAIT_KILLS_FLAGS) {
+            return instruction;
+        }
+    }
+    return first;
 }
