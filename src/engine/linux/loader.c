@@ -213,7 +213,7 @@ static uint64_t build_stack(const struct launch *launch, struct placement *place
     map->env_end = placed->path = push(&sp, launch->path, path_size);
     map->arg_end = map->env_start = push(&sp, launch->environment.bytes, launch->environment.size);
     map->arg_start = push(&sp, launch->arguments.bytes, launch->arguments.size);
-    sp = (sp & -alignment) - process.layout_shift % STACK_SHIFTS / 16 * 16;
+    sp = (sp & -alignment) - process.layout_shift % STACK_SHIFTS / 16 * UINT64_C(16);
     placed->platform = push(&sp, arch.name, strlen(arch.name) + 1);
     placed->random = sp - RANDOM_BYTES;
     map->start_stack = (placed->random - table_size) & -UINT64_C(16);
