@@ -87,8 +87,9 @@ struct counts_launch {
         regions; /* that the exec was made in, outermost first: for each a byte of its kind, and its name */
     struct counts_text filters; /* of seccomp, in a form that only the engine knows */
     struct counts_lifeline lifelines[COUNTS_SOCKETS];
-    int32_t program_fd; /* the ELF file, open; or -1 if the engine is to resolve `path` */
-    uint32_t is_first;  /* of the run */
+    int32_t program_fd;   /* the ELF file, open; or -1 if the engine is to resolve `path` */
+    uint32_t is_first;    /* of the run */
+    uint32_t is_untraced; /* as far as the engine before knew */
 };
 
 enum counts_state {

@@ -7,6 +7,7 @@
 #include "engine/linux/lifelines.h"
 #include "engine/linux/loader.h"
 #include "engine/linux/maps.h"
+#include "engine/linux/tracers.h"
 #include "engine/runtime/limit.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
@@ -111,6 +112,9 @@ int main(int argc, char **argv, char **environment) {
     struct entry entry = loader_load(thread, &launch);
     program_close(&launch.program);
     maps_load_saved_code();
+    if (!ledger.header->launch.is_untraced && tracers_are_present()) {
+        tracers_expect();
+    }
     thread->parent_pid = sys(SYS_getppid);
     thread_start(thread);
     engine_unlock();

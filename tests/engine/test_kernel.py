@@ -6,7 +6,7 @@ from engine.cases import cases_of, check_case, program_of
 from engine.conftest import MODES
 from support import ROOT, build_text, count, run
 
-TOPICS = ("legacy", "mappings", "deaths", "filters")
+TOPICS = ("legacy", "mappings", "deaths", "filters", "tracers")
 
 
 @pytest.mark.parametrize(("topic", "name"), [case for topic in TOPICS for case in cases_of(topic)])

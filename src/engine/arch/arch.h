@@ -19,9 +19,12 @@
 #include <elf.h>
 #include <stddef.h>
 
+enum { DOORBELL_RUNG = 2 };
+
 /* Where things go. Images and the code cache lie close together, which shortens the translated code. */
 struct address_layout {
     struct range tables;    /* that translated code reads; see emit.h */
+    uint64_t doorbell;      /* a byte of those, after the ones for diverted system calls; see linux/tracers.h */
     uint64_t images_bottom; /* images go downward from the code cache, and stop here */
     uint64_t cache_top;
     uint64_t heap;      /* of a position-independent program; others have it after their data */

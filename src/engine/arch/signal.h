@@ -104,5 +104,13 @@ struct context_copy {
 /* Reads the frame that rt_sigreturn is given into `registers` and `copy`. NULL if it cannot be read. */
 struct signal_context *frame_pop(struct registers *registers, struct context_copy *copy);
 
+/* Keeps the engine's context, with all that it points at, in KEPT_CONTEXT_SIZE bytes that are aligned to a page. */
+enum { KEPT_CONTEXT_SIZE = 16 << 10 };
+void context_keep(const struct signal_context *context, void *kept);
+
+/* Does to that and to the processor what a trap in switch_resume would, and returns the context; or NULL if it cannot.
+ */
+struct signal_context *context_renew(void *kept);
+
 /* Has the kernel restore such a context. */
 _Noreturn void context_restore(struct signal_context *context);

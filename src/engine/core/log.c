@@ -3,6 +3,7 @@
 #include "engine/core/batch.h"
 #include "engine/core/relay.h"
 #include "engine/core/state.h"
+#include "engine/runtime/limit.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 
@@ -19,7 +20,8 @@ struct findings {
 
 /* Like its struct thread, a log serves one thread after another. */
 struct log {
-    char *start; /* LOG_BYTES, and then a page that faults */
+    char *start; /* `size` bytes, and then a page that faults */
+    size_t size;
     char *unread;
     uint32_t readings;              /* `core.readings` when it was last read */
     bool busy;                      /* its thread is reading it without the engine's lock */
@@ -193,7 +195,7 @@ static void empty(struct thread *thread, size_t kept, uint32_t next_block, enum 
 }
 
 static size_t room_of(const struct thread *thread) {
-    return thread->log->start + LOG_BYTES - (char *)thread->scratch->log;
+    return thread->log->start + thread->log->size - (char *)thread->scratch->log;
 }
 
 static bool has_log(const struct thread *thread) {
@@ -201,7 +203,7 @@ static bool has_log(const struct thread *thread) {
 }
 
 bool log_holds(const struct thread *thread, uint64_t address) {
-    return thread->log != NULL && address - (uintptr_t)thread->log->start < LOG_BYTES + runtime.page_size;
+    return thread->log != NULL && address - (uintptr_t)thread->log->start < thread->log->size + runtime.page_size;
 }
 
 static bool is_alone(const struct thread *thread) {
@@ -220,7 +222,7 @@ void log_make_room(struct thread *thread, uint32_t path) {
         engine_yield();
     }
     log->busy = true;
-    enum reading reading = is_alone(thread) ? ALONE : UNLOCKED;
+    enum reading reading = is_alone(thread) && log->size == LOG_BYTES ? ALONE : UNLOCKED;
     engine_unlock();
     empty(thread, room_of(thread), next_block, reading);
     __atomic_store_n(&log->busy, false, __ATOMIC_RELEASE);
@@ -229,6 +231,20 @@ void log_make_room(struct thread *thread, uint32_t path) {
 void log_drain(struct thread *thread) {
     if (has_log(thread)) {
         empty(thread, 0, NONE, LOCKED);
+    }
+}
+
+void log_keep_room(struct thread *thread, uint32_t next_block) {
+    enum { AMPLE_BYTES = 256 << 20 };
+    struct log *log = thread->log;
+    if (has_log(thread) && log->size == LOG_BYTES) {
+        read_records(thread, next_block, LOCKED);
+        log->size = limit_share_of_address_space(AMPLE_BYTES, 64) + runtime.page_size;
+        log->unread = log->start = allocate_sparse_pages(log->size + runtime.page_size);
+        sys(SYS_mprotect, log->start + log->size, runtime.page_size, PROT_NONE);
+        thread->scratch->log = (uint64_t *)log->start;
+    } else if (has_log(thread) && next_block != NONE && log->size - room_of(thread) > LOG_BYTES) {
+        empty(thread, 0, next_block, LOCKED);
     }
 }
 
@@ -303,6 +319,7 @@ void log_take_back(struct thread *thread, uint32_t path) {
 static struct log *create(void) {
     struct log *log = allocate_pages(sizeof *log);
     log->start = allocate_records();
+    log->size = LOG_BYTES;
     grow_findings(&log->earlier, 0);
     grow_findings(&log->fresh, 0);
     return log;
@@ -349,7 +366,7 @@ void log_drain_process(const struct thread *thread, bool for_good) {
     for (struct thread *other = core.threads; other != NULL; other = other->next) {
         if (is_in_process(other, thread)) {
             if (for_good && other != thread) {
-                sys(SYS_mprotect, other->log->start, LOG_BYTES, PROT_READ);
+                sys(SYS_mprotect, other->log->start, other->log->size, PROT_READ);
             }
             read_records(other, NONE, LOCKED);
             other->log->claimed = false;

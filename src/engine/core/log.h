@@ -21,6 +21,10 @@ void log_take_back(struct thread *thread, uint32_t path);
 /* Has the tools read the thread's log. */
 void log_drain(struct thread *thread);
 
+/* Between two records: gives the log so much room that it does not fill while code stays cold. It is read
+ * only if `next_block`, which the thread is about to run, is not NONE. */
+void log_keep_room(struct thread *thread, uint32_t next_block);
+
 /* The same for all threads of its process. The lock may be let go meanwhile. With `for_good`, the caller keeps the lock
  * to the end, and the other threads stop at their next record, so that none runs on unseen. */
 void log_drain_process(const struct thread *thread, bool for_good);

@@ -126,7 +126,9 @@ static void translate_alone(uint32_t block, bool is_step) {
 }
 
 unsigned translate_hot_runs(void) {
-    return ledger.settings.trace_threshold != 0 ? ledger.settings.trace_threshold : USUAL_HOT_RUNS;
+    /* At the usual number, a count may be made where a signal has to step past it. */
+    unsigned usual = runtime.is_traced ? USUAL_HOT_RUNS / 2 : USUAL_HOT_RUNS;
+    return ledger.settings.trace_threshold != 0 ? ledger.settings.trace_threshold : usual;
 }
 
 void translate_block(uint32_t block) {

@@ -17,11 +17,8 @@
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 
-#include <linux/ptrace.h>
 #include <linux/sched.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <time.h>
 
 /* clone and clone3 in one form. */
 struct request {
@@ -72,6 +69,9 @@ static void set_kernel_stack(struct request *request, struct thread *child) {
 void engine_cloned(struct cpu_state *cpu) {
     relay_run_if_at(cpu);
     struct thread *thread = thread_of(cpu);
+    if (linux_thread(thread)->signals.dies_unseen) {
+        signals_die(&linux_thread(thread)->signals.event.info);
+    }
     signals_start_thread(thread);
     engine_lock();
     thread_start(thread);
@@ -177,41 +177,4 @@ long filter_namespaces(struct syscall *call) {
         lifelines_tie();
     }
     return syscall_forward(call);
-}
-
-static bool is_in_this_memory(uint32_t tid) {
-    for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
-        if (thread->live && thread->tid == tid) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* One that takes longer is held up in the kernel or off the processor, and will stop before it runs again. */
-static void await_stop(uint32_t tid) {
-    enum { TRIES = 100, PAUSE_NS = 100000 };
-    siginfo_t info = {0};
-    for (int i = 0; i < TRIES; i++) {
-        if (sys(SYS_waitid, P_PID, tid, &info, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL) < 0 ||
-            info.si_pid != 0) {
-            return;
-        }
-        sys(SYS_nanosleep, &(struct timespec){.tv_nsec = PAUSE_NS});
-    }
-}
-
-/* LeakSanitizer stops all threads from a child in the same memory. None may stop with the lock that the child needs. */
-long filter_ptrace(struct syscall *call) {
-    const uint64_t *a = call->arguments;
-    if (a[0] != PTRACE_ATTACH && a[0] != PTRACE_INTERRUPT) {
-        return syscall_forward(call);
-    }
-    engine_lock();
-    long result = sys(SYS_ptrace, a[0], a[1], a[2], a[3]);
-    if (result == 0 && is_in_this_memory(a[1])) {
-        await_stop(a[1]);
-    }
-    engine_unlock();
-    return result;
 }

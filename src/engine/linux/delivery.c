@@ -10,10 +10,12 @@
 #include "engine/linux/filters.h"
 #include "engine/linux/guard.h"
 #include "engine/linux/maps.h"
+#include "engine/linux/tracers.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 
+#include <linux/sched.h>
 #include <sys/mman.h>
 
 static struct signal_event event_of(const siginfo_t *info, struct signal_context *context, bool fault) {
@@ -23,7 +25,7 @@ static struct signal_event event_of(const siginfo_t *info, struct signal_context
 /* An instruction's fault gives way to a signal that is pending: it will recur when that one's handler returns. */
 static void raise_fault(struct thread *thread, struct signal_event event) {
     if (signals_hold(thread, &event.mask)) {
-        event.fault = true;
+        event.fault = event.is_made_up = true;
         linux_thread(thread)->signals.event = event;
         thread->cpu.signal_pending = true;
     }
@@ -70,13 +72,26 @@ static void fault_with(int number) {
     guest_read(&(char){0}, arch.layout.end, 1); /* SIGSEGV is blocked or has no handler, so this is fatal */
 }
 
-static _Noreturn void die_of(const siginfo_t *info) {
-    engine_unlock();
+void signals_die(const siginfo_t *info) {
     sys(SYS_rt_sigaction, info->si_signo, &(struct signal_action){0}, 0, sizeof(uint64_t));
     signals_send(info);
     sys_set_signal_mask(~SIGNAL_BIT(info->si_signo));
     fault_with(info->si_signo);
     engine_fail(0, "the program should have died of signal %d", info->si_signo);
+}
+
+/* A tracer has seen the signal already. So a new thread that is hidden from it takes over this one's stack, and dies.
+ */
+static _Noreturn void die(struct thread *thread) {
+    enum { AS_THREAD = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD };
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    engine_unlock();
+    if ((!signals->event.is_made_up || runtime.is_traced) && tracers_are_present()) {
+        signals->dies_unseen = true;
+        sys_set_signal_mask(UINT64_MAX);
+        sys_clone(SYS_clone, (uint64_t[6]){AS_THREAD | CLONE_UNTRACED | CLONE_VFORK, (uintptr_t)thread});
+    }
+    signals_die(&signals->event.info);
 }
 
 static void settle(struct thread *thread) {
@@ -167,7 +182,7 @@ static void deliver(struct thread *thread, struct signal_context *context) {
     bool is_init = thread->pid == 1; /* which a signal that is sent does not kill */
     if (handled || event->fault || (is_seen && !blocked && !is_init && action->handler == (uintptr_t)SIG_DFL)) {
         ending_leave_process(thread, COUNTS_RUNNING);
-        die_of(&event->info);
+        die(thread);
     }
     if (blocked && !(signals->held & SIGNAL_BIT(number))) {
         signals->held |= SIGNAL_BIT(number);
@@ -189,6 +204,10 @@ static void accept_sent(struct thread *thread, const siginfo_t *info, struct sig
             signals->postponed[signals->postponed_count++] = *info;
         }
         return;
+    }
+    if (runtime.is_traced) {
+        signals->kept_context = signals->kept_context ?: allocate_pages(KEPT_CONTEXT_SIZE);
+        context_keep(context, signals->kept_context);
     }
     signals->event = event_of(info, context, false);
     signals->event.waiting_mask = signals->waiting_mask;
@@ -228,7 +247,7 @@ static void interrupt(struct thread *thread, const siginfo_t *fault, struct sign
     engine_lock();
     enum recovery recovery = recover(thread, host_pc, fault != NULL, &block);
     if (recovery == NEEDS_STEP || recovery == NEEDS_ENGINE) {
-        signals->stepping = recovery == NEEDS_STEP;
+        signals->stepping = recovery == NEEDS_STEP && !runtime.is_traced;
         context_set_stepping(context, signals->stepping);
         engine_unlock();
         return;
@@ -263,6 +282,30 @@ static void interrupt_resume(struct thread *thread, struct signal_context *conte
     }
     context_set_pc(context, code);
     interrupt(thread, NULL, context);
+}
+
+/* A tracer would see the trap. So a fault that the engine has made up is sent, as the tracer should see it, and any
+ * other signal is delivered from a copy of the frame that it came with. */
+void engine_signalled(struct cpu_state *cpu) {
+    struct thread *thread = thread_of(cpu);
+    struct thread_signals *signals = &linux_thread(thread)->signals;
+    if (!runtime.is_traced || signals->trial != NULL) {
+        return;
+    }
+    if (signals->event.is_made_up) {
+        signals->is_showing = true;
+        signals_send(&signals->event.info);
+        signals->is_showing = false;
+        cpu->signal_pending = false; /* the tracer has discarded it, so the fault recurs */
+        sys_set_signal_mask(signals->event.mask);
+        switch_restart(cpu);
+    }
+    struct signal_context *context = signals->kept_context != NULL ? context_renew(signals->kept_context) : NULL;
+    if (context != NULL) {
+        *context_mask(context) = ~RESERVED_SIGNALS;
+        interrupt_resume(thread, context);
+        context_restore(context);
+    }
 }
 
 static void end_trial(struct thread *thread, const siginfo_t *info, struct signal_context *context) {
@@ -314,6 +357,11 @@ void signals_handler(int number, siginfo_t *info, void *raw_context) {
      */
     bool raised = (RESERVED_SIGNALS & SIGNAL_BIT(number)) && info->si_code > 0 && place < PLACE_AFTER_SYSCALL;
     bool traced = raised && number == SIGTRAP && info->si_code == TRAP_TRACE;
+    if (signals->is_showing) {
+        signals->is_showing = false;
+        interrupt_resume(thread, context);
+        return;
+    }
     if (raised && context_end_copy(context)) {
         signals->failed_copy = (struct signal_kind){number, info->si_code};
         return;

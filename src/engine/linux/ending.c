@@ -60,6 +60,8 @@ long filter_tgkill(struct syscall *call) {
 }
 
 void ending_finish_thread(struct thread *thread) {
+    free_pages(linux_thread(thread)->signals.kept_context, KEPT_CONTEXT_SIZE);
+    linux_thread(thread)->signals.kept_context = NULL;
     free_pages(linux_thread(thread)->exec_memory, EXEC_MEMORY);
     linux_thread(thread)->exec_memory = NULL;
     thread_finish(thread);

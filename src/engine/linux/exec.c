@@ -186,6 +186,7 @@ static int create_counts_file(struct exec *exec) {
     const struct filter_chain *chain = linux_thread(exec->call->thread)->seccomp.chain;
     struct counts_text filters = {exec->text_size + header.launch.regions.size, chain != NULL ? chain->size : 0};
     header.launch.filters = filters;
+    header.launch.is_untraced = !runtime.is_traced && !linux_thread(exec->call->thread)->asked_for_tracer;
     memcpy(header.launch.lifelines, ledger.lifelines, sizeof ledger.lifelines);
     header.rows[TABLE_TEXT] = filters.offset + filters.size;
     int fd = ledger_create();

@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10, STACK_SHIFTS = 8 << 10 };
 
@@ -146,7 +147,7 @@ static uint64_t push(uint64_t *sp, const void *bytes, size_t size) {
 }
 
 static bool is_free(uint64_t start, uint64_t size) {
-    long found = sys(SYS_mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
+    long found = sys_map_if_free(start, size, PROT_NONE, 0);
     if (!sys_failed(found)) {
         sys(SYS_munmap, found, size);
     }
@@ -176,8 +177,33 @@ static uint64_t stack_room(uint64_t top) {
     return top == arch.layout.stack_top || limit > most ? most : limit < least ? least : limit;
 }
 
-/* It grows on demand up to RLIMIT_STACK, as the kernel's own does. */
-static void map_stack(const struct elf_file *file, uint64_t top, size_t needed) {
+/* Its last page comes from growing, as the kernel reads a path there. */
+static bool map_growing_stack(uint64_t top, uint64_t size, int protection) {
+    uint64_t start = top - size + runtime.page_size;
+    if (sys_failed(sys_map_if_free(start, top - start, protection, MAP_GROWSDOWN))) {
+        return false;
+    }
+    bool grows = sys_access((const char *)start - 1, F_OK) != -EFAULT;
+    if (!grows) {
+        sys(SYS_munmap, start, top - start);
+    }
+    return grows;
+}
+
+/* gVisor's stacks have their full size from the start, the engine's among them, so this one goes below that. */
+static uint64_t map_whole_stack(uint64_t top, size_t needed, int protection) {
+    const uint64_t most = 128 << 20, gap = 1 << 20, limit = page_down(limit_current(RLIMIT_STACK));
+    uint64_t size = limit > most ? most : limit > needed ? limit : page_up(needed);
+    uint64_t hint = top - (top == arch.layout.stack_top ? 0 : size) - size - gap;
+    uint64_t start = map(hint, gap + size, protection, MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    map(start, gap, PROT_NONE, MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    maps_add((struct area){start + gap, start + gap + size, .file = NONE, .protection = protection,
+                           .flags = AREA_STACK | AREA_GROWS});
+    return start + gap + size;
+}
+
+/* It grows on demand up to RLIMIT_STACK, as the kernel's own does. Returns its top. */
+static uint64_t map_stack(const struct elf_file *file, uint64_t top, size_t needed) {
     int protection = PROT_READ | PROT_WRITE;
     for (unsigned i = 0; i < file->header.e_phnum; i++) {
         protection |= file->segments[i].p_type == PT_GNU_STACK && (file->segments[i].p_flags & PF_X) ? PROT_EXEC : 0;
@@ -185,9 +211,12 @@ static void map_stack(const struct elf_file *file, uint64_t top, size_t needed) 
     uint64_t size = page_up(needed) + FIRST_STACK;
     uint64_t limit = page_down(limit_current(RLIMIT_STACK));
     size = size > limit && limit > needed ? limit : size;
-    map(top - size, size, protection, MAP_ANONYMOUS | MAP_GROWSDOWN | MAP_FIXED_NOREPLACE, -1, 0);
+    if (!map_growing_stack(top, size, protection)) {
+        return map_whole_stack(top, needed, protection);
+    }
     maps_add((struct area){top - stack_room(top), top, .file = NONE, .protection = protection,
                            .flags = AREA_STACK | AREA_GROWS});
+    return top;
 }
 
 static uint64_t build_stack(const struct launch *launch, struct placement *placed) {
@@ -203,10 +232,9 @@ static uint64_t build_stack(const struct launch *launch, struct placement *place
     size_t path_size = strlen(launch->path) + 1;
     size_t path_room = process.has_fixed_layout ? runtime.page_size : path_size;
     size_t alignment = process.has_fixed_layout ? STRINGS_ROOM : 16;
-    uint64_t top = choose_stack_top();
-    map_stack(file, top,
-              table_size + launch->arguments.size + launch->environment.size + path_room + alignment +
-                  runtime.page_size);
+    uint64_t top = map_stack(file, choose_stack_top(),
+                             table_size + launch->arguments.size + launch->environment.size + path_room + alignment +
+                                 runtime.page_size);
 
     struct prctl_mm_map *map = &placed->map;
     uint64_t sp = top - sizeof(uint64_t) - path_room + path_size;

@@ -4,9 +4,11 @@
 #include "engine/core/log.h"
 #include "engine/core/state.h"
 #include "engine/jit/dispatch.h"
+#include "engine/jit/link.h"
 #include "engine/jit/recover.h"
 #include "engine/jit/translate.h"
 #include "engine/linux/syscall.h"
+#include "engine/linux/tracers.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 
@@ -91,6 +93,13 @@ static void refuel(struct thread *thread) {
 
 /* The code for the program's `pc`, or NULL if a pending signal is to be delivered there. */
 static const uint8_t *find_code(struct thread *thread, int32_t arrival) {
+    if (tracers_have_rung()) {
+        tracers_expect();
+        arrival = UNLINKED;
+    }
+    if (runtime.is_traced) {
+        log_keep_room(thread, NONE);
+    }
     for (;; arrival = UNLINKED) {
         struct next_code next = dispatch_find(thread, arrival);
         if (next.what == FOUND_EMULATED) {
@@ -117,6 +126,11 @@ static void make_syscall(struct thread *thread) {
     struct registers *registers = &thread->cpu.registers;
     uint64_t arguments[6];
     thread->scratch->in_cache = false;
+    if (tracers_have_rung()) {
+        engine_lock();
+        tracers_expect();
+        engine_unlock();
+    }
     registers->pc = thread->scratch->target;
     long number = syscall_read(registers, arguments);
     struct seccomp_data made = {(int)number, arch.audit_number, registers->pc};
@@ -145,6 +159,9 @@ void engine_entered(struct cpu_state *cpu) {
     } else {
         exit += thread->scratch->exit_in_group;
         engine_lock();
+        if (runtime.is_traced && exit_get(exit)->kind == EXIT_HOT) {
+            log_keep_room(thread, path_row(exit_get(exit)->path)->block);
+        }
         int32_t arrival = UNLINKED;
         const uint8_t *code = dispatch_exit(thread, exit, &arrival);
         resume_at(thread, code != NULL ? code : find_code(thread, arrival));

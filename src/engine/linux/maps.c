@@ -312,9 +312,9 @@ bool maps_protection_is_trusted(void) {
 }
 
 void *maps_reserve(uint64_t address, uint64_t size, int protection) {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED_NOREPLACE : 0);
     limit_charge((int64_t)size);
-    long start = sys(SYS_mmap, address, size, protection, flags, -1);
+    long start = address != 0 ? sys_map_if_free(address, size, protection, MAP_NORESERVE)
+                              : sys(SYS_mmap, 0, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     if (sys_failed(start)) {
         engine_fail((int)-start, "the engine cannot map %lu KiB of %s memory", size >> 10,
                     protection & PROT_EXEC ? "writable and executable" : "low");

@@ -199,7 +199,7 @@ static long move_in_fixed_layout(const struct syscall *call, uint64_t size) {
         return start;
     }
     uint64_t room = choose_address(size, PROT_NONE, 0);
-    if (room != 0 && sys(SYS_mmap, room, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1) > 0) {
+    if (room != 0 && sys_map_if_free(room, size, PROT_NONE, 0) > 0) {
         start =
             memory_change(&(struct syscall){call->thread, SYS_mremap, {a[0], a[1], a[2], a[3] | MREMAP_FIXED, room}});
         sys(SYS_munmap, room, sys_failed(start) ? size : 0);
@@ -299,6 +299,10 @@ static long move_heap_end(struct syscall *call) {
         uint64_t flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
         result = memory_map(
             &(struct syscall){call->thread, SYS_mmap, {old_top, new_top - old_top, PROT_READ | PROT_WRITE, flags, -1}});
+        if (!sys_failed(result) && (uint64_t)result != old_top) { /* see sys_map_if_free */
+            unmap(&(struct syscall){call->thread, SYS_munmap, {result, new_top - old_top}});
+            result = -EEXIST;
+        }
     } else if (new_top < old_top) {
         result = unmap(&(struct syscall){call->thread, SYS_munmap, {new_top, old_top - new_top}});
     }

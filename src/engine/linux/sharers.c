@@ -7,14 +7,23 @@
 #include "engine/runtime/sys.h"
 
 #include <sys/uio.h>
+#include <sys/wait.h>
 
-/* A zombie still has its id, but no memory. */
+/* A zombie still has its id, but no memory. Where a sandbox does not let that be seen, only its parent can tell. */
+static bool has_ended(uint32_t tid) {
+    siginfo_t info = {0};
+    struct iovec place = {&(char){0}, 1};
+    long result = sys(SYS_process_vm_readv, tid, &place, 1, &place, 1);
+    if (result > 0 || result == -ESRCH) {
+        return result == -ESRCH;
+    }
+    sys(SYS_waitid, P_PID, tid, &info, WEXITED | WNOWAIT | WNOHANG | __WALL);
+    return info.si_pid != 0 || sys(SYS_tkill, tid, 0) == -ESRCH;
+}
+
 static bool is_dead(const struct thread *thread) {
-    char byte = 0;
-    struct iovec place = {&byte, 1};
     return __atomic_load_n(&linux_thread(thread)->has_left, __ATOMIC_ACQUIRE) ||
-           (thread->tid != 0 && !process.ids_are_mixed &&
-            sys(SYS_process_vm_readv, thread->tid, &place, 1, &place, 1) == -ESRCH);
+           (thread->tid != 0 && !process.ids_are_mixed && has_ended(thread->tid));
 }
 
 /* Threads are never taken off the list, so it can be walked without the lock. */

@@ -31,7 +31,8 @@ struct signal_event {
     uint64_t waiting_mask; /* what a call such as sigsuspend had put in its place */
     struct fault_detail detail;
     bool in_wait;
-    bool fault; /* raised by an instruction, and so fatal unless handled */
+    bool is_made_up; /* by the engine, so no tracer has seen it */
+    bool fault;      /* raised by an instruction, and so fatal unless handled */
 };
 
 struct thread_signals {
@@ -48,6 +49,9 @@ struct thread_signals {
     siginfo_t held_info[LAST_RESERVED + 1];
     struct signal_kind failed_copy; /* what the engine's latest bad access to the program's memory raised */
     unsigned exec_restarts;         /* in a row, each for a signal */
+    void *kept_context;             /* of the latest signal while traced, or NULL */
+    bool is_showing;                /* `event` is being sent, for a tracer to see */
+    bool dies_unseen;               /* of `event`, in a thread that is not traced */
     struct signal_action *actions;
     struct signal_action own_actions[SIGNAL_LIMIT]; /* for a child that shares memory but not handlers */
 };
@@ -94,6 +98,9 @@ long signals_install(int number, const struct signal_action *action, struct sign
 void signals_raise_fetch_fault(struct thread *thread, uint64_t address);
 void signals_raise_protection_fault(struct thread *thread);
 void signals_try_instruction(struct thread *thread, const uint8_t *code);
+
+/* Ends the process. */
+_Noreturn void signals_die(const siginfo_t *info);
 
 void signals_handler(int number, siginfo_t *info, void *context);
 

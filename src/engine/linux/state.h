@@ -83,7 +83,8 @@ struct linux_thread {
     struct thread_signals signals;
     struct thread_seccomp seccomp;
     uint64_t clone_flags, first_mask; /* that it began with */
-    uint64_t call[6];  /* the arguments of the call under way, while all are diverted; others read them */
+    uint64_t call[6]; /* the arguments of the call under way, while all are diverted; others read them */
+    bool asked_for_tracer;
     bool has_left;     /* its vfork has returned; the parent sets this */
     char *exec_memory; /* EXEC_MEMORY bytes during an exec, which a vfork child cannot free for itself */
 };

@@ -2,13 +2,25 @@
 
 #include "engine/runtime/lock.h"
 #include "engine/runtime/primitives.h"
+#include "engine/runtime/sys.h"
+
+#include <sys/uio.h>
+
+/* The kernel finds that out without a signal, which a tracer would see. */
+static bool is_unreadable(void *to, uint64_t address, size_t size) {
+    struct iovec local = {to, size}, remote = {(void *)address, size};
+    long copied = sys(SYS_process_vm_readv, sys(SYS_gettid), &local, 1, &remote, 1, 0);
+    return copied == -EFAULT || (copied >= 0 && (size_t)copied < size);
+}
 
 bool guest_read(void *to, uint64_t address, size_t size) {
-    return copy_until_fault(to, (const void *)address, size) == 0;
+    return !(runtime.is_traced && is_unreadable(to, address, size)) &&
+           copy_until_fault(to, (const void *)address, size) == 0;
 }
 
 bool guest_read_code(void *to, uint64_t address, size_t size) {
-    return guest_read(to, address, size) || copy_past_protection_keys(to, (const void *)address, size) == 0;
+    return copy_until_fault(to, (const void *)address, size) == 0 ||
+           copy_past_protection_keys(to, (const void *)address, size) == 0;
 }
 
 bool guest_write_locked(uint64_t address, const void *from, size_t size) {

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -32,6 +33,17 @@ static inline long sys_stat(const char *path, struct stat *status) {
 
 static inline long sys_access(const char *path, int mode) {
     return sys(SYS_faccessat, AT_FDCWD, path, mode);
+}
+
+/* Maps private memory there unless something else is. Old versions of gVisor take the flag for that as a hint. */
+static inline long sys_map_if_free(uint64_t address, uint64_t size, int protection, int flags) {
+    long start =
+        sys(SYS_mmap, address, size, protection, flags | MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
+    if (!sys_failed(start) && (uint64_t)start != address) {
+        sys(SYS_munmap, start, size);
+        return -EEXIST;
+    }
+    return start;
 }
 
 /* Returns the old mask. */

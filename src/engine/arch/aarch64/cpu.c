@@ -34,6 +34,7 @@ const struct architecture arch = {
     .third_argument = X2,
     .go = {.goroutine = X28, .first_argument = X0, .second_argument = X1},
     .layout = {.tables = {LAYOUT_ROUTINES, LAYOUT_TABLES_END},
+               .doorbell = LAYOUT_DIVERTED + SYSCALL_LIMIT,
                .images_bottom = 0x20000000,
                .cache_top = 0x7fe00000,
                .heap = 0x550000000000,

@@ -315,3 +315,14 @@ struct signal_context *frame_pop(struct registers *registers, struct context_cop
     context_get_registers(&frame->context, registers);
     return &frame->context;
 }
+
+/* switch_resume always traps. */
+void context_keep(const struct signal_context *context, void *kept) {
+    (void)context;
+    (void)kept;
+}
+
+struct signal_context *context_renew(void *kept) {
+    (void)kept;
+    return NULL;
+}

@@ -60,6 +60,7 @@ const struct architecture arch = {
     .instruction_alignment = 1,
     .pairs_calls = true,
     .layout = {.tables = {LAYOUT_LOOKUP, LAYOUT_TABLES_END},
+               .doorbell = LAYOUT_DIVERTED + SYSCALL_LIMIT,
                .images_bottom = 0x20000000,
                .cache_top = 0x7fe00000,
                .heap = 0x550000000000,

@@ -6,6 +6,7 @@
 #include "engine/runtime/guest.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/ucontext.h>
 
 enum { RED_ZONE = 128, LEGACY_VECTOR_STATE = 512 };
@@ -114,8 +115,10 @@ struct fault_detail context_fault(const struct signal_context *context) {
     return (struct fault_detail){{saved[REG_TRAPNO], saved[REG_ERR], saved[REG_CR2]}};
 }
 
+/* gVisor does not say, and so it may be. */
 bool context_fault_is_write(const struct signal_context *context) {
-    return context->machine.gregs[REG_ERR] & FAULT_WRITE;
+    struct fault_detail detail = context_fault(context);
+    return (detail.words[DETAIL_ERROR] & FAULT_WRITE) || detail.words[DETAIL_TRAP] != TRAP_PAGE;
 }
 
 void context_set_stepping(struct signal_context *context, bool on) {
@@ -176,9 +179,44 @@ bool frame_use_vdso(struct range vdso) {
 }
 
 /* The kernel describes the extended state in bytes that the legacy area leaves to software. */
-static size_t vector_state_size(const void *state) {
+static const struct _fpx_sw_bytes *description_of(const void *state) {
     const struct _fpx_sw_bytes *software = (const void *)((const char *)state + LEGACY_VECTOR_STATE - sizeof *software);
-    return software->magic1 == FP_XSTATE_MAGIC1 ? software->extended_size : LEGACY_VECTOR_STATE;
+    return software->magic1 == FP_XSTATE_MAGIC1 ? software : NULL;
+}
+
+static size_t vector_state_size(const void *state) {
+    return description_of(state) != NULL ? description_of(state)->extended_size : LEGACY_VECTOR_STATE;
+}
+
+struct kept_context {
+    struct signal_context context;
+    uint32_t key_rights; /* that the kernel gives a handler */
+    _Alignas(64) char vectors[];
+};
+
+void context_keep(const struct signal_context *context, void *kept) {
+    struct kept_context *copy = kept;
+    size_t size = vector_state_size(context->machine.fpregs);
+    bool fits = description_of(context->machine.fpregs) != NULL && size <= KEPT_CONTEXT_SIZE - sizeof *copy;
+    copy->context = *context;
+    copy->context.machine.fpregs = fits ? memcpy(copy->vectors, context->machine.fpregs, size) : NULL;
+    copy->key_rights = cpu_swap_key_rights(0);
+    cpu_swap_key_rights(copy->key_rights);
+}
+
+struct signal_context *context_renew(void *kept) {
+    static const struct vector_state initial = {.mxcsr = 0x1f80};
+    struct kept_context *copy = kept;
+    if (copy->context.machine.fpregs == NULL) {
+        return NULL;
+    }
+    uint32_t parts = description_of(copy->vectors)->xstate_bv;
+    __asm__ volatile("xsave64 (%0)" : : "r"(copy->vectors), "a"(parts), "d"(0) : "memory");
+    /* The processor may want all of the area to be there, even for parts that it only resets. */
+    _Alignas(64) char area[KEPT_CONTEXT_SIZE];
+    __asm__ volatile("xrstor64 (%0)" : : "r"(memcpy(area, &initial, sizeof initial)), "a"(parts), "d"(0) : "memory");
+    cpu_swap_key_rights(copy->key_rights);
+    return &copy->context;
 }
 
 bool frame_push(struct registers *registers, const struct signal_context *context,

@@ -90,7 +90,8 @@ LABEL(switch_resume)
     each_register load
     mov rsp, [rsp + 8 * RSP]
     jmp gs:[SLOT_RESUME]
-1:  int3
+1:  call engine_signalled
+    int3
 LABEL(switch_resume_trapped)
     ud2
 LABEL(switch_resume_end)
