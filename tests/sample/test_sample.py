@@ -242,6 +242,7 @@ def test_the_timer_makes_up_for_the_ticks_that_it_misses(tmp_path):
                 sampler.send_signal(number)
                 time.sleep(pause)
     assert json.loads((tmp_path / "json").read_text())["totals"]["timer"] == pytest.approx(120, rel=0.3)
+    assert re.search(r"missed [5-9]\d% of its ticks", (tmp_path / "json").read_text())
 
 
 def test_another_user_with_little_locked_memory():
@@ -336,3 +337,26 @@ def test_ecl_agrees_with_perf(tmp_path):
     in_gc = {row["name"]: row["cpu-clock"] for row in result.report["functions"] if row["image"].startswith("libgc.")}
     # The compiler's own start and end code has no unwinding entries.
     assert len(in_gc) > 10 and in_gc.get("[unknown]", 0) <= 0.01 * sum(in_gc.values())
+
+
+def faked(fault):
+    library = build(Path(__file__).with_name("fake_kernel.c"), "-shared", "-fPIC", f"-D{fault}")
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
+def test_the_timer_stands_in_where_no_memory_can_be_locked():
+    needs("sampling", "timer sampling")
+    result = measure("sample", split(), "flat", 200, env=faked("LOCKS_NOTHING"))
+    assert result.totals["timer"] > 20 and "ulimit -l" in result.stderr
+
+
+def test_an_event_that_only_some_cores_have():
+    needs("sampling")
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("this needs CPUs 0 and 1")
+    options = ["-e", "cpu-clock:u", "taskset", "-c"]
+    lacking, having = (
+        measure("sample", *options, cpu, split(), "flat", 200, env=faked("FIRST_CORE_DIFFERS")) for cpu in (0, 1)
+    )
+    assert lacking.totals["cpu-clock:u"] < 20 < having.totals["cpu-clock:u"]
+    assert re.search(r"(9\d|100)% of the time was spent on cores that lack", lacking.stderr)

@@ -103,7 +103,7 @@ static int open_descriptor(struct sample_perf *perf, struct perf_event_attr attr
     attributes.enable_on_exec = !perf->target.is_running;
     attributes.clockid = CLOCK_MONOTONIC; /* which is also that of jitdumps */
     attributes.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING | (perf->kernel_counts_losses ? PERF_FORMAT_LOST : 0);
-    struct sample_descriptor descriptor = {.event = event};
+    struct sample_descriptor descriptor = {.cpu = cpu, .event = event};
     descriptor.fd = tally_perf_event_open(&attributes, tid, cpu, -1, &descriptor.key);
     if (descriptor.fd == -EINVAL && perf->kernel_counts_losses && perf->descriptors == NULL) {
         perf->kernel_counts_losses = false; /* before Linux 6.0 */
@@ -192,14 +192,31 @@ static bool map_rings(struct sample_perf *perf, struct error *error) {
             ring_unmap(&perf->cpus[i].ring);
         }
     }
+    perf->lacks_memory = true;
     return fail(error, "cannot lock memory for the samples; raise `ulimit -l`, or stop this user's other profilers");
 }
 
+static bool is_on_some_cpu(const struct sample_perf *perf, size_t event) {
+    for (size_t i = 0; i < arrlenu(perf->cpus); i++) {
+        if (!(perf->cpus[i].lacks >> event & 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool open_task(struct sample_perf *perf, pid_t tid, bool owns_rings, struct error *error) {
-    for (const struct sample_cpu *cpu = perf->cpus; cpu < perf->cpus + arrlenu(perf->cpus); cpu++) {
+    for (struct sample_cpu *cpu = perf->cpus; cpu < perf->cpus + arrlenu(perf->cpus); cpu++) {
         for (size_t i = 0; i < perf->events.count + !owns_rings; i++) {
             bool is_sampler = i < perf->events.count;
             int fd = is_sampler ? open_sampler(perf, i, tid, cpu->number) : open_tracker(perf, tid, cpu->number);
+            /* On a hybrid processor, a raw event belongs to one kind of core. */
+            if (is_sampler && (fd == -ENOENT || fd == -EINVAL || fd == -EOPNOTSUPP)) {
+                cpu->lacks |= UINT64_C(1) << i;
+                if (is_on_some_cpu(perf, i)) {
+                    continue;
+                }
+            }
             if (fd < 0) {
                 return fd == -ESRCH || refuse(perf, perf->events.list[is_sampler ? i : 0], -fd, error);
             }
@@ -255,9 +272,17 @@ static void pump(struct sample_source *source, int fd) {
     sample_perf_drain(perf, tally_clock_ns(CLOCK_MONOTONIC));
 }
 
+static uint64_t events_lacking_on(const struct sample_perf *perf, int number) {
+    const struct sample_cpu *cpu = perf->cpus;
+    while (cpu->number != number) {
+        cpu++;
+    }
+    return cpu->lacks;
+}
+
 /* The tracker runs whenever the program does, and another event only while it has a counter. */
 static void read_totals(struct sample_perf *perf) {
-    uint64_t running[TALLY_MAX_EVENTS] = {0}, tracked = 0, lost = 0;
+    uint64_t running[TALLY_MAX_EVENTS] = {0}, elsewhere[TALLY_MAX_EVENTS] = {0}, tracked = 0, lost = 0;
     for (size_t i = 0; i < hmlenu(perf->descriptors); i++) {
         const struct sample_descriptor *descriptor = &perf->descriptors[i];
         struct {
@@ -267,10 +292,19 @@ static void read_totals(struct sample_perf *perf) {
             *(descriptor->event == PROFILE_NONE ? &tracked : &running[descriptor->event]) += reply.running_ns;
             lost += reply.lost;
         }
+        uint64_t lacking = descriptor->event == PROFILE_NONE ? events_lacking_on(perf, descriptor->cpu) : 0;
+        for (; lacking != 0; lacking &= lacking - 1) {
+            elsewhere[__builtin_ctzl(lacking)] += reply.running_ns;
+        }
     }
     perf->lost = lost > perf->lost ? lost : perf->lost; /* a ring that is full to the end cannot say so itself */
     for (size_t i = 0; i < perf->events.count; i++) {
-        double share = (double)running[i] / (double)tracked;
+        if (elsewhere[i] != 0) {
+            profile_remark(perf->target.profile, REMARK_WARNING,
+                           "%.0f%% of the time was spent on cores that lack %s; keep the program off them with taskset",
+                           100 * (double)elsewhere[i] / (double)tracked, perf->events.list[i].name);
+        }
+        double share = (double)running[i] / (double)(tracked - elsewhere[i]);
         if (tally_event_class(&perf->events.list[i]) == TALLY_CLASS_HARDWARE && share < 0.98) {
             perf->target.profile->events[i].counted_share = share;
             profile_incomplete(perf->target.profile,
@@ -324,8 +358,8 @@ struct sample_source *sample_perf_open(const struct sample_target *target, bool 
     bool chosen = named != NULL ? choose_events(perf, named, arrlenu(named), error)
                                 : choose_events(perf, &(const char *){"cycles"}, 1, error) ||
                                       choose_events(perf, &(const char *){"cpu-clock"}, 1, error);
-    *denied = !chosen && named == NULL;
     if (!chosen || !open_all(perf, error)) {
+        *denied = (!chosen || perf->lacks_memory) && named == NULL;
         close_all(perf);
         return NULL;
     }

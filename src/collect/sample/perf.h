@@ -15,12 +15,14 @@
 struct sample_descriptor {
     uint64_t key; /* its id */
     int fd;
+    int cpu;
     uint32_t event; /* PROFILE_NONE for the one that reports tasks and mappings */
 };
 
 struct sample_cpu {
     int number;
-    int fd; /* the ring's owner, or -1 */
+    int fd;         /* the ring's owner, or -1 */
+    uint64_t lacks; /* a set of 1 << the events that its kind of core does not have */
     struct ring ring;
     const struct perf_event_header *next;
 };
@@ -33,6 +35,7 @@ struct sample_perf {
     struct pollfd *watched;                /* stb_ds array: one for each CPU, and one more */
     struct sample_descriptor *descriptors; /* stb_ds map */
     bool kernel_counts_losses;
+    bool lacks_memory; /* that may be locked */
     uint64_t lost, throttles;
 };
 

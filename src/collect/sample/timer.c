@@ -50,9 +50,10 @@ struct timer {
     struct sample_source source;
     struct sample_target target;
     uint64_t period_ns, tick, tick_ns;
-    uint64_t due_ns, next_ns;     /* of the next tick, and of the next try at it */
-    struct timed_thread *threads; /* stb_ds map */
-    struct task_id *tasks;        /* stb_ds arrays */
+    uint64_t due_ns, next_ns;         /* of the next tick, and of the next try at it */
+    uint64_t ticks_due, ticks_missed; /* of all threads' CPU time */
+    struct timed_thread *threads;     /* stb_ds map */
+    struct task_id *tasks;            /* stb_ds arrays */
     struct candidate *candidates;
     struct seizure *seizures;
     uint8_t *stack;
@@ -76,7 +77,7 @@ static bool was_on_cpu(const struct seizure *seizure, struct task_turns now) {
 
 /* Ticks are missed while every CPU is busy, so a look stands for the CPU time since the last. After a long gap it says
  * little about that time, and the rest is dropped. A kernel without schedstat gives 0. */
-static unsigned samples_due(const struct timer *timer, struct timed_thread *thread, uint64_t ran_ns) {
+static unsigned samples_due(struct timer *timer, struct timed_thread *thread, uint64_t ran_ns) {
     enum { MOST = 16 };
     if (ran_ns == 0) {
         return 1;
@@ -85,6 +86,8 @@ static unsigned samples_due(const struct timer *timer, struct timed_thread *thre
     thread->paid_ns = MIN(thread->paid_ns, rounded); /* an exec can put another thread under this id */
     uint64_t due = (rounded - thread->paid_ns) / timer->period_ns;
     thread->paid_ns += due * timer->period_ns;
+    timer->ticks_due += due;
+    timer->ticks_missed += due > 1 ? due - 1 : 0;
     return MIN(due, MOST);
 }
 
@@ -308,6 +311,17 @@ static void pump(struct sample_source *source, int fd) {
     }
 }
 
+/* Ticks are missed when every CPU is busy, which is not at random: a parallel collector, say, loses most of its own. */
+static void state_error(const struct timer *timer) {
+    double missed = timer->ticks_due != 0 ? 100 * (double)timer->ticks_missed / (double)timer->ticks_due : 0;
+    if (missed >= 1) {
+        profile_remark(timer->target.profile, REMARK_NOTE,
+                       "The timer missed %.0f%% of its ticks, whose time went to the code that it saw next. So a share "
+                       "may be off by that many more points, with parallel code reading too low.",
+                       missed);
+    }
+}
+
 static void finish(struct sample_source *source) {
     enum { PATIENCE_MS = 100 }; /* after which tally's own exit will let them go */
     struct timer *timer = (struct timer *)source;
@@ -315,6 +329,7 @@ static void finish(struct sample_source *source) {
         usleep(1000);
         settle_all(timer);
     }
+    state_error(timer);
     arrfree(timer->candidates);
     arrfree(timer->seizures);
     hmfree(timer->threads);
