@@ -163,7 +163,18 @@ import ("fmt"; "runtime")
 //go:noinline
 func depth(n int) int { if n == 0 { return 0 }; return depth(n-1) + 1 }
 
+//go:noinline
+func failing() { panic(1) }
+
+//go:noinline
+func after() { runtime.Gosched() }
+
+//go:noinline
+func recovering() { defer func() { recover() }(); failing() }
+
 func main() {
+    recovering()
+    after()
     results := make(chan int)
     for i := 0; i < 8; i++ { go func() { runtime.GC(); results <- depth(5000) }() }
     sum := 0
@@ -173,7 +184,7 @@ func main() {
 """
 
 
-@pytest.mark.parametrize("options", [[], ["--only-in", "main.depth"]], ids=" ".join)
+@pytest.mark.parametrize("options", [[], ["--only-in", "main.depth", "--only-in", "main.failing"]], ids=" ".join)
 def test_go(guest, options):
     require("go")
     folder = guest.machine.exchange
@@ -182,3 +193,5 @@ def test_go(guest, options):
     counted = guest.count("/mnt/go", options=options)
     assert counted.outcome == (0, "40000\n")
     assert counted.function("main.depth")["returns"] == 8 * 5001
+    names = {row["name"] for row in counted.report["functions"]}
+    assert ("main.after" in names, "main.failing" in names) == (not options, True)

@@ -49,15 +49,14 @@ static const struct feature {
     {"asimddp", HWCAP_ASIMDDP, 2, ID_AA64ISAR0, UINT64_C(1) << 44},
 };
 
-#define EACH_FEATURE(feature) \
-    for (const struct feature *feature = features; feature < features + COUNT_OF(features); feature++)
+#define EACH_FEATURE for (const struct feature *feature = features; feature < features + COUNT_OF(features); feature++)
 
 /* Implementer 0 is reserved for software, so no library takes it for a processor that it knows. */
 enum { SHOWN_MIDR = 0x000f0000 };
 
 uint64_t machine_capabilities(const struct machine *machine, uint64_t type, uint64_t real) {
     uint64_t shown = 0;
-    EACH_FEATURE(feature) {
+    EACH_FEATURE {
         shown |= type == AT_HWCAP && feature->level <= machine->level ? feature->capability : 0;
     }
     return machine->level == 0 ? real : shown;
@@ -66,7 +65,7 @@ uint64_t machine_capabilities(const struct machine *machine, uint64_t type, uint
 void machine_describe(const struct machine *machine, struct text *text) {
     uint64_t shown = machine_capabilities(machine, AT_HWCAP, cpu.capabilities);
     text_set(text, "BogoMIPS\t: 2000.00\nFeatures\t:");
-    EACH_FEATURE(feature) {
+    EACH_FEATURE {
         if (shown & feature->capability) {
             text_add(text, " ");
             text_add(text, feature->name);
@@ -84,7 +83,7 @@ static uint64_t identity(const struct machine *machine, unsigned number) {
                      : number == CTR         ? 0x8444c004
                      : number == DCZID       ? 0x14
                                              : 0;
-    EACH_FEATURE(feature) {
+    EACH_FEATURE {
         value += feature->id == number && feature->level <= machine->level ? feature->fields : 0;
     }
     return value;

@@ -2,6 +2,7 @@
  * the runtime show both. What it does on its own stack for a goroutine, such as allocating, counts as the goroutine's;
  * its scheduler does not. */
 #include "engine/core/state.h"
+#include "engine/jit/watch.h"
 #include "engine/runtime/guest.h"
 #include "engine/tools/stacks/stacks.h"
 
@@ -67,6 +68,9 @@ static void at_gogo(struct thread *thread) {
     if (guest_read(&address, stack_pointer(&thread->cpu.registers) + sizeof address, sizeof address) &&
         guest_read(&buffer, address, sizeof buffer)) {
         resume(thread, buffer.goroutine, buffer.sp);
+        if (arch.call_pushes == 0 && buffer.sp == thread->scratch->watched_frame) {
+            watch_address(buffer.pc); /* which may be in the function, or in its caller */
+        }
     }
 }
 

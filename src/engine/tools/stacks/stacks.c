@@ -76,14 +76,20 @@ void stacks_unwind(struct thread *thread, uint64_t sp) {
     }
 }
 
+/* Where calls push nothing, a goroutine that has recovered from a panic shows it only by having no return address. */
+static uint64_t frame_level(const struct thread *thread, bool has_leapt) {
+    const struct registers *registers = &thread->cpu.registers;
+    bool has_recovered = arch.call_pushes == 0 && thread->stack->goroutine != 0 && arch_return_address(registers) == 0;
+    return arch_frame_level(registers, has_leapt || has_recovered);
+}
+
 static bool is_behind(const struct thread *thread, uint32_t block) {
     const struct leaper *leaper = leaper_of(thread);
     uint64_t sp = stack_pointer(&thread->cpu.registers);
     if (leaper->from != 0) {
         return block_row(block)->address != leaper->address;
     }
-    return has_left(thread, arch_frame_level(&thread->cpu.registers, false)) ||
-           fibers_locate((struct thread *)thread, sp) != thread->stack;
+    return has_left(thread, frame_level(thread, false)) || fibers_locate((struct thread *)thread, sp) != thread->stack;
 }
 
 static bool ends_anywhere(uint32_t block) {
@@ -102,7 +108,7 @@ static void catch_up(struct thread *thread) {
     if (fibers_locate(thread, sp) != thread->stack) {
         scope_switch(thread, &thread->home);
     }
-    stacks_unwind(thread, arch_frame_level(&thread->cpu.registers, from != 0 && leaper->ends_anywhere));
+    stacks_unwind(thread, frame_level(thread, from != 0 && leaper->ends_anywhere));
 }
 
 static void watch(struct thread *thread, uint32_t block) {
