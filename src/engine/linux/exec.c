@@ -283,7 +283,7 @@ static long run_bare(struct exec *exec, bool followed) {
     if (call.number == SYS_execve && exec->path.length != 0) {
         call.arguments[0] = (uintptr_t)exec->path.bytes;
     }
-    if (exec->obstacle != NULL) { /* or the kernel has refused the file already */
+    if (exec->obstacle != NULL && exec->refusal == 0) { /* or the kernel is sure to refuse the file */
         limit_before_exec();
     }
     long result = replace_process(exec, &call, execute_bare);
