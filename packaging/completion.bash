@@ -7,7 +7,8 @@ _tally_values() {
     *" --by") echo function image line thread process region mnemonic group opcode call context ;;
     *" --cpu") echo x86-64-v2 x86-64-v3 armv8.0 armv8.2 native ;;
     "handlers --format") echo text markdown csv json html ;;
-    "annotate --format" | "compare --format" | "diff --format" | "probes --format" | "stat --format")
+    "annotate --format" | "bench --format" | "compare --format" | "diff --format" | "history --format" | \
+        "probes --format" | "stat --format")
         echo text markdown csv json
         ;;
     *" --format") echo text markdown csv json callgrind pprof folded ;;

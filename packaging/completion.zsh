@@ -18,7 +18,7 @@ local -A values=(
 )
 case $command in
 handlers) values[--format]='text markdown csv json html' ;;
-annotate | compare | diff | probes | stat) values[--format]='text markdown csv json' ;;
+annotate | bench | compare | diff | history | probes | stat) values[--format]='text markdown csv json' ;;
 esac
 
 # A description may go on, or begin, on the next line.

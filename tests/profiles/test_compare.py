@@ -221,6 +221,6 @@ int main(void) {
 
 
 def test_a_run_that_outgrows_its_contexts_says_so_in_a_fact(tmp_path):
-    for contexts, fact in (3, "merged"), (100_000, None):
+    for contexts, fact in (3, "cut"), (100_000, None):
         tally("count", "-q", "--max-contexts", contexts, "-o", tmp_path / "p", "true", check=True)
         assert as_json("report", tmp_path / "p")["facts"].get("contexts") == fact

@@ -8,11 +8,13 @@ import pytest
 from support import ROOT
 from support.library import for_arm, run_emulated
 
-SOURCES = """base/arena base/error base/memory base/text base/tree profile/calls profile/profile profile/statistics
+SOURCES = """base/arena base/error base/memory base/text base/tree base/interrupt
+    profile/calls profile/corrections profile/instructions profile/profile profile/sites profile/statistics
     collect/event_names collect/launch collect/launch_find collect/processor collect/procfs collect/stat/stat
-    collect/stat/linux collect/sample/sample collect/sample/perf collect/sample/records collect/sample/ring"""
+    collect/stat/linux collect/sample/sample collect/sample/perf collect/sample/records collect/sample/ring
+    collect/sample/registers"""
 UNUSED = """recorder_finish recorder_adopt recorder_fork recorder_exec recorder_rename recorder_exit recorder_map
-    sample_timer_open native_event_resolve"""
+    sample_timer_open native_event_resolve profile_outermost"""
 SELECTORS = "instructions,instructions:u,instructions:uk,cycles:u,cycles:uk,r8,r08,r008,r11,r011"
 COMMANDS = {
     "short": "emulated stat usual 0 1000000",

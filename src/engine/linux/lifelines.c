@@ -44,8 +44,7 @@ static bool entry_leads_to(int folder, const char *name, int fd) {
            found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino;
 }
 
-/* Returns the size of the rest. */
-static long hide_entries(int folder, char *entries, long size) {
+long lifelines_hide(int folder, char *entries, long size) {
     for (long at = 0; at < size;) {
         const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
         const char *name = entry->d_name;
@@ -64,7 +63,7 @@ static long hide_entries(int folder, char *entries, long size) {
 static long list_folder(struct syscall *call) {
     for (;;) {
         long size = syscall_forward(call);
-        long rest = size > 0 ? hide_entries((int)call->arguments[0], (char *)call->arguments[1], size) : size;
+        long rest = size > 0 ? lifelines_hide((int)call->arguments[0], (char *)call->arguments[1], size) : size;
         if (size <= 0 || rest != 0) {
             return rest;
         }

@@ -75,6 +75,7 @@ CASE(scribble) {
     }
     CHECK(part_count > 0);
     say("scribbling\n");
+    alarm(2); /* it may spoil its own code, and loop */
     srandom(strtoul(arguments[2], NULL, 10));
     for (long left = 1L << random() % 14; left > 0; left--) {
         uint32_t *word = &parts[random() % part_count][random() % WORDS];

@@ -3,6 +3,7 @@
  *
  * All are read when the program asks for the first. That leaves the descriptor at its end, so an offset of 0 shows that
  * it is new or rewound. */
+#include "engine/linux/lifelines.h"
 #include "engine/runtime/guest.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
@@ -85,6 +86,7 @@ static long read_all(struct listing *listing) {
             return part;
         }
     }
+    size = lifelines_hide(listing->fd, listing->records, (long)size);
     listing->order = (uint32_t *)(listing->records + size);
     for (size_t at = 0; at < size; at += record_at(listing, listing->count++)->d_reclen) {
         listing->order[listing->count] = at;
