@@ -1,4 +1,4 @@
-"""A sandbox may refuse the calls with which tally reads the counts. That must never pass for a program that did less."""
+"""A sandbox may refuse the calls with which tally reads the counts. That must not pass for a program that did less."""
 
 import errno
 import json

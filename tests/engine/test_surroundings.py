@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from engine.cases import check_expectations, program_of
-from support import BUILD, TALLY, Counted, count, run, start, tally, wait_until
+from support import BUILD, TALLY, Counted, count, run, start, wait_until
 from support.terminal import Dialogue, interactive_shell
 
 SPUN = 6 * 5000 + 1  # before `wait_for_input` says that it is ready

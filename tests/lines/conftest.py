@@ -1,5 +1,4 @@
 import pytest
-
 from lines.app import program, save
 
 

@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-
 from lines.app import LIBRARY, SOURCE, line, program, rounds, save
+
 from profiles.handmade import as_json, edit, text_of
 from profiles.test_exports import callgrind_annotate, export, pprof
 from support import EVENTS, tally

@@ -4,8 +4,8 @@ import json
 import shutil
 
 import pytest
-
 from lines.app import LIBRARY, SOURCE, line, program, rounds, save
+
 from profiles.handmade import Function, as_json, text_of, write
 from support import build_text, require, run, tally
 

@@ -53,14 +53,20 @@ def test_names_that_differ_still_do_and_each_finds_its_function(tmp_path):
         return ", ".join(kind(depth) for _ in range(chance.randint(1, 3)))
 
     def kind(depth):
-        return chance.choice(["int", "char*", "é[2]", TEXT]) if chance.random() < depth / 3 else f"V<{arguments(depth + 1)}>"
+        return (
+            chance.choice(["int", "char*", "é[2]", TEXT])
+            if chance.random() < depth / 3
+            else f"V<{arguments(depth + 1)}>"
+        )
 
     names = sorted({f"Box<{LONG}, {arguments(1)}>::get({arguments(2)})" for _ in range(300)})
     short = shown(tmp_path / "p", names)
     assert len(set(short)) == len(names) > 200
     assert sum(map(len, short)) < sum(map(len, names)) / 4
     for name, pattern in chance.sample(list(zip(names, short, strict=True)), 10):
-        assert name in [row["name"] for row in as_json("report", tmp_path / "p", "--only-function", pattern)["functions"]]
+        assert name in [
+            row["name"] for row in as_json("report", tmp_path / "p", "--only-function", pattern)["functions"]
+        ]
 
 
 def test_only_formats_for_people_shorten(tmp_path):

@@ -46,7 +46,8 @@ def llvm_chains(program, addresses):
 
 
 @pytest.mark.parametrize(
-    "build", ["g++ -g", "g++ -gdwarf-4 -flto", "g++ -g -gsplit-dwarf -gdwarf-4", "clang++ -g", "clang++ -gline-tables-only"]
+    "build",
+    ["g++ -g", "g++ -gdwarf-4 -flto", "g++ -g -gsplit-dwarf -gdwarf-4", "clang++ -g", "clang++ -gline-tables-only"],
 )
 def test_chains_equal_llvm_s(build):
     compiler, *flags = build.split()

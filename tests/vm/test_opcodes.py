@@ -4,7 +4,6 @@ import collections
 import itertools
 import json
 import re
-import shutil
 
 import pytest
 
