@@ -89,9 +89,9 @@ static uint32_t find_site(const struct walk *walk, uint32_t index, uint32_t call
     return profile_call_site(walk->fold->profile, &site);
 }
 
-/* With a site, an arc is known by that alone, since no function has the number UINT32_MAX. */
+/* With a site, an arc is known by that alone, since no caller has the number PROFILE_NONE - 1. */
 static uint32_t find_arc(struct call_fold *calls, uint32_t caller, uint32_t callee, uint32_t site) {
-    uint64_t key = site != PROFILE_NONE ? PAIR_KEY(site, UINT32_MAX) : PAIR_KEY(caller, callee);
+    uint64_t key = site != PROFILE_NONE ? PAIR_KEY(PROFILE_NONE - 1, site) : PAIR_KEY(caller, callee);
     ptrdiff_t found = hmgeti(calls->arcs_by_ends, key);
     if (found >= 0) {
         return calls->arcs_by_ends[found].value;
