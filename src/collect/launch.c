@@ -52,7 +52,9 @@ static void rename_witness(void) {
  * but the program could see that, and replace it. */
 static _Noreturn void run_witness(int fd, pid_t program) {
     rename_witness();
-    dup2(fd, 0);
+    if (dup2(fd, 0) < 0) {
+        _exit(0);
+    }
     closefrom(1);
     for (int question = 0; read(0, &question, sizeof question) == sizeof question;) {
         sigset_t set = only(question);
@@ -203,12 +205,12 @@ bool launch_start(struct launch *launch, const struct launch_plan *plan, struct 
     getrlimit(RLIMIT_NOFILE, &launch->open_files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){launch->open_files.rlim_max, launch->open_files.rlim_max});
     sigset_t relayed = relayed_signals();
-    sigprocmask(SIG_BLOCK, &relayed, &launch->mask);
+    bool can_wait = sigprocmask(SIG_BLOCK, &relayed, &launch->mask) == 0 && poll(NULL, 0, 0) == 0;
     /* While SIGCHLD is ignored, the kernel discards exit statuses. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &launch->child_action);
     launch->fd = plan->in_place && getpid() != 1 ? (int)syscall(SYS_pidfd_open, getpid(), 0) : -1;
     launch->is_in_place = launch->fd >= 0;
-    launch->fd = launch->is_in_place ? launch->fd : signalfd(-1, &relayed, SFD_CLOEXEC | SFD_NONBLOCK);
+    launch->fd = !can_wait ? -1 : launch->is_in_place ? launch->fd : signalfd(-1, &relayed, SFD_CLOEXEC | SFD_NONBLOCK);
     if (!(launch->is_in_place ? stand_aside : spawn)(launch, plan, error)) {
         launch_end(launch);
         return false;

@@ -9,6 +9,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+/* If a sandbox refused it, engines would wait for ever. */
+static bool may_accept(int fd) {
+    int stranger = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
+    return stranger >= 0 ? close(stranger) == 0 : errno == EAGAIN;
+}
+
 bool listener_open(struct listener *listener, const char *name, const uint8_t *token, struct error *error) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path + 1, name, strlen(name));
@@ -16,7 +22,7 @@ bool listener_open(struct listener *listener, const char *name, const uint8_t *t
     memcpy(listener->token, token, sizeof listener->token);
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name);
     if (listener->fd < 0 || bind(listener->fd, (struct sockaddr *)&address, size) != 0 ||
-        listen(listener->fd, SOMAXCONN) != 0) {
+        listen(listener->fd, SOMAXCONN) != 0 || !may_accept(listener->fd)) {
         fail(error, "cannot open a socket for the engine: %m%s", errno == EMFILE ? "; raise `ulimit -n`" : "");
         close(listener->fd);
         return false;

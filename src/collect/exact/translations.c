@@ -173,8 +173,17 @@ static void keep(struct translations *translations, struct asker asker, int file
     }
 }
 
+/* Old versions of gVisor name tally itself as the peer, so a confined process would pass for any other. */
+static bool is_anonymous(int connection) {
+    struct ucred peer = {0};
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 ||
+           peer.pid == getpid();
+}
+
 static void handle(void *translations, int connection, struct counts_request *request, int file) {
-    if (request->kind == REQUEST_KEEP && request->key != COUNTS_NO_KEY) {
+    if (request->key != COUNTS_NO_KEY && is_anonymous(connection)) {
+        close(file);
+    } else if (request->kind == REQUEST_KEEP && request->key != COUNTS_NO_KEY) {
         keep(translations, identify(translations, connection, request->key), file);
     } else if (request->kind == REQUEST_KEEP && shared_file_try_seal(file)) {
         if (add_base(translations, file, false) != NULL) {
