@@ -36,6 +36,8 @@ const struct option_row engine_options[] = {
     {"only-in", 0, "GLOB",
      "count only these functions and all that they call, or with\nregion:GLOB these marked regions; can be repeated",
      option_texts, offsetof(struct exact_options, only_in)},
+    {"allocations", 0, NULL, "count allocations, their bytes and the heap's peak", option_switch,
+     offsetof(struct exact_options, settings.allocations)},
     {"no-children", 0, NULL, "count the first process alone; its children run bare", option_switch,
      offsetof(struct exact_options, settings.skip_children)},
     REPEAT_OPTION_ROWS,

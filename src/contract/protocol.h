@@ -18,6 +18,7 @@ enum counts_hook_kind {
     HOOK_HOST,            /* the start of a function that a chosen one was inlined into */
     HOOK_STRETCH,         /* of the code of those, in rising order; `value` is a counts_stretch */
     HOOK_EDGE,            /* see stopwatch.h */
+    HOOK_ALLOCATOR,       /* the start of a function that allocates or frees; see allocations.h */
     HOOK_KIND_COUNT
 };
 

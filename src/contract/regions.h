@@ -18,6 +18,7 @@ struct counts_region {
     uint32_t parent; /* an earlier row, or COUNTS_NONE */
     struct counts_text name;
     uint64_t entries;
+    uint64_t peak_heap; /* of a row with no parent: the most bytes that blocks taken under its name have held */
     uint64_t events[EVENT_LIMIT]; /* of a marked or chosen one: what other threads did while it was open */
 };
 

@@ -24,6 +24,7 @@ struct counts_settings {
     uint32_t renewal_blocks;    /* how many generated blocks lead to a renewal */
     uint32_t has_store;         /* translations outlive the run */
     uint32_t cycles;            /* run the cost model, which needs `caches` */
+    uint32_t allocations;
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
     struct counts_repeat repeat;
     struct counts_callgrind callgrind;

@@ -14,10 +14,16 @@ HERE = Path(__file__).parent
 IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 PATTERNS = """base/*.c profile/*.c collect/source_files.c symbols/*.c collect/code_images.c
-    collect/name_hints.c collect/packages.c collect/shared_file.c collect/exact/*.c"""
+    collect/name_hints.c collect/packages.c collect/shared_file.c collect/exact/*.c
+    cli/options.c cli/cache_options.c cli/valgrind_options.c valgrind/names.c"""
 SOURCES = [path for pattern in PATTERNS.split() for path in sorted((ROOT / "src").glob(pattern))]
 SOURCES = [path for path in SOURCES if not path.name.startswith("store")]
 UNUSED_PARTS = "-Wl,--allow-shlib-undefined"  # The folder also holds code that no fuzzer reaches.
+
+
+def valgrind_seed():
+    options = "--tool=callgrind -q --callgrind:D1=32K,8,64 --toggle-collect=f* --collect-systime=nsec --log-fd=3"
+    return "\n".join([*options.split(), "--separate-recs=3", "--callgrind-out-file=%p.%q{A}%%"]).encode()
 
 
 def perf_map_seed():
@@ -89,6 +95,7 @@ def counts_seed():
 @pytest.mark.parametrize(
     ("source", "define", "seed", "runs", "least_coverage"),
     [
+        ("valgrind_line.c", "-DVALGRIND", valgrind_seed, 20_000, 150),
         ("counts.c", "-DCOUNTS", counts_seed, 15_000, 600),
         ("jit_file.c", "-DFORMAT=JIT_PERF_MAP", perf_map_seed, 30_000, 150),
         ("jit_file.c", "-DFORMAT=JIT_JITDUMP", jitdump_seed, 30_000, 150),
@@ -96,7 +103,7 @@ def counts_seed():
         ("dwarf.c", "-DDWARF", dwarf_seed, 10_000, 350),
         ("loader_cache.c", "-DCACHE", loader_cache_seed, 20_000, 40),
     ],
-    ids=["counts", "perf map", "jitdump", "go", "DWARF", "loader cache"],
+    ids=["valgrind", "counts", "perf map", "jitdump", "go", "DWARF", "loader cache"],
 )
 def test_reader_survives(source, define, seed, runs, least_coverage, tmp_path):
     require("clang")

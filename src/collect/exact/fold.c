@@ -5,6 +5,7 @@
 #include "collect/exact/calls.h"
 #include "collect/exact/memo.h"
 #include "collect/exact/places.h"
+#include "contract/allocations.h"
 #include "profile/instructions.h"
 
 #include <string.h>
@@ -263,6 +264,9 @@ void fold_learn_events(struct fold *fold, const struct counts_added_events *adde
         if (!cache_model_claims(&fold->caches, name, EVENT_COUNT + i)) {
             fold->columns[EVENT_COUNT + i] = profile_add_event(fold->profile, name, SOURCE_EXACT);
             fold->has_columns = true;
+            fold->peak_heap = strcmp(name, COUNTS_PEAK_HEAP) == 0 ? EVENT_COUNT + i : fold->peak_heap;
+            const char *ending = strrchr(name, '_');
+            arrlast(fold->profile->events).unit = ending != NULL && strcmp(ending, "_bytes") == 0 ? "bytes" : NULL;
         }
     }
 }

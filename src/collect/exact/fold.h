@@ -19,6 +19,7 @@ struct fold {
     uint64_t summed_instructions, loose_instructions; /* rows of the profile that are each there once, and later ones */
     struct cache_model caches;
     bool knows_events, has_columns;
+    uint8_t peak_heap;            /* the number of that event, or 0 */
     uint8_t columns[EVENT_LIMIT]; /* for each event that a tool added: its place in a cost, or 0 if it has none */
     struct call_fold calls;
 };

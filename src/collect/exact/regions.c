@@ -84,9 +84,10 @@ void fold_regions(struct fold *fold, const struct counts_file *file, const struc
         } else if (region->kind == REGION_SUMMED) {
             add_events(&costs[i], region->events);
         }
+        costs[i].of[fold->peak_heap] += fold->peak_heap != 0 ? region->peak_heap : 0;
         /* A forked child inherits every row, and may be inside a region that it never entered. */
-        bool ran =
-            region->entries != 0 || costs[i].of[EVENT_INSTRUCTIONS] != 0 || region->events[EVENT_INSTRUCTIONS] != 0;
+        bool ran = region->entries != 0 || region->peak_heap != 0 || costs[i].of[EVENT_INSTRUCTIONS] != 0 ||
+                   region->events[EVENT_INSTRUCTIONS] != 0;
         const char *name = ran ? name_of(fold, file, region) : NULL;
         /* Where the one pattern spells a function, the row of all is the row of that. */
         if (name != NULL && (region->kind != REGION_CHOSEN || strcmp(name, fold->only_in) != 0)) {

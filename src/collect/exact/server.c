@@ -1,4 +1,5 @@
 #include "collect/exact/server.h"
+#include "collect/exact/allocators.h"
 #include "collect/exact/bounds.h"
 #include "collect/exact/stack_hooks.h"
 
@@ -62,6 +63,9 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
     }
     if (request->wanted >> HOOK_STACK & 1) {
         stack_hooks_add(image, bias, &hooks);
+    }
+    if (request->wanted >> HOOK_ALLOCATOR & 1) {
+        allocators_add_hooks(image, bias, &hooks);
     }
     if (request->wanted >> HOOK_FUNCTION & 1) { /* an extension may add to their flags */
         calls_add_bounds(image, bias, &hooks);

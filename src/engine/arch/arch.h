@@ -36,11 +36,11 @@ struct address_layout {
 };
 
 struct architecture {
-    const char *name;                       /* as AT_PLATFORM has it */
-    uint32_t audit_number;                  /* as seccomp filters see it */
-    uint8_t stack_pointer;                  /* the number of that register */
-    uint8_t iteration_register;             /* that holds how many iterations a FORM_ITERATED has left */
-    uint8_t first_argument, third_argument; /* the registers for them, in C */
+    const char *name;             /* as AT_PLATFORM has it */
+    uint32_t audit_number;        /* as seccomp filters see it */
+    uint8_t stack_pointer;        /* the number of that register */
+    uint8_t iteration_register;   /* that holds how many iterations a FORM_ITERATED has left */
+    uint8_t arguments[4], result; /* the registers of the first few, and of an address that is returned, in C */
     struct {
         uint8_t goroutine, first_argument, second_argument;
     } go;                          /* registers of Go's calling convention */

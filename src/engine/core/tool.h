@@ -42,6 +42,15 @@ enum block_request {
     BLOCK_REQUESTS = ((1 << 4) - 1) | BLOCK_UNSAVED,
 };
 
+/* A calling context, for a tool that charges it directly. It lasts until a fork. */
+struct held_context {
+    uint64_t *events; /* to add to. This may change whenever a log is read */
+    /* What the tool has added to that event and may take back, which the collector must not fold yet. */
+    uint64_t level;
+    unsigned level_event;
+    uint32_t mark; /* the tool's own; NONE at first */
+};
+
 struct tool {
     const char *name;
 
@@ -61,6 +70,9 @@ struct tool {
     /* Frames that `from` made are this thread's from now on, and have moved by `distance`. It may be the same thread.
      */
     void (*carry)(struct thread *thread, const struct thread *from, struct range frames, uint64_t distance);
+    /* Of the tool that follows calls: the context that the thread has just returned to, or NULL. Its log has been read.
+     */
+    struct held_context *(*hold_context)(struct thread *thread);
 
     /* ---- Code ---- */
 

@@ -80,7 +80,7 @@ const char *region_read_name(char name[MAX_REGION_NAME], uint64_t address) {
 
 void regions_forked(void) {
     for (uint32_t region = 0; region < ledger.tables[TABLE_REGIONS].count; region++) {
-        region_row(region)->entries = 0;
+        region_row(region)->entries = region_row(region)->peak_heap = 0;
         memset(region_row(region)->events, 0, sizeof region_row(region)->events);
     }
 }

@@ -4,9 +4,13 @@
 
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
+static uint32_t home_of(const struct map *map, uint64_t key) {
+    return (key * GOLDEN_RATIO >> 32) * map->capacity >> 32;
+}
+
 static struct map_slot *find(const struct map *map, uint64_t key) {
     uint32_t mask = map->capacity - 1;
-    uint32_t index = (key * GOLDEN_RATIO >> 32) * map->capacity >> 32;
+    uint32_t index = home_of(map, key);
     while (map->slots[index].key != ~key && map->slots[index].key != 0) {
         index = (index + 1) & mask;
     }
@@ -43,6 +47,24 @@ uint32_t *map_place(struct map *map, uint64_t key) {
         map->count++;
     }
     return (uint32_t *)((char *)slot + offsetof(struct map_slot, value));
+}
+
+/* Later keys move back into the gap, unless their home lies after it. */
+uint32_t map_remove(struct map *map, uint64_t key) {
+    struct map_slot *slot = map->capacity != 0 ? find(map, key) : NULL;
+    if (slot == NULL || slot->key == 0) {
+        return NONE;
+    }
+    uint32_t value = slot->value, mask = map->capacity - 1, gap = slot - map->slots;
+    for (uint32_t next = (gap + 1) & mask; map->slots[next].key != 0; next = (next + 1) & mask) {
+        if (((next - home_of(map, ~map->slots[next].key)) & mask) >= ((next - gap) & mask)) {
+            map->slots[gap] = map->slots[next];
+            gap = next;
+        }
+    }
+    map->slots[gap].key = 0;
+    map->count--;
+    return value;
 }
 
 void map_empty(struct map *map) {

@@ -20,6 +20,9 @@ uint32_t map_get(const struct map *map, uint64_t key);
 /* Where the value for `key` lives; NONE if the key is new. Good until the next call. */
 uint32_t *map_place(struct map *map, uint64_t key);
 
+/* Returns the value that `key` had, or NONE. */
+uint32_t map_remove(struct map *map, uint64_t key);
+
 /* The first gives its memory back, and the second keeps it. */
 void map_clear(struct map *map);
 void map_empty(struct map *map);

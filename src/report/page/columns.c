@@ -41,6 +41,7 @@ static const struct meaning events[] = {
 #undef X
         {"allocations", "Blocks taken from the heap"},
     {"allocated_bytes", "Bytes taken from the heap"},
+    {"peak_heap_bytes", "Bytes held when the heap was at its largest"},
     {"samples", "Times that the program was found here"},
     {0},
 };

@@ -30,8 +30,8 @@ const struct architecture arch = {
     .least_signal_stack = 5120,
     .most_per_tick = 32,
     .cache_size = 128 << 20, /* the reach of `b` */
-    .first_argument = X0,
-    .third_argument = X2,
+    .arguments = {X0, X1, X2, X0 + 3},
+    .result = X0,
     .go = {.goroutine = X28, .first_argument = X0, .second_argument = X1},
     .layout = {.tables = {LAYOUT_ROUTINES, LAYOUT_TABLES_END},
                .doorbell = LAYOUT_DIVERTED + SYSCALL_LIMIT,

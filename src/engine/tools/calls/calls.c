@@ -8,7 +8,7 @@
 #include "engine/jit/hooks.h"
 #include "engine/linux/state.h"
 #include "engine/runtime/lock.h"
-#include "engine/tools/calls/contexts.h"
+#include "engine/tools/calls/held.h"
 
 /* ---- Spans: the parts of a route that each run in one context ---- */
 
@@ -334,14 +334,21 @@ static void prune(bool may_wait) {
         calls.is_holding_up = false;
     }
     struct pruning pruning;
-    if (calls.readers == 0 && contexts_need_pruning() && pruning_begin(&pruning)) {
-        for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
-            if (tool_state(&calls_tool, thread) != NULL) {
-                prune_caller(&pruning, tool_state(&calls_tool, thread));
-            }
-        }
-        pruning_end(&pruning);
+    if (calls.readers != 0 || !contexts_need_pruning()) {
+        return;
     }
+    held_lift();
+    if (!pruning_begin(&pruning)) {
+        held_restore(NULL);
+        return;
+    }
+    for (const struct thread *thread = core.threads; thread != NULL; thread = thread->next) {
+        if (tool_state(&calls_tool, thread) != NULL) {
+            prune_caller(&pruning, tool_state(&calls_tool, thread));
+        }
+    }
+    held_restore(&pruning);
+    pruning_end(&pruning);
 }
 
 /* ---- Batches ---- */
@@ -434,8 +441,15 @@ static void notice(struct thread *thread, enum happening happening) {
         leave_handler(caller, &batch, stack_pointer(&thread->cpu.registers) + sizeof(uint64_t) - arch.call_pushes);
     } else if (happening == THREAD_FORKED) {
         contexts_clear_counts();
+        held_forget();
         calls.readers = calls.is_holding_up = 0;
     }
+}
+
+static struct held_context *hold_context(struct thread *thread) {
+    struct caller *caller = tool_state(&calls_tool, thread);
+    struct frame frame = caller->position.frame;
+    return frame.function >= FIRST_FUNCTION && frame.context != NONE ? held_find(&caller->tree, frame.context) : NULL;
 }
 
 static bool start(void) {
@@ -451,6 +465,7 @@ struct tool calls_tool = {"calls",
                           sizeof(struct caller),
                           .notice = notice,
                           .carry = carry,
+                          .hold_context = hold_context,
                           .take_hook = functions_add,
                           .wants = want_stack_pointer,
                           .prepare = cut_into_spans,

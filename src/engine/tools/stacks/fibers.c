@@ -62,7 +62,7 @@ static struct stack *begin(struct thread *thread, uint64_t bottom, uint64_t top)
 /* Only this shows a fiber whose stack is an array on another stack for what it is, when it first runs. */
 void fibers_make(struct thread *thread) {
     stack_t given;
-    uint64_t context = thread->cpu.registers.r[arch.first_argument];
+    uint64_t context = thread->cpu.registers.r[arch.arguments[0]];
     if (guest_read(&given, context + offsetof(ucontext_t, uc_stack), sizeof given) && given.ss_size > SPAN) {
         uint64_t top = (uintptr_t)given.ss_sp + given.ss_size;
         suspend_at(begin(thread, (uintptr_t)given.ss_sp, top), top);

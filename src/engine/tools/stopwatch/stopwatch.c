@@ -122,7 +122,7 @@ static void use_iterations(struct thread *thread, const struct timer *timer, uns
         guest_write_locked(timer->object + plan->field, &plan->iterations, sizeof plan->iterations);
     }
     if ((actions & EDGE_SET_ARGUMENT) && is_measured_round() && plan->iterations != 0) {
-        thread->cpu.registers.r[arch.third_argument] = plan->iterations;
+        thread->cpu.registers.r[arch.arguments[2]] = plan->iterations;
     }
     for (size_t i = 0; (actions & EDGE_ADD_FIELDS) && is_measured_round() && i < COUNT_OF(plan->added_fields); i++) {
         uint64_t word = 0;
@@ -188,10 +188,10 @@ static void enter(struct thread *thread, uint32_t row) {
     struct counts_stopwatch *shared = stopwatch.shared;
     const struct counts_edge edge = shared->edges[row];
     const uint64_t *registers = thread->cpu.registers.r;
-    uint64_t object = registers[shared->plan.is_for_go ? arch.go.first_argument : arch.first_argument];
+    uint64_t object = registers[shared->plan.is_for_go ? arch.go.first_argument : arch.arguments[0]];
     struct timer *timer = timer_of(thread);
     if (edge.at_entry & EDGE_NAME_HEAP) {
-        stopwatch.heap = registers[arch.first_argument];
+        stopwatch.heap = registers[arch.arguments[0]];
     }
     if (edge.at_entry & EDGE_RENEW_HEAP) {
         renew_heap(false);
