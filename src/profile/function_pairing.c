@@ -101,7 +101,7 @@ static void join_scripts(struct paired_name *names, int parts) {
             free(ending);
         }
     }
-    for (ptrdiff_t i = 0; i < shlen(endings); i++) {
+    for (ptrdiff_t i = 0; names != NULL && i < shlen(endings); i++) {
         if (endings[i].counts[0] == 1 && endings[i].counts[1] == 1) {
             const ptrdiff_t *rows = endings[i].rows;
             names[root_of(names, rows[0])].parent = root_of(names, rows[1]);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <assert.h>
 #include <elf.h>
 
 /* In instructions: how far into a handler its store can be, and a fetch after the load of its counter. */
@@ -171,6 +172,7 @@ static bool find_lifetimes(struct search *search) {
 }
 
 static bool identify(struct search *search, struct error *error) {
+    assert(search->script != NULL);
     const struct vm *vm = search->vm;
     char version[VERSION_SIZE];
     vm_version(vm, version);

@@ -56,10 +56,11 @@ struct handler *number_php_handlers(const struct binary *binary, const struct ha
 
 struct runtime {
     const char *name;
-    const char *marker;   /* an exported function, by which even a stripped build is known */
-    const char *table;    /* the array of handlers' addresses; without one, the largest jump table of `loop` */
-    const char *loop;     /* the interpreter's functions, besides those that handlers are in */
-    const char *prefix;   /* of the handlers' labels or functions, or the opcodes' enumerators; also comma-separated */
+    const char *marker; /* an exported function, by which even a stripped build is known */
+    const char *table;  /* the array of handlers' addresses; without one, the largest jump table of `loop` */
+    const char *loop;   /* the interpreter's functions, besides those that handlers are in */
+    const char *prefix; /* of the handlers' labels or functions, or the opcodes' enumerators; also comma-separated */
+    bool has_reductions;
     bool calls_handlers;  /* the loop does, and they return to it */
     bool loop_is_largest; /* of the functions: that finds a loop with a `switch` in a stripped build */
 
@@ -79,7 +80,6 @@ struct runtime {
     const char *jit_advice;
     const char *stripped_advice;            /* where to get a build with symbols */
     const char *launcher, *behind_launcher; /* a script that starts it, and a glob for it from that script's folder */
-    bool has_reductions;
 
     void (*read_version)(struct binary *binary, char version[VERSION_SIZE]);
     const struct runtime_script *script;

@@ -12,7 +12,7 @@
 
 #define APART __attribute__((noipa))
 
-extern char **environ;
+extern char **environ; /* NOLINT(readability-redundant-declaration): not without _GNU_SOURCE */
 static volatile int sink;
 static char *program;
 static jmp_buf way_out;
@@ -48,7 +48,7 @@ APART static void leap(int depth) {
 }
 
 APART static void handler(int number) {
-    spin(number);
+    spin(number); /* NOLINT(bugprone-signal-handler): it only counts */
     sink++;
 }
 

@@ -30,6 +30,7 @@ static struct image *image_at(uint32_t row) {
     return ARRAY_AT(&jit.saved.images, struct image, row);
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */
 #define EACH_IMAGE(image) for (struct image *image = image_at(0); image < image_at(jit.saved.images.count); image++)
 
 /* With `copy`, memory that cannot be read is no fault. */

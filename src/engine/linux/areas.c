@@ -97,8 +97,9 @@ void areas_erase(struct area *area) {
     struct halves inner = cut(outer.rest, area->start + 1);
     lead_to(outer.below, area->next);
     process.areas.root = join(outer.below, inner.rest);
-    inner.below->left = process.areas.unused;
-    process.areas.unused = inner.below;
+    struct area_node *node = (struct area_node *)area;
+    node->left = process.areas.unused;
+    process.areas.unused = node;
 }
 
 /* No other tree has an area in `free`. */

@@ -23,9 +23,11 @@ struct filter {
     struct sock_filter code[];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
 #define EACH_FILTER(name, chain)                                                                                    \
     for (const struct filter *name = (const void *)((chain) + 1); (char *)(name) < (char *)(chain) + (chain)->size; \
          (name) = (const void *)((name)->code + (name)->length))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static struct thread_seccomp *state_of(const struct thread *thread) {
     return &linux_thread(thread)->seccomp;
@@ -204,7 +206,9 @@ static const struct filter_chain *extend(const struct filter_chain *old, const s
     size_t old_size = old != NULL ? old->size : sizeof *old;
     size_t code_size = head->length * sizeof *head->code;
     struct filter_chain *chain = arena_allocate(&process.filter_chains, old_size + sizeof *head + code_size);
-    memcpy(chain, old, old != NULL ? old_size : 0);
+    if (old != NULL) {
+        memcpy(chain, old, old_size);
+    }
     chain->size = old_size + sizeof *head + code_size;
     struct filter *last = (void *)((char *)chain + old_size);
     *last = *head;

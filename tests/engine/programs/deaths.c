@@ -13,6 +13,7 @@
 static volatile int handled;
 
 static void note(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
     handled++;
 }
 
@@ -77,6 +78,7 @@ static uint8_t *shared_code;
 static _Atomic bool is_over;
 
 static void *run_with_sigill_pending(void *unused) {
+    (void)unused;
     send_blocked(SIGILL);
     while (!is_over) {
         call_code(shared_code, 1000);
@@ -141,6 +143,7 @@ CASE(killing_the_first_process_of_a_namespace) {
 }
 
 static int keep_the_engine_busy(void *unused) {
+    (void)unused;
     set_timer(300, 0);
     for (;;) {
         munmap(map_pages(1, RW), PAGE);

@@ -47,6 +47,7 @@ static siginfo_t trapped;
 static greg_t trapped_argument;
 
 static void answer(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
     trapped = *info;
     trapped_argument = registers_of(context)[REG_ARGUMENT];
     CHECK_EQUAL(registers_of(context)[REG_NUMBER], info->si_syscall);
@@ -146,6 +147,7 @@ CASE(random_filters) {
 }
 
 static void *call_and_die(void *unused) {
+    (void)unused;
     work(1000);
     syscall(SOME_CALL);
     abort();
@@ -187,6 +189,7 @@ CASE(killing_by_verdict) {
 static pthread_barrier_t barrier;
 
 static void *call_twice(void *unused) {
+    (void)unused;
     pthread_barrier_wait(&barrier);
     CHECK(syscall(SOME_CALL, 0, 0) > 0);
     pthread_barrier_wait(&barrier);

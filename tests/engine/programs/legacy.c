@@ -39,7 +39,7 @@ static uint32_t *begin(void) {
 
 CASE(int_0x80_has_its_own_structs) {
     uint32_t *low = begin();
-    char *text = strcpy((char *)(low + 8), "abcdef");
+    char *text = memcpy((char *)(low + 8), "abcdef", sizeof "abcdef");
     CHECK_EQUAL(CALL(PIPE, (long)low), 0);
     memcpy(low + 2, (uint32_t[]){(uintptr_t)text + 4, 2, (uintptr_t)text, 1}, 4 * sizeof *low);
     CHECK_EQUAL(CALL(WRITEV, low[1], (long)(low + 2), 2), 3);
@@ -72,8 +72,8 @@ CASE(worker) {
 
 CASE(int_0x80_starts_a_program) {
     uint32_t *low = begin();
-    low[0] = (uintptr_t)strcpy((char *)(low + 16), arguments[0]);
-    low[1] = (uintptr_t)strcpy((char *)(low + 8), "worker");
+    low[0] = (uintptr_t)memcpy((char *)(low + 16), arguments[0], strlen(arguments[0]) + 1);
+    low[1] = (uintptr_t)memcpy((char *)(low + 8), "worker", sizeof "worker");
     long child = CALL(FORK, 0);
     if (child == 0) {
         work(300);
@@ -87,6 +87,7 @@ CASE(int_0x80_starts_a_program) {
 static int feeder;
 
 static void feed(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
     work(10);
     CHECK_EQUAL(write(feeder, "x", 1), 1);
 }

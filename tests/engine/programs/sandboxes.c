@@ -41,6 +41,7 @@ CASE(after_exec) {
 }
 
 static int close_all_and_execute(void *unused) {
+    (void)unused;
     CHECK_EQUAL(in_child(work_a_little), 0);
     for (int fd = 3; fd < 2000; fd++) {
         CHECK(fd % 2 ? dup2(0, fd) < 0 || close(fd) == 0 : close(fd) < 0);
@@ -63,6 +64,7 @@ CASE(another_network) {
 }
 
 static int execute(void *unused) {
+    (void)unused;
     return execl(arguments[0], arguments[0], "after_exec", ".", NULL);
 }
 

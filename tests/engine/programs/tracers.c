@@ -73,6 +73,7 @@ CASE(a_child_that_executes) {
 static volatile int handled;
 
 static void note(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info, (void)context;
     CHECK(fegetround() == FE_TONEAREST && fesetround(FE_DOWNWARD) == 0);
     handled++;
 }

@@ -10,6 +10,7 @@
 enum { THREADS = 3, BLOCKS = 64, STEPS = 4000 };
 
 static void check(const unsigned char *block, size_t size, unsigned char value) {
+    (void)block, (void)size, (void)value; /* for NDEBUG */
     assert(size == 0 || (block[0] == value && memcmp(block, block + 1, size - 1) == 0));
 }
 
