@@ -33,6 +33,8 @@ const struct option_row engine_options[] = {
      offsetof(struct exact_options, settings.max_contexts)},
     {"max-contexts", 0, "N", "the same, with room for N contexts in the tree (400000)", option_contexts,
      offsetof(struct exact_options, settings.max_contexts)},
+    {"script", 0, NULL, "also charge costs to the functions and lines of the script that an\ninterpreter runs",
+     option_switch, offsetof(struct exact_options, settings.script.is_on)},
     {"only-in", 0, "GLOB",
      "count only these functions and all that they call, or with\nregion:GLOB these marked regions; can be repeated",
      option_texts, offsetof(struct exact_options, only_in)},

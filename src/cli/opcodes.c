@@ -43,7 +43,7 @@ const struct command opcodes_command = {
             "  tally opcodes -o old.tally -- lua app.lua    save a profile for diff\n"
             "  tally opcodes --prefix op_ --group 'GC=gc_*' -- ./vm app.bc\n"
             "\n"
-            "BEAM, CPython, Lua and Ruby need no description, but they do need their symbols. The report goes to\n"
+            "BEAM, CPython, Lua, Ruby, Perl, PHP, Tcl and SQLite need no description. The report goes to\n"
             "stderr, and tally exits as the program did.\n",
     .runs_program = true,
     .run = run_opcodes,

@@ -26,24 +26,28 @@
 #define COUNTS_FD_VARIABLE "TALLY_COUNTS_FD"
 
 /* No row refers to a later table. */
-#define COUNTS_TABLES(X)                       \
-    X(TEXT, char)                              \
-    X(MAPPINGS, struct counts_mapping)         \
-    X(CODE, uint8_t)                           \
-    X(BLOCKS, struct counts_block)             \
-    X(PATHS, struct counts_path)               \
-    X(COUNTERS, struct counts_counter)         \
-    X(THREADS, struct counts_thread)           \
-    X(REGIONS, struct counts_region)           \
-    X(AMOUNTS, struct counts_amount)           \
-    X(BANKS, struct counts_bank)               \
-    X(CONTEXTS, struct counts_context)         \
-    X(CONTEXT_SUMS, struct counts_context_sum) \
-    X(SHARES, struct counts_share)             \
-    X(SLICES, struct counts_slice)             \
-    X(STEPS, struct counts_step)               \
-    X(DUMP_COSTS, struct counts_dump_cost)     \
-    X(DUMP_CALLS, struct counts_dump_call)     \
+#define COUNTS_TABLES(X)                               \
+    X(TEXT, char)                                      \
+    X(MAPPINGS, struct counts_mapping)                 \
+    X(CODE, uint8_t)                                   \
+    X(BLOCKS, struct counts_block)                     \
+    X(PATHS, struct counts_path)                       \
+    X(COUNTERS, struct counts_counter)                 \
+    X(THREADS, struct counts_thread)                   \
+    X(REGIONS, struct counts_region)                   \
+    X(AMOUNTS, struct counts_amount)                   \
+    X(BANKS, struct counts_bank)                       \
+    X(CONTEXTS, struct counts_context)                 \
+    X(CONTEXT_SUMS, struct counts_context_sum)         \
+    X(SHARES, struct counts_share)                     \
+    X(SLICES, struct counts_slice)                     \
+    X(STEPS, struct counts_step)                       \
+    X(DUMP_COSTS, struct counts_dump_cost)             \
+    X(DUMP_CALLS, struct counts_dump_call)             \
+    X(SCRIPT_FUNCTIONS, struct counts_script_function) \
+    X(SCRIPT_CONTEXTS, struct counts_script_context)   \
+    X(SCRIPT_CELLS, struct counts_script_cell)         \
+    X(SCRIPT_AMOUNTS, struct counts_script_amount)     \
     X(NOTES, struct counts_note)
 
 enum counts_table {

@@ -19,6 +19,7 @@ enum counts_hook_kind {
     HOOK_STRETCH,         /* of the code of those, in rising order; `value` is a counts_stretch */
     HOOK_EDGE,            /* see stopwatch.h */
     HOOK_ALLOCATOR,       /* the start of a function that allocates or frees; see allocations.h */
+    HOOK_PROBE,           /* `value` is a counts_probe */
     HOOK_KIND_COUNT
 };
 

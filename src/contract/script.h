@@ -1,70 +1,59 @@
-/* `--script`: where an interpreter shows what it is running, and what each function and line of the script cost. */
+/* `--script`: what each function and line of the script cost. probes.h is how the engine learns that. */
 #pragma once
 
 #include "contract/base.h"
-#include "contract/calls.h"
+#include "contract/events.h"
 
-/* Each has its own layout of compiled functions. */
-enum counts_runtime {
-    RUNTIME_PYTHON_3_11,
-    RUNTIME_PYTHON_3_12,
-    RUNTIME_PYTHON_3_13,
-    RUNTIME_PYTHON_3_14,
-    RUNTIME_LUA_5_4,
-    RUNTIME_COUNT
-};
+enum { SCRIPT_PATTERNS = 32 };
 
-/* A probe is an instruction of the interpreter that has something worth knowing in its registers. The "counter" is the
- * address of the virtual instruction that is about to run, and a "frame" is any address that tells one activation of a
- * function from the others. */
-enum counts_probe_role {
-    PROBE_STORE,     /* stores the counter, from `first`, in the frame at `second` */
-    PROBE_FETCH,     /* reads at the counter: `first + (second << shift) + offset` */
-    PROBE_SWITCH,    /* after a call or a return, loads the counter into `first` from the frame at `second` */
-    PROBE_ENTER,     /* starts the interpreter's loop */
-    PROBE_LEAVE,     /* returns from it */
-    PROBE_FREE,      /* starts a function that frees the compiled function at `first` */
-    PROBE_LOAD,      /* starts a function that compiles source for the interpreter at `first` */
-    PROBE_LOADED,    /* returns from that */
-    PROBE_CODE_TYPE, /* no instruction, but the object that every compiled function has as its type */
-};
-
-enum { PROBE_NO_REGISTER = 63 };
-
-/* The value of a HOOK_PROBE. */
-union counts_probe {
-    uint32_t value;
-    struct {
-        uint32_t role : 4, runtime : 5;
-        uint32_t first : 6, second : 6, shift : 2; /* registers are numbered as in machine code */
-        int32_t offset : 8;
-    };
-};
-
-enum {
-    SCRIPT_RESUMING_CALLS = 1, /* the runtime's own tracing counts each resumption as a call, and not the creation */
+struct counts_script_settings {
+    uint32_t is_on;
+    char folder[256];   /* the collector's, for the files in which JITs name their code */
+    char only_in[1020]; /* a list of patterns for the names of functions, up to an empty one */
 };
 
 struct counts_script_function {
-    struct counts_text name;  /* empty if the runtime keeps none */
+    struct counts_text name;
     struct counts_text file;  /* absolute, or in angle brackets if it is no file */
     struct counts_text lines; /* 32-bit numbers, not aligned: those that have code, each once; 0 is unknown */
     uint32_t first_line;
-    uint32_t flags;
+    uint32_t patterns; /* the set of those in `only_in` that match it */
 };
 
-/* What a line or a context cost in one thread: these `packed` events, and its row of SCRIPT_SUMS if it has one. */
+/* Each thread has a tree of its script's functions. With `--calls` it has a second one, in which they are mixed with
+ * native functions. Both hold all that it ran. In a JIT's process the second is always there, and has a native root. */
+enum counts_script_kind { CONTEXT_SCRIPT, CONTEXT_MIXED_SCRIPT, CONTEXT_MIXED_NATIVE };
+
+/* A function as reached from one line of another context. Recursion is folded as in the CONTEXTS table. */
+struct counts_script_context {
+    uint64_t calls;
+    uint32_t parent;     /* an earlier row; COUNTS_NONE for a root, which is what ran outside all functions */
+    uint32_t function;   /* a row of SCRIPT_FUNCTIONS, or of BLOCKS for a native one; COUNTS_NONE for a root */
+    uint32_t site;       /* which of the parent's cells made the call */
+    uint32_t first_cell; /* a CONTEXT_SCRIPT has one for each of its function's lines; roots and others have one */
+    uint16_t offset;     /* of a native function's start, in that block */
+    uint8_t kind;
+    uint8_t unused[5];
+};
+
+/* What a line cost in one context: these events, of 16 bits each, and its rows of SCRIPT_AMOUNTS. */
 struct counts_script_cell {
     uint64_t packed[2];
 };
 
-/* A function as reached from one line of another context. Recursion is folded as in the CONTEXTS table. */
-struct counts_script_context {
-    uint32_t parent;   /* an earlier row, or COUNTS_NONE for what a thread runs outside any script */
-    uint32_t function; /* COUNTS_NONE likewise */
-    uint32_t site;     /* the cell of the parent's line */
-    uint32_t lines;    /* the first of the cells for the function's lines, which its contexts in a thread share */
-    uint32_t cell;
-    uint32_t anchor; /* the engine's own */
-    uint64_t starts, resumptions;
+/* The first is the commonest, so that its top bit says when any might overflow. */
+static const uint8_t counts_cell_events[] = {
+    EVENT_INSTRUCTIONS,         EVENT_LOADS, EVENT_STORES,  EVENT_BRANCHES,
+    EVENT_CONDITIONAL_BRANCHES, EVENT_CALLS, EVENT_RETURNS, EVENT_INDIRECT_BRANCHES,
+};
+
+enum { CELL_BITS = 16, CELL_FIELDS = 4 /* in a word */, CELL_HALF_FULL = 1 << (CELL_BITS - 1) };
+
+static inline uint64_t counts_cell_field(const struct counts_script_cell *cell, unsigned field) {
+    return cell->packed[field / CELL_FIELDS] >> field % CELL_FIELDS * CELL_BITS & UINT16_MAX;
+}
+
+struct counts_script_amount {
+    uint32_t cell, event;
+    uint64_t amount;
 };

@@ -4,6 +4,7 @@
 #include "contract/cache.h"
 #include "contract/callgrind.h"
 #include "contract/repeat.h"
+#include "contract/script.h"
 
 /* Passed on unchanged to every child. Zero is the default for each option. */
 struct counts_settings {
@@ -28,4 +29,5 @@ struct counts_settings {
     struct counts_cache caches[CACHE_LEVELS]; /* all zero if none are simulated */
     struct counts_repeat repeat;
     struct counts_callgrind callgrind;
+    struct counts_script_settings script;
 };

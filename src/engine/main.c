@@ -105,6 +105,9 @@ int main(int argc, char **argv, char **environment) {
     launch.auxiliary = (const Elf64_auxv_t *)environment;
     open_program(&launch);
     launch.arguments = record_arguments(&launch.program, argv);
+    EACH_TOOL(tool, edit_launch) {
+        tool->edit_launch(&launch);
+    }
 
     struct thread *thread = thread_create(NULL, true, sizeof(struct linux_thread));
     seccomp_inherit(thread, ledger_text(ledger.header->launch.filters), ledger.header->launch.filters.size);

@@ -291,6 +291,15 @@ static void add_opcodes(struct profile *sum, const struct profile *part) {
     }
 }
 
+/* The part has been checked with the profile that it is in. */
+static void add_inner(struct profile **sum, struct merged_row **rows, const struct profile *part) {
+    struct merger inner = {*sum, *rows};
+    if (part != NULL && merger_add(&inner, part, &(struct error){0})) {
+        *sum = inner.sum;
+        *rows = inner.rows;
+    }
+}
+
 bool merger_add(struct merger *merger, const struct profile *part, struct error *error) {
     if (!check_instructions(part, error) || (merger->sum != NULL && !check_alike(merger->sum, part, error))) {
         return false;
@@ -312,18 +321,15 @@ bool merger_add(struct merger *merger, const struct profile *part, struct error 
     free(source.inlined);
     free(images);
     free(functions);
-    if (part->script != NULL) {
-        struct merger scripts = {merger->sum->script, merger->script_rows};
-        merger_add(&scripts, part->script, error);
-        merger->sum->script = scripts.sum;
-        merger->script_rows = scripts.rows;
-    }
+    add_inner(&merger->sum->script, &merger->script_rows, part->script);
+    add_inner(&merger->sum->mixed, &merger->mixed_rows, part->mixed);
     return true;
 }
 
 void merger_free(struct merger *merger) {
     shfree(merger->rows);
     shfree(merger->script_rows);
+    shfree(merger->mixed_rows);
 }
 
 struct filtered_run {

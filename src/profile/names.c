@@ -79,8 +79,7 @@ static void cut_rust_hashes(char *name) {
     }
 }
 
-/* V8 writes "KIND:TIERname SCRIPT:LINE:COLUMN". Returns the size of "KIND:", or 0 for any other name. */
-static size_t javascript_kind(const char *name) {
+size_t name_javascript_kind(const char *name) {
     static const char *const kinds[] = {"JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         size_t size = strlen(kinds[i]);
@@ -105,7 +104,7 @@ static void cut_tier_and_position(char *name, size_t kind) {
 }
 
 void name_make_stable(char *name) {
-    size_t kind = javascript_kind(name);
+    size_t kind = name_javascript_kind(name);
     if (kind != 0) {
         cut_tier_and_position(name, kind);
     } else {
@@ -119,7 +118,7 @@ const char *name_script(const char *name) {
         const char *colon = strchr(name + 4, ':');
         return colon != NULL ? colon + 1 : NULL;
     }
-    if (javascript_kind(name) == 0) {
+    if (name_javascript_kind(name) == 0) {
         return NULL;
     }
     const char *path = strstr(name, " /");

@@ -20,3 +20,6 @@ struct image_pairing {
 
 /* Pairs by name; then by name without versions and hashes; then main programs, dearest first. */
 struct image_pairing images_pair(const struct profile *const profiles[2], struct arena *arena);
+
+/* V8 writes "KIND:TIERname SCRIPT:LINE:COLUMN". Returns the size of "KIND:", or 0 for any other name. */
+size_t name_javascript_kind(const char *name);

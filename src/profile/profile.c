@@ -67,6 +67,7 @@ void profile_free(struct profile *profile) {
         arrfree(profile->regions[i].runs);
     }
     profile_free(profile->script);
+    profile_free(profile->mixed);
     arrfree(profile->selected_runs);
     arrfree(profile->command);
     arrfree(profile->facts);

@@ -233,7 +233,7 @@ struct profile {
     struct profile_opcode_pair *opcode_pairs;
     struct profile_group *groups;
     struct profile_file *files;
-    struct profile *script; /* after --script: see profile/script.h */
+    struct profile *script, *mixed; /* after --script: see profile/script.h */
 
     struct arena arena;
     struct profile_index *index;

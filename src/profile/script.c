@@ -7,8 +7,8 @@
 
 #define SCRIPT_COLLECTOR "count --script"
 
-struct profile *profile_new_script(const struct profile *whole) {
-    struct profile *profile = profile_new(SCRIPT_COLLECTOR, NULL);
+static struct profile *new_inner(const struct profile *whole, const char *collector) {
+    struct profile *profile = profile_new(collector, NULL);
     for (size_t i = 0; i < arrlenu(whole->command); i++) {
         arrput(profile->command, profile_text(profile, whole->command[i]));
     }
@@ -17,6 +17,14 @@ struct profile *profile_new_script(const struct profile *whole) {
         profile->events[i].unit = profile_text(profile, whole->events[i].unit);
     }
     return profile;
+}
+
+struct profile *profile_new_script(const struct profile *whole) {
+    return new_inner(whole, SCRIPT_COLLECTOR);
+}
+
+struct profile *profile_new_mixed(const struct profile *whole) {
+    return new_inner(whole, SCRIPT_COLLECTOR " --calls");
 }
 
 bool profile_is_of_scripts(const struct profile *profile) {

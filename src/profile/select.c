@@ -301,7 +301,8 @@ static bool filter(struct profile *profile, const struct selection *selection, s
         zero_unselected(profile, selected);
         drop_unsplit(profile);
         profile_free(profile->script);
-        profile->script = NULL;
+        profile_free(profile->mixed);
+        profile->script = profile->mixed = NULL;
         if (profile->contexts != NULL) {
             narrow_contexts(profile, selection, selected);
         }

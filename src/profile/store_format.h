@@ -12,8 +12,9 @@ enum { STORE_APPLICATION_ID = 0x54414c59 /* "TALY" */, STORE_VERSION = 1 };
 /* Of a file that holds a profile for each benchmark of a suite. */
 enum { STORE_SUITE_ID = 0x54414c53 /* "TALS" */ };
 
-/* The profile of the scripts has the same tables, with this before their names. */
+/* The profiles of profile/script.h have the same tables, with these before their names. */
 #define STORE_SCRIPT_PREFIX "script_"
+#define STORE_MIXED_PREFIX "mixed_"
 
 /* For reading only. Close the database even if this fails. */
 static inline int store_open(const char *path, sqlite3 **database) {

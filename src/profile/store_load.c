@@ -495,15 +495,20 @@ static bool read_tables(sqlite3 *database, const char *prefix, bool with_instruc
     return ok;
 }
 
-/* Its lines are few, so they are always read. */
-static bool read_script(sqlite3 *database, struct profile *profile, struct error *error) {
-    const struct profile *script = profile->script = profile_new(NULL, NULL);
-    if (!read_tables(database, STORE_SCRIPT_PREFIX, true, profile->script, error)) {
+/* Reads one of the profiles of profile/script.h, if it is there. Lines are few, so they are always read. */
+static bool read_inner(sqlite3 *database, const char *prefix, const struct profile *whole, struct profile **inner,
+                       struct error *error) {
+    if (!has_table(database, prefix, "run")) {
+        return true;
+    }
+    struct profile *profile = *inner = profile_new(NULL, NULL);
+    if (!read_tables(database, prefix, true, profile, error)) {
         return false;
     }
-    bool fits = profile_is_of_scripts(script) && script->row_events == profile->row_events && script->contexts != NULL;
-    for (uint32_t i = 0; fits && i < profile->row_events; i++) {
-        fits = profile_events_alike(&script->events[i], &profile->events[i]);
+    bool fits = profile_is_of_scripts(profile) == (profile == whole->script) && whole->script != NULL &&
+                profile->row_events == whole->row_events && profile->contexts != NULL;
+    for (uint32_t i = 0; fits && i < whole->row_events; i++) {
+        fits = profile_events_alike(&profile->events[i], &whole->events[i]);
     }
     return fits || fail(error, "the costs of its scripts are not of its own events");
 }
@@ -516,7 +521,8 @@ static struct profile *read_database(sqlite3 *database, int status, bool with_in
         store_distrust(database);
     }
     ok = ok && read_tables(database, "", with_instructions, profile, error) &&
-         (!has_table(database, STORE_SCRIPT_PREFIX, "run") || read_script(database, profile, error));
+         read_inner(database, STORE_SCRIPT_PREFIX, profile, &profile->script, error) &&
+         read_inner(database, STORE_MIXED_PREFIX, profile, &profile->mixed, error);
     sqlite3_close(database);
     if (!ok) {
         profile_free(profile);

@@ -396,6 +396,9 @@ bool profile_write(const struct profile *profile, FILE *out, struct error *error
     if (profile->script != NULL) {
         write_tables(&writer, profile->script, STORE_SCRIPT_PREFIX);
     }
+    if (profile->mixed != NULL) {
+        write_tables(&writer, profile->mixed, STORE_MIXED_PREFIX);
+    }
     sqlite3_finalize(writer.insert);
     execute(&writer, sqlite3_mprintf("COMMIT"));
     int status = writer.status == SQLITE_OK ? serialize(writer.database, out) : writer.status;

@@ -21,6 +21,9 @@ bool listing_is_of_scripts(const struct listing_kind *kind, const struct profile
 
 bool listing_build(struct listing *listing, const struct listing_kind *kind, const struct profile *profile,
                    struct error *error) {
+    if (kind == &context_listing) {
+        return listing_build_from(listing, kind, profile_with_stacks(profile), error);
+    }
     return listing_build_from(listing, kind, listing_is_of_scripts(kind, profile) ? profile->script : profile, error);
 }
 
@@ -38,7 +41,13 @@ bool listing_build_from(struct listing *listing, const struct listing_kind *kind
 }
 
 bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row) {
-    return listing->kind->name_is_function && row->calls == 0 && listing->profile->functions[row->function].was_inlined;
+    if (!listing->kind->name_is_function || row->calls != 0) {
+        return false;
+    }
+    const struct profile *profile = listing->profile;
+    const struct profile_function *function = &profile->functions[row->function];
+    return function->was_inlined ||
+           (profile_is_of_scripts(profile) && profile->images[function->image].kind == IMAGE_JIT);
 }
 
 unsigned listing_name_flags(const struct listing_kind *kind) {

@@ -99,7 +99,8 @@ bool listing_build_from(struct listing *listing, const struct listing_kind *kind
 void listing_sort(struct listing *listing, enum listing_order order, uint32_t event);
 void listing_free(struct listing *listing);
 
-/* Whether the row is of a function that was only ever inlined, or of calls to one: nobody counted those. */
+/* Whether the row is of a function that was only ever inlined, or a JIT's script's, or of calls to one: nobody counted
+ * those. */
 bool listing_row_lacks_calls(const struct listing *listing, const struct listing_row *row);
 /* Of the column of its rows' names. */
 unsigned listing_name_flags(const struct listing_kind *kind);

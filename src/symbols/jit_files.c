@@ -163,6 +163,7 @@ static const struct jit_lines *read_lines(struct dump *dump, const char *bytes, 
         memcpy(&row, bytes + at, sizeof row);
         name = is_freed_name(name, bytes + size - name, script) ? script : name;
         at += sizeof row + strlen(name) + 1;
+        row.address = row.address > info.address ? row.address : info.address; /* BEAM's first is in the prologue */
         if (strcmp(name, SAME_FILE) != 0) {
             file = name + (strncmp(name, "file://", strlen("file://")) == 0 ? strlen("file://") : 0);
         }

@@ -45,7 +45,7 @@ static bool find_first_stores(struct search *search, uint64_t address, unsigned 
         const struct effect *store = &instruction.effect;
         if (store->kind == EFFECT_STORE && is_field(search, store, search->script->counter_in_frame)) {
             add(search, address,
-                (union counts_probe){.role = PROBE_STORE, .first = store->source, .second = store->base});
+                (union counts_probe){.role = PROBE_PLACE, .first = store->source, .second = store->base});
             return true;
         }
         if (instruction.flow == FLOW_JUMP && !instruction.is_indirect) {
@@ -130,7 +130,77 @@ static size_t count_role(const struct search *search, enum counts_probe_role rol
     return count;
 }
 
-static bool find_in_loop(struct search *search) {
+static enum counts_probe_role role_of(const struct runtime_script *script, const char *opcode) {
+    return script->schedule == NULL                  ? PROBE_PLACE
+           : globs_match(script->tail_calls, opcode) ? PROBE_TAIL_CALL
+           : globs_match(script->calls, opcode)      ? PROBE_CALL
+           : globs_match(script->returns, opcode)    ? PROBE_RETURN
+                                                     : PROBE_STEP;
+}
+
+/* Most handlers begin by reading an operand at the counter, which shows that it is in the register that it should be.
+ */
+static bool find_at_handlers(struct search *search) {
+    enum { NEAR = 6 };
+    struct vm *vm = search->vm;
+    const struct runtime_registers *registers = search->script->registers;
+    while (registers->machine != 0 && registers->machine != vm->binary->machine) {
+        registers++;
+    }
+    size_t reading = 0;
+    for (size_t i = 0; registers->machine != 0 && i < arrlenu(vm->handlers); i++) {
+        uint64_t at = vm->handlers[i].address;
+        add(search, at,
+            (union counts_probe){.role = role_of(search->script, vm->handlers[i].name),
+                                 .first = registers->counter,
+                                 .second = registers->frame});
+        struct instruction next;
+        bool reads = false;
+        for (int step = 0; step < NEAR && decode(&vm->decoder, at, false, &next); step++, at += next.size) {
+            reads |= next.effect.kind != EFFECT_NONE && next.effect.base == registers->counter;
+        }
+        reading += reads;
+    }
+    return reading > arrlenu(vm->handlers) / 4;
+}
+
+/* A few handlers only report that they should never run. */
+static bool find_stores(struct search *search) {
+    const struct vm *vm = search->vm;
+    size_t storing = 0;
+    for (size_t i = 0; i < arrlenu(vm->handlers); i++) {
+        storing += find_first_stores(search, vm->handlers[i].address, REACH);
+    }
+    return storing >= arrlenu(vm->handlers) - arrlenu(vm->handlers) / 20;
+}
+
+/* Adds a probe at the start of a function, for its first argument. Returns its range, which is empty if it is absent.
+ */
+static struct range add_at(struct search *search, const char *name, enum counts_probe_role role) {
+    struct symbol symbol = {0};
+    if (image_find_symbol(search->vm->binary->image, name, &symbol)) {
+        add(search, symbol.address,
+            (union counts_probe){.role = role, .first = search->first_argument, .second = PROBE_NO_REGISTER});
+    }
+    return (struct range){symbol.address, symbol.address + symbol.size};
+}
+
+/* The loop gets its next task as the scheduler's result, which is in register 0 on each processor. */
+static bool find_switches(struct search *search) {
+    struct vm *vm = search->vm;
+    uint64_t schedule = add_at(search, search->script->schedule, PROBE_SUSPEND).start;
+    struct instruction call;
+    for (const struct range *range = vm->loop; range < vm->loop + arrlen(vm->loop); range++) {
+        for (uint64_t at = range->start; at < range->end && decode(&vm->decoder, at, false, &call); at += call.size) {
+            if (call.flow == FLOW_CALL && !call.is_indirect && call.reference == schedule) {
+                add(search, at + call.size, (union counts_probe){.role = PROBE_RESUME, .second = PROBE_NO_REGISTER});
+            }
+        }
+    }
+    return count_role(search, PROBE_RESUME) != 0 && add_at(search, search->script->end_task, PROBE_END).start != 0;
+}
+
+static bool find_entries(struct search *search) {
     const struct vm *vm = search->vm;
     struct symbol loop = {.address = vm->loop[0].start};
     image_find_symbol(vm->binary->image, vm->runtime.loop, &loop);
@@ -138,37 +208,32 @@ static bool find_in_loop(struct search *search) {
     for (size_t i = 0; i < arrlenu(vm->loop); i++) {
         sweep(search, vm->loop[i], vm->loop, PROBE_LEAVE);
     }
-    size_t storing = 0;
-    for (size_t i = 0; search->script->fetch_width == 0 && i < arrlenu(vm->handlers); i++) {
-        storing += find_first_stores(search, vm->handlers[i].address, REACH);
+    return count_role(search, PROBE_LEAVE) != 0;
+}
+
+static bool find_in_loop(struct search *search) {
+    const struct runtime_script *script = search->script;
+    if (!(script->schedule != NULL ? find_switches(search) : find_entries(search))) {
+        return false;
     }
-    /* A few handlers only report that they should never run. */
-    bool is_whole = search->script->fetch_width == 0
-                        ? storing >= arrlenu(vm->handlers) - arrlenu(vm->handlers) / 20
-                        : count_role(search, PROBE_FETCH) != 0 && count_role(search, PROBE_SWITCH) != 0;
-    return is_whole && count_role(search, PROBE_LEAVE) != 0;
+    return script->registers != NULL  ? find_at_handlers(search)
+           : script->fetch_width != 0 ? count_role(search, PROBE_FETCH) != 0 && count_role(search, PROBE_SWITCH) != 0
+                                      : find_stores(search);
 }
 
 static bool find_lifetimes(struct search *search) {
     const struct runtime_script *script = search->script;
-    struct binary *binary = search->vm->binary;
-    struct symbol symbol;
-    if (script->code_type != NULL) {
-        uint64_t destructor;
-        if (!image_find_symbol(binary->image, script->code_type, &symbol) ||
-            !binary_code_pointer(binary, symbol.address + script->destructor_in_type, &destructor)) {
-            return false;
-        }
-        add(search, symbol.address, (union counts_probe){.role = PROBE_CODE_TYPE});
+    uint64_t symbol = script->symbol != NULL ? add_at(search, script->symbol, PROBE_SYMBOL).start : 0, destructor = 0;
+    if (script->destructor_in_type != 0 &&
+        binary_code_pointer(search->vm->binary, symbol + script->destructor_in_type, &destructor)) {
         add(search, destructor, (union counts_probe){.role = PROBE_FREE, .first = search->first_argument});
-        return true;
+    } else if (script->load != NULL) {
+        sweep(search, add_at(search, script->load, PROBE_LOAD), NULL, PROBE_LOADED);
+    } else if (script->loaded != NULL) {
+        add_at(search, script->loaded, PROBE_ADD);
     }
-    if (!image_find_symbol(binary->image, script->load, &symbol)) {
-        return false;
-    }
-    add(search, symbol.address, (union counts_probe){.role = PROBE_LOAD, .first = search->first_argument});
-    sweep(search, (struct range){symbol.address, symbol.address + symbol.size}, NULL, PROBE_LOADED);
-    return count_role(search, PROBE_LOADED) != 0;
+    return (script->symbol == NULL || symbol != 0) &&
+           count_role(search, PROBE_FREE) + count_role(search, PROBE_LOADED) + count_role(search, PROBE_ADD) != 0;
 }
 
 static bool identify(struct search *search, struct error *error) {
@@ -186,26 +251,42 @@ static bool identify(struct search *search, struct error *error) {
                 version[0] != '\0' ? version : "of another version", search->script->known);
 }
 
-struct probe *probes_find(struct image *image, struct error *error) {
-    struct vm *vm = vm_recognise(image, &(struct runtime){0}, error);
+/* The search's `vm` is to be freed in any case. */
+static bool begin_search(struct search *search, struct image *image, struct error *error) {
+    struct vm *vm = search->vm = vm_recognise(image, &(struct runtime){0}, error);
     if (vm == NULL || vm->is_jit) {
-        error->status = vm != NULL ? VM_ABSENT : error->status;
-        vm_free(vm);
-        return NULL;
+        error->status = VM_ABSENT;
+        return false;
     }
     bool is_x86 = vm->binary->machine == EM_X86_64;
-    struct search search = {vm, vm->runtime.script, .stack_pointer = is_x86 ? 4 : 31, .first_argument = is_x86 ? 7 : 0};
-    vm->skips_names = true;
-    bool found = (search.script != NULL || fail(error, "%s is %s's interpreter, which --script cannot look into",
-                                                image_path(image), vm->runtime.name)) &&
-                 identify(&search, error) && vm_find_handlers(vm, error) &&
+    *search =
+        (struct search){vm, vm->runtime.script, .stack_pointer = is_x86 ? 4 : 31, .first_argument = is_x86 ? 7 : 0};
+    vm->skips_names = search->script != NULL && search->script->schedule == NULL;
+    if (search->script == NULL) {
+        fail(error, "%s is %s's interpreter, which --script cannot look into", image_path(image), vm->runtime.name);
+        error->status = PROBES_OTHER_RUNTIME;
+        return false;
+    }
+    return identify(search, error);
+}
+
+bool probes_are_known(struct image *image, struct error *error) {
+    struct search search = {0};
+    bool is_known = begin_search(&search, image, error);
+    vm_free(search.vm);
+    return is_known;
+}
+
+struct probe *probes_find(struct image *image, struct error *error) {
+    struct search search = {0};
+    bool found = begin_search(&search, image, error) && vm_find_handlers(search.vm, error) &&
                  ((find_in_loop(&search) && find_lifetimes(&search)) ||
                   fail(error, "%s is a build of %s in whose machine code --script cannot find what is running",
-                       image_path(image), vm->runtime.name));
+                       image_path(image), search.vm->runtime.name));
     if (!found) {
         arrfree(search.probes);
     }
     hmfree(search.seen);
-    vm_free(vm);
+    vm_free(search.vm);
     return search.probes;
 }

@@ -3,7 +3,7 @@
  * Symbols are given as comma-separated globs (see symbol_matches). Any field may be NULL. */
 #pragma once
 
-#include "contract/script.h"
+#include "contract/probes.h"
 #include "vm/binary.h"
 
 #include <stdbool.h>
@@ -29,23 +29,40 @@ struct runtime_version {
     enum counts_runtime runtime;
 };
 
+/* Registers that a runtime's source reserves on one processor. */
+struct runtime_registers {
+    unsigned machine; /* EM_* */
+    uint8_t counter, frame;
+};
+
 /* What `--script` needs to find its probes. The engine's tools/script/ has the layout of compiled functions. */
 struct runtime_script {
     const struct runtime_version *versions; /* ends in {0} */
     const char *known;                      /* the same, for people */
-    unsigned counter_in_frame;              /* the offset at which a frame keeps the address of its instruction */
-    unsigned fetch_width;                   /* of an instruction, if handlers do not all store that address; else 0 */
 
-    /* One of these two: the type of compiled functions and where it points to their destructor, or what compiles. */
-    const char *code_type;
-    unsigned destructor_in_type;
-    const char *load;
+    /* Handlers have the address of their instruction in a fixed register; or they fetch `fetch_width` bytes from it; or
+     * else they all store it in their frame. */
+    const struct runtime_registers *registers; /* ends in {0} */
+    unsigned fetch_width;
+    unsigned counter_in_frame; /* the offset at which a frame keeps it */
+
+    /* For a runtime with tasks: opcodes by what they may do, and the functions that pick a task and end one. */
+    const char *tail_calls, *calls, *returns;
+    const char *schedule, *end_task;
+
+    /* How code comes and goes. */
+    const char *symbol;          /* for PROBE_SYMBOL */
+    unsigned destructor_in_type; /* if that is the type of compiled functions: where it points to their destructor */
+    const char *load;            /* compiles, and leaves the result on a stack */
+    const char *loaded;          /* is given new code */
 };
 
 enum { VERSION_SIZE = 40 };
 
 /* As "3.11", with anything else that changes the runtime's layouts. These leave an unknown version as it is. */
 void read_python_version(struct binary *binary, char version[VERSION_SIZE]);
+void read_ruby_version(struct binary *binary, char version[VERSION_SIZE]);
+void read_beam_version(struct binary *binary, char version[VERSION_SIZE]);
 void read_lua_version(struct binary *binary, char version[VERSION_SIZE]);
 
 extern const struct runtime_names python_names[];

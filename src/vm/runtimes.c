@@ -1,5 +1,7 @@
 #include "vm/runtime.h"
 
+#include <elf.h>
+
 #include <stddef.h>
 
 static const struct runtime_group beam_groups[] = {
@@ -87,7 +89,7 @@ static const struct runtime_script python_script = {
                                                  {0}},
     .known = "the usual builds of 3.11 to 3.14",
     .counter_in_frame = 56,
-    .code_type = "PyCode_Type",
+    .symbol = "PyCode_Type",
     .destructor_in_type = 48,
 };
 
@@ -97,6 +99,27 @@ static const struct runtime_script lua_script = {
     .counter_in_frame = 32,
     .fetch_width = 4,
     .load = "lua_load",
+};
+
+static const struct runtime_script ruby_script = {
+    .versions =
+        (const struct runtime_version[]){{"3.1.*", RUNTIME_RUBY_3_1}, {"3.[2-4].*,4.0.*", RUNTIME_RUBY_3_2}, {0}},
+    .known = "3.1 to 4.0",
+    .registers = (const struct runtime_registers[]){{EM_X86_64, 14, 15}, {EM_AARCH64, 19, 20}, {0}},
+    .loaded = "rb_iseq_insns_info_encode_positions",
+};
+
+static const struct runtime_script beam_script = {
+    .versions = (const struct runtime_version[]){{"23", RUNTIME_BEAM_23}, {0}},
+    .known = "the interpreter of OTP 23, and the JIT",
+    .registers = (const struct runtime_registers[]){{EM_X86_64, 3, PROBE_NO_REGISTER}, {0}},
+    .tail_calls = "*call*_last*,*call*_only*,*apply*_last*,*apply*_only,call_bif_W,call_nif*,i_hibernate",
+    .calls = "i_call*,*move_call*,call_light_bif*,*apply*,send",
+    .returns = "return,move_return*,*deallocate_return*",
+    .schedule = "erts_schedule",
+    .end_task = "erts_continue_exit_process",
+    .symbol = "erts_atom_table",
+    .loaded = "erts_update_ranges",
 };
 
 const struct runtime runtimes[] = {
@@ -113,6 +136,8 @@ const struct runtime runtimes[] = {
         .launcher = "erl",
         .behind_launcher = "{,../erts-*/bin/}beam.smp",
         .has_reductions = true,
+        .read_version = read_beam_version,
+        .script = &beam_script,
     },
     {
         .name = "CPython",
@@ -149,6 +174,8 @@ const struct runtime runtimes[] = {
         .name_offsets = "rb_vm_insn_name_offset",
         .groups = ruby_groups,
         .stripped_advice = "install libruby's -dbgsym package on Debian or Ubuntu, or use the Ruby of conda-forge",
+        .read_version = read_ruby_version,
+        .script = &ruby_script,
     },
     {
         .name = "Perl",

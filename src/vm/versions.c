@@ -37,6 +37,20 @@ void read_lua_version(struct binary *binary, char version[VERSION_SIZE]) {
     }
 }
 
+static const char *text_of(struct binary *binary, const char *name) {
+    struct symbol symbol;
+    const char *text = image_find_symbol(binary->image, name, &symbol) ? binary_string(binary, symbol.address) : NULL;
+    return text != NULL ? text : "";
+}
+
+void read_ruby_version(struct binary *binary, char version[VERSION_SIZE]) {
+    snprintf(version, VERSION_SIZE, "%s", text_of(binary, "ruby_version"));
+}
+
+void read_beam_version(struct binary *binary, char version[VERSION_SIZE]) {
+    snprintf(version, VERSION_SIZE, "%s", text_of(binary, "etp_otp_release"));
+}
+
 void vm_version(const struct vm *vm, char version[VERSION_SIZE]) {
     version[0] = '\0';
     if (vm->runtime.read_version != NULL) {

@@ -285,10 +285,11 @@ static bool has_marker(const struct profile *profile, const char *pattern) {
     return any;
 }
 
-bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error) {
-    for (size_t i = 0; i < arrlenu(chosen->patterns); i++) {
+bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, uint32_t in_scripts,
+                    struct error *error) {
+    for (size_t i = 0; i < arrlenu(chosen->patterns); i++, in_scripts >>= 1) {
         const char *pattern = chosen->patterns[i];
-        if (chosen->choices[i].has_region) {
+        if (chosen->choices[i].has_region || (in_scripts & 1)) {
             continue;
         }
         if (region_glob(pattern) != NULL) {
@@ -299,6 +300,12 @@ bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, st
         if (!any_ran(chosen->choices[i].names, profile) && has_marker(profile, pattern)) {
             return fail(error, "--only-in '%s' matches no function that ran; for the marked region, write 'region:%s'",
                         pattern, pattern);
+        }
+        if (profile->script != NULL && !any_ran(chosen->choices[i].names, profile)) {
+            return fail(error,
+                        "--only-in '%s' matches no function that ran; see `tally count --script --by script-function` "
+                        "for the names",
+                        pattern);
         }
         if (chosen->choices[i].lacks_variants) {
             return fail(

@@ -24,6 +24,7 @@ bool chosen_takes_region(struct chosen_functions *chosen, const char *name);
 /* NULL if there is no such row. */
 const char *chosen_row_name(struct chosen_functions *chosen, uint32_t row);
 bool chosen_has_row(struct chosen_functions *chosen, const char *name);
-/* Fails if one of the patterns matches no function of the profile. */
-bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, struct error *error);
+/* Fails if one of the patterns matches no function of the profile, and is not in the set of those that a script's
+ * function matched. */
+bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, uint32_t in_scripts, struct error *error);
 void chosen_close(struct chosen_functions *chosen);

@@ -9,6 +9,7 @@
 #include "collect/exact/translations.h"
 #include "collect/launch.h"
 #include "collect/processor.h"
+#include "collect/script/script.h"
 #include "collect/shared_file.h"
 #include "lib/ticks.h"
 
@@ -41,6 +42,7 @@ struct run {
     struct profile *profile;
     struct fold fold;
     struct chosen_functions chosen;
+    struct script_run script;
     struct server server;
     struct translations translations;
     struct launch launch;
@@ -432,6 +434,12 @@ static bool count_program(struct run *run, const struct program *program, struct
     settings.call_sites = run->options->instructions;
     settings.cycles = run->fold.caches.cycles;
     memcpy(settings.caches, run->fold.caches.levels, sizeof settings.caches);
+    if (settings.script.is_on) {
+        run->fold.script = run->server.script = &run->script;
+        if (!script_open(&run->script, run->profile, program, run->options->only_in, &settings, error)) {
+            return false;
+        }
+    }
     if (!read_test_settings(&settings, error) || !server_open(&run->server, &settings, error)) {
         return false;
     }
@@ -502,9 +510,12 @@ struct profile *exact_collect(char *const *command, const struct exact_options *
     choose_functions(&run);
     run.fold.images.keep_open = options->extension.find_hooks != NULL && options->extension.dump == NULL;
     bool counted = cache_model_open(&run.fold.caches, &options->caches, run.profile, error) &&
-                   count_program(&run, &program, error) && chosen_all_ran(&run.chosen, run.profile, error);
+                   count_program(&run, &program, error) &&
+                   chosen_all_ran(&run.chosen, run.profile, run.script.patterns_ran, error);
     chosen_close(&run.chosen);
     fold_close(&run.fold);
+    counted = counted && (run.fold.script == NULL || script_finish(&run.script, error));
+    script_close(&run.script);
     program_free(&program);
     if (!counted) {
         profile_free(run.profile);

@@ -5,6 +5,7 @@
 #include "collect/exact/calls.h"
 #include "collect/exact/memo.h"
 #include "collect/exact/places.h"
+#include "collect/script/script.h"
 #include "contract/allocations.h"
 #include "profile/instructions.h"
 
@@ -288,6 +289,9 @@ static void fold_counters(struct fold *fold, const struct counts_file *file, str
     }
     if (!is_repeated) {
         calls_fold(fold, &folding.places, true);
+    }
+    if (fold->script != NULL) {
+        script_fold(fold->script, fold, &folding.places);
     }
     places_close(&folding.places);
     code_images_trim(&fold->images);

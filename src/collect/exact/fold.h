@@ -12,6 +12,7 @@ struct fold {
     const char *only_in;             /* if set, only the chosen functions are reported, as a region of this name */
     struct chosen_functions *chosen; /* with `only_in` */
     bool is_timed;                   /* with `only_in`: a stopwatch chooses, and regions get no rows */
+    struct script_run *script;       /* with --script */
     struct code_images images;
     struct owner_by_id *processes, *threads;
     uint64_t instructions_so_far;

@@ -90,11 +90,15 @@ static void read_jit_names(struct places *places) {
     }
 }
 
-static const struct place *find_in_jit_code(struct places *places, uint32_t block, uint64_t address) {
+struct jit_function places_find_generated(struct places *places, uint32_t block, uint64_t address) {
     if (places->jit == NULL) {
         read_jit_names(places);
     }
-    struct jit_function function = jit_names_find(places->jit, address, block);
+    return jit_names_find(places->jit, address, block);
+}
+
+static const struct place *find_in_jit_code(struct places *places, uint32_t block, uint64_t address) {
+    struct jit_function function = places_find_generated(places, block, address);
     places->jit_place = (struct place){.from = address,
                                        .end = function.end,
                                        .lines = function.object,

@@ -4,6 +4,7 @@
 #include "collect/code_images.h"
 #include "collect/exact/file.h"
 #include "collect/source_files.h"
+#include "symbols/jit.h"
 
 struct place {
     uint64_t from, end;  /* the addresses in the process that share this answer */
@@ -32,6 +33,8 @@ void places_open(struct places *places, const struct counts_file *file, struct c
                  uint64_t started_ns);
 /* For an address in that block. The answer is good until the next call. */
 const struct place *places_find(struct places *places, uint32_t block, uint64_t address);
+/* For an address in a block of generated code. */
+struct jit_function places_find_generated(struct places *places, uint32_t block, uint64_t address);
 /* The source of an address of the process in that place. */
 struct profile_position places_position(struct places *places, const struct place *place, uint64_t address);
 void places_close(struct places *places);

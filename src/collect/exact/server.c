@@ -2,6 +2,7 @@
 #include "collect/exact/allocators.h"
 #include "collect/exact/bounds.h"
 #include "collect/exact/stack_hooks.h"
+#include "collect/script/script.h"
 
 #include "collect/shared_file.h"
 
@@ -69,6 +70,9 @@ static struct counts_hook *find_hooks(const struct server *server, struct code_i
     }
     if (request->wanted >> HOOK_FUNCTION & 1) { /* an extension may add to their flags */
         calls_add_bounds(image, bias, &hooks);
+    }
+    if (request->wanted >> HOOK_PROBE & 1) {
+        script_add_hooks(server->script, code, bias, &hooks);
     }
     if (server->extension->find_hooks != NULL) {
         server->extension->find_hooks(server->extension->context, image, bias, request->wanted, &hooks);

@@ -23,6 +23,7 @@ struct server {
     int engine_copy;
     int *programs; /* stb_ds array of the latest executables that have been shown, open */
     struct code_images *images;
+    struct script_run *script;
     struct chosen_functions *chosen;
     const struct stopwatch *stopwatch; /* or NULL */
     const struct exact_extension *extension;

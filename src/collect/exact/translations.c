@@ -31,6 +31,7 @@ static uint64_t hash_settings(struct counts_settings settings) {
     memset(settings.socket, 0, sizeof settings.socket);
     memset(settings.token, 0, sizeof settings.token);
     memset(repeat->secret, 0, sizeof repeat->secret);
+    memset(settings.script.folder, 0, sizeof settings.script.folder);
     memset(repeat->home, 0, sizeof repeat->home);
     repeat->aliases = (struct counts_aliases){0};
     settings.skip_children = settings.started_ns = 0;

@@ -228,9 +228,9 @@ void log_make_room(struct thread *thread, uint32_t path) {
     __atomic_store_n(&log->busy, false, __ATOMIC_RELEASE);
 }
 
-void log_drain(struct thread *thread) {
+void log_drain_before(struct thread *thread, uint32_t block) {
     if (has_log(thread)) {
-        empty(thread, 0, NONE, LOCKED);
+        empty(thread, 0, block, LOCKED);
     }
 }
 
@@ -246,6 +246,10 @@ void log_keep_room(struct thread *thread, uint32_t next_block) {
     } else if (has_log(thread) && next_block != NONE && log->size - room_of(thread) > LOG_BYTES) {
         empty(thread, 0, next_block, LOCKED);
     }
+}
+
+void log_drain(struct thread *thread) {
+    log_drain_before(thread, NONE);
 }
 
 /* ---- Writing ---- */

@@ -20,6 +20,8 @@ void log_take_back(struct thread *thread, uint32_t path);
 
 /* Has the tools read the thread's log. */
 void log_drain(struct thread *thread);
+/* The same, where it is known which block the thread runs next. */
+void log_drain_before(struct thread *thread, uint32_t block);
 
 /* Between two records: gives the log so much room that it does not fill while code stays cold. It is read
  * only if `next_block`, which the thread is about to run, is not NONE. */

@@ -15,6 +15,7 @@
 
 struct batch;
 struct instruction;
+struct launch;
 struct route;
 struct syscall;
 struct wants;
@@ -119,7 +120,7 @@ struct tool {
      */
     void (*refuel)(struct thread *thread, enum fuel_stop why);
 
-    /* ---- The kernel. These are called without the lock, but for the last two. ---- */
+    /* ---- The kernel. These are called without the lock, but for the last three. ---- */
 
     /* Gets the calls that it has asked for with syscall_watch, and returns their result. syscall_pass makes one. */
     long (*filter)(struct syscall *call);
@@ -128,6 +129,8 @@ struct tool {
     void (*path_to_program)(struct text *path);
     /* May change what a handler is about to be told. Runs in the engine's signal handler. */
     void (*edit_signal)(siginfo_t *info);
+    /* May give the program other arguments than those that the report shows. Comes before the first thread. */
+    void (*edit_launch)(struct launch *launch);
     /* Returns the auxiliary vector to build the program's from. */
     const Elf64_auxv_t *(*auxiliary)(struct thread *thread, const Elf64_auxv_t *given);
 

@@ -140,7 +140,9 @@ static bool write_article(struct page *page, const struct profile *profile, cons
     page_write_header(page);
     write_cards(page, &figures);
     if (ok && has_rows) {
+        page->profile = profile != run && run->mixed != NULL ? run->mixed : profile;
         flame_write_profile(page, &events);
+        page->profile = profile;
     }
     ok = ok && (profile->opcodes == NULL || write_summary(page, "Opcodes", PAGE_ROWS, error)) &&
          (!has_rows || write_panels(page, &events, error)) &&
