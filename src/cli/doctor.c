@@ -25,7 +25,7 @@ static void write_diagnoses(struct json *json, const void *subject) {
     json_begin_object(json, NULL);
     json_count(json, "format", JSON_FORMAT);
     json_begin_array(json, "checks");
-    for (const struct diagnosis *row = rows; row < rows + arrlenu(rows); row++) {
+    for (const struct diagnosis *row = rows; row < arrend(rows); row++) {
         json_begin_object(json, NULL);
         json_text(json, "name", row->check->name);
         json_text(json, "needed_for", row->check->needed_for);
@@ -44,7 +44,7 @@ static void describe(const struct diagnosis *rows, struct document *document) {
     table_column(table, "what", COLUMN_TEXT);
     table_column(table, "needed for", COLUMN_TEXT | COLUMN_DIM | COLUMN_OPTIONAL);
     table_column(table, "finding", COLUMN_NAME);
-    for (const struct diagnosis *row = rows; row < rows + arrlenu(rows); row++) {
+    for (const struct diagnosis *row = rows; row < arrend(rows); row++) {
         table_text(table, row->works ? "yes" : "no");
         table_text(table, row->check->name);
         table_text(table, row->check->needed_for);

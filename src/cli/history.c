@@ -70,7 +70,7 @@ static bool show(struct request *request, struct invocation *invocation, struct 
     trends_add_to_document(trends, &request->outputs.report, &document);
     bool ok = outputs_write_json(&request->outputs, trends_write_json, trends, error) && write_page(request, error) &&
               outputs_write_document(&request->outputs, &document, error);
-    for (const struct trend *trend = trends->list; trend < trends->list + arrlen(trends->list); trend++) {
+    for (const struct trend *trend = trends->list; trend < arrend(trends->list); trend++) {
         if (trend->creeps && trends->creep_limit != NULL &&
             arrlast(trend->points).place + 1 == arrlenu(trends->commits)) {
             print_message(arena_format(&document.arena, "%s: small rises have added up to more than %s", trend->name,

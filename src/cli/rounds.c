@@ -74,7 +74,7 @@ static bool find_shared_files(const struct series *series) {
 }
 
 static void keep_rounds(struct series *series, size_t first, size_t count) {
-    for (struct side *side = series->sides; side < series->sides + arrlen(series->sides); side++) {
+    for (struct side *side = series->sides; side < arrend(series->sides); side++) {
         for (size_t i = arrlenu(side->runs); i-- > 0;) {
             if (i < first || i >= first + count) {
                 profile_free(side->runs[i]);
@@ -97,7 +97,7 @@ static bool works_only_once(const struct series *series, const struct side *side
 static bool run_round(struct series *series, struct error *error) {
     struct rounds *rounds = series->rounds;
     bool shows = rounds->show_output && (series->made == 0 || rounds->wanted != 0);
-    for (struct side *side = series->sides; side < series->sides + arrlen(series->sides); side++) {
+    for (struct side *side = series->sides; side < arrend(series->sides); side++) {
         struct repeat_findings findings = {0};
         rounds->engine.repeat.findings = &findings;
         struct profile *profile = run_once(rounds, side, shows ? SHOW_OUTPUT : SHOW_ERRORS, error);
@@ -289,7 +289,7 @@ static bool needs_round(const struct series *series) {
         return kept < (rounds->wanted != 0 ? rounds->wanted : STAT_ROUNDS);
     }
     bool varies = false, sides_agree = true, runs_agree = true, is_close = false;
-    for (const struct side *side = series->sides; side < series->sides + arrlen(series->sides); side++) {
+    for (const struct side *side = series->sides; side < arrend(series->sides); side++) {
         varies |= may_vary(series, side);
         is_close |= may_be_noise(series, side);
         sides_agree = sides_agree && counted_the_same(series, side->runs[0], series->sides[0].runs[0]);
@@ -416,7 +416,7 @@ static bool test_clock(struct series *series, const struct side *side, const cha
 
 static bool test_clocks(struct series *series, struct error *error) {
     bool can_test = !series->is_final;
-    for (struct side *side = series->sides; side < series->sides + arrlen(series->sides); side++) {
+    for (struct side *side = series->sides; side < arrend(series->sides); side++) {
         bool is_watched = side->findings.read_clock_often || side->findings.waits_pace_work ||
                           profile_clock_is(side->runs[0], CLOCK_WATCHED) ||
                           profile_known_harness(side->runs[0]) != NULL;
@@ -467,7 +467,7 @@ bool rounds_run(struct rounds *rounds, struct profile ***profiles, const char **
                  "result; give each a folder of its own";
     }
     keep_rounds(&series, 0, ok ? rounds_kept(&series) : 0);
-    for (struct side *side = series.sides; side < series.sides + arrlen(series.sides); side++) {
+    for (struct side *side = series.sides; side < arrend(series.sides); side++) {
         if (ok) {
             arrput(*profiles, combine_runs(rounds, side->runs));
             profile_copy_remarks(arrlast(*profiles), series.notes, REMARK_NOTE);

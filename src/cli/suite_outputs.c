@@ -62,7 +62,7 @@ bool suite_outputs_show(const struct outputs *outputs, const struct results *res
 
 /* Says on stderr what a report that went to a file or a pipe would hide from a CI log. */
 static bool conclude(const struct verdicts *verdicts, struct invocation *invocation, struct error *error) {
-    for (const struct verdict *verdict = verdicts->list; verdict < verdicts->list + arrlen(verdicts->list); verdict++) {
+    for (const struct verdict *verdict = verdicts->list; verdict < arrend(verdicts->list); verdict++) {
         if (verdict->kind == VERDICT_NOT_COMPARABLE) {
             return fail(error, "%s: %s", verdict->name, verdict->message);
         }

@@ -264,7 +264,7 @@ void store_trim(const struct store *store) {
     struct entry *entries = store->fd >= 0 ? list_entries(store->fd) : NULL;
     time_t now = time(NULL);
     uint64_t total = 0;
-    for (const struct entry *entry = entries; entry < entries + arrlenu(entries); entry++) {
+    for (const struct entry *entry = entries; entry < arrend(entries); entry++) {
         total += entry->size;
         if (total > store->limit || entry->used.tv_sec + (entry->is_draft ? 10 * MINUTE : LONGEST_UNUSED) < now) {
             entry->is_draft ? (void)unlinkat(store->fd, entry->name, 0)

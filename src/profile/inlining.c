@@ -96,7 +96,7 @@ static void move_instructions(struct expansion *expansion, uint32_t host, const 
                               struct instruction_list *list) {
     struct profile *profile = expansion->profile;
     profile_read_instructions(before, host, list);
-    for (struct profile_instruction *row = list->rows; row < list->rows + arrlen(list->rows); row++) {
+    for (struct profile_instruction *row = list->rows; row < arrend(list->rows); row++) {
         uint32_t function = function_of(expansion, host, row->inlined);
         for (uint32_t event = 0; event < profile->row_events; event++) {
             profile->functions[host].cost[event] -= row->cost[event];
@@ -191,8 +191,7 @@ static void expand_contexts(struct expansion *expansion) {
         rows[i] = profile_site_context(profile, parent, profile_call_site(profile, &site));
         profile_charge_site_context(profile, rows[i], nodes[i].calls, NULL);
     }
-    for (const struct inlined_piece *piece = expansion->pieces; piece < expansion->pieces + arrlen(expansion->pieces);
-         piece++) {
+    for (const struct inlined_piece *piece = expansion->pieces; piece < arrend(expansion->pieces); piece++) {
         uint32_t node = descend(expansion, rows[piece->site_context], piece->inlined, &chain);
         profile_charge_site_context(profile, node, 0, piece->cost);
     }

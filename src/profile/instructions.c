@@ -135,7 +135,7 @@ static void unpack_instruction(const struct profile *profile, struct reader *rea
 }
 
 static bool unpack_inlining(const struct profile *profile, const uint8_t *bytes, struct instruction_list *list) {
-    struct reader reader = {.in = bytes, .end = bytes + arrlenu(bytes)};
+    struct reader reader = {.in = bytes, .end = arrend(bytes)};
     uint64_t inlined = 0;
     for (size_t row = 0; row < arrlenu(list->rows);) {
         uint64_t run = reader.in < reader.end ? next_number(&reader) : UINT64_MAX;
@@ -181,7 +181,7 @@ bool profile_read_instructions(const struct profile *profile, uint32_t function,
     if (bytes == NULL) {
         return true;
     }
-    struct reader reader = {.in = bytes, .end = bytes + arrlenu(bytes)};
+    struct reader reader = {.in = bytes, .end = arrend(bytes)};
     while (reader.in < reader.end && !reader.damaged) {
         unpack_instruction(profile, &reader, list);
     }

@@ -46,8 +46,7 @@ static struct line_cost *sum_lines(struct annotation *annotation) {
             profile_add_cost(profile, line_at(&sums, row->file, row->line)->cost, row->cost);
         }
     }
-    for (const struct annotated_call *call = annotation->calls; call < annotation->calls + arrlen(annotation->calls);
-         call++) {
+    for (const struct annotated_call *call = annotation->calls; call < arrend(annotation->calls); call++) {
         struct annotated_line *line = line_at(&sums, call->file, call->line);
         line->calls = line->call_count++ == 0 ? call : line->calls;
     }

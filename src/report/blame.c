@@ -20,7 +20,7 @@ bool blame_find(struct blame *blame, const struct profile *const profiles[SIDES]
         return false;
     }
     bool has_own[SIDES] = {false};
-    for (const struct diff_row *row = blame->lines.rows; row < blame->lines.rows + arrlen(blame->lines.rows); row++) {
+    for (const struct diff_row *row = blame->lines.rows; row < arrend(blame->lines.rows); row++) {
         has_own[OLD] |= is_own(row) && row->costs[OLD] != NULL;
         has_own[NEW] |= is_own(row) && row->costs[NEW] != NULL;
     }

@@ -322,7 +322,7 @@ static void add_rises(const struct gate_failure *rises, const char *caption, str
     add_change_columns(table, "change", COLUMN_OPTIONAL);
     table_column(table, "event", COLUMN_TEXT);
     table_column(table, "in", COLUMN_NAME);
-    for (const struct gate_failure *rise = rises; rise < rises + arrlen(rises); rise++) {
+    for (const struct gate_failure *rise = rises; rise < arrend(rises); rise++) {
         add_change(table, rise->amounts[OLD], rise->amounts[NEW]);
         table_count(table, rise->amounts[OLD]);
         table_count(table, rise->amounts[NEW]);

@@ -135,7 +135,7 @@ void diff_causes_add_table(const struct diff_causes *found, struct document *doc
     table_column(table, "cause", COLUMN_TEXT);
     table_column(table, "most at", COLUMN_PATH);
     table_column(table, "function", COLUMN_FUNCTION);
-    for (const struct cause_change *row = found->rows; row < found->rows + arrlen(found->rows); row++) {
+    for (const struct cause_change *row = found->rows; row < arrend(found->rows); row++) {
         if (llabs(row->change) < llabs(found->rows->change) / LEAST_SHOWN) {
             continue;
         }
@@ -150,7 +150,7 @@ void diff_causes_add_table(const struct diff_causes *found, struct document *doc
 
 void diff_causes_write_json(const struct diff_causes *found, struct json *json) {
     json_begin_array(json, "causes");
-    for (const struct cause_change *row = found->rows; row < found->rows + arrlen(found->rows); row++) {
+    for (const struct cause_change *row = found->rows; row < arrend(found->rows); row++) {
         json_begin_object(json, NULL);
         json_text(json, "name", row->cause->words);
         json_text(json, "event", row->cause->event);

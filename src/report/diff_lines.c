@@ -173,7 +173,7 @@ struct paired_file {
 
 static struct paired_file *list_files(const struct diff_listing *listing, const struct diff *diff, int side) {
     struct paired_file *files = NULL;
-    for (const struct diff_row *row = listing->rows; row < listing->rows + arrlen(listing->rows); row++) {
+    for (const struct diff_row *row = listing->rows; row < arrend(listing->rows); row++) {
         struct paired_file *file = side_of(row) == side ? shgetp_null(files, row->name) : NULL;
         if (file == NULL && side_of(row) == side) {
             shputs(files, ((struct paired_file){(char *)row->name, .dearest = row}));
@@ -238,7 +238,7 @@ static void place_own_lines(struct diff_listing *listing, struct paired_file *fi
     }
     pair_files(files, SAME_NAME);
     pair_files(files, 1);
-    for (struct diff_row *row = listing->rows; row < listing->rows + arrlen(listing->rows); row++) {
+    for (struct diff_row *row = listing->rows; row < arrend(listing->rows); row++) {
         const char *partner = side_of(row) == OLD ? shgetp(files[OLD], row->name)->partner : NULL;
         row->place = partner != NULL ? partner : row->name;
     }

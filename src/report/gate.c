@@ -245,7 +245,7 @@ static bool apply(struct gate *gate, const struct diff *diff, const struct thres
     bool is_any = strcmp(threshold->event, "any") == 0;
     const struct diff_event *chosen =
         is_any || *threshold->event == '\0' ? diff->events : diff_find_event(diff, threshold->event, error);
-    for (const struct diff_event *event = diff->events; event < diff->events + arrlen(diff->events); event++) {
+    for (const struct diff_event *event = diff->events; event < arrend(diff->events); event++) {
         if (is_any || event == chosen) {
             test(gate, diff, threshold, event,
                  (struct gate_failure){

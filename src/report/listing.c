@@ -109,7 +109,7 @@ const struct listing_kind function_listing = {
 static void fill_script_functions(const struct profile *profile, struct listing *listing) {
     fill_functions(profile, listing);
     listing->has_calls = true;
-    for (struct listing_row *row = listing->rows; row < listing->rows + arrlen(listing->rows); row++) {
+    for (struct listing_row *row = listing->rows; row < arrend(listing->rows); row++) {
         row->labels[1] = profile->images[row->image].path;
         row->numbers[0] = profile->functions[row->function].address;
     }

@@ -32,7 +32,7 @@ static const char **find_warnings(const struct probes_report *report, struct are
     if (report->has_unlisted) {
         arrput(warnings, "the program has more than 1,023 probes, and the later ones record nothing");
     }
-    for (const tally_probe_stats *row = report->rows; row < report->rows + arrlenu(report->rows); row++) {
+    for (const tally_probe_stats *row = report->rows; row < arrend(report->rows); row++) {
         if (row->dropped != 0) {
             arrput(warnings, arena_format(arena, "%" PRIu64 " spans of %s found no memory; raise TALLY_PROBE_MIB",
                                           row->dropped, row->name));
@@ -93,7 +93,7 @@ void probes_build_data(const struct probes_report *report, struct document *docu
     for (size_t i = 0; i < COUNT_OF(times) + COUNT_OF(last_keys); i++) {
         table_column(table, i < COUNT_OF(times) ? times[i].key : last_keys[i - COUNT_OF(times)], COLUMN_NUMBER);
     }
-    for (const tally_probe_stats *row = report->rows; row < report->rows + arrlenu(report->rows); row++) {
+    for (const tally_probe_stats *row = report->rows; row < arrend(report->rows); row++) {
         table_count(table, row->count);
         for (size_t i = 0; i < COUNT_OF(times); i++) {
             table_real(table, time_of(row, i), 1);

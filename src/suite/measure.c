@@ -24,8 +24,7 @@ static bool needs_run(struct profile **runs, uint64_t wanted) {
 /* The copy that was built is soon gone, and it is their own files that users know. */
 static void move_sources_back(struct profile *profile, const struct relocation *relocation) {
     size_t length = strlen(relocation->copy);
-    for (struct profile_file *file = profile->files; file != NULL && file < profile->files + arrlen(profile->files);
-         file++) {
+    for (struct profile_file *file = profile->files; file != NULL && file < arrend(profile->files); file++) {
         if (strncmp(file->path, relocation->copy, length) == 0 && file->path[length] == '/') {
             file->path = arena_format(&profile->arena, "%s%s", relocation->original, file->path + length);
         }

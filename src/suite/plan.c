@@ -436,7 +436,7 @@ bool plan_load(struct plan *plan, const char *path, const char *label, struct er
 }
 
 void plan_free(struct plan *plan) {
-    for (struct entry *entry = plan->entries; entry != NULL && entry < plan->entries + arrlen(plan->entries); entry++) {
+    for (struct entry *entry = plan->entries; entry != NULL && entry < arrend(plan->entries); entry++) {
         arrfree(entry->only_in);
         arrfree(entry->limits);
         arrfree(entry->settings.env);

@@ -96,8 +96,7 @@ static bool summarise(struct results *results, struct benchmark *benchmark, cons
     }
     const char *iterations = profile_fact(profile, FACT_ITERATIONS);
     benchmark->iterations = iterations != NULL ? strtoull(iterations, NULL, 10) : 0;
-    for (const struct profile_event *event = profile->events; event < profile->events + arrlen(profile->events);
-         event++) {
+    for (const struct profile_event *event = profile->events; event < arrend(profile->events); event++) {
         /* A peak is that of all iterations, not their sum. */
         uint64_t times = event->is_peak ? benchmark->iterations : 1;
         if (event->unmeasured == NULL) {

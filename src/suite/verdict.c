@@ -149,8 +149,7 @@ static struct culprit *find_culprits(struct verdicts *verdicts, const struct ver
 
 /* A region fails with the total that it is all of, and then adds nothing. */
 static void list_rises(struct verdicts *verdicts, struct verdict *verdict, const struct gate *gate, double iterations) {
-    for (const struct gate_failure *failure = gate->failures; failure < gate->failures + arrlen(gate->failures);
-         failure++) {
+    for (const struct gate_failure *failure = gate->failures; failure < arrend(gate->failures); failure++) {
         bool is_known = false;
         for (size_t i = 0; i < arrlenu(verdict->rises); i++) {
             is_known |= verdict->rises[i].part == NULL && strcmp(verdict->rises[i].event, failure->event) == 0;

@@ -272,7 +272,7 @@ static void add_culprits(const struct culprit *culprits, const char *event, stru
     struct table *table = document_table(document);
     table_column(table, event, COLUMN_NUMBER);
     table_column(table, culprits->line != 0 ? "line" : "function", culprits->line != 0 ? COLUMN_PATH : COLUMN_FUNCTION);
-    for (const struct culprit *culprit = culprits; culprit < culprits + arrlen(culprits); culprit++) {
+    for (const struct culprit *culprit = culprits; culprit < arrend(culprits); culprit++) {
         add_change(table, culprit->change);
         culprit->line != 0 ? table_format(table, "%s:%llu", from_here(culprit->name), (unsigned long long)culprit->line)
                            : table_text(table, culprit->name);
@@ -280,7 +280,7 @@ static void add_culprits(const struct culprit *culprits, const char *event, stru
 }
 
 static void explain_rise(const struct verdict *verdict, struct document *document) {
-    for (const struct rise *rise = verdict->rises; rise < verdict->rises + arrlen(verdict->rises); rise++) {
+    for (const struct rise *rise = verdict->rises; rise < arrend(verdict->rises); rise++) {
         double change = rise->amounts[NEW] - rise->amounts[OLD];
         const char *size = rise->amounts[OLD] > 0 && strchr(rise->limit, '%') != NULL
                                ? arena_format(&document->arena, "%.2f%%", 100 * change / rise->amounts[OLD])
@@ -319,7 +319,7 @@ void verdicts_add_changes(const struct verdicts *verdicts, const char *event, st
     table_column(table, "old", COLUMN_NUMBER);
     table_column(table, "new", COLUMN_NUMBER);
     table_column(table, "benchmark", COLUMN_NAME);
-    for (const struct verdict *verdict = verdicts->list; verdict < verdicts->list + arrlen(verdicts->list); verdict++) {
+    for (const struct verdict *verdict = verdicts->list; verdict < arrend(verdicts->list); verdict++) {
         double old = benchmark_per_iteration(verdict->sides[OLD], event);
         double new = benchmark_per_iteration(verdict->sides[NEW], event);
         table_percent_change(table, new - old, old);

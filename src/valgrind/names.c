@@ -101,7 +101,7 @@ void names_flag_bounds(const struct valgrind_options *options, struct image *ima
     bool names_any = options->toggled != NULL || options->skipped != NULL || options->dumped_before != NULL ||
                      options->dumped_after != NULL || options->zeroed_before != NULL;
     unsigned of_all = flag_if_any(options->skipped_objects, image_path(image), BOUND_SKIP);
-    for (struct counts_hook *bound = hooks; bound < hooks + arrlen(hooks); bound++) {
+    for (struct counts_hook *bound = hooks; bound < arrend(hooks); bound++) {
         if (bound->kind != HOOK_FUNCTION) {
             continue;
         }

@@ -57,7 +57,7 @@ struct handler *number_php_handlers(const struct binary *binary, const struct ha
     size_t count = 0;
     int64_t last = arrlast(handlers).opcode;
     const uint8_t *rows = find_rows(binary, last, &count);
-    for (const struct handler *handler = handlers; handler < handlers + arrlen(handlers); handler++) {
+    for (const struct handler *handler = handlers; handler < arrend(handlers); handler++) {
         size_t before = arrlenu(numbered);
         for (size_t opcode = 0; rows != NULL && handler->opcode != last && opcode < count; opcode++) {
             uint32_t row;

@@ -190,7 +190,7 @@ static bool find_switches(struct search *search) {
     struct vm *vm = search->vm;
     uint64_t schedule = add_at(search, search->script->schedule, PROBE_SUSPEND).start;
     struct instruction call;
-    for (const struct range *range = vm->loop; range < vm->loop + arrlen(vm->loop); range++) {
+    for (const struct range *range = vm->loop; range < arrend(vm->loop); range++) {
         for (uint64_t at = range->start; at < range->end && decode(&vm->decoder, at, false, &call); at += call.size) {
             if (call.flow == FLOW_CALL && !call.is_indirect && call.reference == schedule) {
                 add(search, at + call.size, (union counts_probe){.role = PROBE_RESUME, .second = PROBE_NO_REGISTER});

@@ -149,7 +149,7 @@ static void choose_copies(struct choice *choice, struct match **matches, struct 
     struct seeker seeker = {&choice->spelling};
     struct host_piece *pieces =
         image_find_hosts(image, &(struct copy_search){choice->spelling.word, is_wanted, &seeker});
-    for (const struct host_piece *piece = pieces; piece < pieces + arrlen(pieces); piece++) {
+    for (const struct host_piece *piece = pieces; piece < arrend(pieces); piece++) {
         arrput(*hosts, *piece);
         const struct inlined_call *last = NULL;
         for (uint64_t address = piece->start; address < piece->end; address++) {
@@ -212,7 +212,7 @@ static struct counts_hook *find_hooks(struct chosen_functions *chosen, struct im
     arrsort(matches, compare_matches);
     struct counts_hook *hooks = NULL;
     struct chosen_copy *copies = NULL;
-    for (const struct match *match = matches; match < matches + arrlen(matches); match++) {
+    for (const struct match *match = matches; match < arrend(matches); match++) {
         if (match->inlined != NULL && hmgeti(copies, match->inlined) < 0) {
             hmput(copies, match->inlined, row_of(chosen, match->name));
         } else if (match->inlined == NULL && (hooks == NULL || arrlast(hooks).address != match->address)) {

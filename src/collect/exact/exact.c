@@ -180,7 +180,7 @@ static void take_requests(struct run *run) {
 static void fold_for_renewal(void *context, uint64_t renewal, int connection) {
     struct run *run = context;
     track_adopted(run);
-    for (struct live_file *live = run->files; live < run->files + arrlen(run->files); live++) {
+    for (struct live_file *live = run->files; live < arrend(run->files); live++) {
         struct counts_file file;
         if (counts_read_header(live->fd, &file.header) && file.header.renewal == renewal &&
             counts_open(&file, live->fd, &run->translations.bases, &(struct error){0})) {

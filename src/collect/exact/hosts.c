@@ -66,14 +66,14 @@ struct counts_hook *hosts_hooks(struct image *image, struct host_piece *hosts, s
         uint64_t key;
     } *needed = NULL; /* the entries of those that hold more than copies of themselves */
     arrsort(hosts, by_start);
-    for (const struct host_piece *piece = hosts; copies != NULL && piece < hosts + arrlen(hosts); piece++) {
+    for (const struct host_piece *piece = hosts; copies != NULL && piece < arrend(hosts); piece++) {
         if (add_stretches(image, piece, copies, own_start(piece, starts), &hooks)) {
             hmputs(needed, (__typeof__(*needed)){piece->entry});
         }
     }
     arrfree(hooks);
     uint64_t end = 0;
-    for (const struct host_piece *piece = hosts; piece < hosts + arrlen(hosts); piece++) {
+    for (const struct host_piece *piece = hosts; piece < arrend(hosts); piece++) {
         if (piece->start >= end && hmgeti(needed, piece->entry) >= 0) {
             if (piece->start == piece->entry) {
                 arrput(hooks, ((struct counts_hook){piece->entry, HOOK_HOST}));

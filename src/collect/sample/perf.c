@@ -206,7 +206,7 @@ static bool is_on_some_cpu(const struct sample_perf *perf, size_t event) {
 }
 
 static bool open_task(struct sample_perf *perf, pid_t tid, bool owns_rings, struct error *error) {
-    for (struct sample_cpu *cpu = perf->cpus; cpu < perf->cpus + arrlenu(perf->cpus); cpu++) {
+    for (struct sample_cpu *cpu = perf->cpus; cpu < arrend(perf->cpus); cpu++) {
         for (size_t i = 0; i < perf->events.count + !owns_rings; i++) {
             bool is_sampler = i < perf->events.count;
             int fd = is_sampler ? open_sampler(perf, i, tid, cpu->number) : open_tracker(perf, tid, cpu->number);

@@ -141,7 +141,7 @@ static void read_record(struct sample_perf *perf, const struct perf_event_header
 }
 
 void sample_perf_drain(struct sample_perf *perf, uint64_t time) {
-    struct sample_cpu *end = perf->cpus + arrlenu(perf->cpus);
+    struct sample_cpu *end = arrend(perf->cpus);
     for (struct sample_cpu *cpu = perf->cpus; cpu < end; cpu++) {
         cpu->next = ring_peek(&cpu->ring);
     }

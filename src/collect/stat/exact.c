@@ -21,7 +21,7 @@ static struct profile_event *make_room(struct profile *profile, const char *name
 
 /* Those that -e named otherwise, such as "loads:u". */
 static void fill_other_spellings(struct profile *profile, const struct profile_event *exact) {
-    for (struct profile_event *event = profile->events; event < profile->events + arrlenu(profile->events); event++) {
+    for (struct profile_event *event = profile->events; event < arrend(profile->events); event++) {
         unsigned modes;
         if (event->source == SOURCE_EXACT && strcmp(tally_event_plain_name(event->name, &modes), exact->name) == 0 &&
             modes == TALLY_MODE_USER) {

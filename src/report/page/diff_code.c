@@ -88,7 +88,7 @@ static int by_place(const void *left, const void *right) {
 static void order_lines(struct line *lines) {
     arrsort(lines, by_old_number);
     uint64_t before = 0;
-    for (struct line *line = lines; line < lines + arrlen(lines); line++) {
+    for (struct line *line = lines; line < arrend(lines); line++) {
         line->place = newest_side(line->row) == NEW ? line->row->numbers[NEW] : before;
         before = line->row->costs[OLD] != NULL ? line->place : before;
     }
@@ -118,7 +118,7 @@ static bool is_same_line(const struct diff_row *a, const struct diff_row *b) {
 
 /* Those that rank come first. */
 static bool is_changed(const struct diff_listing *listing, const struct diff_row *row) {
-    return row < listing->rows + arrlen(listing->rows) && row->rank != 0;
+    return row < arrend(listing->rows) && row->rank != 0;
 }
 
 static void add_wholes(const struct code *code, const char *function, struct file *file) {
@@ -127,10 +127,10 @@ static void add_wholes(const struct code *code, const char *function, struct fil
             continue;
         }
         struct line *line = file->lines;
-        while (line < file->lines + arrlen(file->lines) && !is_same_line(line->row, whole)) {
+        while (line < arrend(file->lines) && !is_same_line(line->row, whole)) {
             line++;
         }
-        if (line < file->lines + arrlen(file->lines)) {
+        if (line < arrend(file->lines)) {
             line->whole = whole;
         } else if (strcmp(whole->context, function) == 0) {
             arrput(file->lines, ((struct line){whole, whole}));
@@ -144,7 +144,7 @@ static void add_wholes(const struct code *code, const char *function, struct fil
 /* Files go by name alone, as they do when lines are paired. `functions` has the function's row on each side. */
 static struct file *find_files(struct code *code, const struct diff_row *function, const uint32_t *functions) {
     struct file *files = NULL;
-    for (const struct diff_row *row = code->lines.rows; row < code->lines.rows + arrlen(code->lines.rows); row++) {
+    for (const struct diff_row *row = code->lines.rows; row < arrend(code->lines.rows); row++) {
         struct side *side = &code->sides[newest_side(row)];
         if (row->numbers[newest_side(row)] == 0 || strcmp(row->context, function->name) != 0 ||
             strcmp(row->image, function->image) != 0) {
@@ -283,7 +283,7 @@ static const struct diff_row *holder_of(const struct code *code, const struct di
     while (line < end && !is_same_line(line, whole)) {
         line++;
     }
-    for (const struct diff_row *row = functions; row < functions + arrlen(functions); row++) {
+    for (const struct diff_row *row = functions; row < arrend(functions); row++) {
         if (line < end ? strcmp(row->name, line->context) == 0 && strcmp(row->image, line->image) == 0
                        : strcmp(row->name, whole->context) == 0) {
             return row;

@@ -112,7 +112,7 @@ static const char *pattern_for(struct trial *trial, const char *name) {
 /* ---- Benchmarks. A selector is "NAME PATTERN", since no name has a space. ---- */
 
 static void add_function(struct trial *trial, const char *name, const char *pattern) {
-    for (struct item *item = trial->items; item != NULL && item < trial->items + arrlen(trial->items); item++) {
+    for (struct item *item = trial->items; item != NULL && item < arrend(trial->items); item++) {
         if (strcmp(item->name, name) == 0) {
             item->selector = arena_format(&trial->arena, "%s|%s", item->selector, pattern);
             return;

@@ -54,8 +54,7 @@ static void put_benchmark(FILE *out, const struct benchmark *benchmark, struct a
     if (benchmark->outcome == OUTCOME_MEASURED) {
         fprintf(out, "\t%" PRIu64, benchmark->iterations);
     }
-    for (const struct amount *amount = benchmark->amounts; amount < benchmark->amounts + arrlen(benchmark->amounts);
-         amount++) {
+    for (const struct amount *amount = benchmark->amounts; amount < arrend(benchmark->amounts); amount++) {
         fprintf(out, amount->spread != 0 ? "\t%" PRIu64 "~%" PRIu64 : "\t%" PRIu64, amount->total, amount->spread);
     }
     fputc('\n', out);

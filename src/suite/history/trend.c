@@ -59,7 +59,7 @@ static bool exceeds(const struct threshold *limit, double base, double rise, dou
 
 /* A rise over the limit was seen and accepted, and one across settings says nothing. Neither is creep. */
 static void analyse(struct trends *trends, struct trend *trend) {
-    trend->last = trend_before(trend, trend->points + arrlen(trend->points));
+    trend->last = trend_before(trend, arrend(trend->points));
     trend->limit = limit_of(trends, trend->last);
     for (struct point *point = trend->points; point <= trend->last; point++) {
         const struct point *before = trend_before(trend, point);
@@ -97,7 +97,7 @@ static void gather(struct trends *trends, const char ***names) {
         ptrdiff_t value;
     } *rows = NULL, *places = NULL;
     const struct record *records = trends->history->records;
-    for (const struct record *record = records; record < records + arrlen(records); record++) {
+    for (const struct record *record = records; record < arrend(records); record++) {
         if (shgeti(places, record->commit) < 0) {
             shput(places, record->commit, arrlen(trends->commits));
             arrput(trends->commits, record);
@@ -134,7 +134,7 @@ bool trends_find(struct trends *trends, struct error *error) {
     arrfree(others);
     for (size_t i = arrlenu(trends->list); i-- > 0;) {
         struct trend *trend = &trends->list[i];
-        if (trend_before(trend, trend->points + arrlen(trend->points)) != NULL) {
+        if (trend_before(trend, arrend(trend->points)) != NULL) {
             analyse(trends, trend);
             trends->source = benchmark_amount(&trend->last->recorded->benchmark, trends->event)->source;
         } else {

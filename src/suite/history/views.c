@@ -72,7 +72,7 @@ static void add_overview(const struct trends *trends, struct document *document)
     table_column(table, "change", COLUMN_NUMBER);
     table_column(table, "trend", COLUMN_TEXT);
     table_column(table, "benchmark", COLUMN_NAME);
-    for (const struct trend *trend = trends->list; trend < trends->list + arrlen(trends->list); trend++) {
+    for (const struct trend *trend = trends->list; trend < arrend(trends->list); trend++) {
         table_per_iteration(table, trend->last->amount);
         table_percent_change(table, trend->first != trend->last ? trend->last->amount - trend->first->amount : NAN,
                              trend->first->amount);
@@ -89,7 +89,7 @@ static void add_commits(const struct trends *trends, const struct trend *trend, 
     table_column(table, "commit", COLUMN_TEXT);
     table_column(table, "date", COLUMN_TEXT | COLUMN_OPTIONAL | COLUMN_DIM);
     table_column(table, "subject", COLUMN_NAME);
-    for (const struct point *point = trend->points; point < trend->points + arrlen(trend->points); point++) {
+    for (const struct point *point = trend->points; point < arrend(trend->points); point++) {
         enum outcome outcome = point->recorded->benchmark.outcome;
         table_per_iteration(table, point->amount);
         table_percent_change(table, point->change, point->amount - point->change);
