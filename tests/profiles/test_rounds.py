@@ -197,7 +197,7 @@ def test_go_benchmarks_need_a_fixed_number_of_iterations(tmp_path):
     (tmp_path / "go.mod").write_text("module m\n")
     (tmp_path / "m_test.go").write_text(
         'package m\nimport "testing"\nvar s int\n'
-        'func BenchmarkSum(b *testing.B) { for i := 0; i < b.N; i++ { s += i } }\n'
+        "func BenchmarkSum(b *testing.B) { for i := 0; i < b.N; i++ { s += i } }\n"
     )
     run("go", "test", "-c", "-o", "a", cwd=tmp_path, check=True, timeout=300)
     shutil.copy(tmp_path / "a", tmp_path / "b")

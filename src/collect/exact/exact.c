@@ -74,11 +74,11 @@ static void add_casualty(struct casualties *casualties, const struct counts_file
 }
 
 static void note_failure(struct run *run, const struct counts_header *header, bool is_program) {
-    if (is_program && header->rows[TABLE_THREADS] != 0 && header->rows[TABLE_COUNTERS] != 0) {
+    bool is_usual = header->failure_status == STATUS_CANNOT_RUN || header->failure_status == STATUS_NOT_FOUND;
+    if (is_program && !is_usual && header->rows[TABLE_THREADS] != 0 && header->rows[TABLE_COUNTERS] != 0) {
         profile_incomplete(run->profile, "tally had to stop the program, so the counts end there: %s", header->failure);
     } else if (is_program) {
         fail(&run->failure, "%s", header->failure);
-        bool is_usual = header->failure_status == STATUS_CANNOT_RUN || header->failure_status == STATUS_NOT_FOUND;
         run->failure.status = is_usual ? (int)header->failure_status : 0;
     } else {
         profile_incomplete(run->profile, "process %u could not be counted: %s", header->pid, header->failure);

@@ -184,7 +184,9 @@ static bool is_anonymous(int connection) {
 static void handle(void *translations, int connection, struct counts_request *request, int file) {
     if (request->key != COUNTS_NO_KEY && is_anonymous(connection)) {
         close(file);
-    } else if (request->kind == REQUEST_KEEP && request->key != COUNTS_NO_KEY) {
+        return;
+    }
+    if (request->kind == REQUEST_KEEP && request->key != COUNTS_NO_KEY) {
         keep(translations, identify(translations, connection, request->key), file);
     } else if (request->kind == REQUEST_KEEP && shared_file_try_seal(file)) {
         if (add_base(translations, file, false) != NULL) {

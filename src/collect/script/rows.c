@@ -143,7 +143,7 @@ static bool find_rest(const struct profile *whole, struct profile *part, uint64_
 
 void script_rows_finish(struct script_rows *rows) {
     struct profile *whole = rows->whole, *script = whole->script;
-    uint64_t rest[PROFILE_MAX_ROW_EVENTS];
+    uint64_t rest[PROFILE_MAX_ROW_EVENTS] = {0};
     find_rest(whole, script, rest);
     script_rows_charge(rows, script_rows_call(rows, PROFILE_NONE, 0, rows->outside), 0, rest);
     profile_sum_functions(script);

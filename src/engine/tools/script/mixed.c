@@ -9,8 +9,9 @@ void *stack_grow(void *rows, uint32_t *capacity, uint32_t depth, size_t row_size
         return rows;
     }
     *capacity = old != 0 ? 2 * old : FIRST_ROWS;
-    void *larger = memcpy(allocate_pages(*capacity * row_size), rows, old * row_size);
-    if (old != 0) {
+    void *larger = allocate_pages(*capacity * row_size);
+    if (rows != NULL) {
+        memcpy(larger, rows, old * row_size);
         free_pages(rows, old * row_size);
     }
     return larger;
