@@ -74,12 +74,12 @@ def test_the_size_of_the_code_cache_moves_nothing():
 
 
 def test_maps_leave_the_engine_out_when_it_lands_below_the_stack():
-    """ASLR puts it there in one run of a hundred. Without ASLR, the limit on the stack says where it goes."""
+    """ASLR with more than the usual bits can put it there. Without ASLR, the limit on the stack says where it goes."""
 
     def script(kib):
         return "sh", "-ec", f"ulimit -s {kib}; exec setarch -R cut -d ' ' -f 1 /proc/self/maps"
 
-    usual, below = script(8192), script((2**47 - 0x7EF8_0000_0000) >> 10)
+    usual, below = script(8192), script((2**47 - 0x7EF4_0000_0000) >> 10)
     if run(*below).status != 0:
         pytest.skip("this system does not allow such a stack, or turning ASLR off")
     first, second = (count(*command, options=REPEATABLE, check=True).stdout for command in (usual, below))

@@ -67,7 +67,7 @@ const struct architecture arch = {
                .arrays = 0x551000000000,
                .pages = {0x566000000000, 0x568000000000},
                .mmaps = {0x680000000000, 0x7ef000000000},
-               .stack_top = 0x7eff00000000,
+               .stack_top = 0x7ef800000000,
                .end = UINT64_C(1) << 47},
 };
 
