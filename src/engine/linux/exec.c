@@ -211,7 +211,7 @@ static bool is_the_programs_fault(long result) {
 static long execute_engine(struct syscall *call) {
     collector_keep_lifelines(true);
     long result = syscall_forward(call);
-    int copy = is_the_programs_fault(result) ? -1 : collector_ask_engine();
+    int copy = is_the_programs_fault(result) ? -1 : collector_ask_file(REQUEST_ENGINE, COUNTS_NO_KEY);
     if (copy >= 0) {
         const uint64_t *a = call->arguments;
         result = syscall_forward(

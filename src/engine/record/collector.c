@@ -96,10 +96,6 @@ int collector_ask_file(enum counts_request_kind kind, uint64_t key) {
     return ask_for_file(&(struct counts_request){.kind = kind, .key = key});
 }
 
-int collector_ask_engine(void) {
-    return ask_for_file(&(struct counts_request){.kind = REQUEST_ENGINE});
-}
-
 int collector_ask_program(uint64_t device, uint64_t inode) {
     return ask_for_file(
         &(struct counts_request){.kind = REQUEST_PROGRAM, .mapping = {.device = device, .inode = inode}});

@@ -10,7 +10,7 @@
 /* Hands over a new counts file. False if the collector is gone or out of reach. */
 bool collector_adopt(int fd);
 
-/* For REQUEST_SAVED or REQUEST_DRAFT. Returns a descriptor, or -1. */
+/* For REQUEST_SAVED, REQUEST_DRAFT or REQUEST_ENGINE. Returns a descriptor, or -1. */
 int collector_ask_file(enum counts_request_kind kind, uint64_t key);
 
 /* Hands over new ones; or with -1, has the old ones forgotten. False if they are not kept. */
@@ -26,8 +26,7 @@ int collector_dump(uint64_t key);
  * has it. */
 void collector_show_image(const struct counts_mapping *mapping, const char *path, int fd, bool waits);
 
-/* Each returns the file, open; or -1. */
-int collector_ask_engine(void);
+/* Returns the file, open; or -1. */
 int collector_ask_program(uint64_t device, uint64_t inode);
 
 /* Calls `take` for each hook of the `wanted` kinds in that row of MAPPINGS. */
