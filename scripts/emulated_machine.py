@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,11 +96,6 @@ class Machine:
     def console(self) -> str:
         return (self.exchange / "console").read_text(errors="replace")[-4000:]
 
-    def mount(self, number: int, place: str | Path) -> None:
-        """Shows that one of the folders given to `boot`."""
-        quoted = shlex.quote(str(place))
-        self.check(f"mkdir -p {quoted} && mount -t 9p -o msize=512000,cache=mmap folder{number} {quoted}")
-
 
 def shared(tag: str, folder: Path, writable: bool) -> list[str]:
     path = str(folder).replace(",", ",,")
@@ -112,12 +107,14 @@ def shared(tag: str, folder: Path, writable: bool) -> list[str]:
 
 
 @contextlib.contextmanager
-def boot(hardware: Hardware, folders: Sequence[tuple[Path, bool]] = ()) -> Iterator[Machine]:
-    """Each of `folders` is a path, and whether the machine may write there. It has no network."""
+def boot(hardware: Hardware, folders: Mapping[Path, Path]) -> Iterator[Machine]:
+    """`folders` gives, for a place in the machine, the folder that it can read there. It has no network."""
     root = system_root()
     kernel, initrd = (root / "boot" / f"{name}-{hardware.page_kib}" for name in ("kernel", "initrd"))
     if not kernel.exists():
         raise MachineError(f"there is no kernel with pages of {hardware.page_kib} KiB")
+    for place in folders:  # the machine cannot write to its root
+        (root / place.relative_to("/")).mkdir(parents=True, exist_ok=True)
     ours, theirs = socket.socketpair()
     with tempfile.TemporaryDirectory(prefix="tally-aarch64-") as name, ours, open(f"{name}/console", "a") as console:
         command = [
@@ -130,7 +127,7 @@ def boot(hardware: Hardware, folders: Sequence[tuple[Path, bool]] = ()) -> Itera
             *("-device", "virtserialport,chardev=shell"),
             *shared("root", root, False),
             *shared("exchange", Path(name), True),
-            *(word for i, folder in enumerate(folders) for word in shared(f"folder{i}", *folder)),
+            *(word for i, folder in enumerate(folders.values()) for word in shared(f"folder{i}", folder, False)),
         ]
         with theirs:
             # So that the emulator ends with this process, however that ends.
@@ -145,6 +142,8 @@ def boot(hardware: Hardware, folders: Sequence[tuple[Path, bool]] = ()) -> Itera
             machine = Machine(ours, Path(name))
             machine.check(SET_UP)
             machine.check("mount -t 9p -o msize=512000 exchange /mnt")
+            for i, quoted in enumerate(shlex.quote(str(place)) for place in folders):
+                machine.check(f"mkdir -p {quoted} && mount -t 9p -o msize=512000,cache=mmap folder{i} {quoted}")
             yield machine
         finally:
             emulator.kill()

@@ -124,9 +124,7 @@ class Guest:
 def start_guest(hardware):
     require("qemu-system-aarch64")
     folder = built()
-    with emulated_machine.boot(hardware, [(ROOT, False), (BUILD, False)]) as machine:
-        machine.mount(0, ROOT)
-        machine.mount(1, BUILD)
+    with emulated_machine.boot(hardware, {ROOT: ROOT, BUILD: BUILD}) as machine:
         source = shlex.quote(str(folder))
         machine.check(
             f"cd /usr/local && mkdir bin && cp {source}/tally {source}/tally-engine bin && cp -r {source}/checked ."
