@@ -1,9 +1,21 @@
-#define STB_DS_IMPLEMENTATION
 #include "base/memory.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+
+/* Takes the place of stb_ds's own; see stb_ds.c. */
+size_t stbds_hash_bytes(void *p, size_t len, size_t seed) {
+    uint64_t hash = seed;
+    for (size_t at = 0; at < len; at += sizeof(uint32_t)) {
+        uint32_t word = 0;
+        len - at >= sizeof word ? memcpy(&word, (char *)p + at, sizeof word) : memcpy(&word, (char *)p + at, len - at);
+        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
 
 static void *checked(void *block) {
     if (block == NULL) {

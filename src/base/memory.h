@@ -22,8 +22,7 @@ FILE *xmemstream(char **text, size_t *size) __attribute__((returns_nonnull));
 #define arrclear(array) ((array) != NULL ? (void)(stbds_header(array)->length = 0) : (void)0)
 /* Adding 0 to a null pointer is undefined. */
 #define arrend(array) ((array) != NULL ? (array) + arrlen(array) : (array))
-/* Two indexes as one key of a map. The hash of stb_ds ignores the upper half when bit 31 is set, so the one that may be
- * a sentinel such as UINT32_MAX goes first. */
+/* Two indexes as one key of a map. */
 #define PAIR_KEY(first, second) ((uint64_t)(first) << 32 | (second))
 /* -1, 0 or 1, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
