@@ -1,5 +1,6 @@
 /* Loops whose cycles follow from the prices in docs/cycles.md. Each is a function, and turns TURNS times. */
 #define TURNS 100000
+#define RING 4096
 
 .macro begin name
     call \name
@@ -52,6 +53,32 @@ end independent_products
 begin dependent_loads
     mov (%rsi), %rsi
 end dependent_loads
+
+    lea words + 64(%rip), %rsi
+begin one_word_by_two_names
+    mov %rax, (%rsi)
+    mov words + 64(%rip), %rax
+    imul %rax, %rax
+end one_word_by_two_names
+
+begin wider_load
+    mov %al, 67(%r14)
+    mov 64(%r14), %rax
+end wider_load
+
+/* A ring with one line in each page. It fits in the second level, but not in the TLB. */
+    xor %eax, %eax
+2:  lea 1021(%rax), %edx
+    and $RING - 1, %edx
+    imul $4096 + 64, %eax
+    mov %edx, ring(%rax)
+    mov %edx, %eax
+    test %eax, %eax
+    jnz 2b
+begin lines_in_many_pages
+    imul $4096 + 64, %eax
+    mov ring(%rax), %eax
+end lines_in_many_pages
 
 begin independent_divisions
     mov %r12d, %eax
@@ -127,4 +154,6 @@ words:
     .skip 8192
 pages:
     .skip 1024 * 4096
+ring:
+    .skip RING * (4096 + 64)
     .section .note.GNU-stack, "", @progbits

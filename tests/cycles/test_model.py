@@ -48,14 +48,17 @@ def usual(mixed):
         ("dependent_products", "estimated_cycles", 4 * 3),
         ("independent_products", "estimated_cycles", 4),
         ("dependent_loads", "estimated_cycles", 5),
+        ("one_word_by_two_names", "estimated_cycles", 4 + 3),
+        ("wider_load", "estimated_cycles", 16),
+        ("lines_in_many_pages", "tlb_cycles", 20),
         ("independent_divisions", "division_cycles", 8),
         ("locked_additions", "atomic_cycles", 12),
         ("copies", "rep_cycles", 20 + 3200 / 32),
-        ("system_calls", "syscall_cycles", 250),
+        ("system_calls", "syscall_cycles", 400),
         ("coin_tosses", "mispredictions", 1 / 2),
         ("four_targets", "mispredictions", 3 / 4),
         ("wrong_returns", "mispredictions", 1),
-        ("fresh_pages", "page_fault_cycles", 1024 * 2500 / TURNS),
+        ("fresh_pages", "page_fault_cycles", 1024 * 4000 / TURNS),
     ],
 )
 def test_a_turn_of_a_loop(loops, loop, event, each):
@@ -83,7 +86,7 @@ def test_each_mapping_faults_only_where_it_is_touched(growth):
     }"""
     counted = modelled(build_text("mappings.c", text, f"-DGROWTH={growth}"))
     rows = [row for row in counted.report["functions"] if row["name"] in ("main", "mmap", "munmap")]
-    assert sum(row["page_fault_cycles"] for row in rows) / 2500 == pytest.approx(50, abs=2)
+    assert sum(row["page_fault_cycles"] for row in rows) / 4000 == pytest.approx(50, abs=2)
 
 
 def test_causes_and_rows_add_up(usual):

@@ -57,6 +57,10 @@ unsigned access_describe(const struct instruction *instruction, struct access ac
 /* The line that an instruction with SHAPE_PREFETCH asks for. False unless that is an ACCESS_PLAIN. */
 bool access_describe_prefetch(const struct instruction *instruction, struct access *access);
 
+/* For an instruction that only puts a constant in a register, or another register plus a constant, as one that takes
+ * a variable's address does: sets `base` and `displacement` to those. */
+bool access_describe_pointer(const struct instruction *instruction, struct access *access);
+
 enum { VECTOR_MASK, VECTOR_INDEXES };
 
 /* What must be logged of an access that has `elements`. */

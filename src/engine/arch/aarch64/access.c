@@ -33,6 +33,12 @@ static int64_t offset_of(uint32_t word, enum addressing addressing) {
     }
 }
 
+/* Of an OP_ADD_CONSTANT. */
+static int64_t added_constant(uint32_t word) {
+    int64_t amount = (int64_t)bits(word, 10, 12) << 12 * bits(word, 22, 1);
+    return bits(word, 30, 1) ? -amount : amount;
+}
+
 int64_t instruction_constant_move(const struct instruction *instruction, unsigned reg) {
     struct encoding encoding = encoding_of(&instruction->form);
     uint32_t word = word_of(instruction);
@@ -40,8 +46,7 @@ int64_t instruction_constant_move(const struct instruction *instruction, unsigne
         return 0;
     }
     if (encoding.operation == OP_ADD_CONSTANT && bits(word, 31, 1)) {
-        int64_t amount = (int64_t)bits(word, 10, 12) << 12 * bits(word, 22, 1);
-        return bits(word, 30, 1) ? -amount : amount;
+        return added_constant(word);
     }
     bool moves_base = (encoding.roles & WRITES_N) && encoding.addressing != MEMORY_SIGNED_POINTER;
     return moves_base ? offset_of(word, encoding.addressing) : 0;
@@ -247,6 +252,19 @@ unsigned access_describe(const struct instruction *instruction, struct access ac
 
 bool access_describe_prefetch(const struct instruction *instruction, struct access *access) {
     return describe_any(instruction, access) && access->flags == 0;
+}
+
+bool access_describe_pointer(const struct instruction *instruction, struct access *access) {
+    enum rewriting operation = encoding_of(&instruction->form).operation;
+    uint32_t word = word_of(instruction);
+    *access = (struct access){.base = NO_REGISTER, .index = NO_REGISTER};
+    if (operation == OP_ADDRESS) {
+        access->displacement = instruction_pc_relative(instruction);
+    } else if (operation == OP_ADD_CONSTANT) {
+        access->base = register_in(word, FIELD_N);
+        access->displacement = added_constant(word);
+    }
+    return operation == OP_ADDRESS || operation == OP_ADD_CONSTANT;
 }
 
 void access_vectors(const struct access *access, struct logged_vector vectors[LOGGED_VECTORS]) {

@@ -158,7 +158,8 @@ static void describe_operands(const struct decoded *decoded, struct description 
     for (unsigned i = 0; i < decoded->whole.operand_count && description->count < MAX_ACCESSES; i++) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-            (operand->mem.type == ZYDIS_MEMOP_TYPE_MEM || operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB)) {
+            (operand->mem.type == ZYDIS_MEMOP_TYPE_MEM || operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB ||
+             decoded->whole.mnemonic == ZYDIS_MNEMONIC_LEA)) {
             accesses[description->count++] = describe_operand(&description->form, decoded, operand);
         }
     }
@@ -245,6 +246,17 @@ bool access_describe_prefetch(const struct instruction *instruction, struct acce
     unsigned count = describe_all(instruction, accesses);
     *access = accesses[0];
     return count == 1 && access->kind == ACCESS_PLAIN;
+}
+
+/* `mov $constant, %reg` and `lea`. */
+bool access_describe_pointer(const struct instruction *instruction, struct access *access) {
+    enum { MOVE_CONSTANT = 0xb8, ANY_REGISTER = 0xf8, LEA = 0x8d };
+    uint8_t opcode = instruction->bytes[ENCODING(&instruction->form)->rex != 0];
+    if ((opcode & ANY_REGISTER) == MOVE_CONSTANT) {
+        *access = (struct access){instruction_immediate(instruction), .base = NO_REGISTER, .index = NO_REGISTER};
+        return true;
+    }
+    return opcode == LEA && access_describe_prefetch(instruction, access) && access->index == NO_REGISTER;
 }
 
 static struct logged_vector whole_vector(uint8_t number, unsigned bytes) {

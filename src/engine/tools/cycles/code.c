@@ -54,6 +54,10 @@ static struct op op_of(const struct instruction *instruction) {
         op.scale = accesses->scale;
         op.size = accesses->size < UINT8_MAX ? accesses->size : UINT8_MAX;
         op.displacement = accesses->displacement;
+    } else if (access_describe_pointer(instruction, accesses)) {
+        op.is_pointer = true;
+        op.base = accesses->base;
+        op.displacement = accesses->displacement;
     }
     return op;
 }

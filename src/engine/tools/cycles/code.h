@@ -15,7 +15,8 @@ struct op {
     uint8_t accesses; /* ACCESS_READS and ACCESS_WRITES, of that address */
     uint8_t base, index, scale, size;
     uint8_t moved; /* a register that it only adds `move` to, or NO_REGISTER */
-    bool is_iterated;
+    bool is_iterated : 1;
+    bool is_pointer : 1; /* its result is `base` plus `displacement` */
     int16_t move;
     uint32_t displacement;
 };

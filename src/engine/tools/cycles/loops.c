@@ -8,6 +8,12 @@ struct schedule {
     uint32_t issued; /* in ticks */
     uint32_t last;   /* the operation that finishes last */
     struct value registers[OPERATION_REGISTERS];
+    uint32_t store_count;
+    struct store {
+        uint64_t key;
+        struct value value;
+        uint8_t size;
+    } stores[BUFFERED_STORES];
 };
 
 static void await(struct value *start, const struct value *operand) {
@@ -40,18 +46,45 @@ static struct known_word *word_of(struct schedule *schedule, const struct op *op
     return word;
 }
 
+/* Waits for the latest store to any of the bytes. That hands its data on only if it has them all. */
+static void await_store(const struct schedule *schedule, uint64_t key, unsigned size, struct value *result) {
+    for (uint32_t age = 1; age <= schedule->store_count && age <= BUFFERED_STORES; age++) {
+        const struct store *store = &schedule->stores[(schedule->store_count - age) % BUFFERED_STORES];
+        int64_t start = (int32_t)(key - store->key), end = start + size;
+        if (key >> 32 == store->key >> 32 && start < store->size && end > 0) {
+            struct value forwarded = store->value;
+            forwarded.ready += (start >= 0 && end <= store->size ? FORWARD_LATENCY : FAILED_FORWARD_LATENCY) * TICKS;
+            await(result, &forwarded);
+            return;
+        }
+    }
+}
+
 /* `result` comes in as the time of the address, and leaves as that of the data. */
-static void load(const struct op *op, const struct known_word *word, struct value *result, struct scheduled *entry) {
+static void load(const struct schedule *schedule, const struct op *op, const struct known_word *word,
+                 struct value *result, struct scheduled *entry) {
     result->ready += LOAD_LATENCY * TICKS;
     uint32_t by_address = result->ready;
-    if (word->stored != 0) {
-        struct value forwarded = word->value;
-        forwarded.ready += (op->size <= word->stored ? FORWARD_LATENCY : FAILED_FORWARD_LATENCY) * TICKS;
-        await(result, &forwarded);
-    }
+    await_store(schedule, word->key, op->size, result);
     entry->awaits_address = result->ready == by_address;
     result->name = word->value.name;
     result->offset = word->value.offset;
+}
+
+/* What a plain load gives has its word's name already. */
+static void name_result(const struct schedule *schedule, const struct op *op, struct value *result) {
+    const struct operation *operation = &op->operation;
+    bool copies = operation->kind == OPERATION_MOVE && operation->read_count + (op->accesses & ACCESS_READS) == 1;
+    if (op->is_pointer) {
+        struct value base = op->base != NO_REGISTER ? schedule->registers[op->base] : (struct value){0};
+        result->name = base.name;
+        result->offset = base.offset + op->displacement;
+    } else if (!copies) {
+        result->name = OPERATION_REGISTERS + schedule->count;
+    } else if (operation->read_count == 1) {
+        result->name = schedule->registers[operation->reads[0]].name;
+        result->offset = schedule->registers[operation->reads[0]].offset;
+    }
 }
 
 static void schedule_op(struct schedule *schedule, const struct op *op, struct scheduled *entry) {
@@ -64,7 +97,7 @@ static void schedule_op(struct schedule *schedule, const struct op *op, struct s
     struct known_word *word = op->accesses != 0 ? word_of(schedule, op, &address) : NULL;
     if (op->accesses & ACCESS_READS) {
         result = address;
-        load(op, word, &result, entry);
+        load(schedule, op, word, &result, entry);
     }
     uint32_t loaded = result.ready;
     for (unsigned i = 0; i < operation->read_count; i++) {
@@ -74,16 +107,10 @@ static void schedule_op(struct schedule *schedule, const struct op *op, struct s
     entry->awaited = result.producer;
     result.ready += class_prices[operation->kind].latency * TICKS;
     result.producer = schedule->count;
-    bool copies = operation->kind == OPERATION_MOVE && operation->read_count + (op->accesses & ACCESS_READS) == 1;
-    if (!copies) {
-        result.name = OPERATION_REGISTERS + schedule->count;
-    } else if (operation->read_count == 1) {
-        result.name = schedule->registers[operation->reads[0]].name;
-        result.offset = schedule->registers[operation->reads[0]].offset;
-    }
+    name_result(schedule, op, &result);
     if (op->accesses & ACCESS_WRITES) {
         word->value = result;
-        word->stored = op->size;
+        schedule->stores[schedule->store_count++ % BUFFERED_STORES] = (struct store){word->key, result, op->size};
     }
     struct value unmoved = schedule->registers[op->moved != NO_REGISTER ? op->moved : 0];
     for (unsigned i = 0; i < operation->write_count; i++) {
@@ -156,20 +183,69 @@ static uint32_t busiest_unit(const struct schedule *schedule) {
     return most;
 }
 
-struct period loops_find_period(struct model *model, const struct part *last, unsigned blocks) {
-    struct schedule schedule = {&model->loops, .block_count = blocks};
-    model_recent_blocks(model, last, blocks, schedule.blocks);
+/* Of the blocks that end with `last`. False if they have too many operations. */
+static bool open_schedule(struct schedule *schedule, struct model *model, const struct part *last, unsigned blocks) {
+    *schedule = (struct schedule){&model->loops, .block_count = blocks};
+    model_recent_blocks(model, last, blocks, schedule->blocks);
     unsigned ops = 0;
     for (unsigned i = 0; i < blocks; i++) {
-        ops += schedule.blocks[i]->length;
-    }
-    if (ops > LONGEST_TURN_OPS) {
-        return (struct period){0};
+        ops += schedule->blocks[i]->length;
     }
     for (unsigned i = 0; i < OPERATION_REGISTERS; i++) {
-        schedule.registers[i].name = i + 1;
+        schedule->registers[i].name = i + 1;
     }
     model->loops.schedules++;
+    return ops <= LONGEST_TURN_OPS;
+}
+
+/* A loop is first scheduled after its second turn, so the blocks before those two lead into it. The names that they
+ * give are kept apart from those of a turn. */
+static const struct entrance *find_entrance(struct model *model, const struct part *last, unsigned turn) {
+    enum { LEADING_BLOCKS = 4, FIRST_NAME = OPERATION_REGISTERS + SCHEDULED_TURNS * LONGEST_TURN_OPS };
+    uint32_t order = model_site(model, last->number)->order;
+    struct entrance *entrance = &model->loops.entrances[order % KNOWN_ENTRANCES];
+    if (entrance->order == order) {
+        return entrance;
+    }
+    unsigned blocks = 2 * turn + LEADING_BLOCKS, ran = (model->trail + last->trail) & TRAIL_BLOCKS;
+    blocks = blocks < ran ? blocks : ran;
+    struct schedule schedule;
+    if (open_schedule(&schedule, model, last, blocks < LONGEST_TURN ? blocks : LONGEST_TURN)) {
+        schedule_turn(&schedule);
+    }
+    entrance->order = order;
+    for (unsigned i = 0; i < MAX_REGISTERS; i++) {
+        entrance->names[i] = schedule.registers[i].name != 0 ? FIRST_NAME + schedule.registers[i].name : 0;
+        entrance->offsets[i] = schedule.registers[i].offset;
+    }
+    return entrance;
+}
+
+/* Pointers that the turn leaves alone still lead where they did at its entrance, so two may reach one word. */
+static void enter(struct schedule *schedule, const struct entrance *entrance) {
+    uint64_t changed = 0;
+    for (unsigned i = 0; i < schedule->block_count; i++) {
+        const struct priced_block *block = schedule->blocks[i];
+        for (const struct op *op = block->ops; op < block->ops + block->length; op++) {
+            for (unsigned k = 0; k < op->operation.write_count; k++) {
+                changed |= op->operation.writes[k] < MAX_REGISTERS ? UINT64_C(1) << op->operation.writes[k] : 0;
+            }
+        }
+    }
+    for (unsigned i = 0; i < MAX_REGISTERS; i++) {
+        if (!(changed >> i & 1)) {
+            schedule->registers[i] = (struct value){.name = entrance->names[i], .offset = entrance->offsets[i]};
+        }
+    }
+}
+
+struct period loops_find_period(struct model *model, const struct part *last, unsigned blocks) {
+    const struct entrance *entrance = find_entrance(model, last, blocks);
+    struct schedule schedule;
+    if (!open_schedule(&schedule, model, last, blocks)) {
+        return (struct period){0};
+    }
+    enter(&schedule, entrance);
     uint32_t before = 0, after = 0;
     for (int turn = 0; turn < SCHEDULED_TURNS; turn++) {
         before = after;

@@ -26,11 +26,11 @@ struct loop {
 struct value {
     uint32_t ready;    /* in ticks */
     uint32_t producer; /* the operation, counted from 1; or 0 */
-    uint32_t name;     /* values with the same name differ just by their offsets */
+    uint32_t name;     /* values with the same name differ just by their offsets; constants have 0 */
     uint32_t offset;
 };
 
-enum { KNOWN_PERIODS = 1 << 14, KNOWN_WORDS = 1 << 10 };
+enum { KNOWN_PERIODS = 1 << 14, KNOWN_WORDS = 1 << 10, KNOWN_ENTRANCES = 1 << 8 };
 
 struct loops {
     struct known_period {
@@ -38,13 +38,18 @@ struct loops {
         struct period period;
     } periods[KNOWN_PERIODS];
 
+    /* The general registers' names and offsets, as the code that first led into a loop left them. */
+    struct entrance {
+        uint32_t order; /* of the loop's site */
+        uint32_t names[MAX_REGISTERS], offsets[MAX_REGISTERS];
+    } entrances[KNOWN_ENTRANCES];
+
     /* Room to schedule in. */
     uint32_t schedules;
     struct known_word {
         uint64_t key;
         struct value value;
         uint32_t schedule;
-        uint8_t stored; /* how many bytes; 0 if it has only been loaded */
     } words[KNOWN_WORDS];
     struct scheduled {
         uint32_t retired;

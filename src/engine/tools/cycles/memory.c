@@ -58,7 +58,7 @@ static inline struct found find_line(const struct culprit *culprit, uint64_t add
         found.walk = NEAR_WALK;
     }
     unsigned line = (address >> LINE_BITS) % PAGE_LINES;
-    found.is_beside_last = line - page->last_line + 1 <= 2;
+    found.is_beside_last = line + 1 == page->last_line || line - 1 == page->last_line;
     page->last_line = line;
     if (page->filled[line] == 0 || (uint16_t)(memory->fills[line] - page->filled[line]) >= L2_BYTES >> PAGE_BITS) {
         page->filled[line] = ++memory->fills[line];

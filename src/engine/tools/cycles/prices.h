@@ -28,7 +28,8 @@ enum {
 enum {
     LOAD_LATENCY = 5,
     FORWARD_LATENCY = 4,         /* from a store to a load of the same bytes */
-    FAILED_FORWARD_LATENCY = 16, /* to a load of more bytes */
+    FAILED_FORWARD_LATENCY = 16, /* to a load of those and others */
+    BUFFERED_STORES = 32,        /* that a load may have to wait for */
     SCHEDULED = 160,             /* how many operations can pass one that is waiting */
     HIDDEN_CHAIN = 24,           /* how far a loop's results may fall behind before it holds anything up */
     REP_START = 20,
@@ -61,9 +62,9 @@ static const struct level_price {
 
 /* The kernel. */
 enum {
-    PAGE_FAULT = 2500,     /* with clearing the page, and freeing it later */
+    PAGE_FAULT = 4000,     /* with clearing the page, and freeing it later */
     FILE_PAGE_FAULT = 300, /* one fault maps many such pages */
-    SYSCALL = 250,
+    SYSCALL = 400,
     SYSCALL_BYTES = 6, /* that it moves in a cycle */
 };
 
