@@ -41,15 +41,13 @@ static struct profile_position position_of(struct source_rows *rows, const struc
     return (struct profile_position){line->line != 0 ? rows->last_row : 0, line->line, inlined};
 }
 
-static uint32_t name_of(struct source_rows *rows, const char *symbol) {
+static uint32_t symbol_row(struct source_rows *rows, const char *symbol) {
     ptrdiff_t known = hmgeti(rows->symbols, symbol);
     if (known >= 0) {
         return rows->symbols[known].value;
     }
-    char *name = symbol_demangle(symbol);
-    uint32_t row = profile_inlined_name(rows->profile, name);
+    uint32_t row = profile_inlined_symbol(rows->profile, symbol);
     hmput(rows->symbols, symbol, row);
-    free(name);
     return row;
 }
 
@@ -57,7 +55,7 @@ static uint32_t name_of(struct source_rows *rows, const char *symbol) {
 static uint32_t inlined_of(struct source_rows *rows, const struct image *image, struct inlined_call *call) {
     if (call != NULL && call->tag == 0) {
         struct profile_position site = position_of(rows, image, &call->site, inlined_of(rows, image, call->outer));
-        call->tag = profile_inlined_call(rows->profile, name_of(rows, call->symbol), site);
+        call->tag = profile_inlined_call(rows->profile, symbol_row(rows, call->symbol), site);
     }
     return call != NULL ? call->tag : 0;
 }

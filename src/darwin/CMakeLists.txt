@@ -1,10 +1,10 @@
 # On macOS, tally is `stat` and `doctor`: the portable layers, with this system's collectors.
 file(GLOB layers CONFIGURE_DEPENDS ../base/*.c ../profile/*.c ../report/*.c ../report/page/*.c
   ../collect/darwin/*.c)
-list(FILTER layers EXCLUDE REGEX "(_x86|_aarch64|/disassemblers|/md5)\\.c$")
+list(FILTER layers EXCLUDE REGEX "(_x86|_aarch64|/demangle|/disassemblers|/md5)\\.c$")
 include(../report/page/embed.cmake)
 
-add_executable(tally ${layers} ${page_assets} commands.c disassemblers.c md5.c
+add_executable(tally ${layers} ${page_assets} commands.c demangle.c disassemblers.c md5.c
   ../collect/doctor/doctor.c ../collect/event_names.c ../collect/processor.c ../collect/stat/stat.c
   ../cli/command.c ../cli/doctor.c ../cli/event_list.c ../cli/options.c ../cli/outputs.c ../cli/page_output.c
   ../cli/rerun.c ../cli/stat.c ../cli/main/main.c)

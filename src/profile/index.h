@@ -15,15 +15,14 @@ struct by_pair {
 };
 
 struct profile_index {
-    struct by_name *regions, *opcodes, *groups, *files, *inlined_names, *remarks[REMARK_KIND_COUNT];
+    struct by_name *regions, *opcodes, *groups, *files, *inlined_symbols, *remarks[REMARK_KIND_COUNT];
     struct by_pair *opcode_pairs;
-    struct {
-        struct profile_inlined_call key;
-    } * inlined_calls;
+    struct by_name *inlined_names; /* of the symbols that have been demangled; it owns its keys */
+    uint32_t *symbol_names;        /* stb_ds array: for each symbol one more than its row there, or 0 */
     struct {
         struct profile_call_site key;
     } * call_sites;
-    struct tree contexts, site_contexts;
+    struct tree inlined_calls, contexts, site_contexts;
 };
 
 /* Sets `row` to the number of `name` in the map. Returns the profile's copy of the name if it is new, else NULL. */

@@ -1,5 +1,6 @@
 #include "profile/inlining.h"
 
+#include "base/demangle.h"
 #include "profile/corrections.h"
 #include "profile/division.h"
 #include "profile/index.h"
@@ -8,24 +9,47 @@
 
 #include <string.h>
 
-uint32_t profile_inlined_name(struct profile *profile, const char *name) {
+uint32_t profile_inlined_symbol(struct profile *profile, const char *symbol) {
     uint32_t row;
-    const char *copy = profile_enter_name(profile, &profile->index->inlined_names, name, &row);
+    const char *copy = profile_enter_name(profile, &profile->index->inlined_symbols, symbol, &row);
     if (copy != NULL) {
-        arrput(profile->inlined_names, copy);
+        arrput(profile->inlined_symbols, copy);
     }
     return row;
 }
 
-uint32_t profile_inlined_call(struct profile *profile, uint32_t name, struct profile_position site) {
-    struct profile_inlined_call call = {name, site};
-    ptrdiff_t found = hmgeti(profile->index->inlined_calls, call);
-    if (found >= 0) {
-        return found + 1;
+/* A call is a child of the one around it, under a hash of the rest, or under the next number that is free. */
+uint32_t profile_inlined_call(struct profile *profile, uint32_t symbol, struct profile_position site) {
+    struct profile_inlined_call call = {symbol, site};
+    uint32_t key = ((symbol * UINT32_C(0x9e3779b1) + site.file) * UINT32_C(0x85ebca6b) + site.line) & INT32_MAX;
+    uint32_t row;
+    while (!tree_enter(&profile->index->inlined_calls, site.inlined - 1, key++, &row)) {
+        if (memcmp(&profile->inlined_calls[row], &call, sizeof call) == 0) {
+            return row + 1;
+        }
     }
-    hmputs(profile->index->inlined_calls, (__typeof__(*profile->index->inlined_calls)){call});
     arrput(profile->inlined_calls, call);
-    return arrlenu(profile->inlined_calls);
+    return row + 1;
+}
+
+uint32_t profile_inlined_callee(const struct profile *profile, const struct profile_inlined_call *call) {
+    struct profile_index *index = profile->index;
+    if (index->inlined_names == NULL) {
+        sh_new_arena(index->inlined_names);
+    }
+    while (arrlenu(index->symbol_names) <= call->symbol) {
+        arrput(index->symbol_names, 0);
+    }
+    if (index->symbol_names[call->symbol] == 0) {
+        char *name = symbol_demangle(profile->inlined_symbols[call->symbol]);
+        index->symbol_names[call->symbol] = shputi(index->inlined_names, name, 0) + 1;
+        free(name);
+    }
+    return index->symbol_names[call->symbol] - 1;
+}
+
+const char *profile_inlined_name(const struct profile *profile, uint32_t callee) {
+    return profile->index->inlined_names[callee].key;
 }
 
 struct profile_position profile_outermost(const struct profile *profile, struct profile_position position) {
@@ -37,7 +61,8 @@ struct profile_position profile_outermost(const struct profile *profile, struct 
 
 const char *profile_name_at(const struct profile *profile, uint32_t function, struct profile_position position) {
     const struct profile_inlined_call *call = profile_call_around(profile, position);
-    return call != NULL ? profile->inlined_names[call->name] : profile->functions[function].name;
+    return call != NULL ? profile_inlined_name(profile, profile_inlined_callee(profile, call))
+                        : profile->functions[function].name;
 }
 
 /* ---- Expanding ---- */
@@ -59,20 +84,18 @@ struct expansion {
 /* Of several functions with one name, none is known to be the one that was inlined. */
 static void find_namesakes(struct expansion *expansion) {
     const struct profile *profile = expansion->profile;
-    struct by_name *names = NULL;
-    for (size_t i = 0; i < arrlenu(profile->inlined_names); i++) {
-        shput(names, (char *)profile->inlined_names[i], i);
+    for (size_t i = 0; i < arrlenu(profile->inlined_calls); i++) {
+        profile_inlined_callee(profile, &profile->inlined_calls[i]);
     }
     hmdefault(expansion->functions, PROFILE_NONE);
     for (uint32_t i = 0; i < arrlenu(profile->functions); i++) {
-        ptrdiff_t found = shgeti(names, profile->functions[i].name);
+        ptrdiff_t found = shgeti(profile->index->inlined_names, profile->functions[i].name);
         if (found >= 0) {
-            uint64_t key = PAIR_KEY(profile->functions[i].image, names[found].value);
+            uint64_t key = PAIR_KEY(profile->functions[i].image, found);
             uint32_t row = hmgeti(expansion->functions, key) < 0 ? i : PROFILE_NONE;
             hmput(expansion->functions, key, row);
         }
     }
-    shfree(names);
 }
 
 /* The function that was inlined into `host`, or into another function of its image. */
@@ -82,10 +105,10 @@ static uint32_t function_of(struct expansion *expansion, uint32_t host, uint32_t
         return host;
     }
     uint32_t image = profile->functions[host].image;
-    uint32_t name = profile->inlined_calls[inlined - 1].name;
+    uint32_t name = profile_inlined_callee(profile, &profile->inlined_calls[inlined - 1]);
     uint32_t row = hmget(expansion->functions, PAIR_KEY(image, name));
     if (row == PROFILE_NONE) {
-        row = profile_add_function(profile, image, profile->inlined_names[name], 0);
+        row = profile_add_function(profile, image, profile_inlined_name(profile, name), 0);
         hmput(expansion->functions, PAIR_KEY(image, name), row);
     }
     profile->functions[row].was_inlined = true;

@@ -4,10 +4,15 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
-/* Finds a row of `inlined_names`, or adds it. */
-uint32_t profile_inlined_name(struct profile *profile, const char *name);
+/* Finds a row of `inlined_symbols`, or adds it. */
+uint32_t profile_inlined_symbol(struct profile *profile, const char *symbol);
 /* Finds an inlined call, or adds it. Returns it as a position's `inlined`. */
-uint32_t profile_inlined_call(struct profile *profile, uint32_t name, struct profile_position site);
+uint32_t profile_inlined_call(struct profile *profile, uint32_t symbol, struct profile_position site);
+
+/* A number for what a call inlined. Symbols that spell the same name, as a constructor's do, get the same number. */
+uint32_t profile_inlined_callee(const struct profile *profile, const struct profile_inlined_call *call);
+/* The name of such a callee. It lives as long as the profile. */
+const char *profile_inlined_name(const struct profile *profile, uint32_t callee);
 
 /* The call that a position lies within; NULL if it is in its function itself. */
 static inline const struct profile_inlined_call *profile_call_around(const struct profile *profile,

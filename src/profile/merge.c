@@ -181,8 +181,8 @@ static struct source_rows add_source(struct profile *sum, const struct profile *
     }
     for (size_t i = 0; i < arrlenu(part->inlined_calls); i++) {
         const struct profile_inlined_call *call = &part->inlined_calls[i];
-        uint32_t name = profile_inlined_name(sum, part->inlined_names[call->name]);
-        rows.inlined[i + 1] = profile_inlined_call(sum, name, position_in_sum(&rows, call->site));
+        uint32_t symbol = profile_inlined_symbol(sum, part->inlined_symbols[call->symbol]);
+        rows.inlined[i + 1] = profile_inlined_call(sum, symbol, position_in_sum(&rows, call->site));
     }
     return rows;
 }

@@ -32,7 +32,9 @@ static void free_index(struct profile_index *index) {
     shfree(index->files);
     hmfree(index->opcode_pairs);
     shfree(index->inlined_names);
-    hmfree(index->inlined_calls);
+    shfree(index->inlined_symbols);
+    arrfree(index->symbol_names);
+    tree_free(&index->inlined_calls);
     for (int kind = 0; kind < REMARK_KIND_COUNT; kind++) {
         shfree(index->remarks[kind]);
     }
@@ -78,7 +80,7 @@ void profile_free(struct profile *profile) {
     arrfree(profile->threads);
     arrfree(profile->regions);
     arrfree(profile->inlined_calls);
-    arrfree(profile->inlined_names);
+    arrfree(profile->inlined_symbols);
     arrfree(profile->opcodes);
     arrfree(profile->opcode_pairs);
     arrfree(profile->groups);

@@ -118,7 +118,7 @@ struct profile_position {
 
 /* See profile/inlining.h. A call comes after the one around its site. */
 struct profile_inlined_call {
-    uint32_t name; /* of the function that was inlined, as a row of `inlined_names` */
+    uint32_t symbol; /* of the function that was inlined, as a row of `inlined_symbols` */
     struct profile_position site;
 };
 
@@ -228,7 +228,7 @@ struct profile {
     struct profile_site_context *site_contexts; /* only with costs by instruction */
     struct profile_correction *corrections;     /* an stb_ds map */
     struct profile_inlined_call *inlined_calls;
-    const char **inlined_names;
+    const char **inlined_symbols; /* still mangled: there are very many, and few are ever shown */
     struct profile_opcode *opcodes;
     struct profile_opcode_pair *opcode_pairs;
     struct profile_group *groups;

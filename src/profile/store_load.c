@@ -258,16 +258,47 @@ static struct profile_position get_position(struct reader *reader) {
                                      get_optional_index(reader, arrlenu(reader->profile->inlined_calls)) + 1};
 }
 
-static void read_inlined_name(struct reader *reader, struct profile *profile) {
-    expect_id(reader, arrlenu(profile->inlined_names));
-    arrput(profile->inlined_names, profile_text(profile, get_text(reader)));
+/* Reads the records of a row. `unpack` moves past one, and returns whether it is valid. */
+static void get_records(struct reader *reader,
+                        bool (*unpack)(struct profile *profile, const uint8_t **in, const uint8_t *end)) {
+    const uint8_t *in = sqlite3_column_blob(reader->select, 0);
+    reader->damaged |= in == NULL;
+    for (const uint8_t *end = in != NULL ? in + sqlite3_column_bytes(reader->select, 0) : NULL;
+         !reader->damaged && in != end;) {
+        reader->damaged = !unpack(reader->profile, &in, end);
+    }
 }
 
-static void read_inlined_call(struct reader *reader, struct profile *profile) {
-    expect_id(reader, arrlenu(profile->inlined_calls));
-    struct profile_inlined_call call = {.name = get_index(reader, arrlenu(profile->inlined_names))};
-    call.site = get_position(reader);
-    arrput(profile->inlined_calls, call);
+static bool unpack_inlined_symbol(struct profile *profile, const uint8_t **in, const uint8_t *end) {
+    const uint8_t *zero = memchr(*in, '\0', end - *in);
+    if (zero != NULL) {
+        arrput(profile->inlined_symbols, profile_text(profile, (const char *)*in));
+        *in = zero + 1;
+    }
+    return zero != NULL;
+}
+
+static void read_inlined_symbols(struct reader *reader, struct profile *profile) {
+    (void)profile;
+    get_records(reader, unpack_inlined_symbol);
+}
+
+static bool unpack_inlined_call(struct profile *profile, const uint8_t **in, const uint8_t *end) {
+    uint64_t distance, symbol, file, line;
+    size_t id = arrlenu(profile->inlined_calls);
+    if (!varint_read(in, end, &distance) || !varint_read(in, end, &symbol) || !varint_read(in, end, &file) ||
+        !varint_read(in, end, &line) || distance > id || symbol >= arrlenu(profile->inlined_symbols) ||
+        line > UINT32_MAX || file >= (line != 0 ? arrlenu(profile->files) : 1)) {
+        return false;
+    }
+    arrput(profile->inlined_calls,
+           ((struct profile_inlined_call){symbol, {file, line, distance != 0 ? id + 1 - distance : 0}}));
+    return true;
+}
+
+static void read_inlined_calls(struct reader *reader, struct profile *profile) {
+    (void)profile;
+    get_records(reader, unpack_inlined_call);
 }
 
 static void read_call_site(struct reader *reader, struct profile *profile) {
@@ -307,12 +338,8 @@ static bool unpack_site_context(struct profile *profile, const uint8_t **in, con
 }
 
 static void read_site_contexts(struct reader *reader, struct profile *profile) {
-    const uint8_t *in = sqlite3_column_blob(reader->select, 0);
-    reader->damaged |= in == NULL;
-    for (const uint8_t *end = in != NULL ? in + sqlite3_column_bytes(reader->select, 0) : NULL;
-         !reader->damaged && in != end;) {
-        reader->damaged = !unpack_site_context(profile, &in, end);
-    }
+    (void)profile;
+    get_records(reader, unpack_site_context);
 }
 
 /* Call sites are read only with the instructions. */
@@ -353,8 +380,8 @@ static const struct {
     {.name = "files", read_file, true},
     {.name = "file_hashes", read_file_hash, true, .is_optional = true},
     {.name = "code", read_code, true},
-    {.name = "inlined_names", read_inlined_name, true, .is_optional = true},
-    {.name = "inlined_calls", read_inlined_call, true, .is_optional = true},
+    {.name = "inlined_symbols", read_inlined_symbols, true, .is_optional = true},
+    {.name = "inlined_calls", read_inlined_calls, true, .is_optional = true},
     {.name = "code_inlining", read_code_inlining, true, .is_optional = true},
     {.name = "call_sites", read_call_site, true, .is_optional = true},
     {.name = "site_contexts", read_site_contexts, true, .is_optional = true},

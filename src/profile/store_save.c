@@ -216,29 +216,47 @@ static void write_instructions(struct writer *writer, const struct profile *prof
     }
 }
 
-#define POSITION_COLUMNS "file INTEGER REFERENCES files, line INTEGER, within INTEGER REFERENCES inlined_calls"
+/* For tables with up to millions of records, where a row for each would double the time to save and to load. */
+static void write_packed(struct writer *writer, const char *table, size_t count,
+                         void (*pack)(const struct profile *profile, size_t record, uint8_t **bytes)) {
+    enum { ROW_SIZE = 1 << 16 };
+    uint8_t *bytes = NULL;
+    begin_table(writer, table, "packed BLOB", false);
+    for (size_t i = 0; i < count; i++) {
+        pack(writer->profile, i, &bytes);
+        if (arrlen(bytes) >= ROW_SIZE || i + 1 == count) {
+            put_bytes(writer, bytes, arrlenu(bytes));
+            end_row(writer, NULL);
+            arrclear(bytes);
+        }
+    }
+    arrfree(bytes);
+}
 
-static void put_position(struct writer *writer, struct profile_position position) {
-    put_optional(writer, position.line != 0, position.file);
-    put_optional(writer, position.line != 0, position.line);
-    put_optional(writer, position.inlined != 0, position.inlined - 1);
+static void pack_numbers(uint8_t **bytes, const uint64_t *numbers, size_t count) {
+    size_t room = count * VARINT_MAX_SIZE;
+    uint8_t *out = arraddnptr(*bytes, room);
+    for (size_t i = 0; i < count; i++) {
+        out = varint_write(out, numbers[i]);
+    }
+    arrsetlen(*bytes, (size_t)(out - *bytes));
+}
+
+static void pack_inlined_symbol(const struct profile *profile, size_t record, uint8_t **bytes) {
+    size_t size = strlen(profile->inlined_symbols[record]) + 1;
+    memcpy(arraddnptr(*bytes, size), profile->inlined_symbols[record], size);
+}
+
+static void pack_inlined_call(const struct profile *profile, size_t record, uint8_t **bytes) {
+    const struct profile_inlined_call *call = &profile->inlined_calls[record];
+    uint64_t numbers[] = {call->site.inlined != 0 ? record + 1 - call->site.inlined : 0, call->symbol, call->site.file,
+                          call->site.line};
+    pack_numbers(bytes, numbers, COUNT_OF(numbers));
 }
 
 static void write_inlining(struct writer *writer, const struct profile *profile) {
-    begin_table(writer, "inlined_names", "id INTEGER PRIMARY KEY, name TEXT", false);
-    for (size_t i = 0; i < arrlenu(profile->inlined_names); i++) {
-        put_number(writer, i);
-        put_text(writer, profile->inlined_names[i]);
-        end_row(writer, NULL);
-    }
-    begin_table(writer, "inlined_calls",
-                "id INTEGER PRIMARY KEY, name INTEGER REFERENCES inlined_names, " POSITION_COLUMNS, false);
-    for (size_t i = 0; i < arrlenu(profile->inlined_calls); i++) {
-        put_number(writer, i);
-        put_number(writer, profile->inlined_calls[i].name);
-        put_position(writer, profile->inlined_calls[i].site);
-        end_row(writer, NULL);
-    }
+    write_packed(writer, "inlined_symbols", arrlenu(profile->inlined_symbols), pack_inlined_symbol);
+    write_packed(writer, "inlined_calls", arrlenu(profile->inlined_calls), pack_inlined_call);
     begin_table(writer, "code_inlining", "function INTEGER PRIMARY KEY REFERENCES functions, packed BLOB", false);
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         const uint8_t *bytes = profile->functions[i].instructions.inlining;
@@ -250,26 +268,12 @@ static void write_inlining(struct writer *writer, const struct profile *profile)
     }
 }
 
-/* There can be millions, and a row for each would double the time that saving takes. */
-static void write_site_contexts(struct writer *writer, const struct profile *profile) {
-    enum { ROW_SIZE = 1 << 16, RECORD_SIZE = (4 + PROFILE_MAX_ROW_EVENTS) * VARINT_MAX_SIZE };
-    uint8_t *bytes = xcalloc(ROW_SIZE + RECORD_SIZE, 1);
-    uint8_t *out = bytes;
-    begin_table(writer, "site_contexts", "packed BLOB", false);
-    for (size_t i = 0; i < arrlenu(profile->site_contexts); i++) {
-        const struct profile_site_context *node = &profile->site_contexts[i];
-        out = varint_write(out, node->parent != PROFILE_NONE ? i - node->parent : 0);
-        out = varint_write(varint_write(varint_write(out, node->site), node->context), node->calls);
-        for (uint32_t event = 0; event < profile->row_events; event++) {
-            out = varint_write(out, node->cost[event]);
-        }
-        if (out - bytes >= ROW_SIZE || i + 1 == arrlenu(profile->site_contexts)) {
-            put_bytes(writer, bytes, out - bytes);
-            end_row(writer, NULL);
-            out = bytes;
-        }
-    }
-    free(bytes);
+static void pack_site_context(const struct profile *profile, size_t record, uint8_t **bytes) {
+    const struct profile_site_context *node = &profile->site_contexts[record];
+    uint64_t numbers[] = {node->parent != PROFILE_NONE ? record - node->parent : 0, node->site, node->context,
+                          node->calls};
+    pack_numbers(bytes, numbers, COUNT_OF(numbers));
+    pack_numbers(bytes, node->cost, profile->row_events);
 }
 
 static void write_corrections(struct writer *writer, const struct profile *profile) {
@@ -289,7 +293,7 @@ static void write_corrections(struct writer *writer, const struct profile *profi
 static void write_sites(struct writer *writer, const struct profile *profile) {
     begin_table(writer, "call_sites",
                 "id INTEGER PRIMARY KEY, caller INTEGER REFERENCES functions, callee INTEGER REFERENCES functions, "
-                "address INTEGER, " POSITION_COLUMNS,
+                "address INTEGER, file INTEGER REFERENCES files, line INTEGER, within INTEGER",
                 false);
     for (size_t i = 0; i < arrlenu(profile->call_sites); i++) {
         const struct profile_call_site *site = &profile->call_sites[i];
@@ -297,10 +301,12 @@ static void write_sites(struct writer *writer, const struct profile *profile) {
         put_optional(writer, site->caller != PROFILE_NONE, site->caller);
         put_number(writer, site->callee);
         put_optional(writer, site->address != 0, site->address);
-        put_position(writer, site->position);
+        put_optional(writer, site->position.line != 0, site->position.file);
+        put_optional(writer, site->position.line != 0, site->position.line);
+        put_optional(writer, site->position.inlined != 0, site->position.inlined - 1);
         end_row(writer, NULL);
     }
-    write_site_contexts(writer, profile);
+    write_packed(writer, "site_contexts", arrlenu(profile->site_contexts), pack_site_context);
 }
 
 static void write_parts(struct writer *writer, const struct profile *profile) {

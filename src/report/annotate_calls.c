@@ -6,7 +6,7 @@
 
 struct call_key {
     uint32_t file, line;
-    uint32_t callee; /* a function, or a row of `inlined_names` */
+    uint32_t callee; /* a function, or what profile_inlined_callee gives */
     uint32_t is_inlined;
 };
 
@@ -36,7 +36,7 @@ static struct annotated_call *call_at(struct finder *finder, struct call_key key
         hmputs(finder->rows, (__typeof__(*finder->rows)){key});
         struct annotated_call call = {
             key.file, key.line,
-            key.is_inlined ? profile->inlined_names[key.callee] : profile->functions[key.callee].name,
+            key.is_inlined ? profile_inlined_name(profile, key.callee) : profile->functions[key.callee].name,
             .cost = arena_allocate(&annotation->arena, profile->row_events * sizeof *call.cost),
             .is_inlined = key.is_inlined};
         call.image = key.is_inlined ? NULL : profile->images[profile->functions[key.callee].image].name;
@@ -52,7 +52,7 @@ static void add_to_chain(struct finder *finder, struct profile_position position
     for (const struct profile_inlined_call *call; (call = profile_call_around(profile, position)) != NULL;) {
         position = call->site;
         if (is_new_in_chain(finder, position)) {
-            struct call_key key = {position.file, position.line, call->name, true};
+            struct call_key key = {position.file, position.line, profile_inlined_callee(profile, call), true};
             profile_add_cost(profile, call_at(finder, key)->cost, cost);
         }
     }

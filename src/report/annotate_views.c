@@ -189,7 +189,7 @@ static void write_chain(struct json *json, const struct profile *profile, struct
     for (const struct profile_inlined_call *call; (call = profile_call_around(profile, position)) != NULL;) {
         position = call->site;
         json_begin_object(json, NULL);
-        json_text(json, "name", profile->inlined_names[call->name]);
+        json_text(json, "name", profile_inlined_name(profile, profile_inlined_callee(profile, call)));
         write_place(json, profile, position.file, position.line);
         json_end_object(json);
     }

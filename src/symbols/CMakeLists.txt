@@ -2,7 +2,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBDW REQUIRED libdw)
 list(REMOVE_ITEM LIBDW_STATIC_LIBRARIES pthread dl)
-foreach(name ${LIBDW_STATIC_LIBRARIES} z deflate lzma zstd iberty)
+foreach(name ${LIBDW_STATIC_LIBRARIES} z deflate lzma zstd)
   find_library(LIBRARY_${name} NAMES lib${name}.a ${name} REQUIRED)
   list(APPEND libraries ${LIBRARY_${name}})
 endforeach()

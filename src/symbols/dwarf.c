@@ -126,14 +126,18 @@ static void add_supplement(struct image *image, const struct elf_file *file) {
     }
 }
 
-bool entry_follow(Dwarf_Die *entry, unsigned name) {
-    Dwarf_Attribute attribute;
-    if (dwarf_attr(entry, name, &attribute) == NULL) {
+bool attribute_follow(Dwarf_Attribute *attribute, Dwarf_Die *target) {
+    if (attribute == NULL) {
         return false;
     }
     /* libdw 0.188 looks for these in the wrong file, but is right about GNU's older form of the same thing. */
-    attribute.form = attribute.form == DW_FORM_ref_sup4 ? DW_FORM_GNU_ref_alt : attribute.form;
-    return dwarf_formref_die(&attribute, entry) != NULL;
+    attribute->form = attribute->form == DW_FORM_ref_sup4 ? DW_FORM_GNU_ref_alt : attribute->form;
+    return dwarf_formref_die(attribute, target) != NULL;
+}
+
+bool entry_follow(Dwarf_Die *entry, unsigned name) {
+    Dwarf_Attribute attribute;
+    return attribute_follow(dwarf_attr(entry, name, &attribute), entry);
 }
 
 const char *entry_text(const Dwarf_Die *entry, unsigned name) {

@@ -14,8 +14,15 @@ struct step {
     bool is_sibling;
 };
 
+struct attribute {
+    unsigned name, form;
+    int size;
+    Dwarf_Sword constant; /* of DW_FORM_implicit_const */
+};
+
 struct abbreviation {
     uint32_t first_step, steps; /* none if there is no such code */
+    uint32_t first_attribute, attributes;
     uint16_t tag;
     bool has_children, has_code;
 };
@@ -24,16 +31,22 @@ struct unit_layout {
     struct cursor whole;
     struct abbreviation *by_code; /* stb_ds arrays */
     struct step *steps;
+    struct attribute *attributes;
 };
 
 static void add_abbreviation(struct unit_layout *layout, Dwarf_Abbrev *source) {
-    struct abbreviation made = {arrlenu(layout->steps), 0, dwarf_getabbrevtag(source), dwarf_abbrevhaschildren(source)};
+    struct abbreviation made = {.first_step = arrlenu(layout->steps),
+                                .first_attribute = arrlenu(layout->attributes),
+                                .tag = dwarf_getabbrevtag(source),
+                                .has_children = dwarf_abbrevhaschildren(source)};
     uint32_t skipped = 0;
     unsigned name = 0, form = 0;
-    for (size_t i = 0; dwarf_getabbrevattr(source, i, &name, &form, NULL) == 0; i++) {
+    Dwarf_Sword constant = 0;
+    for (; dwarf_getabbrevattr_data(source, made.attributes, &name, &form, &constant, NULL) == 0; made.attributes++) {
         made.has_code |= name == DW_AT_low_pc || name == DW_AT_ranges;
         bool is_sibling = name == DW_AT_sibling && form == DW_FORM_ref4;
         int size = cursor_form_size(&layout->whole, form);
+        arrput(layout->attributes, ((struct attribute){name, form, size, constant}));
         if (size == SIZE_VARIES || is_sibling) {
             arrput(layout->steps, ((struct step){skipped, form, is_sibling}));
         }
@@ -83,6 +96,7 @@ void unit_layout_free(struct unit_layout *layout) {
     if (layout != NULL) {
         arrfree(layout->by_code);
         arrfree(layout->steps);
+        arrfree(layout->attributes);
         free(layout);
     }
 }
@@ -141,4 +155,49 @@ bool entry_walk_next(struct entry_walk *walk, bool descends) {
             return walk->depth > 0;
         }
     }
+}
+
+/* Leaves the cursor at the attribute's value. */
+static const struct attribute *seek(const struct unit_layout *layout, struct cursor *cursor, unsigned name) {
+    uint64_t code = cursor_unsigned(cursor);
+    for (uint32_t i = 0; code < arrlenu(layout->by_code) && i < layout->by_code[code].attributes; i++) {
+        const struct attribute *attribute = &layout->attributes[layout->by_code[code].first_attribute + i];
+        if (attribute->name == name) {
+            return attribute;
+        }
+        if (attribute->size == SIZE_VARIES) {
+            cursor_skip(cursor, attribute->form);
+        } else {
+            cursor->next = cursor_after(cursor, attribute->size);
+        }
+    }
+    return NULL;
+}
+
+Dwarf_Attribute *walked_attribute(const struct unit_layout *layout, Dwarf_Die *entry, unsigned name,
+                                  Dwarf_Attribute *result) {
+    struct cursor cursor = layout->whole;
+    cursor.next = entry->addr;
+    const struct attribute *found = seek(layout, &cursor, name);
+    if (found == NULL) {
+        return NULL;
+    }
+    if (found->size <= 0 || found->size > cursor.end - cursor.next) {
+        return dwarf_attr(entry, name, result);
+    }
+    *result = (Dwarf_Attribute){name, found->form, (unsigned char *)cursor.next, entry->cu};
+    return result;
+}
+
+uint64_t walked_number(const struct unit_layout *layout, Dwarf_Die *entry, unsigned name) {
+    struct cursor cursor = layout->whole;
+    cursor.next = entry->addr;
+    const struct attribute *found = seek(layout, &cursor, name);
+    if (found != NULL && found->form == DW_FORM_implicit_const) {
+        return found->constant;
+    }
+    Dwarf_Attribute attribute;
+    Dwarf_Word number = 0;
+    dwarf_formudata(walked_attribute(layout, entry, name, &attribute), &number);
+    return number;
 }

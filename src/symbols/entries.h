@@ -1,5 +1,5 @@
-/* Walks the entries of a unit of DWARF, about eight times as fast as libdw steps from one to the next. libdw reads the
- * attributes of the few that matter. */
+/* Walks the entries of a unit of DWARF, about eight times as fast as libdw steps from one to the next. libdw decodes
+ * the attributes of the few that matter. */
 #pragma once
 
 #include "symbols/cursor.h"
@@ -28,3 +28,9 @@ struct entry_walk entry_walk_begin(const struct unit_layout *layout, const Dwarf
 /* Moves to the next entry below the root, in the order of the file: into the present one if `descends`, else past it.
  */
 bool entry_walk_next(struct entry_walk *walk, bool descends);
+
+/* As dwarf_attr, but faster, for an entry that a walk with this layout came to. */
+Dwarf_Attribute *walked_attribute(const struct unit_layout *layout, Dwarf_Die *entry, unsigned name,
+                                  Dwarf_Attribute *result);
+/* The same for an unsigned constant; 0 if there is none. */
+uint64_t walked_number(const struct unit_layout *layout, Dwarf_Die *entry, unsigned name);

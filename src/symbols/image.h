@@ -4,6 +4,7 @@
  * image holds no file descriptor. Strings that it returns as `const` live until image_close. Not thread-safe. */
 #pragma once
 
+#include "base/demangle.h"
 #include "base/error.h"
 
 #include <elfutils/libdw.h>
@@ -87,8 +88,6 @@ struct function image_function_at(struct image *image, uint64_t address);
 /* `main`, `ns::f(int)`, `memcpy@plt`, `memcpy.resolver`, `libgc.so.1+0xf020` or UNKNOWN_FUNCTION. The caller frees it.
  */
 char *image_function_name(const struct image *image, const struct function *function);
-/* Demangles a C++ or Rust name, and drops an `@VERSION`. The caller frees it. */
-char *symbol_demangle(const char *symbol);
 
 /* ---- Aliases: further names of a function's code ---- */
 

@@ -117,6 +117,8 @@ bool supplement_find(struct image *image, const char *linker, const struct debug
 bool supplement_link_read(const struct section *sections, struct debug_link *link);
 /* Replaces the entry with the one that its attribute refers to. */
 bool entry_follow(Dwarf_Die *entry, unsigned name);
+/* The same for an attribute that is in hand, or NULL. */
+bool attribute_follow(Dwarf_Attribute *attribute, Dwarf_Die *target);
 /* A string attribute of the entry, or of one that it is a copy or the definition of; or NULL. */
 const char *entry_text(const Dwarf_Die *entry, unsigned name);
 

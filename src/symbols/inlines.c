@@ -25,7 +25,7 @@ struct stretch {
 
 struct host {
     Dwarf_Die entry;
-    const struct unit_layout *layout;
+    size_t unit;
     bool is_read;
     struct stretch *stretches; /* stb_ds array */
 };
@@ -43,6 +43,11 @@ struct unit_hosts {
     enum search search;
     struct unit_layout *layout;
     struct host_range *ranges; /* stb_ds array, by address */
+    struct host_range last;    /* the one found last */
+    struct {
+        void *key; /* the entry that describes a function apart from its copies */
+        const char *value;
+    } * symbols; /* a map for each unit stays in the processor's cache */
 };
 
 struct inline_index {
@@ -54,11 +59,7 @@ struct inline_index {
         size_t value;
     } * host_rows;
     struct {
-        void *key; /* the entry that describes a function apart from its copies */
-        const char *value;
-    } * symbols;
-    struct {
-        void *key;      /* the same */
+        void *key;      /* the entry that describes a function apart from its copies */
         uint64_t value; /* the start of a copy that is a function of its own */
     } * outlined;
     struct {
@@ -70,10 +71,14 @@ struct inline_index {
 };
 
 /* The linker leaves the ranges of code that it discarded at address 0. */
+static bool is_kept(const struct image *image, const struct span *span) {
+    return span->start >= image->base && span->end > span->start;
+}
+
 static bool next_range(const struct image *image, Dwarf_Die *entry, ptrdiff_t *next, Dwarf_Addr *base,
                        struct span *span) {
     while ((*next = dwarf_ranges(entry, *next, base, &span->start, &span->end)) > 0) {
-        if (span->start >= image->base && span->end > span->start) {
+        if (is_kept(image, span)) {
             return true;
         }
     }
@@ -95,7 +100,7 @@ static void add_host(struct inline_index *index, struct unit_hosts *unit, Dwarf_
     }
     struct host_range range = {.host = arrlenu(index->hosts)};
     hmput(index->host_rows, entry->addr, range.host);
-    arrput(index->hosts, ((struct host){*entry, unit->layout}));
+    arrput(index->hosts, ((struct host){*entry, unit - index->units}));
     void *origin = origin_of(entry).addr;
     Dwarf_Addr base = 0;
     for (ptrdiff_t next = 0; next_range(index->image, entry, &next, &base, &range.span);) {
@@ -146,12 +151,18 @@ static void search_unit(struct inline_index *index, size_t number, enum search s
 
 static struct host *host_at(struct inline_index *index, size_t number, uint64_t address) {
     for (struct unit_hosts *unit = unit_hosts(index, number);;) {
+        if (by_cover(&address, &unit->last) == 0) {
+            return &index->hosts[unit->last.host];
+        }
         struct host_range *ranges = unit->ranges;
         struct host_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
-        if (range != NULL || unit->search == EVERYWHERE) {
-            return range != NULL ? &index->hosts[range->host] : NULL;
+        if (range != NULL) {
+            unit->last = *range;
+        } else if (unit->search == EVERYWHERE) {
+            return NULL;
+        } else {
+            search_unit(index, number, unit->search + 1);
         }
-        search_unit(index, number, unit->search + 1);
     }
 }
 
@@ -161,6 +172,10 @@ struct copy_range {
     struct span span;
     struct copy *copy;
 };
+
+static struct entry_walk walk_of(const struct inline_index *index, const struct host *host) {
+    return entry_walk_begin(index->units[host->unit].layout, &host->entry);
+}
 
 /* Moves to the next of a function's blocks and copies. */
 static bool next_scope(struct entry_walk *walk) {
@@ -174,22 +189,41 @@ static bool next_scope(struct entry_walk *walk) {
     return false;
 }
 
+/* Most copies are in one piece, which libdw's general way is slow to find. */
+static void add_ranges(struct inline_index *index, struct copy_range **ranges, const struct host *host,
+                       struct copy *copy) {
+    const struct unit_layout *layout = index->units[host->unit].layout;
+    struct copy_range range = {.copy = copy};
+    Dwarf_Attribute low, high;
+    if (dwarf_formaddr(walked_attribute(layout, &copy->entry, DW_AT_low_pc, &low), &range.span.start) == 0 &&
+        walked_attribute(layout, &copy->entry, DW_AT_high_pc, &high) != NULL) {
+        if (dwarf_formaddr(&high, &range.span.end) != 0 && dwarf_formudata(&high, &range.span.end) == 0) {
+            range.span.end += range.span.start;
+        }
+        if (is_kept(index->image, &range.span)) {
+            arrput(*ranges, range);
+        }
+        return;
+    }
+    Dwarf_Addr base = 0;
+    for (ptrdiff_t next = 0; next_range(index->image, &copy->entry, &next, &base, &range.span);) {
+        arrput(*ranges, range);
+    }
+}
+
 /* Each copy's ranges come before those of the copies within it. */
 static void find_copies(struct inline_index *index, struct copy_range **ranges, const struct host *host) {
     struct copy *by_depth[DEEPEST_ENTRY + 1];
     by_depth[0] = NULL;
-    for (struct entry_walk walk = entry_walk_begin(host->layout, &host->entry); next_scope(&walk);) {
-        struct copy_range range = {.copy = by_depth[walk.depth - 1]};
+    for (struct entry_walk walk = walk_of(index, host); next_scope(&walk);) {
+        struct copy *copy = by_depth[walk.depth - 1];
         if (walk.tag == DW_TAG_inlined_subroutine) {
-            struct copy *outer = range.copy;
-            Dwarf_Addr base = 0;
-            range.copy = arena_allocate(&index->arena, sizeof *range.copy);
-            *range.copy = (struct copy){{.outer = (struct inlined_call *)outer}, walk.entry};
-            for (ptrdiff_t next = 0; next_range(index->image, &range.copy->entry, &next, &base, &range.span);) {
-                arrput(*ranges, range);
-            }
+            struct copy *outer = copy;
+            copy = arena_allocate(&index->arena, sizeof *copy);
+            *copy = (struct copy){{.outer = (struct inlined_call *)outer}, walk.entry};
+            add_ranges(index, ranges, host, copy);
         }
-        by_depth[walk.depth] = range.copy;
+        by_depth[walk.depth] = copy;
     }
 }
 
@@ -214,13 +248,12 @@ static int by_address(const void *one, const void *other) {
 /* Cuts the code wherever a range starts or ends. */
 static struct stretch *cut_at_ranges(const struct copy_range *ranges) {
     struct stretch *stretches = NULL;
-    for (size_t i = 0; i < arrlenu(ranges); i++) {
-        /* A copy mostly starts and ends with the one around it. */
-        if (i == 0 || ranges[i].span.start != ranges[i - 1].span.start) {
-            arrput(stretches, (struct stretch){.start = ranges[i].span.start});
-        }
-        if (i == 0 || ranges[i].span.end != ranges[i - 1].span.end) {
-            arrput(stretches, (struct stretch){.start = ranges[i].span.end});
+    uint64_t seen[256] = {0}; /* most cuts repeat, and this keeps them from the sort */
+    for (size_t i = 0; i < 2 * arrlenu(ranges); i++) {
+        uint64_t cut = i % 2 == 0 ? ranges[i / 2].span.start : ranges[i / 2].span.end;
+        if (seen[cut % COUNT_OF(seen)] != cut || cut == 0) {
+            seen[cut % COUNT_OF(seen)] = cut;
+            arrput(stretches, (struct stretch){.start = cut});
         }
     }
     arrsort(stretches, by_address);
@@ -279,28 +312,27 @@ static const char *find_symbol(struct inline_index *index, Dwarf_Die *origin) {
     return symbol;
 }
 
-static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
+static const char *symbol_of_copy(struct inline_index *index, size_t number, Dwarf_Die *entry) {
+    struct unit_hosts *unit = &index->units[number];
     Dwarf_Attribute attribute;
-    Dwarf_Word number = 0;
-    dwarf_formudata(dwarf_attr(entry, name, &attribute), &number);
-    return number;
-}
-
-static const char *symbol_of_copy(struct inline_index *index, Dwarf_Die *entry) {
-    Dwarf_Die origin = origin_of(entry);
-    const char *symbol = hmget(index->symbols, origin.addr);
+    Dwarf_Die callee = *entry;
+    attribute_follow(walked_attribute(unit->layout, entry, DW_AT_abstract_origin, &attribute), &callee);
+    const char *symbol = hmget(unit->symbols, callee.addr);
     if (symbol == NULL) {
+        Dwarf_Die origin = origin_of(&callee);
         symbol = find_symbol(index, &origin);
         symbol = symbol != NULL ? symbol : UNKNOWN_FUNCTION;
-        hmput(index->symbols, origin.addr, symbol);
+        hmput(unit->symbols, callee.addr, symbol);
     }
     return symbol;
 }
 
 static void describe(struct inline_index *index, size_t unit, struct copy *copy) {
-    copy->call.symbol = symbol_of_copy(index, &copy->entry);
-    const char *file = unit_file(index->image, unit, number_of(&copy->entry, DW_AT_call_file));
-    copy->call.site = (struct source_line){file, file != NULL ? number_of(&copy->entry, DW_AT_call_line) : 0};
+    const struct unit_layout *layout = index->units[unit].layout;
+    copy->call.symbol = symbol_of_copy(index, unit, &copy->entry);
+    const char *file = unit_file(index->image, unit, walked_number(layout, &copy->entry, DW_AT_call_file));
+    copy->call.site =
+        (struct source_line){file, file != NULL ? walked_number(layout, &copy->entry, DW_AT_call_line) : 0};
 }
 
 static struct inline_index *index_of(struct image *image) {
@@ -328,7 +360,7 @@ struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
     struct copy *innermost = before > 0 ? host->stretches[before - 1].innermost : NULL;
     for (struct copy *copy = innermost; copy != NULL && copy->call.symbol == NULL;
          copy = (struct copy *)copy->call.outer) {
-        describe(index, unit, copy);
+        describe(index, host->unit, copy);
     }
     if (innermost != NULL) { /* so another stretch follows */
         index->last.span = (struct span){address, host->stretches[before].start};
@@ -340,9 +372,9 @@ struct inlined_call *image_inlined_at(struct image *image, uint64_t address) {
 /* ---- Finding copies by name ---- */
 
 static bool holds_wanted_copy(struct inline_index *index, const struct host *host, const struct copy_search *search) {
-    for (struct entry_walk walk = entry_walk_begin(host->layout, &host->entry); next_scope(&walk);) {
+    for (struct entry_walk walk = walk_of(index, host); next_scope(&walk);) {
         if (walk.tag == DW_TAG_inlined_subroutine &&
-            search->is_wanted(search->context, symbol_of_copy(index, &walk.entry))) {
+            search->is_wanted(search->context, symbol_of_copy(index, host->unit, &walk.entry))) {
             return true;
         }
     }
@@ -382,6 +414,7 @@ void inline_index_free(struct inline_index *inlines) {
     }
     for (size_t i = 0; i < arrlenu(inlines->units); i++) {
         arrfree(inlines->units[i].ranges);
+        hmfree(inlines->units[i].symbols);
         unit_layout_free(inlines->units[i].layout);
     }
     for (size_t i = 0; i < arrlenu(inlines->hosts); i++) {
@@ -390,7 +423,6 @@ void inline_index_free(struct inline_index *inlines) {
     arrfree(inlines->units);
     arrfree(inlines->hosts);
     hmfree(inlines->host_rows);
-    hmfree(inlines->symbols);
     hmfree(inlines->outlined);
     scope_index_free(&inlines->scopes);
     arena_free(&inlines->arena);

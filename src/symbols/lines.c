@@ -18,7 +18,7 @@ struct unit_range {
 
 struct line_index {
     struct unit *units;
-    struct unit_range *ranges;
+    struct unit_range *ranges, *last_range;
     struct {
         char *key;
     } * paths;
@@ -103,8 +103,11 @@ size_t unit_count(struct image *image) {
 }
 
 bool unit_at(struct image *image, uint64_t address, size_t *unit) {
-    struct unit_range *ranges = index_of(image)->ranges;
-    struct unit_range *range = ranges ? bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover) : NULL;
+    struct line_index *lines = index_of(image);
+    struct unit_range *ranges = lines->ranges, *range = lines->last_range;
+    if (ranges != NULL && (range == NULL || by_cover(&address, range) != 0)) {
+        range = lines->last_range = bsearch(&address, ranges, arrlen(ranges), sizeof *ranges, by_cover);
+    }
     *unit = range != NULL ? range->unit : 0;
     return range != NULL;
 }

@@ -57,7 +57,7 @@ def test_a_merge_keeps_chains_and_sites(profile, tmp_path):
 
 def test_a_profile_from_before_inlining_says_what_it_lacks(profile, tmp_path):
     old = shutil.copy(profile, tmp_path)
-    for table in "inlined_names", "inlined_calls", "code_inlining", "call_sites", "site_contexts":
+    for table in "inlined_symbols", "inlined_calls", "code_inlining", "call_sites", "site_contexts":
         edit(old, f"DROP TABLE {table}")
     assert functions("report", old) == functions("report", profile)
     assert "no inlined calls" in text_of("report", old, "--inlined")
@@ -67,8 +67,9 @@ def test_a_profile_from_before_inlining_says_what_it_lacks(profile, tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE inlined_calls SET within = id",
-        "UPDATE inlined_calls SET name = 1000000",
+        "UPDATE inlined_calls SET packed = x'01000001'",
+        "UPDATE inlined_calls SET packed = x'00ffff7f0001'",
+        "UPDATE inlined_symbols SET packed = substr(packed, 1, length(packed) - 1)",
         "UPDATE code_inlining SET packed = x'00ffff7f'",
         "UPDATE call_sites SET callee = 0",
         "UPDATE site_contexts SET packed = substr(packed, 1, 100)",

@@ -1,4 +1,4 @@
-#include "symbols/image.h"
+#include "base/demangle.h"
 
 #include <libiberty/demangle.h> /* Declares xstrdup too, but base/memory.c defines it. */
 #include <stdlib.h>
