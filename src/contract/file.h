@@ -94,6 +94,7 @@ struct counts_launch {
     int32_t program_fd;   /* the ELF file, open; or -1 if the engine is to resolve `path` */
     uint32_t is_first;    /* of the run */
     uint32_t is_untraced; /* as far as the engine before knew */
+    uint32_t is_unnamed;  /* the exec gave only a descriptor, both of the program and of this engine */
 };
 
 enum counts_state {

@@ -105,7 +105,7 @@ class Guest:
         """The program with the cases of that file; see tests/engine/programs/cases.h."""
         flags = ["-O1", "-g", "-pthread", f"-I{CASES}", f"-DPAGE_BYTES={self.hardware.page_kib << 10}"]
         shared = [cross(CASES / name, *flags, "-c") for name in ("cases.c", "aarch64.S")]
-        return cross(source, *flags, *shared, "-lm")
+        return cross(source, *flags, *shared, "-lm", *["-static"] * (source.stem == "sandboxes"))
 
     def check_case(self, program, name, **options):
         bare = self.run(program, name)

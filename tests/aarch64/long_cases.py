@@ -6,13 +6,9 @@ import pytest
 
 from aarch64.guest import CASES, LARGE_PAGES, MODES, PROGRAMS, SERVER
 
-TOPICS = ("faults", "signals", "threads", "processes", "changes", "mappings", "deaths", "filters")
-KNOWN_FAULTS = dict.fromkeys(
-    ["exec_of_a_descriptor", "exec_of_a_memfd"],
-    pytest.mark.xfail(reason="the engine names the process as before Linux 6.14, but Debian's 6.1 has that change"),
-) | dict.fromkeys(
-    ["a_limit_on_address_space", "a_limit_on_data"],
-    pytest.mark.xfail(reason="the run ends with status 125, at the exec under a limit of 200 MiB as it seems"),
+TOPICS = (
+    *("faults", "signals", "masks", "threads", "processes", "changes", "returns"),
+    *("mappings", "deaths", "filters", "tracers", "sandboxes"),
 )
 
 
@@ -20,7 +16,7 @@ def cases_in(*sources):
     for source in sources:
         text = re.sub(r"^#ifdef __x86_64__$.*?^#e(lse|ndif)$", "", source.read_text(), flags=re.MULTILINE | re.DOTALL)
         for name in re.findall(r"^(?:STRESS_)?CASE\((\w+)\)", text, re.MULTILINE):
-            yield pytest.param(source, name, id=f"{source.stem}-{name}", marks=KNOWN_FAULTS.get(name, ()))
+            yield pytest.param(source, name, id=f"{source.stem}-{name}")
 
 
 SOURCES = [PROGRAMS / "processor.c", *(CASES / f"{topic}.c" for topic in TOPICS)]

@@ -267,7 +267,7 @@ def test_the_log_keeps_step_with_the_counters_in_generated_programs(kind, mode):
     assert split_output(graph.counted.stdout)[0] == model.state
 
 
-@pytest.mark.parametrize(("topic", "name"), [*cases_of("faults"), *cases_of("signals")])
+@pytest.mark.parametrize(("topic", "name"), [*cases_of("faults"), *cases_of("signals"), *cases_of("masks")])
 def test_faults_and_signals_are_as_they_are_bare(topic, name, tmp_path):
     report = check_case(program_of(topic), name, options=OPTIONS, cwd=tmp_path).report
     was_killed = "signal" in report["exit"] or any("a signal killed" in line for line in report["warnings"])

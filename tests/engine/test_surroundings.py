@@ -22,7 +22,7 @@ CASES = [
     ("processes", "counts_before_a_fork_are_not_doubled"),
     ("threads", "fork_from_a_thread"),
     ("changes", "a_second_mapping"),
-    ("signals", "bad_arguments_get_the_kernels_errors"),
+    ("masks", "bad_arguments_get_the_kernels_errors"),
 ]
 
 

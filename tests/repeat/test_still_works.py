@@ -18,7 +18,7 @@ def test_ids_and_time(name, schedule, tmp_path):
     check_case(program, name, options=["--schedule", schedule], cwd=tmp_path)
 
 
-@pytest.mark.parametrize(("topic", "name"), [*cases_of("signals"), *cases_of("threads")])
+@pytest.mark.parametrize(("topic", "name"), [*cases_of("signals"), *cases_of("masks"), *cases_of("threads")])
 def test_engine_case(topic, name, tmp_path):
     schedule = "parallel" if name == "an_interrupted_rep_counts_once" else "serial"  # which interrupts no instruction
     check_case(program_of(topic), name, options=["--schedule", schedule], cwd=tmp_path)

@@ -35,6 +35,12 @@ struct address_layout {
     uint64_t end;       /* of the addresses that a program can map */
 };
 
+/* The members that need not differ between processors. They fit 47 bits of address, in ranges that the sanitizers leave
+ * to the application. */
+#define USUAL_LAYOUT                                                                                        \
+    .images_bottom = 0x20000000, .cache_top = 0x7fe00000, .heap = 0x550000000000, .arrays = 0x551000000000, \
+    .pages = {0x566000000000, 0x568000000000}, .mmaps = {0x680000000000, 0x7ef000000000}, .stack_top = 0x7ef800000000
+
 struct architecture {
     const char *name;             /* as AT_PLATFORM has it */
     uint32_t audit_number;        /* as seccomp filters see it */

@@ -30,6 +30,7 @@ struct exec {
     uint64_t argv, envp;
     struct text path; /* to open */
     struct text name; /* as the new program sees it */
+    bool is_unnamed;  /* only a descriptor was given */
     struct program program;
     int borrowed;         /* see files_resolve */
     const char *obstacle; /* why it would run uncounted */
@@ -65,6 +66,7 @@ static bool read_path(struct exec *exec) {
         }
         text_set(&exec->path, given.bytes);
     } else if (given.length != 0 || (a[4] & AT_EMPTY_PATH)) {
+        exec->is_unnamed = given.length == 0;
         text_set(&exec->name, "/dev/fd/");
         text_add_number(&exec->name, (uint32_t)a[0]);
         text_add(&exec->name, given.length != 0 ? "/" : "");
@@ -187,6 +189,7 @@ static int create_counts_file(struct exec *exec) {
     struct counts_text filters = {exec->text_size + header.launch.regions.size, chain != NULL ? chain->size : 0};
     header.launch.filters = filters;
     header.launch.is_untraced = !runtime.is_traced && !linux_thread(exec->call->thread)->asked_for_tracer;
+    header.launch.is_unnamed = exec->is_unnamed;
     memcpy(header.launch.lifelines, ledger.lifelines, sizeof ledger.lifelines);
     header.rows[TABLE_TEXT] = filters.offset + filters.size;
     int fd = ledger_create();
@@ -206,34 +209,38 @@ static bool is_the_programs_fault(long result) {
     return result == SYS_RESTART || result == -E2BIG || result == -ENOMEM || result == -EAGAIN;
 }
 
+static long execute_file(const struct syscall *call, int fd) {
+    const uint64_t *a = call->arguments;
+    long result =
+        syscall_forward(&(struct syscall){call->thread, SYS_execveat, {fd, (uintptr_t) "", a[1], a[2], AT_EMPTY_PATH}});
+    sys(SYS_close, fd);
+    return result;
+}
+
 /* The link in /proc needs no right to search the engine's folder. Where there is no such link, or a sandbox forbids its
  * use, the collector has a copy. */
-static long execute_engine(struct syscall *call) {
+static long execute_engine(const struct exec *exec, struct syscall *call) {
     collector_keep_lifelines(true);
-    long result = syscall_forward(call);
+    int own = exec->is_unnamed ? (int)sys(SYS_openat, AT_FDCWD, call->arguments[0], O_PATH | O_CLOEXEC) : -1;
+    long result = own >= 0 ? execute_file(call, own) : syscall_forward(call);
     int copy = is_the_programs_fault(result) ? -1 : collector_ask_file(REQUEST_ENGINE, COUNTS_NO_KEY);
-    if (copy >= 0) {
-        const uint64_t *a = call->arguments;
-        result = syscall_forward(
-            &(struct syscall){call->thread, SYS_execveat, {copy, (uintptr_t) "", a[1], a[2], AT_EMPTY_PATH}});
-        sys(SYS_close, copy);
-    }
+    result = copy >= 0 ? execute_file(call, copy) : result;
     collector_keep_lifelines(false);
     return result;
 }
 
-static long execute_bare(struct syscall *call) {
-    return seccomp_hand_over(call->thread) ? syscall_forward(call) : -EPERM;
+static long execute_bare(const struct exec *exec, struct syscall *call) {
+    return seccomp_hand_over(exec->call->thread) ? syscall_forward(call) : -EPERM;
 }
 
 /* Returns only if the exec fails or must wait for a signal. */
-static long replace_process(struct exec *exec, struct syscall *call, syscall_filter *execute) {
+static long replace_process(struct exec *exec, struct syscall *call, typeof(execute_bare) *execute) {
     struct thread *thread = call->thread;
     engine_lock();
     bool owns_memory = ending_leave_process(thread, COUNTS_EXECUTED);
     engine_unlock();
     signals_before_exec(thread, exec->mask);
-    long result = execute(call);
+    long result = execute(exec, call);
     signals_after_failed_exec(thread, result);
     limit_charge(0);
     if (owns_memory) {

@@ -14,7 +14,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { RANDOM_BYTES = 16, FIRST_STACK = 128 << 10, STRINGS_ROOM = 16 << 10, STACK_SHIFTS = 8 << 10 };
@@ -259,19 +258,11 @@ static uint64_t build_stack(const struct launch *launch, struct placement *place
     return map->start_stack;
 }
 
-static bool kernel_is_at_least(uint64_t major, uint64_t minor) {
-    struct utsname system;
-    sys(SYS_uname, &system);
-    const char *cursor = system.release;
-    uint64_t found = parse_number(&cursor, 10);
-    cursor++;
-    return found > major || (found == major && parse_number(&cursor, 10) >= minor);
-}
-
-/* Since Linux 6.14, a program that is executed by descriptor is named after its file and not the number. */
+/* Older kernels name a program that is executed by descriptor after the number, and newer ones after the file. What
+ * this one has called the engine shows which it is. */
 static const char *process_name(const char *path, struct text *name) {
-    if (last_component(path) != path + strlen("/dev/fd/") || !starts_with(path, "/dev/fd/") ||
-        !kernel_is_at_least(6, 14)) {
+    if (!ledger.header->launch.is_unnamed || sys(SYS_prctl, PR_GET_NAME, name->bytes) != 0 ||
+        (name->bytes[0] >= '0' && name->bytes[0] <= '9')) {
         return last_component(path);
     }
     text_set(name, last_component(process.executable.bytes));

@@ -125,7 +125,7 @@ static void resume_at(struct thread *thread, const uint8_t *code) {
 static void make_syscall(struct thread *thread) {
     struct registers *registers = &thread->cpu.registers;
     uint64_t arguments[6];
-    thread->scratch->in_cache = false;
+    __atomic_store_n(&thread->scratch->in_cache, false, __ATOMIC_RELEASE); /* others may now read its counters */
     if (tracers_have_rung()) {
         engine_lock();
         tracers_expect();

@@ -121,7 +121,7 @@ void seccomp_carry_out_doom(const struct thread *thread) {
  * spoilt. If the kernel then finds fault with that, the supervisor has let the call go on. */
 static const struct question {
     long number;
-    int argument, error;
+    int argument, error; /* with no error, the kernel answers as it does to a call with no arguments */
     uint64_t spoiler;
 } questions[] = {
     {SYS_execve, 2, EFAULT, UINT64_C(1) << 55},
@@ -130,25 +130,48 @@ static const struct question {
     {SYS_clone3, 1, E2BIG, UINT64_C(1) << 55},
     {SYS_rt_sigaction, 3, EINVAL, 1},
     {SYS_rt_sigprocmask, 3, EINVAL, 1},
+    {SYS_sigaltstack, 0, EFAULT, UINT64_C(1) << 55},
+    {SYS_brk, 0, 0, UINT64_C(1) << 62},
 };
 
-static long supervise(struct thread *thread, long number, const uint64_t arguments[6]) {
-    struct thread_seccomp *state = state_of(thread);
-    state->is_supervised = true;
+/* False if there is nothing to ask, or the call may go on. */
+static bool supervisor_answers(struct thread *thread, long number, const uint64_t arguments[6], long *answer) {
     for (const struct question *question = questions; question < questions + COUNT_OF(questions); question++) {
         if (question->number == number) {
             uint64_t spoilt[6];
             memcpy(spoilt, arguments, sizeof spoilt);
             spoilt[question->argument] |= question->spoiler;
-            long result = seccomp_way_in(thread, number)(&thread->cpu, number, spoilt);
-            state->is_supervised = false;
-            if (result != -question->error) {
-                return result;
-            }
+            *answer = ((typeof(sys_interruptible) *)gate())(&thread->cpu, number, spoilt);
+            state_of(thread)->is_supervised = false;
+            return *answer != (question->error != 0 ? -question->error : sys(number, 0));
         }
     }
-    long result = syscall_perform(thread, number, arguments);
-    state->is_supervised = false;
+    return false;
+}
+
+/* fork and vfork have no argument to spoil. A supervisor that gets clone too hears of them as that. */
+static bool supervisor_answers_fork(struct thread *thread, long number, struct seccomp_data made, long *answer) {
+    const struct old_syscall *old = syscall_old_form(number);
+    if (old == NULL || old->taken_for != SYS_clone) {
+        return false;
+    }
+    uint32_t verdict = judge(state_of(thread)->chain, number, &made);
+    uint64_t arguments[6] = {old->constants[0]};
+    made.nr = SYS_clone;
+    memcpy(made.args, arguments, sizeof made.args);
+    return judge(state_of(thread)->chain, SYS_clone, &made) == verdict &&
+           supervisor_answers(thread, SYS_clone, arguments, answer);
+}
+
+static long supervise(struct thread *thread, long number, const uint64_t arguments[6],
+                      const struct seccomp_data *made) {
+    long result = 0;
+    state_of(thread)->is_supervised = true;
+    if (!supervisor_answers(thread, number, arguments, &result) &&
+        !supervisor_answers_fork(thread, number, *made, &result)) {
+        result = syscall_perform(thread, number, arguments);
+    }
+    state_of(thread)->is_supervised = false;
     return result;
 }
 
@@ -168,10 +191,11 @@ long seccomp_perform(struct thread *thread, long number, const uint64_t argument
     case SECCOMP_RET_TRAP:
         return trap(thread, verdict, made);
     case SECCOMP_RET_LOG:
-        return (number == made_number ? supervise : syscall_perform)(thread, number, arguments);
+        return number == made_number ? supervise(thread, number, arguments, made)
+                                     : syscall_perform(thread, number, arguments);
     case SECCOMP_RET_TRACE:
     case SECCOMP_RET_USER_NOTIF:
-        return number == made_number ? supervise(thread, number, arguments) : -ENOSYS;
+        return number == made_number ? supervise(thread, number, arguments, made) : -ENOSYS;
     default:
         return doom(thread, verdict);
     }

@@ -177,9 +177,13 @@ static void take_for_twin(struct syscall *call, const struct old_syscall *old) {
     }
 }
 
-long syscall_twin(long number) {
+const struct old_syscall *syscall_old_form(long number) {
     bool is_old = (unsigned long)number < SYSCALL_LIMIT && process.old_rows[number] != 0;
-    return is_old ? old_syscalls[process.old_rows[number] - 1].taken_for : number;
+    return is_old ? &old_syscalls[process.old_rows[number] - 1] : NULL;
+}
+
+long syscall_twin(long number) {
+    return syscall_old_form(number) != NULL ? syscall_old_form(number)->taken_for : number;
 }
 
 long syscall_perform(struct thread *thread, long number, const uint64_t arguments[6]) {

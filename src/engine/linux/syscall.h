@@ -42,6 +42,9 @@ void syscall_divert_for(syscall_filter *filter);
 /* Sends every call through the engine, because any may write to a page of JIT code. */
 void syscall_divert_all(void);
 
+/* The row of `old_syscalls` for that number, or NULL. */
+const struct old_syscall *syscall_old_form(long number);
+
 /* The number under which filters see that call. */
 long syscall_twin(long number);
 

@@ -59,6 +59,30 @@ routine on_stack
     ret
 end on_stack
 
+routine return_by
+    mov x1, x30
+    bl 2f
+1:  mov x0, 0
+    ret x1
+2:  add x30, x30, x0
+    ret
+    .org 1b + 256
+    mov x0, 256
+    ret x1
+end return_by
+
+routine descend
+    subs x0, x0, 1
+    b.lo 1f
+    str x30, [sp, -16]!
+    bl descend
+    ldr x30, [sp], 16
+    add x0, x0, 1
+    ret
+1:  mov x0, 0
+    ret
+end descend
+
 /* void without_stack(long rounds): loops and makes system calls while sp is 0. */
 routine without_stack
     mov x9, sp

@@ -82,6 +82,10 @@ uint8_t *map_pages(size_t pages, int protection);
 
 /* ---- Signals ---- */
 
+#define HANDLER(name)                                                                             \
+    static void name(__attribute__((unused)) int number, __attribute__((unused)) siginfo_t *info, \
+                     __attribute__((unused)) void *context)
+
 typedef void handler_function(int number, siginfo_t *info, void *context);
 void handle(int number, handler_function *handler, int flags);
 sigset_t set_of(int number);

@@ -238,27 +238,50 @@ static void *listen_to(void *listener) {
     for (int i = 0;; i++) {
         struct seccomp_notif call = {0};
         CHECK(ioctl((long)listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0);
-        CHECK(call.data.nr == SYS_mprotect || strcmp((char *)call.data.args[0], some_path) == 0);
+        CHECK(call.data.nr != SYS_execve || strcmp((char *)call.data.args[0], some_path) == 0);
         struct seccomp_notif_resp reply = {call.id, 0, i % 2 ? 0 : -EDOM, i % 2 * SECCOMP_USER_NOTIF_FLAG_CONTINUE};
         CHECK(ioctl((long)listener, SECCOMP_IOCTL_NOTIF_SEND, &reply) == 0);
     }
 }
 
-#ifdef __x86_64__
-CASE(a_listener_hears_of_calls) {
-    enum { ASK = SECCOMP_RET_USER_NOTIF };
-    uint8_t *page = map_pages(1, RW);
-    long listener = CONFINE(SECCOMP_FILTER_FLAG_NEW_LISTENER, LOAD(nr), ON(SYS_open, ASK), ON(SYS_execve, ASK),
-                            LOAD(args[0]), ON((uintptr_t)page, ASK), RETURN(ALLOW));
+enum { ASK = SECCOMP_RET_USER_NOTIF };
+
+static void start_listening(long listener) {
     if (listener < 0) {
         skip("this kernel has no listeners");
     }
     start_thread(listen_to, (void *)listener);
-    CHECK_FAILS(syscall(SYS_open, some_path, O_RDONLY), EDOM);
-    CHECK(syscall(SYS_open, some_path, O_RDONLY) >= 0);
+}
+
+CASE(a_listener_hears_of_calls) {
+    uint8_t *page = map_pages(1, RW), *heap_end = (uint8_t *)syscall(SYS_brk, 0);
+    stack_t stack = {.ss_sp = map_pages(16, RW), .ss_size = 16L * PAGE}, found;
+    start_listening(CONFINE(SECCOMP_FILTER_FLAG_NEW_LISTENER, LOAD(nr), ON(SYS_execve, ASK), ON(SYS_sigaltstack, ASK),
+                            LOAD(args[0]), ON((uintptr_t)page, ASK), ON((uintptr_t)heap_end + (1 << 20), ASK),
+                            RETURN(ALLOW)));
     CHECK_FAILS(mprotect(page, PAGE, RWX), EDOM);
     CHECK(mprotect(page, PAGE, RWX) == 0);
     CHECK_FAILS(execl(some_path, "name", NULL), EDOM);
     CHECK_FAILS(execl(some_path, "name", NULL), EACCES);
+    CHECK_FAILS(sigaltstack(&stack, NULL), EDOM);
+    CHECK(sigaltstack(&stack, &found) == 0 && found.ss_flags == SS_DISABLE);
+    CHECK_FAILS(syscall(SYS_brk, heap_end + (1 << 20)), EDOM);
+    CHECK_EQUAL(syscall(SYS_brk, heap_end + (1 << 20)), heap_end + (1 << 20));
+}
+
+#ifdef __x86_64__
+CASE(a_listener_hears_of_old_calls) {
+    start_listening(CONFINE(SECCOMP_FILTER_FLAG_NEW_LISTENER, LOAD(nr), ON(SYS_open, ASK), ON(SYS_fork, ASK),
+                            ON(SYS_vfork, ASK), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_clone, 0, 3), LOAD(args[0]),
+                            BPF_JUMP(BPF_JMP | BPF_JSET, CLONE_THREAD, 1, 0), RETURN(ASK), RETURN(ALLOW)));
+    CHECK_FAILS(syscall(SYS_open, some_path, O_RDONLY), EDOM);
+    CHECK(syscall(SYS_open, some_path, O_RDONLY) >= 0);
+    CHECK_FAILS(syscall(SYS_fork), EDOM);
+    int child = (int)syscall(SYS_fork);
+    if (child == 0) {
+        _exit(3);
+    }
+    CHECK_EQUAL(wait_status(child), 3 << 8);
+    CHECK_FAILS(syscall(SYS_vfork), EDOM);
 }
 #endif

@@ -301,6 +301,11 @@ CASE(exec_of_a_descriptor) {
     CHECK(fexecve(open(arguments[0], O_PATH | O_CLOEXEC), describe_arguments, strange_environment) == 0);
 }
 
+CASE(exec_of_a_descriptor_by_its_path) {
+    CHECK(dup2(open(arguments[0], O_PATH | O_CLOEXEC), 7) == 7);
+    CHECK(execve("/dev/fd/7", describe_arguments, strange_environment) == 0);
+}
+
 CASE(exec_of_a_memfd) {
     CHECK(fexecve(copy_of_self(memfd_create("copy", MFD_CLOEXEC)), describe_arguments, strange_environment) == 0);
 }

@@ -16,6 +16,7 @@ enum { SYSCALL_SIZE = 2, ADDER_SIZE = 14, ADDER_STEP_AT = 4, ADDER_ROOM = 16, AD
 #define OLD_FORK SYS_fork
 #define SIGNAL_OF_ZEROS SIGSEGV /* they add to the byte at rax */
 #define DIVISION_SIGNAL SIGFPE
+#define ILLEGAL_INSTRUCTION() __asm__ volatile("ud2")
 #define FAULTING_CODE \
     { [SIGILL] = "\x0f\x0b", [SIGTRAP] = "\xcc", [SIGFPE] = "\xf7\xf7" }
 
@@ -43,6 +44,16 @@ static inline void encode_jump(void *code, int8_t distance) {
 enum { COUNTING_TURN = 2, COUNTING_JUMP_AT = 2, JUMP_SIZE = 2 };
 #define COUNTING_LOOP "\xff\x07\xeb\xfc\xc3"
 
+/* Calls its argument, and then returns `value`. */
+enum { CALLER_INSTRUCTIONS = 6 };
+
+static inline void encode_caller(uint8_t *code, int32_t value) {
+    /* push %rax; call 1f; pop %rcx; mov $value, %eax; ret; 1: jmp *%rdi */
+    static const uint8_t caller[] = {0x50, 0xe8, 7, 0, 0, 0, 0x59, 0xb8, 0, 0, 0, 0, 0xc3, 0xff, 0xe7};
+    memcpy(code, caller, sizeof caller);
+    memcpy(code + 8, &value, sizeof value);
+}
+
 #else
 
 enum { REG_PC = 32, REG_STACK = 31, REG_ARGUMENT = 0, REG_NUMBER = 8, REG_RESULT = 0 };
@@ -52,6 +63,7 @@ enum { SYSCALL_SIZE = 4, ADDER_SIZE = 36, ADDER_ROOM = 48, ADDER_EXTRA = 5, RETU
 #define OLD_FORK SYS_clone3
 #define SIGNAL_OF_ZEROS SIGILL
 #define DIVISION_SIGNAL SIGTRAP /* the processor has none */
+#define ILLEGAL_INSTRUCTION() __asm__ volatile("udf 0")
 #define FAULTING_CODE \
     { [SIGILL] = "\0\0\0\0", [SIGTRAP] = "\0\0\x20\xd4" }
 
@@ -82,5 +94,14 @@ static inline void encode_jump(void *code, int8_t distance) {
 /* 1: ldr w1, [x0]; add w1, w1, 1; str w1, [x0]; b 1b; ret */
 enum { COUNTING_TURN = 4, COUNTING_JUMP_AT = 12, JUMP_SIZE = 4 };
 #define COUNTING_LOOP "\x01\x00\x40\xb9\x21\x04\x00\x11\x01\x00\x00\xb9\xfd\xff\xff\x17\xc0\x03\x5f\xd6"
+
+enum { CALLER_INSTRUCTIONS = 6 };
+
+static inline void encode_caller(uint8_t *code, int32_t value) {
+    /* str x30, [sp, -16]!; bl 1f; ldr x30, [sp], 16; mov w0, value; ret; 1: br x0 */
+    const uint32_t caller[] = {0xf81f0ffe, 0x94000004, 0xf84107fe, 0x52800000 | value << 5, 0xd65f03c0, 0xd61f0000};
+    memcpy(code, caller, sizeof caller);
+    __builtin___clear_cache(code, code + sizeof caller);
+}
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <semaphore.h>
 #include <setjmp.h>
-#include <string.h>
 
 // NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*)
 _Noreturn void __longjmp_chk(jmp_buf buffer, int value);
@@ -18,9 +17,10 @@ CASE(a_return_goes_where_the_stack_says) {
         long distance = i % 7 == 6 ? 256 : 0; /* so the two addresses agree in their low byte */
         CHECK_EQUAL(return_by(distance), distance);
     }
-    expect("return_by", "instructions", 5L * HOT);
+    expect("return_by", "instructions", 6L * HOT);
 }
 
+#ifdef __x86_64__
 CASE(a_call_writes_its_return_address_and_nothing_else) {
     for (int i = 0; i < HOT; i++) {
         CHECK_EQUAL(stack_after_call(), 0);
@@ -38,13 +38,14 @@ CASE(a_return_needs_no_right_to_write) {
     expect("return_from", "instructions", 3L * HOT);
     expect("come_back", "instructions", 2L * HOT);
 }
+#endif
 
 CASE(calls_under_way_may_be_many) {
     enum { DEPTH = 1000, ROUNDS = 20 };
     for (int i = 0; i < ROUNDS; i++) {
         CHECK_EQUAL(descend(DEPTH), DEPTH);
     }
-    expect("descend", "instructions", ROUNDS * (6L * DEPTH + 4));
+    expect("descend", "instructions", ROUNDS * (7L * DEPTH + 4));
 }
 
 static jmp_buf first_stack;
@@ -77,14 +78,10 @@ STRESS_CASE(millions_of_calls_under_a_storm) {
         CHECK_EQUAL(descend(i % 2), i % 2);
     }
     set_timer(0, 0);
-    expect("descend", "instructions", ROUNDS * 4L + ROUNDS / 2 * 6L);
+    expect("descend", "instructions", ROUNDS * 4L + ROUNDS / 2 * 7L);
 }
 
 /* ---- A caller that is rewritten during its call ---- */
-
-/*     push %rax; call 1f; pop %rcx; mov $VALUE, %eax; ret; 1: jmp *%rdi */
-static const uint8_t caller_bytes[] = {0x50, 0xe8, 7, 0, 0, 0, 0x59, 0xb8, 0, 0, 0, 0, 0xc3, 0xff, 0xe7};
-enum { CALLER_INSTRUCTIONS = 6, VALUE_AT = 8 };
 
 static uint8_t *caller;
 static int protection;
@@ -96,8 +93,7 @@ static void nothing(void) {
 
 static void change_caller(void) {
     CHECK(protection == RWX || mprotect(caller, PAGE, RW) == 0);
-    value++;
-    memcpy(caller + VALUE_AT, &value, sizeof value);
+    encode_caller(caller, ++value);
     CHECK(protection == RWX || mprotect(caller, PAGE, RX) == 0);
 }
 
@@ -110,8 +106,7 @@ static void check_changes_during(void (*callee)(void), int wanted_protection) {
     enum { CHANGES = 4 };
     protection = wanted_protection;
     caller = map_pages(1, RW);
-    memcpy(caller, caller_bytes, sizeof caller_bytes);
-    memcpy(caller + VALUE_AT, &value, sizeof value);
+    encode_caller(caller, value);
     CHECK(mprotect(caller, PAGE, protection) == 0);
     for (int change = 0; change < CHANGES; change++) {
         for (int i = 0; i < 5 * HOT; i++) {

@@ -79,8 +79,9 @@ routine on_stack
     ret
 end on_stack
 
-/* long return_by(long distance): 5 instructions. Returns 0 or 256, as far as its callee moved the return address. */
+/* long return_by(long distance): 6 instructions. Returns 0 or 256, as far as its callee moved the return address. */
 routine return_by
+    nop
     call 2f
 1:  xor %eax, %eax
     ret
@@ -113,12 +114,13 @@ routine come_back
     ret
 end come_back
 
-/* long descend(long depth): 6 instructions for each level, and 4 for the last. */
+/* long descend(long depth): 7 instructions for each level, and 4 for the last. */
 routine descend
     sub $1, %rdi
     jc 1f
     call descend
     inc %rax
+    nop
     nop
     ret
 1:  xor %eax, %eax

@@ -48,7 +48,7 @@ static void compute(void) {
         heat_adder(code, step);
     }
     work(300000);
-    CHECK_FAILS(syscall(SYS_open, 8, O_RDONLY), EFAULT);
+    CHECK_FAILS(syscall(SYS_openat, AT_FDCWD, 8, O_RDONLY), EFAULT);
 }
 
 CASE(a_child_that_only_computes) {
@@ -95,8 +95,9 @@ static void take_signals(void) {
     set_timer(0, 0);
     expect_spins(calls, 1000);
     CHECK(fegetround() == FE_UPWARD);
-    CHECK(catch_fault(NULL, 0).signal == SIGSEGV &&
-          catch_fault(memcpy(map_pages(1, RWX), "\x0f\x0b", 2), 0).signal == SIGILL);
+    static const char faulting[SIGFPE + 1][4] = FAULTING_CODE;
+    CHECK_EQUAL(catch_fault(NULL, 0).signal, SIGSEGV);
+    CHECK_EQUAL(catch_fault(memcpy(map_pages(1, RWX), faulting[SIGILL], sizeof *faulting), 0).signal, SIGILL);
 }
 
 STRESS_CASE(a_child_that_handles_signals) {
@@ -117,7 +118,7 @@ static void send_a_fault_signal(void) {
 }
 
 static void trap(void) {
-    __builtin_trap();
+    ILLEGAL_INSTRUCTION();
 }
 
 CASE(killing_a_traced_child) {

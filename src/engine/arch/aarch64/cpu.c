@@ -16,11 +16,11 @@ _Static_assert(SLOT_SPARE(10) < SLOT(target) && SLOT(target) == SLOT_TARGET && S
 _Static_assert(offsetof(struct cpu_state, registers.flags) == STATE_FLAGS, "flags");
 _Static_assert(offsetof(struct cpu_state, signal_pending) == STATE_PENDING, "pending");
 _Static_assert(offsetof(struct cpu_state, scratch) == STATE_SCRATCH, "scratch");
+_Static_assert(offsetof(struct cpu, lacks_membarrier) == CPU_LACKS_MEMBARRIER, "cpu");
 _Static_assert(EXIT_INDIRECT == VALUE_OF_EXIT_INDIRECT && EXIT_SYSCALL == VALUE_OF_EXIT_SYSCALL, "exits");
 _Static_assert(SYS_RESTART == VALUE_OF_SYS_RESTART, "restart");
 
-/* Images lie within reach of `adrp` from the code cache. The other ranges fit the 47 bits of address that some kernels
- * with larger pages have. */
+/* Images lie within reach of `adrp` from the code cache. */
 const struct architecture arch = {
     .name = "aarch64",
     .audit_number = AUDIT_ARCH_AARCH64,
@@ -35,13 +35,7 @@ const struct architecture arch = {
     .go = {.goroutine = X28, .first_argument = X0, .second_argument = X1},
     .layout = {.tables = {LAYOUT_ROUTINES, LAYOUT_TABLES_END},
                .doorbell = LAYOUT_DIVERTED + SYSCALL_LIMIT,
-               .images_bottom = 0x20000000,
-               .cache_top = 0x7fe00000,
-               .heap = 0x550000000000,
-               .arrays = 0x551000000000,
-               .pages = {0x566000000000, 0x568000000000},
-               .mmaps = {0x680000000000, 0x7ef000000000},
-               .stack_top = 0x7eff00000000,
+               USUAL_LAYOUT,
                .end = UINT64_C(1) << 48},
 };
 
@@ -96,12 +90,12 @@ void arch_init(void) {
     if ((uintptr_t)__builtin_frame_address(0) < arch.layout.mmaps.end) {
         engine_fail(0, "this kernel gives programs fewer than the 47 bits of address that the engine needs");
     }
-    sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
+    cpu.lacks_membarrier = sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE) != 0;
 }
 
 /* What is logged of a vector depends on its length. */
 uint64_t emit_signature(void) {
-    return cpu.scalable & 1 << BIT_OF_SVE ? vector_length() : 0;
+    return (cpu.scalable & 1 << BIT_OF_SVE ? vector_length() : 0) | cpu.lacks_membarrier;
 }
 
 uint64_t arch_hash_vectors(void) {

@@ -33,6 +33,7 @@ static inline uint64_t *slot_in(struct scratch *scratch, int slot) {
 /* What this folder keeps for the process. */
 struct cpu {
     uint8_t scalable;                  /* a set of 1 << BIT_OF_SVE and 1 << BIT_OF_SME; first, for switch.S */
+    bool lacks_membarrier;             /* a sandbox refuses it; see lookup_insert */
     uint64_t capabilities, cache_type; /* AT_HWCAP and CTR_EL0 */
     uint64_t engine_tls;
     uint64_t signal_return; /* the code in the vDSO that a handler returns to */

@@ -6,6 +6,7 @@
 #include "engine/runtime/fail.h"
 
 #define NOP 0xd503201fU
+#define ISB 0xd5033fdfU
 #define OPCODE_B 0x14000000U
 #define OPCODE_CBZ 0xb4000000U
 #define OPCODE_CBNZ 0xb5000000U

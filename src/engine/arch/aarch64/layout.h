@@ -33,6 +33,8 @@
 
 #define SCRATCH_TO_SLOTS 2048
 
+#define CPU_LACKS_MEMBARRIER 1 /* in struct cpu */
+
 #define BIT_OF_SVE 0
 #define BIT_OF_SME 1
 

@@ -68,6 +68,9 @@ void lookup_emit_branch(struct builder *builder, const struct instruction *branc
         end_instruction(builder, &(struct prepared){.slots = X18});
     }
     emit_detour(builder, OPCODE_CBNZ | X17, (struct detour){write_other, branch, count, .target = target});
+    if (cpu.lacks_membarrier) {
+        emit(code, ISB);
+    }
     if (form_kind_is_call(branch->form.kind)) {
         emit_constant(builder, LR, instruction_end(branch));
         mark_place(builder, AT_REGISTER, count);
@@ -90,7 +93,8 @@ uint8_t *emit_lookup_entry(struct builder *builder, uint64_t address) {
 /* A trace goes to the front. Cold code goes behind the traces, so that it never delays them.
  *
  * A processor that fetches a changed branch is sure to fetch the new code that it leads to. One that loads a changed
- * pointer is not, until it has synchronised its context, which the kernel makes every running thread do. */
+ * pointer is not, until it has synchronised its context, which the kernel makes every running thread do. Where it
+ * refuses to, each lookup has an `isb`. */
 void lookup_insert(uint64_t address, uint8_t *entry, const uint8_t *hot) {
     uint8_t **link = bucket_of(address);
     while (entry < hot && *link >= hot && *next_of(*link) != NULL) {

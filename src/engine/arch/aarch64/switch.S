@@ -62,9 +62,13 @@ LABEL(switch_lookup)
     ldr x16, [x18, SLOT_TARGET]
     eor x17, x17, x16
     ldr x16, [x18, SLOT_RESUME]
-    cbnz x17, 2f
-    br x16
-2:  ldur x16, [x16, ENTRY_NEXT]
+    cbnz x17, 3f
+    adrp x17, cpu
+    ldrb w17, [x17, :lo12:cpu + CPU_LACKS_MEMBARRIER]
+    cbz w17, 2f
+    isb
+2:  br x16
+3:  ldur x16, [x16, ENTRY_NEXT]
     cbnz x16, 1b
 LABEL(switch_lookup_end)
     mov w16, VALUE_OF_EXIT_INDIRECT

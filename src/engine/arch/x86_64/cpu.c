@@ -41,8 +41,7 @@ _Static_assert(offsetof(struct cpu_state, signal_pending) == STATE_PENDING, "pen
 _Static_assert(EXIT_INDIRECT == VALUE_OF_EXIT_INDIRECT && EXIT_SYSCALL == VALUE_OF_EXIT_SYSCALL, "exits");
 _Static_assert(SYS_RESTART == VALUE_OF_SYS_RESTART, "restart");
 
-/* Below 2 GiB an address fits an immediate, and every rip-relative operand stays in reach. All ranges are ones that the
- * sanitizers leave to the application. */
+/* Below 2 GiB an address fits an immediate, and every rip-relative operand stays in reach. */
 const struct architecture arch = {
     .name = "x86_64",
     .audit_number = AUDIT_ARCH_X86_64,
@@ -61,13 +60,7 @@ const struct architecture arch = {
     .pairs_calls = true,
     .layout = {.tables = {LAYOUT_LOOKUP, LAYOUT_TABLES_END},
                .doorbell = LAYOUT_DIVERTED + SYSCALL_LIMIT,
-               .images_bottom = 0x20000000,
-               .cache_top = 0x7fe00000,
-               .heap = 0x550000000000,
-               .arrays = 0x551000000000,
-               .pages = {0x566000000000, 0x568000000000},
-               .mmaps = {0x680000000000, 0x7ef000000000},
-               .stack_top = 0x7ef800000000,
+               USUAL_LAYOUT,
                .end = UINT64_C(1) << 47},
 };
 
