@@ -27,11 +27,6 @@ struct log {
     bool busy;                      /* its thread is reading it without the engine's lock */
     bool claimed;                   /* another thread waits to read it */
     struct findings earlier, fresh; /* of the tools that have read the batch, and of the one that is reading it */
-    /* What the relay has been given, by slot. The thread goes on in the memory that the slot had before. */
-    struct relayed {
-        char *start;
-        struct findings findings;
-    } relayed[RELAY_SLOTS];
 };
 
 /* ---- What tools call ---- */
@@ -125,28 +120,6 @@ static bool resume_reading(struct thread *thread) {
     return !core.logs_go_unread;
 }
 
-static char *allocate_records(void) {
-    char *start = allocate_pages(LOG_BYTES + runtime.page_size);
-    sys(SYS_mprotect, start + LOG_BYTES, runtime.page_size, PROT_NONE);
-    return start;
-}
-
-static bool hand_to_relay(struct log *log, const struct tool *tool, const struct batch *batch) {
-    uint32_t slot = relay_take(tool, batch);
-    if (slot == NONE) {
-        return false;
-    }
-    struct relayed spare = log->relayed[slot];
-    if (spare.start == NULL) {
-        spare.start = allocate_records();
-        grow_findings(&spare.findings, 0);
-    }
-    log->relayed[slot] = (struct relayed){log->start, log->earlier};
-    log->start = spare.start;
-    log->earlier = spare.findings;
-    return true;
-}
-
 /* In what state a log is read. */
 enum reading {
     LOCKED,
@@ -177,7 +150,7 @@ static void read_records(struct thread *thread, uint32_t next_block, enum readin
         batch.findings = log->earlier.rows;
         batch.is_read_again = tool[1] != NULL;
         bool may_lag = reading == ALONE && !batch.is_read_again && (*tool)->may_lag;
-        if (may_lag && hand_to_relay(log, *tool, &batch)) {
+        if (may_lag && relay_take(*tool, &batch, log->earlier.count)) {
             return;
         }
         (*tool)->read(&batch);
@@ -322,7 +295,8 @@ void log_take_back(struct thread *thread, uint32_t path) {
 
 static struct log *create(void) {
     struct log *log = allocate_pages(sizeof *log);
-    log->start = allocate_records();
+    log->start = allocate_pages(LOG_BYTES + runtime.page_size);
+    sys(SYS_mprotect, log->start + LOG_BYTES, runtime.page_size, PROT_NONE);
     log->size = LOG_BYTES;
     grow_findings(&log->earlier, 0);
     grow_findings(&log->fresh, 0);

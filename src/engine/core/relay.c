@@ -3,12 +3,13 @@
 #include "engine/arch/switch.h"
 #include "engine/core/state.h"
 #include "engine/runtime/lock.h"
+#include "engine/runtime/primitives.h"
 #include "engine/runtime/sys.h"
 
 #include <linux/futex.h>
 #include <linux/sched.h>
 
-enum { HOST_LINE = 128 };
+enum { HOST_LINE = 128, RELAY_SLOTS = 4 };
 
 /* Starting and stopping costs as much as the relay gains in a few batches. Each full log earns one credit. */
 enum { CREDITS_TO_START = 8, MOST_CREDITS = 64 };
@@ -16,6 +17,8 @@ enum { CREDITS_TO_START = 8, MOST_CREDITS = 64 };
 struct slot {
     _Alignas(HOST_LINE) const struct tool *tool; /* NULL tells the relay to end */
     struct batch batch;
+    char *copy; /* of its records, and then of its findings */
+    size_t room;
 };
 
 /* A number that one thread raises, and the other can wait for. */
@@ -124,15 +127,36 @@ static struct slot *free_slot(void) {
     return &relay.slots[relay.taken.count % RELAY_SLOTS];
 }
 
-uint32_t relay_take(const struct tool *tool, const struct batch *batch) {
+/* The log itself never leaves its core: translated code would wait for each line that another core had read. */
+static void fill(struct slot *slot, const struct batch *batch, size_t findings) {
+    size_t record_bytes = (const char *)batch->end - (const char *)batch->first;
+    size_t finding_bytes = (findings + 1) * sizeof(struct finding);
+    if (slot->room < LOG_BYTES + finding_bytes) {
+        free_pages(slot->copy, slot->room);
+        slot->room = page_up(LOG_BYTES + 2 * finding_bytes);
+        slot->copy = allocate_pages(slot->room);
+    }
+    slot->batch = *batch;
+    slot->batch.first = (const struct log_record *)slot->copy;
+    slot->batch.end = (const struct log_record *)(slot->copy + record_bytes);
+    slot->batch.findings = (const struct finding *)(slot->copy + LOG_BYTES);
+    for (struct finding *finding = (struct finding *)batch->findings; finding->record != NULL; finding++) {
+        finding->record = (const void *)(slot->copy + ((const char *)finding->record - (const char *)batch->first));
+    }
+    copy_for_another_core(slot->copy, batch->first, record_bytes);
+    copy_for_another_core(slot->copy + LOG_BYTES, batch->findings, finding_bytes);
+}
+
+bool relay_take(const struct tool *tool, const struct batch *batch, size_t findings) {
     relay.credits += relay.credits < MOST_CREDITS;
     if (relay.tid == 0 && !start(batch->thread)) {
-        return NONE;
+        return false;
     }
     struct slot *slot = free_slot();
-    *slot = (struct slot){tool, *batch};
+    slot->tool = tool;
+    fill(slot, batch, findings);
     advance(&relay.taken);
-    return slot - relay.slots;
+    return true;
 }
 
 void relay_wait(void) {

@@ -6,11 +6,9 @@
 
 #include "engine/core/batch.h"
 
-enum { RELAY_SLOTS = 4 };
-
-/* Has `tool` read the batch later, and returns its slot: the batch that had that slot before is done with. Returns NONE
- * instead if a relay would not pay. The caller is the only thread, has all signals blocked, and lacks the lock. */
-uint32_t relay_take(const struct tool *tool, const struct batch *batch);
+/* Has `tool` read a copy of the batch and its `findings` later. False if a relay would not pay. The caller is the only
+ * thread, has all signals blocked, and lacks the lock. */
+bool relay_take(const struct tool *tool, const struct batch *batch, size_t findings);
 
 /* Returns once all that it took has been read. The caller holds the lock, which is let go meanwhile. */
 void relay_wait(void);

@@ -16,3 +16,6 @@ void publish_code(const void *start, const void *end);
 
 /* One turn of a loop that waits for another thread. */
 void spin_pause(void);
+
+/* Copies whole words that this core will not read again. */
+void copy_for_another_core(void *to, const void *from, size_t size);

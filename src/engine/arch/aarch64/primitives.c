@@ -3,12 +3,18 @@
 
 #include "engine/runtime/sys.h"
 
+#include <string.h>
+
 /* Only the kernel can read memory that is mapped for execution alone. */
 size_t copy_past_protection_keys(void *to, const void *from, size_t size) {
     int memory = sys_open_to_read(OWN_PROC "/mem");
     long copied = sys(SYS_pread64, memory, to, size, from);
     sys(SYS_close, memory);
     return copied > 0 ? size - copied : size;
+}
+
+void copy_for_another_core(void *to, const void *from, size_t size) {
+    memcpy(to, from, size);
 }
 
 void spin_pause(void) {

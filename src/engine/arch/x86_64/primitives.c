@@ -30,6 +30,15 @@ size_t copy_past_protection_keys(void *to, const void *from, size_t size) {
     return left;
 }
 
+/* Past the caches. Writing a line that a far core holds takes three times as long. */
+void copy_for_another_core(void *to, const void *from, size_t size) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < size / sizeof(uint64_t); i++) {
+        __asm__("movnti %1, %0" : "=m"(((uint64_t *)to)[i]) : "r"(((const uint64_t *)from)[i]));
+    }
+    __asm__ volatile("sfence" : : : "memory");
+}
+
 /* The processor keeps its instruction caches coherent. */
 void publish_code(const void *start, const void *end) {
     (void)start, (void)end;
