@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
 /* Takes the place of stb_ds's own; see stb_ds.c. */
 size_t stbds_hash_bytes(void *p, size_t len, size_t seed) {
@@ -27,6 +29,19 @@ static void *checked(void *block) {
 
 void *xcalloc(size_t count, size_t size) {
     return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *large_table(size_t count, size_t size) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t bytes = roundup(count * size, HUGE_PAGE);
+    void *table = count * size >= HUGE_PAGE / 2 ? aligned_alloc(HUGE_PAGE, bytes) : NULL;
+    if (table == NULL) {
+        return xcalloc(count, size);
+    }
+#ifdef MADV_HUGEPAGE
+    madvise(table, bytes, MADV_HUGEPAGE);
+#endif
+    return memset(table, 0, count * size);
 }
 
 void *xrealloc(void *block, size_t size) {

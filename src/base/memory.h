@@ -9,6 +9,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+/* Like xcalloc, on huge pages if it is large: faulting small ones in would take longer than filling the table. */
+void *large_table(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xrealloc(void *block, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

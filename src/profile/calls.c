@@ -1,6 +1,7 @@
 #include "profile/calls.h"
 
 #include "profile/corrections.h"
+#include "profile/inclusive.h"
 
 #include <string.h>
 
@@ -8,26 +9,15 @@ static uint64_t *new_cost(struct call_graph *graph, const struct profile *profil
     return arena_allocate(&graph->arena, profile->row_events * sizeof(uint64_t));
 }
 
-static void link_and_sum_contexts(struct call_graph *graph, const struct profile *profile) {
-    size_t count = arrlenu(profile->contexts);
+/* Returns the costs, one after another. They are the contexts' own so far. */
+static uint64_t *copy_costs(struct call_graph *graph, const struct profile *profile) {
+    size_t count = arrlenu(profile->contexts), events = profile->row_events;
+    uint64_t *costs = arena_allocate(&graph->arena, count * events * sizeof *costs);
     graph->context_inclusive = arena_allocate(&graph->arena, count * sizeof(uint64_t *));
-    graph->is_recursive = arena_allocate(&graph->arena, count * sizeof(bool));
-    graph->first_child = arena_allocate(&graph->arena, count * sizeof(uint32_t));
-    graph->next_sibling = arena_allocate(&graph->arena, count * sizeof(uint32_t));
     for (size_t i = 0; i < count; i++) {
-        graph->context_inclusive[i] = new_cost(graph, profile);
-        graph->first_child[i] = PROFILE_NONE;
+        graph->context_inclusive[i] = memcpy(costs + i * events, profile->contexts[i].cost, events * sizeof *costs);
     }
-    for (size_t i = count; i-- > 0;) {
-        uint32_t parent = profile->contexts[i].parent;
-        uint32_t *first = parent != PROFILE_NONE ? &graph->first_child[parent] : &graph->first_root;
-        graph->next_sibling[i] = *first;
-        *first = i;
-        profile_add_cost(profile, graph->context_inclusive[i], profile->contexts[i].cost);
-        if (parent != PROFILE_NONE) {
-            profile_add_cost(profile, graph->context_inclusive[parent], graph->context_inclusive[i]);
-        }
-    }
+    return costs;
 }
 
 /* Returns, for each context, the edge that leads to it. */
@@ -58,42 +48,34 @@ static uint32_t *find_edges(struct call_graph *graph, const struct profile *prof
     return edge_of;
 }
 
-struct walk {
+struct summing {
     const struct profile *profile;
     struct call_graph *graph;
     uint32_t *edge_of;
-    uint32_t *function_depth, *edge_depth; /* how often each is on the path from the root */
 };
 
-static void enter_total(const struct walk *walk, uint32_t context, struct call_total *total, uint32_t *depth) {
-    total->calls += walk->profile->contexts[context].calls;
-    if ((*depth)++ == 0) {
-        profile_add_cost(walk->profile, total->inclusive, walk->graph->context_inclusive[context]);
+static struct call_node node_at(const void *state, uint32_t context) {
+    const struct summing *summing = state;
+    const struct profile_context *row = &summing->profile->contexts[context];
+    return (struct call_node){row->parent, row->function, summing->edge_of[context]};
+}
+
+static void add_to_total(const struct summing *summing, uint32_t context, struct call_total *total, bool counts) {
+    total->calls += summing->profile->contexts[context].calls;
+    if (counts) {
+        profile_add_cost(summing->profile, total->inclusive, summing->graph->context_inclusive[context]);
     }
 }
 
-static void enter(const struct walk *walk, uint32_t context) {
-    uint32_t function = walk->profile->contexts[context].function;
-    uint32_t edge = walk->edge_of[context];
-    enter_total(walk, context, &walk->graph->functions[function], &walk->function_depth[function]);
-    walk->graph->is_recursive[context] = walk->function_depth[function] > 1;
-    if (edge != PROFILE_NONE) {
-        enter_total(walk, context, &walk->graph->edges[edge].total, &walk->edge_depth[edge]);
+static void take(void *state, uint32_t context, bool counts_for_function, bool counts_for_edge) {
+    const struct summing *summing = state;
+    struct call_graph *graph = summing->graph;
+    struct call_node node = node_at(state, context);
+    graph->is_recursive[context] = !counts_for_function;
+    add_to_total(summing, context, &graph->functions[node.function], counts_for_function);
+    if (node.edge != PROFILE_NONE) {
+        add_to_total(summing, context, &graph->edges[node.edge].total, counts_for_edge);
     }
-}
-
-/* Leaves a context whose children are done, and its finished ancestors. Returns the next to enter. */
-static uint32_t leave(const struct walk *walk, uint32_t context) {
-    for (; context != PROFILE_NONE; context = walk->profile->contexts[context].parent) {
-        walk->function_depth[walk->profile->contexts[context].function]--;
-        if (walk->edge_of[context] != PROFILE_NONE) {
-            walk->edge_depth[walk->edge_of[context]]--;
-        }
-        if (walk->graph->next_sibling[context] != PROFILE_NONE) {
-            return walk->graph->next_sibling[context];
-        }
-    }
-    return PROFILE_NONE;
 }
 
 static void correct(const struct profile *profile, struct call_total *total, uint32_t caller, uint32_t callee) {
@@ -101,30 +83,23 @@ static void correct(const struct profile *profile, struct call_total *total, uin
 }
 
 static void build(struct call_graph *graph, const struct profile *profile) {
-    *graph = (struct call_graph){.first_root = PROFILE_NONE};
+    *graph = (struct call_graph){0};
     size_t functions = arrlenu(profile->functions);
     graph->functions = arena_allocate(&graph->arena, functions * sizeof *graph->functions);
     for (size_t i = 0; i < functions; i++) {
         graph->functions[i].inclusive = new_cost(graph, profile);
     }
-    link_and_sum_contexts(graph, profile);
-
-    struct walk walk = {.profile = profile, .graph = graph, .edge_of = find_edges(graph, profile)};
-    walk.function_depth = xcalloc(functions, sizeof(uint32_t));
-    walk.edge_depth = xcalloc(arrlenu(graph->edges), sizeof(uint32_t));
-    for (uint32_t context = graph->first_root; context != PROFILE_NONE;) {
-        enter(&walk, context);
-        context = graph->first_child[context] != PROFILE_NONE ? graph->first_child[context] : leave(&walk, context);
-    }
+    graph->is_recursive = arena_allocate(&graph->arena, arrlenu(profile->contexts) * sizeof(bool));
+    struct summing summing = {profile, graph, find_edges(graph, profile)};
+    call_tree_sum(profile, &(struct call_tree){arrlenu(profile->contexts), functions, arrlenu(graph->edges),
+                                               copy_costs(graph, profile), node_at, take, &summing});
+    free(summing.edge_of);
     for (uint32_t i = 0; i < functions; i++) {
         correct(profile, &graph->functions[i], PROFILE_NONE, i);
     }
     for (struct call_edge *edge = graph->edges; edge < arrend(graph->edges); edge++) {
         correct(profile, &edge->total, edge->caller, edge->callee);
     }
-    free(walk.edge_of);
-    free(walk.function_depth);
-    free(walk.edge_depth);
 }
 
 const struct call_graph *call_graph_of(const struct profile *profile) {

@@ -18,11 +18,9 @@ struct call_graph {
     uint64_t **context_inclusive; /* for each context */
     struct call_total *functions; /* for each function */
     struct call_edge *edges;      /* stb_ds array */
-    /* The tree from the top: the first child and next sibling of each context, or PROFILE_NONE. */
-    uint32_t first_root, *first_child, *next_sibling;
-    bool *is_hidden;          /* for each context, after call_graph_narrow; else NULL */
-    bool *is_recursive;       /* for each context: its function is above it too */
-    struct site_total *sites; /* see profile/sites.h */
+    bool *is_hidden;              /* for each context, after call_graph_narrow; else NULL */
+    bool *is_recursive;           /* for each context: its function is above it too */
+    struct site_total *sites;     /* see profile/sites.h */
     struct arena arena;
 };
 

@@ -130,11 +130,15 @@ struct function_pairing functions_pair(const struct profile *const profiles[2], 
     for (int parts = MOST_FOLDERS + 1; parts >= 0; parts--) {
         join_scripts(names, parts);
     }
-    return (struct function_pairing){names};
+    struct function_pairing pairing = {names};
+    for (ptrdiff_t i = 0; i < shlen(names); i++) {
+        pairing.has_joins |= names[i].parent != i;
+    }
+    return pairing;
 }
 
 const char *function_pairing_name(const struct function_pairing *pairing, const char *image, const char *name) {
-    ptrdiff_t found = find(pairing->names, image, name);
+    ptrdiff_t found = pairing->has_joins ? find(pairing->names, image, name) : -1;
     if (found < 0) {
         return name;
     }

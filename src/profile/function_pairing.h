@@ -5,6 +5,7 @@
 
 struct function_pairing {
     struct paired_name *names;
+    bool has_joins; /* else every name is its own */
 };
 
 /* Functions that one build merged and the other did not get one name, as do those of a script that has moved. */

@@ -1,16 +1,16 @@
 #include "profile/steadiness.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 /* For profiles that were saved without a test of the clock. */
 static const struct {
     const char *name, *function;
+    bool may_follow_type; /* a template's name starts with that of its result */
 } harnesses[] = {
-    {"Google Benchmark", "benchmark::State::StartKeepRunning*"},
-    {"Catch2", "*Catch::Benchmark::Detail::analyse_samples*"},
-    {"Criterion", "criterion::analysis::*"},
-    {"Go's testing package", "testing.(\\*B).launch"},
+    {"Google Benchmark", "benchmark::State::StartKeepRunning"},
+    {"Catch2", "Catch::Benchmark::Detail::analyse_samples", true},
+    {"Criterion", "criterion::analysis::"},
+    {"Go's testing package", "testing.(*B).launch"},
 };
 
 unsigned profile_likely_noise(const struct profile *profile) {
@@ -62,7 +62,9 @@ static bool ran_pytest_benchmark(const struct profile *profile) {
 const char *profile_known_harness(const struct profile *profile) {
     for (size_t i = 0; i < arrlenu(profile->functions); i++) {
         for (size_t row = 0; row < COUNT_OF(harnesses); row++) {
-            if (fnmatch(harnesses[row].function, profile->functions[i].name, 0) == 0) {
+            const char *name = profile->functions[i].name, *start = harnesses[row].function;
+            if (harnesses[row].may_follow_type ? strstr(name, start) != NULL
+                                               : strncmp(name, start, strlen(start)) == 0) {
                 return harnesses[row].name;
             }
         }

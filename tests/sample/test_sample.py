@@ -118,6 +118,20 @@ def test_jitdump_names_an_address_by_its_time(source, tmp_path):
     assert_split(shares(measure("sample", *source, split(), "jitdump", 800, cwd=tmp_path)))
 
 
+def test_a_jitdump_has_source_lines(tmp_path):
+    needs("sampling")
+    require("node")
+    (tmp_path / "hot.js").write_text("""function hot(n) {
+        let s = 1;
+        for (let i = 0; i < n; i++) s = (s + i) % (n - i + 1);
+        return s;
+    }
+    for (let i = 0; i < 5000; i++) hot(1e4)""")
+    command = ("node", "--perf-prof", "--single-threaded", "hot.js")
+    lines = measure("sample", "--by", "line", "--only-image", "*jit*", *command, cwd=tmp_path).report["lines"]
+    assert ("hot.js", 3) in {(Path(row["file"] or "").name, row["line"]) for row in lines}
+
+
 def test_lines_and_a_saved_profile(tmp_path):
     needs("sampling")
     saved = tmp_path / "saved"

@@ -4,11 +4,11 @@
 
 #include "collect/exact/contexts.h"
 #include "profile/corrections.h"
+#include "profile/inclusive.h"
 #include "profile/index.h"
 #include "profile/sites.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/param.h>
 
 /* ---- The profile's tree: of site contexts if it has sites ---- */
@@ -108,9 +108,8 @@ static void place(struct fold *fold, const struct contexts *contexts, bool is_la
 
 struct summing {
     struct fold *fold;
-    const struct contexts *contexts; /* with inclusive costs */
-    uint32_t *first_child, *next_sibling;
-    struct arc *functions; /* only their corrections and depths */
+    const struct contexts *contexts;
+    struct arc *functions; /* only their corrections */
 };
 
 static void correct(struct profile *profile, struct arc *arc, const uint64_t *cost) {
@@ -120,62 +119,39 @@ static void correct(struct profile *profile, struct arc *arc, const uint64_t *co
     profile_add_cost(profile, arc->correction, cost);
 }
 
-static void enter(const struct summing *summing, uint32_t node) {
+static struct call_node node_at(const void *state, uint32_t node) {
+    const struct summing *summing = state;
+    const struct context_node *row = &summing->contexts->nodes[node];
+    const struct arc *arc = &summing->fold->calls.arcs[row->arc];
+    return (struct call_node){row->parent, arc->callee, arc->caller != PROFILE_NONE ? arc->edge : PROFILE_NONE};
+}
+
+static void take(void *state, uint32_t node, bool counts_for_function, bool counts_for_edge) {
+    const struct summing *summing = state;
     struct profile *profile = summing->fold->profile;
     const uint64_t *cost = summing->contexts->costs + (size_t)node * profile->row_events;
     struct arc *arc = &summing->fold->calls.arcs[summing->contexts->nodes[node].arc];
     struct arc *edge = &summing->fold->calls.arcs[arc->edge];
-    if (summing->functions[arc->callee].depth++ == 0) {
+    if (counts_for_function) {
         correct(profile, &summing->functions[arc->callee], cost);
-        if (arc != edge) {
-            correct(profile, arc, cost);
-        }
     }
-    if (edge->depth++ == 0 && edge->caller != PROFILE_NONE) {
+    if (counts_for_function && arc != edge) {
+        correct(profile, arc, cost);
+    }
+    if (counts_for_edge) {
         correct(profile, edge, cost);
     }
 }
 
-/* Leaves a node whose children are done, and its finished ancestors. Returns the next to enter. */
-static uint32_t leave(const struct summing *summing, uint32_t node) {
-    struct arc *arcs = summing->fold->calls.arcs;
-    for (; node != PROFILE_NONE; node = summing->contexts->nodes[node].parent) {
-        const struct arc *arc = &arcs[summing->contexts->nodes[node].arc];
-        summing->functions[arc->callee].depth--;
-        arcs[arc->edge].depth--;
-        if (summing->next_sibling[node] != PROFILE_NONE) {
-            return summing->next_sibling[node];
-        }
-    }
-    return PROFILE_NONE;
-}
-
 /* Spoils the nodes' own costs. */
 static void sum_inclusive_costs(struct fold *fold, const struct contexts *contexts) {
-    size_t count = arrlenu(contexts->nodes), events = fold->profile->row_events;
-    struct summing summing = {fold, contexts, large_table(count, sizeof(uint32_t)),
-                              large_table(count, sizeof(uint32_t)),
-                              xcalloc(arrlenu(fold->profile->functions), sizeof(struct arc))};
-    for (uint32_t i = 0; i < arrlenu(fold->profile->functions); i++) {
+    size_t functions = arrlenu(fold->profile->functions);
+    struct summing summing = {fold, contexts, xcalloc(functions, sizeof(struct arc))};
+    for (uint32_t i = 0; i < functions; i++) {
         summing.functions[i] = (struct arc){PROFILE_NONE, i, PROFILE_NONE};
     }
-    memset(summing.first_child, UINT8_MAX, count * sizeof(uint32_t));
-    uint32_t node = PROFILE_NONE;
-    for (size_t i = count; i-- > 0;) {
-        uint32_t parent = contexts->nodes[i].parent;
-        uint32_t *first = parent != PROFILE_NONE ? &summing.first_child[parent] : &node;
-        summing.next_sibling[i] = *first;
-        *first = i;
-        if (parent != PROFILE_NONE) {
-            profile_add_cost(fold->profile, contexts->costs + parent * events, contexts->costs + i * events);
-        }
-    }
-    while (node != PROFILE_NONE) {
-        enter(&summing, node);
-        node = summing.first_child[node] != PROFILE_NONE ? summing.first_child[node] : leave(&summing, node);
-    }
-    free(summing.first_child);
-    free(summing.next_sibling);
+    call_tree_sum(fold->profile, &(struct call_tree){arrlenu(contexts->nodes), functions, arrlenu(fold->calls.arcs),
+                                                     contexts->costs, node_at, take, &summing});
     free(summing.functions);
 }
 

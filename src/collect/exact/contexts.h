@@ -10,7 +10,6 @@ struct arc {
     uint32_t stand_in;    /* the context that takes the costs of those that find no room; or PROFILE_NONE */
     uint64_t weight;      /* of that one */
     uint64_t *correction; /* once it is needed */
-    uint32_t depth;       /* how often it is on the way from the root */
 };
 
 /* A parent comes before its children. */

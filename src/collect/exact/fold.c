@@ -10,7 +10,6 @@
 #include "profile/instructions.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 enum { FEW_INSTRUCTIONS = 200000 };
@@ -213,17 +212,6 @@ static void sum_banks(struct folding *folding, uint64_t *path_runs) {
         }
     }
     free(paths);
-}
-
-void *large_table(size_t count, size_t size) {
-    enum { HUGE_PAGE = 2 << 20 };
-    size_t bytes = roundup(count * size, HUGE_PAGE);
-    void *table = count * size >= HUGE_PAGE / 2 ? aligned_alloc(HUGE_PAGE, bytes) : NULL;
-    if (table == NULL) {
-        return xcalloc(count, size);
-    }
-    madvise(table, bytes, MADV_HUGEPAGE);
-    return memset(table, 0, count * size);
 }
 
 static void fold_functions(struct folding *folding) {

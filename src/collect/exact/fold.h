@@ -85,9 +85,6 @@ static inline bool fold_reports(const struct fold *fold, const struct counts_ban
            (fold->only_in == NULL || (counts_bank_flags(bank->region) & BANK_IN_FUNCTION) != 0);
 }
 
-/* Like xcalloc, on huge pages if it is large: faulting small ones in would take longer than the fold itself. */
-void *large_table(size_t count, size_t size);
-
 /* threads.c */
 /* Adds a chunk's events. `*paths` is NULL at first, and the caller frees it. */
 void weigh_chunk(struct events *sum, const struct counts_file *file, struct counts_weight **paths,

@@ -188,7 +188,8 @@ static void read_code(struct image *image, struct profile_instruction *instructi
 
 static struct profile_position position_of(struct source_rows *source, const struct site *site) {
     struct image *image = site->image != NULL ? code_image_symbols(site->image) : NULL;
-    return image != NULL ? source_position(source, image, site->address) : (struct profile_position){0};
+    return image != NULL ? source_position(source, image, site->address)
+                         : source_position_of_line(source, &site->jit_line);
 }
 
 static void add_instruction(struct source_rows *source, const struct site *site) {
@@ -257,6 +258,7 @@ void sites_finish(struct sites *sites, bool instructions) {
         if (site->jit != NULL) {
             struct jit_function function = find_jit_function(profile, site);
             site->function = jit_function_row(&sites->images, &function);
+            site->jit_line = function.line;
         }
         if (site->cost != NULL) {
             profile_add_cost(profile, profile->functions[site->function].cost, site->cost);

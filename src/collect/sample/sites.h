@@ -20,8 +20,9 @@ struct site {
     uint32_t index;
     struct code_image *image;
     struct jit_source *jit;
-    uint64_t address; /* the image's own; for JIT code and the kernel, as it ran */
-    uint64_t time;    /* when it was first seen */
+    struct source_line jit_line; /* by a jitdump, at the end */
+    uint64_t address;            /* the image's own; for JIT code and the kernel, as it ran */
+    uint64_t time;               /* when it was first seen */
     uint64_t *cost;
     Dwarf_Frame *frame;
     bool frame_sought;
