@@ -1,5 +1,7 @@
 /* Fuzzes the reading and folding of a counts file. */
 #include "collect/exact/fold.h"
+#include "collect/script/rows.h"
+#include "collect/script/script.h"
 #include "collect/shared_file.h"
 #include "packed_counts.h"
 
@@ -69,12 +71,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         fold_open(&fold, profile_new("count", NULL), data[0] & FLAG_INSTRUCTIONS);
         fold.only_in = data[0] & FLAG_ONLY_IN ? "chosen" : NULL;
         fold.calls.limit = data[0] & FLAG_CALLS ? 2 : 0;
+        struct script_run script = {fold.profile};
+        fold.script = data[0] & FLAG_SCRIPT ? &script : NULL;
         fold_add(&fold, &file, (struct file_origin){0});
         counts_instructions(&file);
         if (file.base != NULL) {
             fold_release_base(&fold, file.base);
         }
         fold_close(&fold);
+        if (script.rows != NULL) {
+            script_rows_finish(script.rows);
+            script_rows_free(script.rows);
+        }
         check_sums(fold.profile);
         profile_free(fold.profile);
         counts_close(&file);

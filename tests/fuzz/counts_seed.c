@@ -30,6 +30,27 @@ static void add_rows(struct synthetic *file, struct counts_text object) {
     }
 }
 
+/* A function of two lines that calls itself, in a tree of its own and among native frames. */
+static void add_script(struct synthetic *file) {
+    const uint32_t numbers[] = {3, 4};
+    struct counts_text lines = {synthetic_rows(file, TABLE_TEXT, numbers, 1, sizeof numbers), sizeof numbers};
+    struct counts_text name = synthetic_text(file, "f"), path = synthetic_text(file, "/a/b.py");
+    SYNTHETIC_ROW(file, SCRIPT_FUNCTIONS, counts_script_function, name, path, lines, 3);
+    const struct counts_script_context contexts[] = {
+        {0, COUNTS_NONE, COUNTS_NONE, 0, 0, .kind = CONTEXT_SCRIPT},
+        {1, 0, 0, 0, 1, .kind = CONTEXT_SCRIPT},
+        {2, 1, 0, 1, 3, .kind = CONTEXT_SCRIPT},
+        {0, COUNTS_NONE, COUNTS_NONE, 0, 0, .kind = CONTEXT_MIXED_NATIVE},
+        {1, 3, 0, 0, 1, .kind = CONTEXT_MIXED_NATIVE},
+        {1, 4, 0, 0, 2, .kind = CONTEXT_MIXED_SCRIPT},
+    };
+    synthetic_rows(file, TABLE_SCRIPT_CONTEXTS, contexts, sizeof *contexts, sizeof contexts / sizeof *contexts);
+    for (uint64_t cell = 0; cell < 5; cell++) {
+        SYNTHETIC_ROW(file, SCRIPT_CELLS, counts_script_cell, {cell + 1});
+    }
+    SYNTHETIC_ROW(file, SCRIPT_AMOUNTS, counts_script_amount, 2, EVENT_SYSCALLS, 1);
+}
+
 int main(int count, char **arguments) {
     static char object[LARGEST];
     FILE *input = count == 2 ? fopen(arguments[1], "rb") : NULL;
@@ -41,7 +62,8 @@ int main(int count, char **arguments) {
     struct synthetic file = synthetic_new(1, "seed");
     file.header.bank_capacity = CAPACITY;
     add_rows(&file, (struct counts_text){synthetic_rows(&file, TABLE_TEXT, object, 1, size), size});
-    putchar(FLAG_INSTRUCTIONS | FLAG_SEALED);
+    add_script(&file);
+    putchar(FLAG_INSTRUCTIONS | FLAG_SEALED | FLAG_SCRIPT);
     putchar(CAPACITY);
     for (int table = 0; table < TABLE_COUNT; table++) {
         uint16_t length = file.header.rows[table] * row_sizes[table];

@@ -5,7 +5,7 @@
 
 #include "../unit/synthetic_counts.h"
 
-enum { FLAG_INSTRUCTIONS = 1, FLAG_SEALED = 2, FLAG_ONLY_IN = 4, FLAG_CALLS = 8, FLAG_BASE = 16 };
+enum { FLAG_INSTRUCTIONS = 1, FLAG_SEALED = 2, FLAG_ONLY_IN = 4, FLAG_CALLS = 8, FLAG_BASE = 16, FLAG_SCRIPT = 32 };
 
 static const size_t row_sizes[TABLE_COUNT] = {
 #define X(NAME, type) sizeof(type),

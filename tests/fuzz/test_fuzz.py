@@ -15,6 +15,7 @@ IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 PATTERNS = """base/*.c profile/*.c collect/source_files.c symbols/*.c collect/code_images.c
     collect/name_hints.c collect/packages.c collect/shared_file.c collect/exact/*.c
+    collect/script/fold.c collect/script/jit*.c collect/script/rows.c
     cli/options.c cli/cache_options.c cli/valgrind_options.c valgrind/names.c"""
 SOURCES = [path for pattern in PATTERNS.split() for path in sorted((ROOT / "src").glob(pattern))]
 SOURCES = [path for path in SOURCES if not path.name.startswith("store")]
@@ -28,6 +29,11 @@ def valgrind_seed():
 
 def perf_map_seed():
     return b"1000 40 first\n0x1010 0x10 _ZN2ns1fEi\r\n1000 8 JS:*again a.js:1\n"
+
+
+def jit_source_seed():
+    names = ["JS:*f /a b.js:3:4", "JS:~ file:///a%20b.mjs:1:1", "int a.B/0x01.run(int)", "Interpreter", "mix:fib/1"]
+    return "\n".join(names).encode()
 
 
 def jitdump_seed():
@@ -99,11 +105,12 @@ def counts_seed():
         ("counts.c", "-DCOUNTS", counts_seed, 15_000, 600),
         ("jit_file.c", "-DFORMAT=JIT_PERF_MAP", perf_map_seed, 30_000, 150),
         ("jit_file.c", "-DFORMAT=JIT_JITDUMP", jitdump_seed, 30_000, 150),
+        ("jit_source.c", "-DSCRIPT", jit_source_seed, 30_000, 50),
         ("go_table.c", "-DGO", go_seed, 20_000, 150),
         ("dwarf.c", "-DDWARF", dwarf_seed, 10_000, 350),
         ("loader_cache.c", "-DCACHE", loader_cache_seed, 20_000, 40),
     ],
-    ids=["valgrind", "counts", "perf map", "jitdump", "go", "DWARF", "loader cache"],
+    ids=["valgrind", "counts", "perf map", "jitdump", "JIT names", "go", "DWARF", "loader cache"],
 )
 def test_reader_survives(source, define, seed, runs, least_coverage, tmp_path):
     require("clang")
