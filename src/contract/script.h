@@ -8,8 +8,9 @@ enum { SCRIPT_PATTERNS = 32 };
 
 struct counts_script_settings {
     uint32_t is_on;
-    char folder[256];   /* the collector's, for the files in which JITs name their code */
-    char only_in[1020]; /* a list of patterns for the names of functions, up to an empty one */
+    uint32_t is_unasked; /* so it must not change or fail a run: JITs and unknown interpreters are left alone */
+    char folder[256];    /* the collector's, for the files in which JITs name their code */
+    char only_in[1020];  /* a list of patterns for the names of functions, up to an empty one */
 };
 
 struct counts_script_function {

@@ -1,6 +1,7 @@
 #include "suite/measure.h"
 
 #include "profile/merge.h"
+#include "profile/script.h"
 #include "profile/steadiness.h"
 #include "suite/harness.h"
 #include "suite/results.h"
@@ -21,13 +22,22 @@ static bool needs_run(struct profile **runs, uint64_t wanted) {
            (count != 2 || runs[0]->events[0].total != runs[1]->events[0].total);
 }
 
-/* The copy that was built is soon gone, and it is their own files that users know. */
-static void move_sources_back(struct profile *profile, const struct relocation *relocation) {
+static const char *path_in_original(struct arena *arena, const char *path, const struct relocation *relocation) {
     size_t length = strlen(relocation->copy);
-    for (struct profile_file *file = profile->files; file != NULL && file < arrend(profile->files); file++) {
-        if (strncmp(file->path, relocation->copy, length) == 0 && file->path[length] == '/') {
-            file->path = arena_format(&profile->arena, "%s%s", relocation->original, file->path + length);
-        }
+    bool is_in_copy = path != NULL && strncmp(path, relocation->copy, length) == 0 && path[length] == '/';
+    return is_in_copy ? arena_format(arena, "%s%s", relocation->original, path + length) : path;
+}
+
+/* The copy that was built is soon gone, and it is their own files that users know. A script's images are files too. */
+static void move_sources_back(struct profile *profile, const struct relocation *relocation) {
+    for (size_t i = 0; i < arrlenu(profile->files); i++) {
+        profile->files[i].path = path_in_original(&profile->arena, profile->files[i].path, relocation);
+    }
+    for (size_t i = 0; profile_is_of_scripts(profile) && i < arrlenu(profile->images); i++) {
+        profile->images[i].path = path_in_original(&profile->arena, profile->images[i].path, relocation);
+    }
+    if (profile->script != NULL) {
+        move_sources_back(profile->script, relocation);
     }
 }
 

@@ -121,12 +121,11 @@ static int compare_culprits(const void *first, const void *second) {
 }
 
 /* Those under a hundredth of the rise would only distract. */
-static struct culprit *find_culprits(struct verdicts *verdicts, const struct verdict *verdict, const struct diff *diff,
-                                     const struct listing_kind *kind) {
+static void add_culprits(struct culprit **culprits, struct verdicts *verdicts, const struct verdict *verdict,
+                         const struct diff *diff, const struct listing_kind *kind) {
     const struct rise *rise = &verdict->rises[0];
     const struct diff_event *event = diff_find_event(diff, rise->event, &(struct error){0});
     struct diff_listing listing = {0};
-    struct culprit *culprits = NULL;
     bool has_lines = kind != &function_listing;
     bool built = event->in_rows && diff_listing_build(&listing, diff, kind, &(struct error){0});
     for (size_t i = 0; built && i < arrlenu(listing.rows); i++) {
@@ -135,16 +134,27 @@ static struct culprit *find_culprits(struct verdicts *verdicts, const struct ver
                         (double)diff_amount(row, event, OLD) / (double)verdict->sides[OLD]->iterations;
         uint64_t line = has_lines ? row->numbers[NEW] : 0;
         if (change > (rise->amounts[NEW] - rise->amounts[OLD]) / 100 && (!has_lines || line != 0)) {
-            arrput(culprits, ((struct culprit){arena_text(&verdicts->arena, row->name), line,
-                                               has_lines ? arena_text(&verdicts->arena, row->context) : NULL, change}));
+            arrput(*culprits,
+                   ((struct culprit){arena_text(&verdicts->arena, row->name), line,
+                                     has_lines ? arena_text(&verdicts->arena, row->context) : NULL, change}));
         }
     }
     diff_listing_free(&listing);
-    arrsort(culprits, compare_culprits);
-    if (arrlen(culprits) > MOST_CULPRITS) {
-        arrsetlen(culprits, MOST_CULPRITS);
+    arrsort(*culprits, compare_culprits);
+    if (arrlen(*culprits) > MOST_CULPRITS) {
+        arrsetlen(*culprits, MOST_CULPRITS);
     }
-    return culprits;
+}
+
+/* A script's own lines come with those of the native extensions that it calls. */
+static void find_culprits(struct verdicts *verdicts, struct verdict *verdict, const struct diff *diff) {
+    struct diff native = *diff;
+    native.script = NULL;
+    if (diff->script != NULL) {
+        add_culprits(&verdict->lines, verdicts, verdict, diff->script, &own_line_listing);
+    }
+    add_culprits(&verdict->lines, verdicts, verdict, &native, &own_line_listing);
+    add_culprits(&verdict->functions, verdicts, verdict, &native, &function_listing);
 }
 
 /* A region fails with the total that it is all of, and then adds nothing. */
@@ -216,8 +226,7 @@ static bool gate_profiles(struct verdicts *verdicts, struct verdict *verdict, st
     verdict->message = arena_text(&verdicts->arena, gate.problem);
     if (ok && verdict->kind == VERDICT_OVER_LIMIT) {
         list_rises(verdicts, verdict, &gate, (double)counts[!fewer]);
-        verdict->lines = find_culprits(verdicts, verdict, &diff, &own_line_listing);
-        verdict->functions = find_culprits(verdicts, verdict, &diff, &function_listing);
+        find_culprits(verdicts, verdict, &diff);
         verdict->message = explain_cycles(&diff, counts[NEW], &verdicts->arena);
     }
     if (verdict->kind == VERDICT_OVER_LIMIT && counts[OLD] != counts[NEW]) {

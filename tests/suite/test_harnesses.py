@@ -110,3 +110,6 @@ def test_an_installed_python_project_does_not_stand_for_both_versions(project, t
     options = ("--against", "main", "--fail-above", "1%", "--env", f"PYTHONPATH={tmp_path}/home", *ONLY_ITS_PLUGIN)
     result = project.bench(*options, "--", sys.executable, "-m", "pytest", timeout=300)
     assert result.statuses == {"test_it.py::test_work": status}
+    if status == "over limit":
+        first = result["test_it.py::test_work"]["own_lines"][0]
+        assert (first["file"], first["line"]) == (str(project.folder.resolve() / "src/app/__init__.py"), 3)

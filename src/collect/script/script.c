@@ -47,8 +47,9 @@ static bool make_folder(struct script_run *run, struct counts_script_settings *s
 bool script_open(struct script_run *run, struct profile *whole, const struct program *program, const char **only_in,
                  struct counts_settings *settings, struct error *error) {
     run->whole = whole;
-    return list_patterns(&settings->script, only_in, error) && check_program(program, error) &&
-           make_folder(run, &settings->script, error);
+    run->is_unasked = settings->script.is_unasked;
+    return run->is_unasked || (list_patterns(&settings->script, only_in, error) && check_program(program, error) &&
+                               make_folder(run, &settings->script, error));
 }
 
 void script_add_hooks(struct script_run *run, struct code_image *image, uint64_t bias, struct counts_hook **hooks) {
@@ -70,6 +71,9 @@ bool script_finish(struct script_run *run, struct error *error) {
     run->rows = run->rows != NULL ? run->rows : script_rows_new(run->whole);
     script_rows_finish(run->rows);
     bool any_ran = arrlenu(run->whole->script->functions) > 1;
+    if (run->is_unasked) {
+        return true;
+    }
     if (run->refusal.message[0] != '\0' && !any_ran) {
         return fail(error, "%s", run->refusal.message);
     }

@@ -8,6 +8,7 @@ struct fold;
 
 struct script_run {
     struct profile *whole;
+    bool is_unasked;
     struct probes_of_image *probes; /* since each new process asks again */
     struct error refusal;           /* of an interpreter whose version or build is not known */
     struct error stranger;          /* of one that is not known at all */

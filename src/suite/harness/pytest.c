@@ -24,8 +24,9 @@ static bool is_pytest(const char *const *words) {
     return false;
 }
 
+/* By that name, the plugin's lines do not pass for the user's own. */
 static const char *plugin_folder(struct arena *arena, const struct scratch *scratch) {
-    return arena_format(arena, "%s/python", scratch->folder);
+    return arena_format(arena, "%s/site-packages", scratch->folder);
 }
 
 /* It adds no target, and is only the time to write the plugin, which all trials share. */
@@ -52,6 +53,12 @@ static void load_plugin(struct trial *trial) {
     if (trial->has_steady_heap) {
         trial_set_variable(trial, "PYTHONMALLOC=malloc");
     }
+}
+
+/* So that a regression is explained by lines of Python, and not only by functions of the interpreter. */
+static void follow_python(struct counts_script_settings *script) {
+    script->is_unasked |= !script->is_on;
+    script->is_on = true;
 }
 
 /* The plugin writes two lines for each benchmark: its name and its file. A selector is those two. */
@@ -97,6 +104,7 @@ static bool run(struct trial *trial, struct profile **profile, struct error *err
     static const struct timed_harness timed = {plan, conclude, "--tally-report", .needs_no_probe = true};
     if (trial->state == NULL) {
         load_plugin(trial);
+        follow_python(&trial->options.settings.script);
     }
     return trial->selector == NULL ? list(trial, error) : timed_run(&timed, trial, profile, error);
 }

@@ -150,6 +150,17 @@ static __attribute__((noinline)) void read_plainly(struct frames *frames, struct
     frames->top->cell = cell;
 }
 
+/* For a batch of which nothing is charged, such as a harness's start-up. */
+static __attribute__((noinline)) void follow_frames(struct frames *frames, struct batch *batch) {
+    cell_t *cell = frames->top->cell;
+    for (const struct log_record *record = batch->first; record != batch->end; record = record_next(record)) {
+        for (const struct span *span = batch_summary(batch, &script_tool, record->route); !span++->is_last;) {
+            cell = begin_span(frames, batch, cell, record, span);
+        }
+    }
+    frames->top->cell = cell;
+}
+
 /* The findings from the batch's first up to `end` are the span's. */
 static void charge_span(struct frames *frames, const struct batch *batch, cell_t *cell, const struct log_record *record,
                         const struct span *span, const struct finding *end) {
@@ -209,6 +220,10 @@ static void read_batch(struct batch *batch) {
         read_plainly(frames, batch);
         return;
     }
+    if (!mixes_stacks() && bank_is_left_out(batch->bank) && ledger.settings.script.only_in[0] == '\0') {
+        follow_frames(frames, batch);
+        return;
+    }
     for (const struct log_record *record = batch->first; record != batch->end; record = record_next(record)) {
         const struct span *span = batch_summary(batch, &script_tool, record->route);
         do {
@@ -244,7 +259,9 @@ static bool start(void) {
 
 /* With --calls, the tool of that name has asked for the bounds of functions already. */
 static void edit_launch(struct launch *launch) {
-    jits_edit_launch(launch);
+    if (!ledger.settings.script.is_unasked) {
+        jits_edit_launch(launch);
+    }
     if (mixes_stacks()) {
         hooks_want(&script_tool, 1 << HOOK_FUNCTION);
     }
