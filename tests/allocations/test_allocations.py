@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support import EVENTS, build, build_text, count, require, run
+from support import EVENTS, ROOT, build, build_text, count, require, run
 
 SOURCE = Path(__file__).with_name("heap.cc")
 MB = 1_000_000
@@ -101,6 +101,73 @@ def test_callers_pay(options):
         "late": (5, 5 * MB, 5 * MB),
         "peaks": (8, 12 * MB, 6 * MB),
     }
+
+
+def test_peak_of_valgrinds_regions():
+    source = """
+        #include <stdlib.h>
+        #include <valgrind/callgrind.h>
+        int main(void) {
+            void *before = malloc(1);
+            CALLGRIND_START_INSTRUMENTATION;
+            free(before);
+            void *kept = malloc(20);
+            free(malloc(300));
+            CALLGRIND_DUMP_STATS_AT("first");
+            free(malloc(4000));
+            CALLGRIND_TOGGLE_COLLECT;
+            free(malloc(50000));
+            CALLGRIND_TOGGLE_COLLECT;
+            free(kept);
+            free(malloc(600));
+            CALLGRIND_DUMP_STATS_AT("second");
+            CALLGRIND_STOP_INSTRUMENTATION;
+            free(malloc(700000));
+        }"""
+    assert regions(counted(build_text("requests.c", source, "-O0"))) == {
+        "first": (2, 320, 320),
+        "second": (2, 4600, 4000),
+        "valgrind:instrumented": (4, 4920, 4020),
+        "valgrind:collected": (4, 4920, 4000),
+        "valgrind:paused": (1, 50000, 50000),
+    }
+
+
+def test_peak_of_other_threads():
+    source = """
+        #include <pthread.h>
+        #include <stdlib.h>
+        #include <tally/region.h>
+        pthread_barrier_t all;
+        static void meet(void) { pthread_barrier_wait(&all); pthread_barrier_wait(&all); }
+        static void *work(void *before) {
+            before = malloc(1);
+            meet();
+            free(before);
+            void *kept = malloc(20);
+            free(malloc(300));
+            meet();
+            free(kept);
+            free(malloc(4000));
+            meet();
+            return malloc(50000);
+        }
+        int main(void) {
+            pthread_t worker;
+            pthread_barrier_init(&all, NULL, 2);
+            pthread_create(&worker, NULL, work, NULL);
+            pthread_barrier_wait(&all);
+            {
+                TALLY_REGION("outer");
+                { TALLY_REGION("inner"); meet(); }
+                meet();
+            }
+            pthread_barrier_wait(&all);
+            pthread_join(worker, NULL);
+        }"""
+    found = regions(counted(build_text("pool.c", source, "-O0", "-pthread", f"-I{ROOT}/include")))
+    assert found["inner (other threads)"] == (2, 320, 320)
+    assert found["outer (other threads)"] == (3, 4320, 4000)
 
 
 def test_threads_share_one_heap():

@@ -39,6 +39,12 @@ static bool is_peer(const struct thread *thread, uint32_t name) {
     return name != NONE && map_get(&core.peers, peer_key(thread, name)) != NONE;
 }
 
+bool other_threads_include(const struct thread *thread, uint32_t name) {
+    const struct region_state *state = region_state(name);
+    bool is_own = state->holders == 1 && state->sum_of_holders == holder_of(thread);
+    return !is_own && !is_peer(thread, name) && !region_lies_in(thread->home.ground, name);
+}
+
 /* A thread that sleeps is read once. */
 static bool has_run(const struct thread *thread) {
     const struct bank *bank = thread->ground_bank;
@@ -57,9 +63,7 @@ static void read_thread(struct thread *thread) {
     const uint64_t *events = bank_events(bank);
     for (uint32_t place = 0; place < core.open_regions.count; place++) {
         uint32_t name = *open_region(place);
-        const struct region_state *state = region_state(name);
-        bool is_own = state->holders == 1 && state->sum_of_holders == holder_of(thread);
-        if (!is_own && !is_peer(thread, name) && !region_lies_in(thread->home.ground, name)) {
+        if (other_threads_include(thread, name)) {
             for (int i = 0; i < EVENT_LIMIT; i++) {
                 region_row(name)->events[i] += events[i] - thread->ground_events[i];
             }

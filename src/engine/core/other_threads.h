@@ -21,6 +21,9 @@ static inline uint32_t holder_of(const struct thread *thread) {
  * is the one that takes or gives up the hold. The lock may be let go meanwhile. */
 void other_threads_catch_up(struct thread *thread, uint32_t name, bool itself_too);
 
+/* Whether what the thread does in its ground bank goes to a region that is open. */
+bool other_threads_include(const struct thread *thread, uint32_t name);
+
 void other_threads_add_peer(const struct thread *thread, uint32_t name);
 
 void other_threads_change_holder(uint32_t name, uint32_t from, uint32_t to);

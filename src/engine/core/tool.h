@@ -74,6 +74,10 @@ struct tool {
     /* Of the tool that follows calls: the context that the thread has just returned to, or NULL. Its log has been read.
      */
     struct held_context *(*hold_context)(struct thread *thread);
+    /* For the one tool whose regions have no banks, and so must find their own peaks: the thread has taken a block from
+     * the heap. Returns a mark, which comes back when the block is freed unless it is NONE. */
+    uint32_t (*block_taken)(const struct thread *thread, uint64_t size);
+    void (*block_freed)(uint32_t mark, uint64_t size);
 
     /* ---- Code ---- */
 

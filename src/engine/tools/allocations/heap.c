@@ -2,6 +2,7 @@
 
 #include "contract/allocations.h"
 #include "engine/core/log.h"
+#include "engine/core/other_threads.h"
 #include "engine/core/state.h"
 #include "engine/record/region.h"
 
@@ -17,13 +18,25 @@ struct taken {
     uint64_t size;
     uint32_t site, context; /* holders, or NONE; the first also links the rows that are free */
     uint32_t region;        /* the innermost */
+    uint32_t meanwhile;     /* or NONE */
+    uint32_t mark;          /* from a tool's `block_taken`, or NONE */
+};
+
+/* A list of the regions that other threads had open as a block was taken. Equal lists share their rows. */
+struct meanwhile {
+    uint32_t name, rest;
+};
+
+/* What is held by the blocks of a region's name. */
+struct region_bytes {
+    uint64_t inside, of_other_threads;
 };
 
 static struct {
     unsigned allocations, allocated_bytes, peak; /* events */
     uint64_t bytes, most_bytes;
-    struct array taken, holders, changed, bytes_of_regions;
-    struct map taken_by_address, holders_by_site;
+    struct array taken, holders, changed, bytes_of_regions, meanwhiles;
+    struct map taken_by_address, holders_by_site, meanwhiles_by_content;
     uint32_t first_free;
 } heap;
 
@@ -102,22 +115,52 @@ static void record_peak(void) {
     }
 }
 
-static void change_regions(uint32_t innermost, uint64_t change) {
-    for (uint32_t row = innermost; row != NONE; row = region_row(row)->parent) {
+/* ---- Regions ---- */
+
+static struct region_bytes *bytes_of_region(uint32_t name) {
+    while (heap.bytes_of_regions.count <= name) {
+        *ARRAY_PUSH(&heap.bytes_of_regions, struct region_bytes) = (struct region_bytes){0};
+    }
+    return ARRAY_AT(&heap.bytes_of_regions, struct region_bytes, name);
+}
+
+static uint32_t find_meanwhile(const struct thread *thread) {
+    uint32_t list = NONE;
+    for (uint32_t place = 0; thread->bank == thread->ground_bank && place < core.open_regions.count; place++) {
+        uint32_t name = *ARRAY_AT(&core.open_regions, uint32_t, place);
+        if (other_threads_include(thread, name)) {
+            uint32_t *row = map_place(&heap.meanwhiles_by_content, (uint64_t)list << 32 | name);
+            if (*row == NONE) {
+                *row = heap.meanwhiles.count;
+                *ARRAY_PUSH(&heap.meanwhiles, struct meanwhile) = (struct meanwhile){name, list};
+            }
+            list = *row;
+        }
+    }
+    return list;
+}
+
+static void raise_peak(uint64_t *peak, uint64_t bytes) {
+    *peak = bytes > *peak ? bytes : *peak;
+}
+
+static void change_regions(const struct taken *taken, uint64_t change) {
+    for (uint32_t row = taken->region; row != NONE; row = region_row(row)->parent) {
         uint32_t name = region_state(row)->name;
-        while (heap.bytes_of_regions.count <= name) {
-            *ARRAY_PUSH(&heap.bytes_of_regions, uint64_t) = 0;
-        }
-        uint64_t bytes = *ARRAY_AT(&heap.bytes_of_regions, uint64_t, name) += change;
-        if (bytes > region_row(name)->peak_heap) {
-            region_row(name)->peak_heap = bytes;
-        }
+        raise_peak(&region_row(name)->peak_heap, bytes_of_region(name)->inside += change);
+    }
+    for (uint32_t row = taken->meanwhile; row != NONE;) {
+        const struct meanwhile *list = ARRAY_AT(&heap.meanwhiles, struct meanwhile, row);
+        raise_peak(&region_row(list->name)->events[heap.peak], bytes_of_region(list->name)->of_other_threads += change);
+        row = list->rest;
     }
 }
 
+/* ---- Blocks ---- */
+
 /* `change` wraps around to take bytes away. */
 static void change_bytes(const struct taken *taken, uint64_t change) {
-    change_regions(taken->region, change);
+    change_regions(taken, change);
     change_holder(taken->site, change);
     change_holder(taken->context, change);
     heap.bytes += taken->site != NONE ? change : 0;
@@ -125,8 +168,6 @@ static void change_bytes(const struct taken *taken, uint64_t change) {
         record_peak();
     }
 }
-
-/* ---- Blocks ---- */
 
 static struct taken *taken_at(uint32_t row) {
     return ARRAY_AT(&heap.taken, struct taken, row);
@@ -139,6 +180,11 @@ uint32_t heap_take_out(uint64_t address) {
 void heap_release(uint32_t taken) {
     if (taken != NONE) {
         change_bytes(taken_at(taken), -taken_at(taken)->size);
+        EACH_TOOL(tool, block_freed) {
+            if (taken_at(taken)->mark != NONE) {
+                tool->block_freed(taken_at(taken)->mark, taken_at(taken)->size);
+            }
+        }
         taken_at(taken)->site = heap.first_free;
         heap.first_free = taken;
     }
@@ -159,7 +205,7 @@ void heap_add(struct thread *thread, uint32_t block, unsigned index, uint64_t ad
     }
     thread_counters(thread)[instruction_counter(block, index, heap.allocations)]++;
     thread_counters(thread)[instruction_counter(block, index, heap.allocated_bytes)] += size;
-    struct taken taken = {size, NONE, NONE, counts_bank_marker(thread->bank->region)};
+    struct taken taken = {size, NONE, NONE, counts_bank_marker(thread->bank->region), find_meanwhile(thread), NONE};
     if (!bank_is_left_out(thread->bank)) {
         taken.site = holder_of_site(thread, block, index);
         taken.context = charge_context(thread, size);
@@ -174,6 +220,9 @@ void heap_add(struct thread *thread, uint32_t block, unsigned index, uint64_t ad
     *taken_at(row) = taken;
     heap_put_back(row, address);
     change_bytes(&taken, size);
+    EACH_TOOL(tool, block_taken) {
+        taken_at(row)->mark = tool->block_taken(thread, size);
+    }
 }
 
 void heap_forget(void) {
