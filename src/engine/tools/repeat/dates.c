@@ -12,15 +12,38 @@
 
 #include <string.h>
 
-/* An hour holds 30 years, in steps that are finer than the kernel's tick. */
-enum { SQUEEZE_SHIFT = 18, DATE_TRIES = 8 };
+enum { SQUEEZE_SHIFT = 16, DATE_TRIES = 8 };
+
+/* Real time is cut into periods of 18 hours. Each earlier one is squeezed into a second of its own, and the present one
+ * is not squeezed at all. So where a file has been changed since an earlier run saw it, it is shown in another second,
+ * which is all that some caches look at. With 34 years of periods, it all fits in a day. */
+#define PERIOD ((int64_t)SECOND << SQUEEZE_SHIFT)
+#define EARLIER_PERIODS ((int64_t)SECOND << 14)
 
 static bool dates_are_simulated(const struct thread *thread) {
     return thread->is_scheduled && !ledger.settings.repeat.shows_real_files && !repeat.estranged;
 }
 
+/* Dates after `real` are shown from `shown` on, and no later than `end`. */
+struct squeeze {
+    int64_t real, shown, end;
+    int shift;
+};
+
 static int64_t first_squeezed(void) {
-    return (int64_t)(START_DATE - (ledger.settings.repeat.is_portable ? 3600 * SECOND : SECOND / 100));
+    return (int64_t)START_DATE -
+           (ledger.settings.repeat.is_portable ? PERIOD + EARLIER_PERIODS : (int64_t)SECOND / 100);
+}
+
+/* A run in the caller's world begins about now, so there is little to squeeze. */
+static struct squeeze squeeze_of(bool is_present) {
+    enum { CALLERS_SHIFT = 18 };
+    int64_t first = first_squeezed(), end = (int64_t)START_DATE;
+    if (!ledger.settings.repeat.is_portable) {
+        return (struct squeeze){first, first, end, CALLERS_SHIFT};
+    }
+    return is_present ? (struct squeeze){repeat.run->real_start / PERIOD * PERIOD, end - PERIOD, end, 0}
+                      : (struct squeeze){first / PERIOD * PERIOD, first, end - PERIOD, SQUEEZE_SHIFT};
 }
 
 static int64_t date_now(struct thread *thread) {
@@ -33,8 +56,9 @@ static int64_t date_of(int64_t seconds, int64_t nanoseconds) {
 }
 
 static int64_t show_earlier(int64_t real) {
-    int64_t squeezed = first_squeezed() + ((real - first_squeezed()) >> SQUEEZE_SHIFT);
-    return real <= first_squeezed() ? real : squeezed < (int64_t)START_DATE ? squeezed : (int64_t)START_DATE;
+    struct squeeze squeeze = squeeze_of(real >= squeeze_of(true).real);
+    int64_t shown = squeeze.shown + ((real - squeeze.real) >> squeeze.shift);
+    return real <= first_squeezed() ? real : shown < squeeze.end ? shown : squeeze.end;
 }
 
 /* For a date that the program has copied from a file or from its clock. */
@@ -43,9 +67,9 @@ static int64_t make_real(struct thread *thread, int64_t shown) {
         return shown;
     }
     int64_t now = (int64_t)time_of_real_clock(CLOCK_REALTIME);
-    int64_t real = shown > (int64_t)START_DATE
-                       ? repeat.run->real_start + (shown - (int64_t)START_DATE)
-                       : first_squeezed() + ((shown - first_squeezed() + 1) << SQUEEZE_SHIFT) - 1;
+    struct squeeze squeeze = squeeze_of(shown >= squeeze_of(true).shown);
+    int64_t real = shown > (int64_t)START_DATE ? repeat.run->real_start + (shown - (int64_t)START_DATE)
+                                               : squeeze.real + ((shown - squeeze.shown + 1) << squeeze.shift) - 1;
     return real < now ? real : now;
 }
 
@@ -175,7 +199,7 @@ static void show(struct thread *thread, struct dates *dates) {
     dates->modified = modified;
 }
 
-/* Python keeps the date of a source file in its compiled form, to the second, and trusts that while the two agree. */
+/* Python keeps the date of a source file in its compiled form, and would compile all anew that it saw outside a run. */
 static bool keeps_real_date(const struct syscall *call) {
     const char *path = call->number != SYS_fstat ? (const char *)call->arguments[1] : NULL;
     return !dates_are_simulated(call->thread) || (repeat.is_python && path != NULL && ends_with(path, ".py"));
