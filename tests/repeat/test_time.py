@@ -1,14 +1,19 @@
 """On a schedule the clock follows work, and the dates of files follow the clock."""
 
+import contextlib
+import fcntl
 import json
 import os
+import socket
+import subprocess
 import time
 
 import pytest
 
-from support import build_text, count, require, run, tally
+from support import TALLY, build_text, count, require, run, start, tally
 
 REPEATABLE = ["--repeatable"]
+START = 1_704_067_200
 PYTHON = "/usr/bin/python3"
 WORLDS = pytest.mark.parametrize("world", [[], REPEATABLE], ids=["callers", "portable"])
 
@@ -49,7 +54,12 @@ def test_timeit_prints_the_same_time_and_twice_that_for_twice_the_work():
 
 
 def test_time_jumps_when_all_sleep():
-    counted = count("sh", "-c", "sleep 3600 & sleep 86400; wait; date +%F.%R", options=REPEATABLE)
+    counted = count(
+        "sh",
+        "-c",
+        "sleep 3600 & for _ in $(seq 50); do sleep 8; done; sleep 86000; wait; date +%F.%R",
+        options=REPEATABLE,
+    )
     assert counted.outcome == (0, "2024-01-02.00:00\n")
 
 
@@ -110,6 +120,64 @@ def test_python_neither_drops_nor_wrongly_trusts_its_compiled_files(tmp_path):
         (tmp_path / "module.py").write_text(f"print({number})")
         os.utime(tmp_path / "module.py", (time.time() - 10 * number,) * 2)
         assert count(*command, options=REPEATABLE, cwd=tmp_path).stdout == f"{number}\n"
+
+
+@pytest.mark.parametrize("ages", [(2, 1), (200_000, 1), (2 * 65_536, 65_536)])
+def test_an_edit_since_the_last_run_shows_in_the_seconds_of_its_date(ages, tmp_path):
+    """Caches of many kinds keep those and the size."""
+    (tmp_path / "source").touch()
+    shown, now = [], time.time()
+    for age in ages:
+        os.utime(tmp_path / "source", (now - age,) * 2)
+        shown.append(int(count("stat", "-c", "%Y", "source", options=REPEATABLE, cwd=tmp_path).stdout))
+    assert shown[0] != shown[1]
+    assert all(START - 24 * 3600 < date <= START for date in shown)
+
+
+POLLS = {
+    "file": "os.path.exists('flag')",
+    "content": "open('log').read()",
+    "end of file": "log.read()",
+    "input": "select.select([0], [], [], 0)[0]",
+    "lock": "succeeds(lambda: fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB))",
+    "socket": "succeeds(lambda: socket.socket(socket.AF_UNIX).connect('socket'))",
+}
+
+
+@pytest.mark.parametrize("poll", POLLS)
+def test_a_poll_gives_the_outside_its_time(poll, tmp_path):
+    """Were its 30 seconds to pass in jumps, the program would end while the test is waiting."""
+    script = f"""if 1:
+        import fcntl, os, select, socket, time
+        def succeeds(attempt):
+            try:
+                return attempt() or True
+            except OSError:
+                return False
+        log = open("log")
+        print("polling", flush=True)
+        exit(not any({POLLS[poll]} or time.sleep(0.2) for _ in range(150)))
+    """
+    command = TALLY, "count", "-q", *REPEATABLE, "--", PYTHON, "-c", script
+    with (tmp_path / "log").open("w") as log, socket.socket(socket.AF_UNIX) as server, contextlib.chdir(tmp_path):
+        fcntl.flock(log, fcntl.LOCK_EX)
+        with start(*command, stdin=subprocess.PIPE, cwd=tmp_path) as process:
+            process.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.3)
+            (tmp_path / "flag").touch()
+            print("done", file=log, flush=True)
+            fcntl.flock(log, fcntl.LOCK_UN)
+            server.bind("socket")
+            server.listen()
+            process.communicate(b"done", 60)
+            assert process.returncode == 0
+
+
+def test_a_poll_within_the_run_repeats(tmp_path):
+    script = "(sleep 0.2; touch flag) & until [ -e flag ]; do sleep 0.03; done; rm flag"
+    first, second = (count("sh", "-c", script, options=REPEATABLE, cwd=tmp_path, check=True) for _ in range(2))
+    assert (second.totals, second.report["varies"]) == (first.totals, [])
 
 
 def test_google_benchmark_prints_the_same_time_and_twice_that_for_twice_the_work():

@@ -124,6 +124,7 @@ void choice_idle(struct thread *thread) {
     } else if (unsure != NULL) {
         unsure->errands |= ERRAND_REACH;
     } else {
+        roster->jumped += roster->next_deadline - roster->now;
         roster->now = roster->next_deadline;
     }
 }

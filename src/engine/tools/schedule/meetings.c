@@ -54,6 +54,7 @@ static void note_peer(const struct syscall *call, long result) {
     if (address.family == AF_UNIX) {
         sys(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
         if (result == 0 && peer.pid != 0 && roster_find_family(peer.pid) == NULL) {
+            roster->has_outside_peer = true;
             roster_note_outside(VARIATION_OUTSIDE);
         }
     } else if (socket_is_tcp(fd) && address.family != AF_UNSPEC) {
@@ -61,11 +62,25 @@ static void note_peer(const struct syscall *call, long result) {
             ports_note_client(fd);
             send_at_once(fd);
         } else if ((result == 0 || result == -EINPROGRESS) && !(transfers_poll(fd, POLLOUT) & POLLERR)) {
+            roster->has_outside_peer = true;
             roster_note_outside(VARIATION_OUTSIDE);
         } else {
             roster->met_outside = true;
         }
     }
+}
+
+bool meetings_has_outside_peer(int fd) {
+    union address own = {0}, peer = {0};
+    struct stat status;
+    if (sys(SYS_getpeername, fd, &peer, &(socklen_t){sizeof peer}) != 0 || sys(SYS_fstat, fd, &status) != 0 ||
+        reach_is_inherited(&status)) {
+        return false;
+    }
+    sys(SYS_getsockname, fd, &own, &(socklen_t){sizeof own});
+    return peer.family == AF_UNIX ? !reach_is_inside(fd)
+                                  : !port_set_has(roster->listening, own.v4.sin_port) &&
+                                        !port_set_has(roster->listening, peer.v4.sin_port);
 }
 
 struct socket_wait {
@@ -206,7 +221,14 @@ long schedule_lock(struct syscall *call) {
                            : command == F_SETLKW     ? F_SETLK
                            : command == F_OFD_SETLKW ? F_OFD_SETLK
                                                      : command;
-    return (int)at_once.arguments[1] != command ? wait_while_busy(&at_once, -EAGAIN, true) : schedule_pass(call);
+    if ((int)at_once.arguments[1] != command) {
+        return wait_while_busy(&at_once, -EAGAIN, true);
+    }
+    long result = schedule_pass(call);
+    if (result == -EAGAIN) {
+        polls_note_vain(&(struct wait){call});
+    }
+    return result;
 }
 
 long schedule_message(struct syscall *call) {

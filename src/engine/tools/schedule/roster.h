@@ -10,7 +10,7 @@
 
 #define NEVER UINT64_MAX
 
-enum { MOST_MEMBERS = 1 << 15, MOST_INHERITED = 16, PORTS = 1 << 16 };
+enum { MOST_MEMBERS = 1 << 15, MOST_INHERITED = 16, PORTS = 1 << 16, KNOWN_LOOKS = 1 << 10 };
 
 enum member_state {
     MEMBER_FREE,
@@ -81,6 +81,15 @@ struct family {
     uint64_t alarm_deadline, alarm_period; /* across an exec */
 };
 
+/* Something that the run has looked at, and may be polling. */
+struct look {
+    uint64_t key;
+    uint64_t first, last; /* what `jumped` was at those looks */
+    uint64_t path;        /* a hash, of the last */
+    uint32_t pauses;      /* between looks, in which time jumped */
+    bool was_missing;
+};
+
 struct roster {
     struct counts_schedule_log log;
     uint64_t token;   /* see token.h */
@@ -96,6 +105,9 @@ struct roster {
     uint64_t vain_spins;    /* in a row, by all threads */
     uint64_t idle_time;     /* for which no thread has run, while real time passed */
     uint64_t idle_since;    /* on the real clock */
+    uint64_t jumped;        /* all time that has been skipped */
+    uint64_t made_up;       /* what that was when real time last caught up; see polls.c */
+    struct look looks[KNOWN_LOOKS];
     struct {
         uint32_t member; /* 1 + its row, or 0 */
         bool with_family;
@@ -105,6 +117,7 @@ struct roster {
     } inherited[MOST_INHERITED]; /* the pipes and sockets that the run began with */
     uint64_t pipe_device;        /* that all unnamed pipes are on */
     bool has_connections;        /* over TCP, within the run */
+    bool has_outside_peer;       /* it has connected to a server that is not */
     uint8_t listening[PORTS / 8], bound[PORTS / 8];
     uint16_t shown_ports[PORTS], real_ports[PORTS]; /* by the other kind, or 0; see ports.c */
     uint32_t clients, servers;                      /* that have been given a port */

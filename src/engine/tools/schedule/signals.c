@@ -63,6 +63,9 @@ static void recall_stopped(const struct family *family) {
 long schedule_kill(struct syscall *call) {
     struct thread *thread = call->thread;
     struct delivery delivery = delivery_of(call);
+    if (delivery.number == 0 && delivery.pid > 0 && roster_find_family(delivery.pid) == NULL) {
+        polls_note_vain(&(struct wait){call});
+    }
     if (delivery.number <= 0 || delivery.number >= SIGNAL_LIMIT) {
         return schedule_pass(call);
     }

@@ -160,7 +160,7 @@ long schedule_filter(struct syscall *call) {
     turn_spend(thread, SYSCALL_TIME);
     schedule_thread(thread)->spinning.probe_steps = 0;
     syscall_filter *handler = changes[call->number].handler;
-    long result = (handler != NULL ? handler : schedule_pass)(call);
+    long result = polls_watch_name(call, handler != NULL ? handler : schedule_pass);
     if (thread->is_scheduled) { /* a forked child may not be */
         turn_leave_call(thread);
     }

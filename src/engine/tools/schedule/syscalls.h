@@ -67,6 +67,17 @@ uint64_t transfers_deadline(int fd, int events);
 /* meetings.c */
 syscall_filter schedule_connect, schedule_listen, schedule_accept, schedule_open, schedule_lock, schedule_message;
 
+/* Whether it is a socket that the run has connected to a server outside. */
+bool meetings_has_outside_peer(int fd);
+
+/* polls.c. The first makes any call, through its handler. The second comes after one that has found nothing, and did
+ * not wait; of `wait` it uses `call` and `is_inside`, which is NULL for the outside. */
+long polls_watch_name(struct syscall *call, syscall_filter *handler);
+void polls_note_vain(struct wait *wait);
+
+/* Whether the path leads where every program looks as it starts, and nobody waits for a change. */
+bool polls_is_systems(const char *path);
+
 /* ports.c */
 syscall_filter schedule_bind, schedule_socket_name;
 

@@ -131,9 +131,11 @@ static uint64_t time_until(uint64_t deadline) {
     return deadline > roster->now ? deadline - roster->now : 0;
 }
 
-static long poll_once(struct syscall *call, long ran_out) {
+static long poll_once(struct timed_wait *own) {
+    struct syscall *call = own->wait.call;
     long result = schedule_pass(call);
-    if (result == ran_out) {
+    if (result == own->timeout.ran_out) {
+        polls_note_vain(&own->wait);
         spin_note(call->thread, SPIN_CALL);
     }
     return result;
@@ -148,15 +150,15 @@ long schedule_timed_wait(struct syscall *call) {
     } else if (!turn_deadline(call, &own.timeout, &own.wait.deadline) || !read_masks(&own.wait)) {
         return schedule_pass(call);
     }
+    save_sets(&own);
     if (own.wait.deadline <= roster->now && !own.timeout.absolute) {
-        return poll_once(call, own.timeout.ran_out);
+        return poll_once(&own);
     }
     if (call->number == SYS_rt_sigtimedwait || (is_poll(call) && (uint32_t)call->arguments[1] == 0)) {
         own.wait.wants = 0;
         own.wait.is_inside = NULL;
     }
     own.wait.restarts = own.timeout.absolute;
-    save_sets(&own);
     long result = attempt_at_once(&own.wait);
     if (result == WOULD_BLOCK) {
         result = refuses_to_wait(call) ? -EAGAIN : turn_wait(&own.wait);

@@ -1,6 +1,8 @@
 /* Reads and writes. One that could block is made while its descriptor does not, and a write goes on until all of it is
  * done, as it would in the kernel. */
+#include "engine/linux/files.h"
 #include "engine/runtime/guest.h"
+#include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 #include "engine/tools/schedule/choice.h"
 #include "engine/tools/schedule/sockets.h"
@@ -132,9 +134,24 @@ static bool is_inside(struct wait *wait) {
     return reach_is_inside(((struct transfer *)wait)->fd);
 }
 
+static bool is_first_inside(struct wait *wait) {
+    return reach_is_inside((int)wait->call->arguments[0]);
+}
+
+/* For a descriptor that is at its end. Anyone may add to a file, or open a named pipe. */
+static bool is_settled(struct wait *wait) {
+    struct stat status = {0};
+    sys(SYS_fstat, wait->call->arguments[0], &status);
+    if (S_ISREG(status.st_mode) && status.st_nlink != 0) {
+        return polls_is_systems(files_path_of((int)wait->call->arguments[0], &(struct text){0}));
+    }
+    return !S_ISFIFO(status.st_mode) || reach_is_unnamed_pipe(&status);
+}
+
 static long pass_without_waiting(struct syscall *call) {
     long result = schedule_pass(call);
     if (result == -EAGAIN) {
+        polls_note_vain(&(struct wait){call, .is_inside = is_first_inside});
         spin_note(call->thread, SPIN_CALL);
     }
     return result;
@@ -203,10 +220,39 @@ long schedule_receive(struct syscall *call) {
         (flags_of(call) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && call->number != SYS_recvmmsg && is_stream(fd);
     bool is_sure = !wants_all && call->number != SYS_recvmmsg &&
                    ((is_alone() && call->number == SYS_read) || transfers_poll(fd, POLLIN) != 0);
-    return is_sure ? schedule_pass(call) : transfer(call, POLLIN, wants_all);
+    long result = is_sure ? schedule_pass(call) : transfer(call, POLLIN, wants_all);
+    if (result == 0 || (result == -EAGAIN && is_sure)) {
+        polls_note_vain(&(struct wait){call, .is_inside = result == 0 ? is_settled : is_first_inside});
+    }
+    return result;
+}
+
+/* It is too late to mend, since a message may have a length or a checksum. */
+static void check_for_fixed_names(const struct syscall *call) {
+    static bool has_warned;
+    char start[1 << 12];
+    struct iovec first = rest_of(call, 0);
+    size_t size = first.iov_len < sizeof start ? first.iov_len : sizeof start - 1;
+    size = size != 0 && !has_warned && guest_read(start, (uintptr_t)first.iov_base, size) ? size : 0;
+    start[size] = '\0';
+    for (const char *at = start; at < start + size; at++) {
+        if (*at == '/' && (starts_with(at, "/tally-checkout/") || starts_with(at, "/tally-program/"))) {
+            if (meetings_has_outside_peer((int)call->arguments[0])) {
+                engine_lock();
+                ledger_warn_once(&has_warned,
+                                 "the program sent a path of its checkout to a server, which does not know "
+                                 "it by that fixed name; use --real-files");
+                engine_unlock();
+            }
+            return;
+        }
+    }
 }
 
 long schedule_send(struct syscall *call) {
+    if (roster->has_outside_peer && call->number != SYS_sendmmsg) {
+        check_for_fixed_names(call);
+    }
     if (call->number == SYS_sendto && call->arguments[4] != 0) {
         union address peer = address_at(call->arguments[4], call->arguments[5]);
         ports_before_datagram((int)call->arguments[0], &peer);
