@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -111,16 +112,47 @@ def test_the_fixed_name_leads_to_files_sockets_and_the_folders_above(tmp_path):
     assert (tmp_path / "a/b/link").is_socket()
 
 
-def test_installing_a_library_moves_nothing(tmp_path):
-    """The other cache lacks most of the system's libraries, and has one that only it leads to."""
+def test_a_child_that_runs_uncounted_gets_the_true_paths(tmp_path):
+    """The engine leaves alone a program that has its own name."""
+    (tmp_path / "data").write_text("found\n")
+    shutil.copy("/bin/sh", tmp_path / "tally-engine")
+    inner = "cat $0 ${BOTH#*:} ${BOTH%:*}; test -d $HOME"
+    script = f"BOTH=$PWD/data:$PWD/data ./tally-engine -c '{inner}' $PWD/data"
+    assert count("sh", "-c", script, options=REPEATABLE, cwd=tmp_path).outcome == (0, "found\n" * 3)
+
+
+@pytest.mark.parametrize(("text", "warns"), [("os.getcwd()", True), ("'/etc'", False)])
+def test_a_fixed_name_that_is_sent_to_a_server_is_reported(text, warns, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = f"import os, socket; socket.create_connection({server.getsockname()}).send({text}.encode())"
+        counted = count(PYTHON, "-Sc", script, options=REPEATABLE, cwd=tmp_path, check=True)
+    assert any("--real-files" in line for line in counted.report["warnings"]) == warns
+
+
+@pytest.mark.parametrize("way", ["linked", "opened", "preloaded"])
+def test_installing_a_library_moves_nothing(way, tmp_path):
+    """The other cache lacks most of the system's libraries, and has two that only it leads to."""
     require("unshare", "/sbin/ldconfig")
-    library = build_text("answer.c", "int answer(void) { return 42; }", "-shared", "-fPIC", "-Wl,-soname,libanswer.so")
-    program = build_text("asks_library.c", "int answer(void); int main(void) { return answer(); }", library)
-    (tmp_path / "own").mkdir()
-    shutil.copy(library, tmp_path / "own/libanswer.so")
+
+    def install(name, text, *others):
+        library = build_text(f"{name}.c", text, *others, "-shared", "-fPIC", f"-Wl,-soname,lib{name}.so")
+        for folder in (tmp_path / "own", tmp_path / "root" / str(tmp_path / "own").lstrip("/")):
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, folder / f"lib{name}.so")
+        return library
+
+    half = install("half", "int half(void) { return 21; }")
+    answer = install("twice", "int half(void); int answer(void) { return 2 * half(); }", half)
+    calls = {
+        "linked": "answer()",
+        "opened": '((int (*)(void))dlsym(dlopen("libtwice.so", RTLD_NOW), "answer"))()',
+        "preloaded": '((int (*)(void))dlsym(RTLD_DEFAULT, "answer"))()',
+    }
+    text = f"#include <dlfcn.h>\nint answer(void); int main(void) {{ return {calls[way]}; }}"
+    program = build_text(f"{way}.c", text, *([answer, f"-Wl,-rpath-link,{tmp_path}/own"] if way == "linked" else []))
+    variable = "LD_PRELOAD=" + ("libm.so.6:libtwice.so" if way == "preloaded" else "")
     libc = Path(run("cc", "-print-file-name=libc.so.6").stdout.strip()).resolve()
     folder = tmp_path / "root" / str(libc.parent).removeprefix("/usr").lstrip("/")
-    shutil.copytree(tmp_path / "own", tmp_path / "root" / str(tmp_path / "own").lstrip("/"))
     folder.mkdir(parents=True)
     shutil.copy(libc, folder)
     (tmp_path / "root/conf").write_text(f"{tmp_path}/own\n")
@@ -130,14 +162,16 @@ def test_installing_a_library_moves_nothing(tmp_path):
         return run("unshare", "-rm", "sh", "-c", f'{script} && exec "$@"', "sh", *command, cwd=tmp_path)
 
     def counted(command):
-        report = json.loads(with_cache(TALLY, "count", *REPEATABLE, "--json", "-", command).stdout)
+        report = json.loads(with_cache(TALLY, "count", "--env", variable, "--json", "-", command).stdout)
         return report["exit"]["code"], report["totals"]
 
-    if with_cache(program).status != 42:
+    if with_cache("env", variable, program).status != 42:
         pytest.skip("this system does not allow new namespaces")
     before = counted(program)
     for name in ("libm.so.6", "libdl.so.2", "librt.so.1", "libutil.so.1"):
         shutil.copy(libc.with_name(name), folder)
+    for name in ("a", "c2", "z"):
+        install(name, "int unused;")
     assert before[0] == 42
     assert counted(program) == before
 

@@ -2,28 +2,13 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "contract/loader_cache.h"
 
 #include <stdbool.h>
 #include <string.h>
 
-#define MAGIC "glibc-ld.so.cache1.1"
-
-/* Entries follow it, sorted by name, and then their texts. All offsets are from its start. */
-struct header {
-    char magic[sizeof MAGIC - 1];
-    uint32_t count, text_size;
-    uint8_t byte_order, padding[3];
-    uint32_t extensions, unused[3];
-};
-
-struct entry {
-    int32_t abi;
-    uint32_t name, path, kernel;
-    uint64_t capabilities;
-};
-
 struct library {
-    struct entry entry;
+    struct loader_cache_entry entry;
     const char *name, *path;
     bool is_needed;
 };
@@ -72,7 +57,8 @@ static uint32_t append(uint8_t *out, size_t room, size_t *size, const char *text
 }
 
 /* Builds for a level of the processor refer to the extensions, which are not kept. */
-static size_t write_needed(struct header header, const struct library *libraries, uint8_t *out, size_t room) {
+static size_t write_needed(struct loader_cache_header header, const struct library *libraries, uint8_t *out,
+                           size_t room) {
     header.count = header.extensions = 0;
     for (size_t i = 0; i < arrlenu(libraries); i++) {
         header.count += libraries[i].is_needed;
@@ -80,10 +66,10 @@ static size_t write_needed(struct header header, const struct library *libraries
             return 0;
         }
     }
-    size_t at = sizeof header, size = at + header.count * sizeof(struct entry);
+    size_t at = sizeof header, size = at + header.count * sizeof(struct loader_cache_entry);
     for (size_t i = 0; i < arrlenu(libraries) && size <= room; i++) {
         if (libraries[i].is_needed) {
-            struct entry entry = libraries[i].entry;
+            struct loader_cache_entry entry = libraries[i].entry;
             entry.name = append(out, room, &size, libraries[i].name);
             entry.path = append(out, room, &size, libraries[i].path);
             memcpy(out + at, &entry, sizeof entry);
@@ -100,17 +86,17 @@ static size_t write_needed(struct header header, const struct library *libraries
 }
 
 size_t loader_cache_prune(const uint8_t *cache, size_t size, uint8_t *pruned, size_t room) {
-    struct header header;
-    if (size < sizeof header || memcmp(cache, MAGIC, sizeof header.magic) != 0) {
+    struct loader_cache_header header;
+    if (size < sizeof header || memcmp(cache, LOADER_CACHE_MAGIC, sizeof header.magic) != 0) {
         return 0;
     }
     memcpy(&header, cache, sizeof header);
-    if (header.count > (size - sizeof header) / sizeof(struct entry)) {
+    if (header.count > (size - sizeof header) / sizeof(struct loader_cache_entry)) {
         return 0;
     }
     struct library *libraries = NULL;
     for (uint32_t i = 0; i < header.count; i++) {
-        struct entry entry;
+        struct loader_cache_entry entry;
         memcpy(&entry, cache + sizeof header + i * sizeof entry, sizeof entry);
         arrput(libraries,
                ((struct library){entry, text_at(cache, size, entry.name), text_at(cache, size, entry.path)}));

@@ -131,6 +131,9 @@ struct tool {
     /* For paths that the engine meets by itself, as in an exec: from the program's view to the kernel's, and back. */
     void (*path_to_kernel)(struct text *path);
     void (*path_to_program)(struct text *path);
+    /* Of one tool: the first for all paths in an argument or a variable of a program that will run without the engine.
+     * False if they do not fit. */
+    bool (*word_to_kernel)(char *word, size_t capacity);
     /* May change what a handler is about to be told. Runs in the engine's signal handler. */
     void (*edit_signal)(siginfo_t *info);
     /* May give the program other arguments than those that the report shows. Comes before the first thread. */

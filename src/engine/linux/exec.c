@@ -271,6 +271,40 @@ static long run_counted(struct exec *exec, int counts_fd) {
     return result;
 }
 
+/* Points `*list` at a copy that tools have edited, unless it is unreadable or too long. Takes memory from `room`. */
+static void edit_words(const struct tool *tool, uint64_t *list, struct range *room) {
+    uint64_t pointer = 0;
+    size_t count = 0;
+    while (next_pointer(*list, count, &pointer) && pointer != 0) {
+        count++;
+    }
+    char **copy = (char **)room->start;
+    char *text = (char *)(copy + count + 1);
+    for (size_t i = 0; i < count; i++, text += strlen(text) + 1) {
+        if ((uintptr_t)text + MAX_STRING > room->end || !next_pointer(*list, i, &pointer) ||
+            guest_read_string(text, pointer, MAX_STRING) == 0 || !tool->word_to_kernel(text, MAX_STRING)) {
+            return;
+        }
+        copy[i] = text;
+    }
+    if (count != 0 && next_pointer(*list, count, &pointer)) {
+        copy[count] = NULL;
+        *list = (uintptr_t)copy;
+        room->start = page_up((uintptr_t)text);
+    }
+}
+
+static void edit_for_outside(struct syscall *call) {
+    uint64_t *lists = &call->arguments[call->number == SYS_execveat ? 2 : 1];
+    EACH_TOOL(tool, word_to_kernel) {
+        struct linux_thread *own = linux_thread(call->thread);
+        own->exec_memory = own->exec_memory != NULL ? own->exec_memory : allocate_sparse_pages(EXEC_MEMORY);
+        struct range room = {(uintptr_t)own->exec_memory, (uintptr_t)own->exec_memory + EXEC_MEMORY};
+        edit_words(tool, &lists[0], &room);
+        edit_words(tool, &lists[1], &room);
+    }
+}
+
 static long run_bare(struct exec *exec, bool followed) {
     /* The engine would have to live on under the filters. */
     if (exec->refusal != 0 && is_confined(exec)) {
@@ -289,6 +323,9 @@ static long run_bare(struct exec *exec, bool followed) {
     struct syscall call = *exec->call;
     if (call.number == SYS_execve && exec->path.length != 0) {
         call.arguments[0] = (uintptr_t)exec->path.bytes;
+    }
+    if (exec->refusal == 0) {
+        edit_for_outside(&call);
     }
     if (exec->obstacle != NULL && exec->refusal == 0) { /* or the kernel is sure to refuse the file */
         limit_before_exec();

@@ -1,7 +1,5 @@
 /* Paths that have an id in them or lead through a folder with a fixed name, and files that the program reads a stand-in
  * for. */
-#include "engine/linux/maps.h"
-#include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 #include "engine/tools/repeat/syscalls.h"
 #include "engine/tools/repeat/task.h"
@@ -49,6 +47,35 @@ void repeat_real_path(struct text *path) {
         text_set(path, ledger.settings.repeat.home);
         text_add(path, rest.bytes);
     }
+}
+
+static bool is_in_fixed_name(char c) {
+    return (c >= 'a' && c <= 'z') || c == '/' || c == '_' || c == '-';
+}
+
+bool repeat_real_word(char *word, size_t capacity) {
+    size_t size = strlen(word) + 1;
+    for (char *at = word, *done = word; *at != '\0'; at++) {
+        if (at < done || !starts_with(at, "/tally-")) {
+            continue;
+        }
+        struct text path;
+        text_set(&path, at);
+        size_t length = 0;
+        while (is_in_fixed_name(path.bytes[length])) {
+            length++;
+        }
+        path.bytes[path.length = length] = '\0';
+        repeat_real_path(&path);
+        if (size - length + path.length > capacity) {
+            return false;
+        }
+        memmove(at + path.length, at + length, size - (at + length - word));
+        memcpy(at, path.bytes, path.length);
+        size += path.length - length;
+        done = at + path.length;
+    }
+    return true;
 }
 
 /* The kernel resolves links in TMPDIR, so only the folder's own random name is sure to be there. */
@@ -127,22 +154,6 @@ static void substitute(struct thread *thread, int fd, stand_in *write) {
     }
 }
 
-static void write_loader_cache(const struct stand_in_files *files) {
-    sys(SYS_write, files->out, repeat.run->log.loader_cache, repeat.run->log.loader_cache_size);
-}
-
-/* Others, such as `ldconfig -p`, want the whole cache. */
-static bool is_loaders_cache(const struct thread *thread, const char *path) {
-    if (strcmp("/etc/ld.so.cache", path) != 0 || repeat.run->log.loader_cache_size == 0) {
-        return false;
-    }
-    engine_lock();
-    const struct area *area = maps_find(thread->cpu.registers.pc);
-    bool is_loader = area != NULL && area->file != NONE && area->file == process.interpreter_file;
-    engine_unlock();
-    return is_loader;
-}
-
 static stand_in *find_stand_in(const struct thread *thread, int fd, const char *path) {
     struct stat status;
     struct text real;
@@ -153,7 +164,8 @@ static stand_in *find_stand_in(const struct thread *thread, int fd, const char *
         stand_in *write = stand_in_for(files_path_of(fd, &real));
         return write != NULL ? write : proc_stand_in_for(real.bytes);
     }
-    return is_loaders_cache(thread, path) ? write_loader_cache : stand_in_for(path);
+    stand_in *write = libraries_note_open(thread, fd, path);
+    return write != NULL ? write : stand_in_for(path);
 }
 
 long repeat_open(struct syscall *call) {

@@ -60,5 +60,7 @@ struct tool repeat_tool = {"repeat",
                            .filter = repeat_filter,
                            .path_to_kernel = repeat_real_path,
                            .path_to_program = hide_program,
+                           .word_to_kernel = repeat_real_word,
                            .edit_signal = repeat_rename_sender,
+                           .edit_launch = libraries_note_launch,
                            .auxiliary = repeat_auxiliary};

@@ -57,6 +57,9 @@ void repeat_rename_sender(siginfo_t *info);
 void repeat_real_path(struct text *path);
 bool repeat_hide_path(struct text *path, bool is_code);
 
+/* The first for each path in a text. False if they do not fit. */
+bool repeat_real_word(char *word, size_t capacity);
+
 /* The next word of the thread's random stream. */
 uint64_t repeat_random(struct thread *thread);
 

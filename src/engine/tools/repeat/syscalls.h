@@ -76,3 +76,8 @@ typedef void stand_in(const struct stand_in_files *files);
 stand_in *stand_in_for(const char *path);
 stand_in *proc_stand_in_for(const char *path); /* by the path that the kernel gives */
 bool is_hidden(const char *path);
+
+/* libraries.c. The second comes after any file has been opened, and returns the stand-in if that is the loader's cache.
+ */
+void libraries_note_launch(struct launch *launch);
+stand_in *libraries_note_open(const struct thread *thread, int fd, const char *path);
