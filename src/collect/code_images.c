@@ -1,8 +1,10 @@
 #include "collect/code_images.h"
 
+#include "collect/kept_sections.h"
 #include "collect/name_hints.h"
 #include "lib/ticks.h"
 #include "profile/names.h"
+#include "profile/own_source.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -87,6 +89,9 @@ static bool read_symbols(struct code_images *images, struct code_image *image, c
         read_copy(images, image, fd, error);
     } else {
         image->symbols = fd >= 0 ? image_from_file(fd, image->path, error) : image_open(image->path, error);
+    }
+    if (image->symbols != NULL && path_is_in_system_folder(image->path)) {
+        image_set_keeper(image->symbols, &kept_sections);
     }
     return image->symbols != NULL;
 }

@@ -27,6 +27,29 @@ static const char *expand_zstd(char *plain, size_t size, const char *packed, siz
                                   : "it is shorter than its header says";
 }
 
+void image_set_keeper(struct image *image, const struct section_keeper *keeper) {
+    image->keeper = keeper;
+}
+
+static const char *find_plain(struct image *image, const struct packed_section *packed, unsigned method, char **plain) {
+    *plain = image->keeper != NULL ? image->keeper->find(packed) : NULL;
+    if (*plain != NULL) {
+        arrput(image->kept, ((struct iovec){*plain, packed->plain_size}));
+        return NULL;
+    }
+    *plain = malloc(packed->plain_size); /* A damaged header may ask for any size. */
+    if (*plain == NULL) {
+        return "it does not fit in memory";
+    }
+    arrput(image->blocks, *plain);
+    const char *cause = (method == ELFCOMPRESS_ZLIB ? expand_zlib : expand_zstd)(*plain, packed->plain_size,
+                                                                                 packed->bytes, packed->size);
+    if (cause == NULL && image->keeper != NULL) {
+        image->keeper->keep(packed, *plain);
+    }
+    return cause;
+}
+
 /* libelf reads zstd only from 0.189, and takes three times as long over zlib. The section is made to look as if it
  * never was compressed. Returns why that failed, or NULL. */
 static const char *expand(struct image *image, Elf *elf, const struct section *section) {
@@ -40,13 +63,9 @@ static const char *expand(struct image *image, Elf *elf, const struct section *s
     uint64_t size = packing.ch_size;
     Elf_Data *data = elf_getdata(section->handle, NULL);
     size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
-    char *plain = malloc(size); /* A damaged header may ask for any size. */
-    if (plain == NULL) {
-        return "it does not fit in memory";
-    }
-    arrput(image->blocks, plain);
-    const char *cause = (packing.ch_type == ELFCOMPRESS_ZLIB ? expand_zlib : expand_zstd)(
-        plain, size, (const char *)data->d_buf + skipped, data->d_size - skipped);
+    struct packed_section packed = {(const char *)data->d_buf + skipped, data->d_size - skipped, size};
+    char *plain = NULL;
+    const char *cause = find_plain(image, &packed, packing.ch_type, &plain);
     if (cause != NULL) {
         return cause;
     }

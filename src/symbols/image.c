@@ -219,6 +219,10 @@ void image_close(struct image *image) {
         free(image->problems[i]);
     }
     arrfree(image->blocks);
+    for (size_t i = 0; i < arrlenu(image->kept); i++) {
+        munmap(image->kept[i].iov_base, image->kept[i].iov_len);
+    }
+    arrfree(image->kept);
     arrfree(image->problems);
     free(image->functions);
     free(image->reach);

@@ -26,6 +26,19 @@ struct image *image_copy_file(int fd, const char *path, struct error *error);
 struct image *image_from_memory(const void *bytes, size_t size, const char *name, struct error *error);
 void image_close(struct image *image);
 
+struct packed_section {
+    const void *bytes;
+    size_t size, plain_size;
+};
+
+/* Somewhere that decompressed sections outlast a run. */
+struct section_keeper {
+    void *(*find)(const struct packed_section *section); /* a private mapping, which the image then owns; or NULL */
+    void (*keep)(const struct packed_section *section, const void *plain);
+};
+
+void image_set_keeper(struct image *image, const struct section_keeper *keeper);
+
 /* The file's name without its folder, shortened to the name it is linked by: `libgc.so.1` for libgc.so.1.5.1. */
 const char *image_name(const struct image *image);
 const char *image_path(const struct image *image);

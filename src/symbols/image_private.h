@@ -4,6 +4,7 @@
 #include "symbols/image.h"
 
 #include <gelf.h>
+#include <sys/uio.h>
 
 struct section {
     uint64_t address, size;
@@ -86,8 +87,10 @@ struct image {
     Dwarf *dwarf, *supplement_dwarf;
     struct line_index *lines;
     struct inline_index *inlines;
-    char **problems; /* stb_ds arrays */
-    void **blocks;   /* to free with the image */
+    char **problems;                     /* stb_ds arrays */
+    void **blocks;                       /* to free with the image */
+    const struct section_keeper *keeper; /* or NULL */
+    struct iovec *kept;                  /* what it found, to unmap */
 };
 
 /* A run of addresses, without its end. */

@@ -202,3 +202,24 @@ def test_the_hint_names_the_runtime_s_flag():
     require("node")
     script = "let s = 0; for (let i = 0; i < 1e8; i++) s ^= i"
     assert "Generated code has no names: for those, run node with --perf-basic-prof." in hints("node", "-e", script)
+
+
+def test_the_systems_debug_information_is_kept_decompressed(tmp_path):
+    def lines(store):
+        options = ["--repeatable", "--by", "line"]
+        return count("/bin/true", options=options, env={"TALLY_TRANSLATIONS": store}).report["lines"]
+
+    expected, store = lines("off"), tmp_path / "store"
+    if not any("libc-start" in (row["file"] or "") for row in expected):
+        pytest.skip("glibc's debug information is not installed")
+    count("/bin/true", options=["--repeatable"], env={"TALLY_TRANSLATIONS": store})
+    translations = set(store.glob("*.tally"))
+    assert lines(store) == expected
+    kept = {path: path.stat().st_ino for path in set(store.glob("*.tally")) - translations}
+    if not kept:
+        pytest.skip("glibc's debug information is not compressed")
+    assert lines(store) == expected
+    assert kept == {path: path.stat().st_ino for path in kept}
+    for path in kept:
+        path.write_bytes(bytes(path.stat().st_size))
+    assert lines(store) == expected

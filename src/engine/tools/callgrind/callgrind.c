@@ -299,6 +299,7 @@ static bool start(void) {
     process.sees_fatal_signals = true;
     callgrind.is_instrumenting = settings->instruments_at_start;
     log_set_reading(callgrind.is_instrumenting);
+    callgrind_tool.may_lag = !settings->has_triggers;
     follow_start();
     return true;
 }
