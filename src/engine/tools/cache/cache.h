@@ -48,6 +48,7 @@ enum { RUN_STRIDE = 8 };
 
 extern struct caches {
     unsigned first_event; /* the number of CACHE_EXTRA_READS; see enum counts_cache_event */
+    bool keeps_fetches;   /* to itself, as only the cost model follows, which has its own cache of code */
     struct array code;    /* of the tests */
     struct draft *draft;  /* prepare.c */
 } caches;

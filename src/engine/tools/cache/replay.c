@@ -1,5 +1,6 @@
 #include "engine/tools/cache/cache.h"
 
+#include "engine/core/state.h"
 #include "engine/record/ledger.h"
 #include "engine/record/path.h"
 #include "engine/runtime/sys.h"
@@ -67,7 +68,11 @@ static inline void count(const struct replay *replay, struct site *site, enum si
     }
     uint32_t counter = __atomic_load_n(&site->counters[which], __ATOMIC_RELAXED);
     counter = counter != 0 ? counter : make_counter(replay->batch, site, which);
-    batch_count(replay->batch, (struct finding){replay->record, site->step, counter, amount, address});
+    if (site->flags == 0 && caches.keeps_fetches) {
+        replay->batch->bank->scratch->counters[counter] += amount;
+    } else {
+        batch_count(replay->batch, (struct finding){replay->record, site->step, counter, amount, address});
+    }
 }
 
 /* `completed` says whether the instruction counted, and with it a load or a store. */
@@ -300,6 +305,7 @@ static void read_batch(struct batch *batch) {
 static void notice(struct thread *thread, enum happening happening) {
     struct replay *replay = tool_state(&cache_tool, thread);
     if (happening == THREAD_STARTED || happening == READING_RESUMED) {
+        caches.keeps_fetches = ledger.settings.cycles && core.readers[2] == NULL;
         sys(SYS_madvise, replay, cache_tool.state_size, MADV_DONTNEED);
         lru_open(lru_of(replay), ledger.settings.caches);
         replay->tester = (struct hit_tester){access_bases(thread->scratch),

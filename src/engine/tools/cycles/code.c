@@ -174,10 +174,10 @@ static void pair_calls(struct summary *summary) {
     }
 }
 
-static bool is_event(const struct part *part, bool is_last) {
+static bool is_event(const struct part *part) {
     switch (part->ending) {
     case ENDING_INDIRECT_JUMP:
-        return is_last;
+        return part->is_last;
     case ENDING_INDIRECT_CALL:
     case ENDING_CALL:
     case ENDING_RETURN:
@@ -209,6 +209,7 @@ static void add_part(struct summary *summary, const struct route *route, unsigne
                           part - summary->parts,
                           last->ending,
                           closes_loop(last),
+                          .is_last = end == route->length,
                           .block = block,
                           .variable = variable_steps(steps, end - first)};
     part->is_taken = always_branches(part->ending) || (end < route->length && last[1].instruction.address != part->end);
@@ -227,8 +228,6 @@ const void *code_prepare(const struct route *route) {
         blocks += route->steps[i].index == 0;
     }
     struct summary *summary = summary_allocate(sizeof *summary + blocks * sizeof *summary->parts);
-    summary->start = route->steps->instruction.address;
-    summary->first_block = route->steps->block;
     summary->number = __atomic_fetch_add(&code.summaries, 1, __ATOMIC_RELEASE);
     for (unsigned first = 0, end = 1; end <= route->length; end++) {
         if (end == route->length || route->steps[end].index == 0) {
@@ -238,7 +237,7 @@ const void *code_prepare(const struct route *route) {
     }
     pair_calls(summary);
     for (unsigned i = 0; i < blocks; i++) {
-        summary->parts[i].is_event = is_event(&summary->parts[i], i + 1 == blocks);
+        summary->parts[i].is_event = is_event(&summary->parts[i]);
     }
     return summary;
 }

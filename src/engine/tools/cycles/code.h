@@ -59,19 +59,18 @@ struct part {
     bool closes_loop; /* its branch leads backward */
     bool is_taken;    /* unless it is the last */
     bool is_event;    /* the model must look at its branch even if that is steady */
-    bool is_paired;   /* a call or a return whose match is in the route too */
+    bool is_last;
+    bool is_paired; /* a call or a return whose match is in the route too */
     struct priced_block *block;
     const struct variable_step *variable;
     const struct part *other; /* an earlier one with the same block, in any route */
 };
 
 struct summary {
-    uint64_t start;
     uint64_t falls_to; /* where it leads if it ends with no branch taken; else 0 */
     uint64_t trail;
     uint32_t ticks[2]; /* by whether its last branch is taken */
     uint32_t number;
-    uint32_t first_block;
     uint8_t length;
     bool is_variable;
     struct part parts[];

@@ -16,12 +16,13 @@
 #include "engine/tools/cycles/memory.h"
 #include "engine/tools/cycles/predictor.h"
 
+enum { ONE_REPEAT = 1 << 16 };
+
 /* What a thread knows of a block. */
 struct site {
-    uint32_t hash;  /* of `order` */
-    uint16_t guess; /* for the predictor */
-    uint16_t last_outcome;
-    uint16_t streak; /* how often that has repeated */
+    uint32_t hash;   /* of `order` */
+    uint32_t streak; /* its last outcome, plus ONE_REPEAT for each time that it has repeated */
+    uint16_t guess;  /* for the predictor */
     enum __attribute__((packed)) { NEVER_RAN, STEADY, VARYING } outcomes;
     uint8_t spare_ticks; /* less than a cycle, not charged yet */
     uint32_t order; /* among the blocks that the thread has run, from 1. Unlike an address, it survives relinking */

@@ -38,7 +38,8 @@ static inline __attribute__((always_inline)) struct predictor_key predictor_key(
 
 /* With no branch, which the host would mispredict about as often as the program's. */
 static inline uintptr_t choose(bool condition, uintptr_t if_so, uintptr_t if_not) {
-    return if_not ^ ((if_so ^ if_not) & -(uintptr_t)condition);
+    __asm__("" : "+r"(if_so), "+r"(if_not));
+    return __builtin_expect_with_probability(condition, true, 0.5) ? if_so : if_not;
 }
 
 /* Whether it predicted the outcome. */

@@ -9,12 +9,6 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-/* Where a branch led. At the end of some batches that is not known, and `block` is NONE. */
-struct target {
-    uint64_t address;
-    uint64_t block; /* fills its word, so that a copy never loads more than was stored */
-};
-
 static struct passage *passage_of(const struct model *model, uint32_t route, bool is_taken) {
     return (struct passage *)model->passages.start + 2 * (size_t)route + is_taken;
 }
@@ -115,7 +109,7 @@ static __attribute__((noinline)) void add_outcome(struct model *model, const str
                                                   unsigned outcome) {
     if (site->outcomes == NEVER_RAN) {
         site->outcomes = STEADY;
-        site->last_outcome = outcome;
+        site->streak = outcome;
         site->guess = outcome * CONFIDENCES + SURE;
         if (part->ending != ENDING_CONDITIONAL || outcome != false) {
             mispredict(model, part);
@@ -131,35 +125,49 @@ static __attribute__((noinline)) void add_outcome(struct model *model, const str
     }
 }
 
-/* A passage that agrees with a steady branch need not look at it again, until the branch varies. */
-ALWAYS_INLINE void predict(struct model *model, struct passage *passage, const struct part *part, struct site *site,
+/* A route on its way through the model. */
+struct visit {
+    const struct summary *summary;
+    struct passage *passage;
+    /* Where it led: only `start` and `number` count. Unless `is_sure`, the number may be NONE. */
+    const struct part *next;
+    bool is_sure;
+    uint64_t events; /* that are still to be looked at */
+};
+
+/* A passage that agrees with a steady branch need not look at it again, until the branch varies. Then it may be a later
+ * event of this passage too. */
+ALWAYS_INLINE void predict(struct model *model, struct visit *visit, const struct part *part, struct site *site,
                            unsigned outcome, int bits) {
     if (site->outcomes != VARYING) {
-        if (site->guess != outcome * CONFIDENCES + SURE) {
+        if (__builtin_expect(site->guess != outcome * CONFIDENCES + SURE, false)) {
             add_outcome(model, part, site, outcome);
+            visit->events = visit->passage->events & ~UINT64_C(1) << part->index;
         }
-        if (site->outcomes != VARYING) {
-            passage->events &= ~((uint64_t)!part->is_event << part->index);
+        if (__builtin_expect(site->outcomes != VARYING, true)) {
+            if (__builtin_expect(!part->is_event, false)) {
+                visit->passage->events &= ~(UINT64_C(1) << part->index);
+            }
             return;
         }
     }
-    if (!predictor_follow(&model->predictor, site->hash, &site->guess, outcome, bits)) {
+    if (__builtin_expect(!predictor_follow(&model->predictor, site->hash, &site->guess, outcome, bits), false)) {
         mispredict(model, part);
     }
-    site->streak = (site->streak + 1) & -(site->last_outcome == outcome);
-    site->last_outcome = outcome;
-    if (__builtin_expect(site->streak == STEADY_STREAK, false)) {
+    uint32_t streak = choose((uint16_t)site->streak == outcome, site->streak + ONE_REPEAT, outcome);
+    site->streak = streak;
+    if (__builtin_expect(streak >= STEADY_STREAK * ONE_REPEAT, false)) {
         site->outcomes = STEADY;
         site->guess = outcome * CONFIDENCES + SURE;
     }
 }
 
 /* After a return that it did not expect, the stack is out of step for all the calls below. */
-ALWAYS_INLINE void predict_return(struct model *model, const struct part *part, struct target target) {
-    bool is_known = model->depth != 0;
-    model->depth -= is_known;
-    if (target.block != NONE && model->depth < RETURNS &&
-        (!is_known || model->returns[model->depth] != target.address)) {
+ALWAYS_INLINE void predict_return(struct model *model, const struct part *part, const struct part *next,
+                                  bool is_known) {
+    bool has_call = model->depth != 0;
+    model->depth -= has_call;
+    if (is_known && model->depth < RETURNS && (!has_call || model->returns[model->depth] != next->start)) {
         model->depth = 0;
         mispredict(model, part);
     }
@@ -189,19 +197,24 @@ ALWAYS_INLINE void turn_loop(struct model *model, const struct part *part, struc
     }
 }
 
-ALWAYS_INLINE void follow_branch(struct model *model, struct passage *passage, const struct part *part, bool is_taken,
-                                 struct target target) {
+ALWAYS_INLINE void follow_branch(struct model *model, struct visit *visit, const struct part *part) {
     enum { DIRECTION_BITS = 1, TARGET_BITS = 2 };
+    const struct part *next = (const struct part *)choose(part->is_last, (uintptr_t)visit->next, (uintptr_t)(part + 1));
+    bool is_known = visit->is_sure || next->number != NONE, is_taken = true;
     struct site *site = model_site(model, part->number);
-    if (part->ending == ENDING_CONDITIONAL && target.block != NONE) {
-        predict(model, passage, part, site, is_taken, DIRECTION_BITS);
+    if (__builtin_expect(part->ending == ENDING_CONDITIONAL, true)) {
+        is_taken = next->start != part->end;
+        if (is_known) {
+            predict(model, visit, part, site, is_taken, DIRECTION_BITS);
+        }
     } else if (part->ending == ENDING_RETURN) {
         if (!part->is_paired) {
-            predict_return(model, part, target);
+            predict_return(model, part, next, is_known);
         }
-    } else {
-        if ((part->ending == ENDING_INDIRECT_JUMP || part->ending == ENDING_INDIRECT_CALL) && target.block != NONE) {
-            predict(model, passage, part, site, visit_site(model, target.block)->order % OUTCOMES, TARGET_BITS);
+        return;
+    } else if (part->ending != ENDING_JUMP) {
+        if ((part->ending == ENDING_INDIRECT_JUMP || part->ending == ENDING_INDIRECT_CALL) && is_known) {
+            predict(model, visit, part, site, visit_site(model, next->number)->order % OUTCOMES, TARGET_BITS);
         }
         if ((part->ending == ENDING_CALL || part->ending == ENDING_INDIRECT_CALL) && !part->is_paired) {
             if (model->depth < RETURNS) {
@@ -209,6 +222,7 @@ ALWAYS_INLINE void follow_branch(struct model *model, struct passage *passage, c
             }
             model->depth++;
         }
+        return;
     }
     if (part->closes_loop) {
         if (is_taken) {
@@ -219,22 +233,6 @@ ALWAYS_INLINE void follow_branch(struct model *model, struct passage *passage, c
     }
 }
 
-/* A route on its way through the model. */
-struct visit {
-    const struct summary *summary;
-    struct passage *passage;
-    bool ends_taken;
-    struct target next;
-};
-
-ALWAYS_INLINE void follow_part(struct model *model, struct visit visit, const struct part *part) {
-    if (part->index + 1 == visit.summary->length) {
-        follow_branch(model, visit.passage, part, part->is_taken | visit.ends_taken, visit.next);
-    } else {
-        follow_branch(model, visit.passage, part, part->is_taken, (struct target){part[1].start, part[1].number});
-    }
-}
-
 /* ---- Routes ---- */
 
 static bool may_be_event(const struct part *part) {
@@ -242,9 +240,8 @@ static bool may_be_event(const struct part *part) {
            part->ending == ENDING_INDIRECT_CALL;
 }
 
-static __attribute__((noinline)) void walk(struct model *model, const struct summary *summary, bool ends_taken,
-                                           struct target next) {
-    struct passage *passage = passage_of(model, summary->number, ends_taken);
+static __attribute__((noinline)) void walk(struct model *model, const struct summary *summary, struct passage *passage,
+                                           const struct part *next) {
     bool is_valid = model->fetched[0] < passage->valid_until;
     uint64_t oldest = UINT64_MAX;
     for (const struct part *part = summary->parts; part < summary->parts + summary->length; part++) {
@@ -261,7 +258,7 @@ static __attribute__((noinline)) void walk(struct model *model, const struct sum
             model->finding = memory_price(model, part, model->finding);
         }
         if (passage->events >> part->index & 1) {
-            follow_part(model, (struct visit){summary, passage, ends_taken, next}, part);
+            follow_branch(model, &(struct visit){summary, passage, next}, part);
         }
     }
     passage->valid_until = is_valid ? passage->valid_until : oldest + NEAR_CODE_BYTES;
@@ -278,31 +275,36 @@ ALWAYS_INLINE const struct part *price_findings(struct model *model, const struc
     return part;
 }
 
-/* One branch can make an event of a later one. */
 ALWAYS_INLINE void follow_events(struct model *model, struct visit visit, bool has_findings) {
     const struct part *parts = visit.summary->parts, *priced = parts;
-    for (uint64_t events = visit.passage->events; events != 0;) {
-        uint64_t later = -(events & -events) << 1;
-        const struct part *part = &parts[__builtin_ctzll(events)];
+    for (visit.events = visit.passage->events; visit.events != 0;) {
+        const struct part *part = &parts[(unsigned)__builtin_ctzll(visit.events)];
+        visit.events &= visit.events - 1;
         priced = has_findings ? price_findings(model, priced, part) : priced;
-        follow_part(model, visit, part);
-        events = visit.passage->events & later;
+        follow_branch(model, &visit, part);
     }
     if (has_findings) {
         price_findings(model, priced, &parts[visit.summary->length - 1]);
     }
 }
 
-ALWAYS_INLINE void follow_route(struct model *model, const struct summary *summary, struct target next) {
-    bool ends_taken = (summary->falls_to != 0) & (summary->falls_to != next.address) & (next.block != NONE);
+static __attribute__((noinline)) void follow_findings(struct model *model, const struct summary *summary,
+                                                      struct passage *passage, const struct part *next) {
+    follow_events(model, (struct visit){summary, passage, next, true}, true);
+}
+
+/* Where a route leads is not known at the end of some batches, and `next` is then where it would fall to. */
+ALWAYS_INLINE void follow_route(struct model *model, const struct summary *summary, const struct part *next,
+                                bool is_sure) {
+    bool ends_taken = (summary->falls_to != 0) & (summary->falls_to != next->start);
     struct passage *passage = passage_of(model, summary->number, ends_taken);
     model->recent[++model->routes % RECENT_ROUTES] = summary;
-    if (__builtin_expect(model->fetched[0] >= passage->valid_until || summary->is_variable, false)) {
-        walk(model, summary, ends_taken, next);
+    if (__builtin_expect(!is_sure || model->fetched[0] >= passage->valid_until || summary->is_variable, false)) {
+        walk(model, summary, passage, next);
     } else if (model->finding->record == model->record) {
-        follow_events(model, (struct visit){summary, passage, ends_taken, next}, true);
+        follow_findings(model, summary, passage, next);
     } else {
-        follow_events(model, (struct visit){summary, passage, ends_taken, next}, false);
+        follow_events(model, (struct visit){summary, passage, next, true}, false);
     }
     model->issued += summary->ticks[ends_taken];
     model->trail += summary->trail;
@@ -351,14 +353,17 @@ static void read_batch(struct batch *batch) {
     make_room(model, &model->passages, (size_t)code_summaries() * 2 * sizeof(struct passage));
     const struct summary *summary = batch_summary(batch, &cycles_tool, batch->first->route);
     model->record = batch->first;
-    for (const struct log_record *record; (record = record_next(model->record)) != batch->end; model->record = record) {
+    const struct log_record *end = batch->end;
+    for (const struct log_record *record = batch->first; (record = record_next(record)) != end;
+         model->record = record) {
         __builtin_prefetch((const char *)record + PREFETCH_BYTES);
         const struct summary *next = batch_summary(batch, &cycles_tool, record->route);
-        follow_route(model, summary, (struct target){next->start, next->first_block});
+        follow_route(model, summary, next->parts, true);
         summary = next;
     }
     uint32_t next = batch->next_block;
-    follow_route(model, summary, (struct target){next != NONE ? block_row(next)->address : 0, next});
+    struct part after = {next != NONE ? block_row(next)->address : summary->falls_to, .number = next};
+    follow_route(model, summary, &after, false);
     charge_syscall(model, &summary->parts[summary->length - 1]);
     if (batch->locked || ++model->batches == UNCHARGED_BATCHES || model->uncharged_count >= MOST_UNCHARGED / 2) {
         charge_passages(model);
