@@ -95,6 +95,9 @@ int main(int argc, char **argv, char **environment) {
     syscall_init();
     lifelines_inherit(ledger.header->launch.lifelines);
     tools_start(all_tools);
+    if (log_is_on()) {
+        syscall_divert_sleeps();
+    }
 
     struct launch launch;
     struct counts_text given = ledger.header->launch.environment;

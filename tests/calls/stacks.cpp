@@ -6,6 +6,8 @@
 #include <cstring>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -215,6 +217,40 @@ FUNCTION void killed() {
     kill(getpid(), SIGKILL);
 }
 
+// The engine may sleep too, on a futex; so the child goes by the number of the call.
+FUNCTION void killed_asleep() {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    if (fork() == 0) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/syscall", getppid());
+        for (char call[16] = ""; strtol(call, nullptr, 10) != SYS_clock_nanosleep; usleep(1000)) {
+            FILE *file = fopen(path, "r");
+            if (file == nullptr || fgets(call, sizeof call, file) == nullptr) {
+                break;
+            }
+            fclose(file);
+        }
+        _exit(kill(getppid(), SIGKILL));
+    }
+    for (int i = 0; i < ROUNDS * ROUNDS; i++) {
+        mark();
+    }
+    sleep(1000);
+}
+
+FUNCTION void killed_running() {
+    sigevent event = {};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = SIGKILL;
+    timer_t timer = nullptr;
+    timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer);
+    const itimerspec when = {{}, {0, 50000000}};
+    timer_settime(timer, 0, &when, nullptr);
+    for (;;) {
+        mark();
+    }
+}
+
 // Generated code with two names in a perf map: `first` jumps to `second`, which calls its argument.
 FUNCTION void generates() {
     static const unsigned char code[] = {0x90, 0xeb, 0x00, 0x50, 0xff, 0xd7, 0x58, 0xc3};
@@ -238,7 +274,7 @@ int main(int /*count*/, char **arguments) {
         const char *name;
         void (*run)();
     } cases[] = {CASE(jumps),   CASE(throws), CASE(traps),  CASE(escapes), CASE(timer),    CASE(switches),
-                 CASE(threads), CASE(forks),  CASE(aborts), CASE(killed),  CASE(generates)};
+                 CASE(threads), CASE(forks),  CASE(aborts), CASE(killed), CASE(killed_asleep), CASE(killed_running),  CASE(generates)};
     for (const auto &one : cases) {
         if (strcmp(one.name, arguments[1]) == 0) {
             one.run();

@@ -58,10 +58,17 @@ def test_a_forked_child_goes_on_in_its_parents_context():
     assert graph.calls_of("forks") == {"main forks": 1}
 
 
-def test_what_a_killed_process_ran_last_has_no_caller_and_the_report_says_so():
-    graph = graph_of("killed", strays=True)
-    assert 500_000 < graph.calls_of("mark")["main killed mark"] <= 1_000_000
-    assert any("no known caller" in note for note in graph.report["notes"])
+@pytest.mark.parametrize("case", ["killed", "killed_asleep"])
+def test_a_process_that_is_killed_in_a_system_call_keeps_all_its_calls(case):
+    graph = graph_of(case, strays=True)
+    assert graph.calls_of("mark") == {f"main {case} mark": 1_000_000}
+    assert any("no known caller" in note for note in graph.report["notes"]) == (case == "killed_asleep")
+
+
+def test_what_a_process_ran_just_before_a_kill_gets_no_wrong_caller():
+    graph = graph_of("killed_running", strays=True)
+    assert graph.report["exit"]["signal"] in (9, "SIGKILL")
+    assert set(graph.calls_of("mark")) <= {"main killed_running mark", "mark"}
 
 
 def test_jit_code_is_divided_by_its_names(mode):

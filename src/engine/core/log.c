@@ -188,16 +188,36 @@ static bool is_alone(const struct thread *thread) {
 }
 
 /* Another thread reads a log only under the engine's lock, and only while it is not busy. */
-void log_make_room(struct thread *thread, uint32_t path) {
-    struct log *log = thread->log;
-    uint32_t next_block = path_head(path);
+static void become_busy(struct log *log) {
     while (log->claimed) {
         engine_yield();
     }
     log->busy = true;
+}
+
+void log_make_room(struct thread *thread, uint32_t path) {
+    struct log *log = thread->log;
+    uint32_t next_block = path_head(path);
+    become_busy(log);
     enum reading reading = is_alone(thread) && log->size == LOG_BYTES ? ALONE : UNLOCKED;
     engine_unlock();
     empty(thread, room_of(thread), next_block, reading);
+    __atomic_store_n(&log->busy, false, __ATOMIC_RELEASE);
+}
+
+/* The call's own record stays, since a signal may yet take it back. */
+void log_drain_before_syscall(struct thread *thread) {
+    struct log *log = thread->log;
+    uint32_t block = thread->scratch->syscall_block;
+    engine_lock();
+    size_t own = offset_of_value(route_of(path_counter(path_extend(NONE, block))).words);
+    become_busy(log);
+    engine_unlock();
+    if (log->unread + own < (char *)thread->scratch->log) {
+        thread->scratch->log -= own / sizeof(uint64_t);
+        empty(thread, own, block, UNLOCKED);
+        thread->scratch->log += own / sizeof(uint64_t);
+    }
     __atomic_store_n(&log->busy, false, __ATOMIC_RELEASE);
 }
 

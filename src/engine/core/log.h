@@ -22,6 +22,8 @@ void log_take_back(struct thread *thread, uint32_t path);
 void log_drain(struct thread *thread);
 /* The same, where it is known which block the thread runs next. */
 void log_drain_before(struct thread *thread, uint32_t block);
+/* The same up to the system call that translated code has come to. There is no relay, and the caller lacks the lock. */
+void log_drain_before_syscall(struct thread *thread);
 
 /* Between two records: gives the log so much room that it does not fill while code stays cold. It is read
  * only if `next_block`, which the thread is about to run, is not NONE. */

@@ -49,8 +49,9 @@ long filter_prctl(struct syscall *call) {
     return result;
 }
 
-/* The kernel ends a process without telling the engine, unless the signal is handled. But abort gives this warning. */
-long filter_tgkill(struct syscall *call) {
+/* The kernel ends a process without telling the engine, unless the signal is handled. But abort and the like give this
+ * warning. */
+long filter_kill(struct syscall *call) {
     if (log_is_on()) {
         engine_lock();
         log_drain(call->thread);

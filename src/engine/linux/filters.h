@@ -8,7 +8,7 @@ syscall_filter filter_madvise;                                                  
 syscall_filter filter_sigaction, filter_sigprocmask, filter_sigaltstack, filter_wait_with_mask; /* signals.c */
 syscall_filter filter_sigreturn;                                                                /* delivery.c */
 syscall_filter filter_clone, filter_namespaces;                                                 /* clone.c */
-syscall_filter filter_exit, filter_exit_group, filter_tgkill, filter_prctl;                     /* ending.c */
+syscall_filter filter_exit, filter_exit_group, filter_kill, filter_prctl;                       /* ending.c */
 syscall_filter filter_seccomp;                                                                  /* seccomp.c */
 syscall_filter filter_read;                                                                     /* own_maps.c */
 syscall_filter filter_lifelines, filter_landlock;                                               /* lifelines.c */

@@ -2,6 +2,7 @@
  * out, or a search for the next code. See arch/switch.h. */
 #include "engine/arch/emulate.h"
 #include "engine/core/log.h"
+#include "engine/core/relay.h"
 #include "engine/core/state.h"
 #include "engine/jit/dispatch.h"
 #include "engine/jit/link.h"
@@ -135,6 +136,10 @@ static void make_syscall(struct thread *thread) {
     long number = syscall_read(registers, arguments);
     struct seccomp_data made = {(int)number, arch.audit_number, registers->pc};
     memcpy(made.args, arguments, sizeof made.args);
+    if (log_is_on() && syscall_may_sleep(number)) {
+        relay_stop(thread);
+        log_drain_before_syscall(thread);
+    }
     long result = seccomp_perform(thread, number, arguments, &made, number);
     engine_lock();
     if (result == SYS_RESTART) {

@@ -88,7 +88,8 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_ptrace] = filter_ptrace,
     [SYS_exit] = filter_exit,
     [SYS_exit_group] = filter_exit_group,
-    [SYS_tgkill] = filter_tgkill,
+    [SYS_tgkill] = filter_kill,
+    [SYS_kill] = filter_kill,
     [SYS_prctl] = filter_prctl,
     [SYS_seccomp] = filter_seccomp,
     [SYSCALL_LANDLOCK_RESTRICT_SELF] = filter_landlock,
@@ -111,6 +112,35 @@ static syscall_filter *const own_filters[KNOWN_SYSCALLS] = {
     [SYS_rseq] = filter_unavailable, /* the kernel would look for critical sections at the program's addresses */
 };
 
+static const bool may_sleep[KNOWN_SYSCALLS] = {
+    [SYS_read] = true,
+    [SYS_readv] = true,
+    [SYS_recvfrom] = true,
+    [SYS_recvmsg] = true,
+    [SYS_accept] = true,
+    [SYS_accept4] = true,
+    [SYS_ppoll] = true,
+    [SYS_pselect6] = true,
+    [SYS_epoll_pwait] = true,
+    [SYSCALL_EPOLL_PWAIT2] = true,
+    [SYS_io_uring_enter] = true,
+    [SYS_futex] = true,
+    [SYS_wait4] = true,
+    [SYS_waitid] = true,
+    [SYS_nanosleep] = true,
+    [SYS_clock_nanosleep] = true,
+    [OLD_EPOLL_WAIT] = true,
+    [OLD_POLL] = true,
+    [OLD_SELECT] = true,
+    [SYS_rt_sigsuspend] = true,
+    [SYS_rt_sigtimedwait] = true,
+};
+
+bool syscall_may_sleep(long number) {
+    long twin = syscall_twin(number);
+    return (unsigned long)twin < KNOWN_SYSCALLS && may_sleep[twin];
+}
+
 static void divert(unsigned number) {
     if (number < SYSCALL_LIMIT) {
         syscall_divert(number);
@@ -129,6 +159,14 @@ void syscall_init(void) {
     for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
         if (own_filters[number] != NULL && own_filters[number] != filter_read &&
             own_filters[number] != filter_lifelines) {
+            divert(number);
+        }
+    }
+}
+
+void syscall_divert_sleeps(void) {
+    for (unsigned number = 0; number < KNOWN_SYSCALLS; number++) {
+        if (may_sleep[number]) {
             divert(number);
         }
     }

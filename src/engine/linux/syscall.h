@@ -39,6 +39,10 @@ void syscall_watch(const struct tool *tool, unsigned number);
 /* Sends the calls that have this one of the engine's filters there from now on. */
 void syscall_divert_for(syscall_filter *filter);
 
+/* The calls in which a thread may wait for long. Its log is read first, since a kill would lose that. */
+bool syscall_may_sleep(long number);
+void syscall_divert_sleeps(void);
+
 /* Sends every call through the engine, because any may write to a page of JIT code. */
 void syscall_divert_all(void);
 

@@ -157,9 +157,11 @@ long kernel_filter(struct syscall *call) {
     struct model *model = tool_state(&cycles_tool, call->thread);
     if (price->moves_bytes) {
         long result = syscall_pass(call);
-        engine_lock();
-        charge(call->thread, price->cycles + (result > 0 ? result / SYSCALL_BYTES : 0));
-        engine_unlock();
+        if (result != SYS_RESTART) {
+            engine_lock();
+            charge(call->thread, price->cycles + (result > 0 ? result / SYSCALL_BYTES : 0));
+            engine_unlock();
+        }
         return result;
     }
     engine_lock();
