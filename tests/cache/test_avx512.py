@@ -32,9 +32,8 @@ from support import ROOT, build, run
     ],
 )
 def test_bytes_touched(instruction, mask, touched, tmp_path):
-    describe = build(
-        Path(__file__).with_name("describe.c"), f"-I{ROOT}/src", ROOT / "src/engine/arch/x86_64/access.c", "-lZydis"
-    )
+    flags = [f"-I{ROOT}/src", "-ffunction-sections", "-Wl,--gc-sections", "-lZydis"]
+    describe = build(Path(__file__).with_name("describe.c"), ROOT / "src/engine/arch/x86_64/access.c", *flags)
     run("as", "-o", tmp_path / "object", input=instruction + "\n", check=True)
     run("objcopy", "-O", "binary", "-j", ".text", tmp_path / "object", tmp_path / "code", check=True)
     with open(tmp_path / "code") as code:

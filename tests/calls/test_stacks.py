@@ -67,7 +67,7 @@ def test_a_process_that_is_killed_in_a_system_call_keeps_all_its_calls(case):
 
 def test_what_a_process_ran_just_before_a_kill_gets_no_wrong_caller():
     graph = graph_of("killed_running", strays=True)
-    assert graph.report["exit"]["signal"] in (9, "SIGKILL")
+    assert graph.report["exit"] == {"signal": 9}
     assert set(graph.calls_of("mark")) <= {"main killed_running mark", "mark"}
 
 
