@@ -27,6 +27,20 @@ JAVA = """class Work {
     static int heavy(int n) { int sum = 0; for (int i = 0; i < n; i++) sum = sum * 31 + i; return sum; }
     public static void main(String[] words) { light(10000000); heavy(30000000); System.out.println("done"); }
 }"""
+RECURSION = """class Work {
+    static int seed = 1;
+    static int leaf() { return seed = seed * 1103515245 + 12345; }
+    static int walk(int depth) {
+        switch (depth == 0 ? 4 : leaf() >>> 30) {
+        case 0: return walk(depth - 1) + 1;
+        case 1: return walk(depth - 1) * 3;
+        case 2: return walk(depth - 1) ^ 5;
+        case 3: return walk(depth - 1) - 7;
+        default: return 0;
+        }
+    }
+    public static void main(String[] words) { for (int i = 0; i < 30000; i++) walk(40); System.out.println("done"); }
+}"""
 ERLANG = """-module(work).
 -export([main/0]).
 light(0, Sum) -> Sum;
@@ -76,6 +90,17 @@ def test_java(tmp_path):
     result = count_jit(tmp_path, "java", "-Xbatch", "-XX:TieredStopAtLevel=1", "-cp", ".", "Work")
     functions = functions_of(result, "<Work>")
     assert ratio(functions["Work.heavy(int)"], functions["Work.light(int)"]) == pytest.approx(3, rel=0.1)
+
+
+def test_recursion_through_several_calls_does_not_fill_the_tree(tmp_path):
+    require("java", "javac")
+    (tmp_path / "Work.java").write_text(RECURSION)
+    run("javac", "Work.java", cwd=tmp_path, check=True)
+    result = count_jit(tmp_path, "java", "-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-cp", ".", "Work")
+    assert result.report["warnings"] == []
+    functions = functions_of(result, "<Work>")
+    walk, leaf = functions["Work.walk(int)"], functions["Work.leaf()"]
+    assert walk["inclusive"]["instructions"] == pytest.approx(walk["instructions"] + leaf["instructions"], rel=0.02)
 
 
 def test_beam_s_jit(tmp_path):

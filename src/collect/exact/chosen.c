@@ -304,7 +304,7 @@ bool chosen_all_ran(struct chosen_functions *chosen, struct profile *profile, ui
         if (profile->script != NULL && !any_ran(chosen->choices[i].names, profile)) {
             return fail(error,
                         "--only-in '%s' matches no function that ran; see `tally count --script --by script-function` "
-                        "for the names",
+                        "for the names. Those that a JIT runs cannot be chosen, but have their inclusive costs there",
                         pattern);
         }
         if (chosen->choices[i].lacks_variants) {

@@ -17,6 +17,7 @@ struct node {
     uint32_t cells;
     uint32_t owner; /* the key of the nearest generated code, which pays for it and so is part of its arc; or 0 */
     uint8_t tail_calls;
+    uint64_t edges; /* a hash of the set of those on its stack */
 };
 
 static struct array nodes;
@@ -82,8 +83,13 @@ uint32_t tree_look_up(struct tree *tree, const struct batch *batch, uint32_t par
     struct node node = {callee.key,    edge,         NONE,
                         above->anchor, callee.cells, callee.is_generated ? callee.key : above->owner};
     node.tail_calls = callee.is_tail_call ? above->tail_calls + (above->tail_calls <= MOST_TAIL_CALLS) : 0;
-    if (node.tail_calls > MOST_TAIL_CALLS || is_on_stack(edge, above->anchor)) {
+    node.edge = callee.is_generated ? number_of(&tree->edges, pair(NONE, callee.key)) : edge;
+    node.edges = above->edges;
+    if (node.tail_calls > MOST_TAIL_CALLS || is_on_stack(node.edge, above->anchor)) {
         node.anchor = above->anchor;
+    } else {
+        node.edges += hash_bytes(0, &node.edge, sizeof node.edge);
+        node.anchor = callee.is_generated ? map_get(&tree->by_edges, node.edges >> 1) : NONE;
     }
     uint32_t *latest = map_place(&tree->latest, arc);
     batch_lock(batch);
@@ -93,6 +99,9 @@ uint32_t tree_look_up(struct tree *tree, const struct batch *batch, uint32_t par
         *map_place(&tree->below, pair(above->anchor, arc)) = *latest;
         if (node.anchor == NONE) { /* so that plain recursion stays there */
             *map_place(&tree->below, pair(*latest, arc)) = *latest;
+        }
+        if (node.anchor == NONE && callee.is_generated) {
+            *map_place(&tree->by_edges, node.edges >> 1) = *latest;
         }
     }
     batch_unlock(batch);

@@ -2,7 +2,11 @@
  *
  * Recursion is folded as by the tool `calls`: a call along an edge (caller, callee) that is on the stack already leads
  * to one context for that edge and line, below the latest edge that was new. So the tree is finite, and inclusive costs
- * by function and by edge are exact. */
+ * by function and by edge are exact.
+ *
+ * Generated code has no bounds here, so each of its blocks is a function, and one recursive function would have a
+ * context for each order of its calls. So all edges to such a block count as one, and stacks with the same set of edges
+ * share what they call. Inclusive costs by function stay exact. */
 #pragma once
 
 #include "engine/core/batch.h"
@@ -33,6 +37,7 @@ struct tree {
     } recent_amounts[RECENT_CALLS];
     struct map edges, arcs;                   /* numbers for pairs of functions, and for those with a line */
     struct map below;                         /* contexts, by their anchor and their arc */
+    struct map by_edges;                      /* anchors in generated code, by their set of edges */
     struct map latest;                        /* by arc */
     struct map adopted;                       /* its own contexts, by those of other trees */
     uint32_t roots[CONTEXT_MIXED_NATIVE + 1]; /* by kind */
