@@ -3,6 +3,7 @@
 #include "engine/core/state.h"
 #include "engine/jit/block.h"
 #include "engine/jit/link.h"
+#include "engine/record/ledger.h"
 
 /* Tracing this many instructions takes as long as a tick's calls would save if they were inlined. */
 enum { LARGE_PROGRAM = 100000, INSTRUCTIONS_PER_TICK = 400, PATIENCE_GROWTH = 4, SAVED_PATIENCE = 16 };
@@ -10,9 +11,44 @@ enum { LARGE_PROGRAM = 100000, INSTRUCTIONS_PER_TICK = 400, PATIENCE_GROWTH = 4,
 /* The dynamic linker's loops are hot before a program has shown its size. */
 enum { START_OF_A_PROGRAM = 20000 };
 
+/* A large program keeps inlining traces, up to a point, while most of its work is on few paths. */
+enum { LARGEST_INLINED = 6 * LARGE_PROGRAM, FEW_PATHS = 1000, TELLING_RUNS = 1 << 24, ASKED_THREADS = 16 };
+
+static uint64_t large_size(void) {
+    return ledger.settings.large_program != 0 ? ledger.settings.large_program : LARGE_PROGRAM;
+}
+
 static bool is_large(void) {
-    uint32_t chosen = ledger.settings.large_program;
-    return jit.policy.traced_instructions >= (chosen != 0 ? chosen : LARGE_PROGRAM);
+    return jit.policy.traced_instructions >= large_size();
+}
+
+/* Whether it takes more than FEW_PATHS to make up three quarters of all runs so far. */
+static bool work_is_spread(void) {
+    const uint64_t *banks[ASKED_THREADS];
+    unsigned threads = 0;
+    for (struct thread *thread = core.threads; thread != NULL && threads < ASKED_THREADS; thread = thread->next) {
+        if (thread->live) {
+            banks[threads++] = thread_counters(thread);
+        }
+    }
+    uint64_t runs_by_power[64] = {0}, paths_by_power[64] = {0}, all = 0;
+    for (uint32_t i = 0; i < ledger.tables[TABLE_COUNTERS].count; i++) {
+        int64_t runs = 0;
+        for (unsigned thread = 0; thread < threads; thread++) {
+            runs += (int64_t)banks[thread][i];
+        }
+        if (runs > 0 && LEDGER_ROWS(COUNTERS, counter)[i].event == COUNTS_RUNS) {
+            runs_by_power[63 - __builtin_clzl(runs)] += runs;
+            paths_by_power[63 - __builtin_clzl(runs)]++;
+            all += runs;
+        }
+    }
+    uint64_t runs = 0, paths = 0;
+    for (unsigned power = 63; runs < all / 4 * 3; power--) {
+        runs += runs_by_power[power];
+        paths += paths_by_power[power];
+    }
+    return all >= TELLING_RUNS && paths > FEW_PATHS;
 }
 
 /* A return site's address must fit 32 bits. The settings for tests lead to inlining traces at once. */
@@ -48,8 +84,12 @@ void policy_archive(struct archive *archive) {
 }
 
 void policy_note_trace(unsigned instructions) {
-    jit.policy.traced_instructions += instructions;
-    if (!jit.policy.compact && is_large()) {
+    uint64_t before = jit.policy.traced_instructions, traced = jit.policy.traced_instructions += instructions;
+    if (jit.policy.compact || traced / large_size() == before / large_size()) {
+        return;
+    }
+    if (ledger.settings.large_program != 0 || !jit.policy.can_pair_calls || traced >= LARGEST_INLINED ||
+        work_is_spread()) {
         begin(true);
     }
 }
@@ -60,6 +100,8 @@ void policy_note_tick(bool is_of_return) {
     policy->ticks += is_of_return || policy_ticks_in_loops();
     if (policy->compact && policy->ticks * INSTRUCTIONS_PER_TICK >= policy->patience * traced) {
         policy->patience *= PATIENCE_GROWTH;
-        begin(false);
+        if (ledger.settings.large_program != 0 || !work_is_spread()) {
+            begin(false);
+        }
     }
 }

@@ -6,8 +6,9 @@
  * often goes either way, so that both ways lead straight on.
  *
  * A program starts with compact traces, which cost less to make and to fetch. It gets inlining ones once its calls, or
- * at first its loops, have cost about as much as tracing everything anew would; and keeps them until it has traced too
- * much. Where calls cannot be paired it starts with inlining traces, and never comes back to them. */
+ * at first its loops, have cost about as much as tracing everything anew would; unless its work is spread over many
+ * paths. It keeps them until it has traced too much. Where calls cannot be paired it starts with inlining traces, and
+ * never comes back to them. */
 #pragma once
 
 #include "engine/jit/state.h"
