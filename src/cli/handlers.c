@@ -79,7 +79,7 @@ static bool list_handlers(const struct invocation *invocation, const struct runt
             arrput(report.sides[i].sources.folders, folders[i == 0 ? j : count - 1 - j]);
         }
         char *path = launcher_resolve(invocation->arguments[i]);
-        ok = (report.sides[i].vm = vm_open(path, flags, &images[i], error)) != NULL;
+        ok = launcher_check(path, error) && (report.sides[i].vm = vm_open(path, flags, &images[i], error)) != NULL;
         free(path);
     }
     ok = ok && handlers_prepare(&report, error) && write_outputs(&report, &request->outputs, error);

@@ -5,6 +5,7 @@
 #include "vm/runtime.h"
 
 #include <glob.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -46,4 +47,13 @@ char *launcher_resolve(const char *name) {
     free(real);
     free(behind != NULL ? path : NULL);
     return behind != NULL ? behind : path;
+}
+
+bool launcher_check(const char *path, struct error *error) {
+    FILE *file = fopen(path, "re");
+    bool is_script = file != NULL && fgetc(file) == '#' && fgetc(file) == '!';
+    if (file != NULL) {
+        fclose(file);
+    }
+    return !is_script || fail(error, "%s is a script; name the interpreter that it starts", path);
 }

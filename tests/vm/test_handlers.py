@@ -270,12 +270,14 @@ def test_bad_options(flags, message):
 
 def test_bad_files(tmp_path):
     (tmp_path / "cut").write_bytes(stack_vm("SWITCH").read_bytes()[:3000])
+    (tmp_path / "shim").write_text("#!/bin/sh\nexec python3\n")
     for arguments, message in [
         (["--loop=interpret", stack_vm("SWITCH", "-s")], "is stripped"),
         (["--loop=interpret", stack_vm("SWITCH", "-c")], "link it first"),
         (["--loop=interpret", tmp_path / "cut"], "cut is truncated: it has 3000 of its"),
         ([tmp_path / "cut"], "cut is truncated"),
         ([__file__], "not an ELF file"),
+        ([tmp_path / "shim"], "shim is a script"),
         ([tmp_path / "absent"], "No such file"),
     ]:
         result = tally("handlers", *arguments)
