@@ -155,6 +155,12 @@ static void find_culprits(struct verdicts *verdicts, struct verdict *verdict, co
     }
     add_culprits(&verdict->lines, verdicts, verdict, &native, &own_line_listing);
     add_culprits(&verdict->functions, verdicts, verdict, &native, &function_listing);
+    double on_lines = 0, rise = verdict->rises[0].amounts[NEW] - verdict->rises[0].amounts[OLD];
+    for (size_t i = 0; i < arrlenu(verdict->lines); i++) {
+        on_lines += verdict->lines[i].change;
+    }
+    verdict->lacks_calls =
+        on_lines < rise / 2 && verdict->functions != NULL && !diff_has_calls(diff) && diff->script == NULL;
 }
 
 /* A region fails with the total that it is all of, and then adds nothing. */

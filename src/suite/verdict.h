@@ -49,6 +49,7 @@ struct verdict {
     bool is_accepted;
     struct rise *rises;                /* stb_ds arrays */
     struct culprit *lines, *functions; /* for the first rise, largest first */
+    bool lacks_calls;                  /* most of it is on no line of the user's, and there is no call graph */
 };
 
 /* Starts zeroed but for the first three fields. */

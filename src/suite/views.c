@@ -296,15 +296,21 @@ static void explain_rise(const struct verdict *verdict, struct document *documen
 }
 
 static void explain_failures(const struct verdicts *verdicts, const struct ranked *ranked, struct document *document) {
-    bool may_accept = false;
+    bool may_accept = false, lacks_calls = false;
     for (size_t i = 0; i < arrlenu(ranked) && verdict_fails(verdicts, ranked[i].verdict); i++) {
         const struct verdict *verdict = ranked[i].verdict;
         may_accept |= verdict->kind != VERDICT_OVER_LIMIT && verdict->kind != VERDICT_NOT_COMPARABLE;
         if (i < MOST_EXPLAINED && verdict->kind == VERDICT_OVER_LIMIT) {
             explain_rise(verdict, document);
+            lacks_calls |= verdict->lacks_calls;
         } else if (i < MOST_EXPLAINED && verdict->message != NULL) {
             add_message(verdict->name, verdict_names[verdict->kind], verdict->message, document);
         }
+    }
+    if (lacks_calls) {
+        document_add(
+            document, BLOCK_NOTE,
+            "To see which of your lines led there, build with -g and add --calls; for a script, add --script.");
     }
     if (may_accept) {
         document_add(
@@ -348,6 +354,9 @@ bool verdicts_add_to_document(const struct verdicts *verdicts, const struct repo
     if (!report_is_data(options)) {
         add_caption(verdicts->sides[NEW], columns, document);
         explain_failures(verdicts, ranked, document);
+        if (!verdicts->is_gated) {
+            document_add(document, BLOCK_NOTE, "No rise can fail without a limit: give one, as in --fail-above 1%%.");
+        }
         add_warnings(verdicts->warnings, document);
     }
     arrfree(ranked);

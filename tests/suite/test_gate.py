@@ -75,6 +75,23 @@ def test_against_builds_both_elsewhere_and_names_the_line(project):
     assert culprit["change"] >= 2000
 
 
+def test_a_report_says_how_to_get_a_verdict_and_the_line_that_calls_a_library(project):
+    source = "#include <string.h>\nchar text[1 << 16];\nint main(void) { return !!memchr(text, 1, SIZE); }\n"
+    project.write(".gitignore", "app\n")
+    project.write("app.c", source.replace("SIZE", "100"))
+    project.suite("build: cc -g app.c -o app", app="./app")
+    project.commit()
+    project.write("app.c", source.replace("SIZE", "sizeof text"))
+
+    def report(*options):
+        return project.tally("bench", "--against", "main", *options).stdout
+
+    assert "without a limit" in report()
+    assert "add --calls" in report("--fail-above", "+100")
+    followed = report("--fail-above", "+100", "--calls")
+    assert "app.c:3" in followed and "add --calls" not in followed and "without a limit" not in followed
+
+
 def test_against_never_compares_a_program_with_itself(project):
     """git ignores it and nothing builds it, so neither copy has one."""
     project.write(".gitignore", "turns\n")
