@@ -28,7 +28,7 @@ struct program {
  * 126 or 127. The result points into `command`. */
 bool program_find(struct program *program, char *const *command, struct error *error);
 void program_free(struct program *program);
-/* The path of one of tally's own programs: beside tally, or installed in ../libexec/tally. The caller frees it. */
+/* The path of a program or library of tally's own: beside tally, or in ../libexec/tally. The caller frees it. */
 char *companion_find(const char *name, struct error *error);
 
 struct launch_plan {

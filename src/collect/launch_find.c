@@ -106,7 +106,7 @@ char *companion_find(const char *name, struct error *error) {
     *strrchr(folder, '/') = '\0';
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         char *path = xformat("%s%s/%s", folder, places[i], name);
-        if (check_executable(path) == 0) {
+        if (access(path, F_OK) == 0) { /* an installed library is not executable on Debian */
             return path;
         }
         free(path);

@@ -73,6 +73,14 @@ def test_it_follows_children_that_use_the_hosts_libraries(tree):
     ) == 1
 
 
+def test_benchmarks_get_the_steady_heap(tree, tmp_path):
+    saved = tmp_path / "results"
+    program = build_text("block.c", "#include <stdlib.h>\nint main(void) { free(malloc(1)); }", "-fno-builtin")
+    run(tree / "bin/tally", "bench", "--heap", "steady", "-o", saved, "--", program, check=True)
+    report = json.loads(run(tree / "bin/tally", "report", "--benchmark", program, "--json", "-", saved).stdout)
+    assert ("tally-heap.so", "malloc") in [(row["image"], row["name"]) for row in report["functions"]]
+
+
 def test_libraries_that_are_opened_on_demand_are_built_in(tree):
     assert run(tree / "bin/tally", "stat", "--list").outcome == tally("stat", "--list").outcome
     require("aarch64-linux-gnu-gcc")
