@@ -58,6 +58,7 @@ static const char *const package_folders[] = {
     "/pkg/mod/",
     /* Other runtimes and their installers */
     "/lib/python3.",
+    "/etc/python3.",
     "/lib/ruby/",
     "/lib/erlang/",
     "/share/lua/",
