@@ -24,7 +24,8 @@ static bool try_commit(struct bisection *bisection, const char *commit, struct r
                     benchmark != NULL && benchmark->message != NULL ? ": " : "",
                     benchmark != NULL && benchmark->message != NULL ? benchmark->message : "");
     }
-    bisection->tell(arena_format(&repository->arena, "%.2f at %s", amount_in(bisection, results), label));
+    bisection->tell(
+        arena_format(&repository->arena, "%.15g at %s", round(100 * amount_in(bisection, results)) / 100, label));
     return true;
 }
 
