@@ -52,7 +52,7 @@ def built():
     """The folder of the cross build."""
     if not emulated_machine.BUILD.exists():
         pytest.skip("there is no cross build; `make test-aarch64` makes one")
-    emulated_machine.cross_build("checked-engine")
+    emulated_machine.cross_build("checked-engine", "tally-heap")
     return emulated_machine.BUILD
 
 
@@ -125,9 +125,7 @@ def start_guest(hardware):
     require("qemu-system-aarch64")
     folder = built()
     with emulated_machine.boot(hardware, {ROOT: ROOT, BUILD: BUILD}) as machine:
-        source = shlex.quote(str(folder))
-        machine.check(
-            f"cd /usr/local && mkdir bin && cp {source}/tally {source}/tally-engine bin && cp -r {source}/checked ."
-        )
+        machine.check(f"cd {shlex.quote(str(folder))} && cp -r checked /usr/local && mkdir /usr/local/bin")
+        machine.check("cp tally tally-engine tally-heap.so /usr/local/bin")
         machine.check("mount -t tmpfs none /usr/lib/debug")  # reading it would take most of the time
         yield Guest(machine, hardware)

@@ -1,5 +1,6 @@
 """Each command, and real programs, on the emulated machine."""
 
+import collections
 import json
 import os
 import re
@@ -9,6 +10,9 @@ import pytest
 
 from aarch64.guest import COUNTING, LARGE_PAGES, PROGRAMS, SERVER, cross, cross_text
 from calls.graph import check_graph
+from engine.test_sandboxes import REFUSE
+from script.scripts import HERE as SCRIPTS
+from script.scripts import assert_works, functions_of, lines_of
 from support import build_text, require, run, tally
 
 
@@ -94,6 +98,44 @@ def test_opcodes(guest):
     assert re.search(r"4,321 .*BNOT", result.stdout)
 
 
+def test_a_python_script(guest):
+    command = ["python3", "-S", SCRIPTS / "shapes.py"]
+    traced = json.loads(guest.run(*command, "2", "trace").stdout)
+    counted = guest.count(*command, "20000", options=["--script"], timeout=900)
+    functions = functions_of(counted, SCRIPTS / "shapes.py")
+    traced["calls"]["work"] += 1  # the thread is not traced
+    assert {name: functions[name]["call_count"] for name in traced["calls"]} == traced["calls"]
+    assert set(traced["lines"]) <= set(lines_of(counted, SCRIPTS / "shapes.py"))
+    assert_works(functions, {"catch": 3, "called_from_c": 5, "consume": 4, "drive": 2})
+
+
+def test_a_lua_script(guest):
+    command = ["lua5.4", SCRIPTS / "shapes.lua"]
+    traced = json.loads(guest.run(*command, "2", "trace").stdout)
+    functions = functions_of(guest.count(*command, "50000", options=["--script"]), SCRIPTS / "shapes.lua")
+    del functions["<main chunk>"]
+    assert {row["line"]: row["call_count"] for row in functions.values()} == collections.Counter(traced["calls"])
+    assert_works(functions, {"catch": 3, "called_from_c": 6, "consume": 4})
+
+
+def test_allocations_with_the_system_heap_and_with_tallys(guest):
+    text = "#include <stdlib.h>\nint main(void) { for (int i = 1; i <= 100; i++) free(malloc(i)); }"
+    program = cross_text("blocks.c", text, "-O0")
+    for preload in [], ["env", "LD_PRELOAD=/usr/local/bin/tally-heap.so"]:
+        counted = guest.count(*preload, program, options=["--allocations"])
+        assert counted.outcome == (0, "") and counted.stderr == ""
+        assert [counted.function("main")[event] for event in ("allocations", "allocated_bytes")] == [100, 5050]
+
+
+def test_the_relay_reads_every_log(guest):
+    """The machine has two cores, and the loop fills the log many times with no system call between."""
+    text = """
+        static _Alignas(64) volatile char bytes[4000 * 64];
+        int main(void) { for (int i = 0; i < 500; i++) for (int j = 0; j < 4000; j++) bytes[j * 64]; }"""
+    counted = guest.count(cross_text("sweeps.c", text, "-O1"), options=["--cache"])
+    assert counted.function("main")["d1_read_misses"] == 500 * 4000
+
+
 def test_a_profile_crosses_to_this_machine(guest, sample, tmp_path):
     profile = guest.machine.exchange / "arm.tally"
     assert guest.run("tally", "count", "-q", "-o", "/mnt/arm.tally", "--", sample).status == 0
@@ -120,7 +162,7 @@ int main(void) {
 
 @pytest.mark.parametrize("options", [[], ["--calls", "--cache"], ["--schedule", "serial"]], ids=" ".join)
 def test_nothing_comes_between_an_exclusive_load_and_its_store(guest, options):
-    """The manual promises progress only with no other access and no taken branch between them, within 128 bytes."""
+    """The manual promises progress only with no other access, call or indirect branch between them."""
     counted = guest.count(cross_text("dumper.c", DUMPER, "-O1"), options=options, env={"TALLY_TRANSLATIONS": "off"})
     words = struct.unpack(f"{2 << 18}I", os.fsencode(counted.stdout))
     stores = [i for i, word in enumerate(words) if word & 0xFFC00000 == 0xC8000000 and word >> 5 & 31 != 18]
@@ -131,6 +173,16 @@ def test_nothing_comes_between_an_exclusive_load_and_its_store(guest, options):
             load -= 1
         assert words[load] & 0xFFC003E0 == words[store] & 0xFFC003E0 | 1 << 22
         assert store - load <= 5
+
+
+def test_lookups_synchronise_only_where_membarrier_is_refused(guest):
+    isb, br_x16 = 0xD5033FDF, 0xD61F0200
+    refuse = cross_text("refuse.c", REFUSE.replace("CALL", "SYS_membarrier"))
+    for prefix in [], [refuse]:
+        dump = guest.run(*prefix, "/usr/local/bin/tally", "count", "-q", cross_text("dumper.c", DUMPER, "-O1")).stdout
+        words = struct.unpack(f"{2 << 18}I", os.fsencode(dump))
+        lookups = [words[i : i + 4] for i, word in enumerate(words) if word & 0xFF00001F == 0xB5000011]  # cbnz x17
+        assert {isb in lookup for lookup in lookups if br_x16 in lookup} == {bool(prefix)}
 
 
 PROGRAM_LINES = {

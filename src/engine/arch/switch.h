@@ -11,7 +11,7 @@ void engine_entered(struct cpu_state *cpu);
 /* Goes on at the program's `pc`. */
 _Noreturn void engine_restarted(struct cpu_state *cpu);
 
-/* switch_resume has found a signal pending, and traps if this returns. A processor need not call it. */
+/* switch_resume has found a signal pending, and traps if this returns. */
 void engine_signalled(struct cpu_state *cpu);
 
 /* A child of sys_clone has begun, with all signals blocked. */

@@ -16,6 +16,7 @@ enum { SYSCALL_SIZE = 2, ADDER_SIZE = 14, ADDER_STEP_AT = 4, ADDER_ROOM = 16, AD
 #define OLD_FORK SYS_fork
 #define SIGNAL_OF_ZEROS SIGSEGV /* they add to the byte at rax */
 #define DIVISION_SIGNAL SIGFPE
+#define HANDLERS_KEEP_ROUNDING 0
 #define ILLEGAL_INSTRUCTION() __asm__ volatile("ud2")
 #define FAULTING_CODE \
     { [SIGILL] = "\x0f\x0b", [SIGTRAP] = "\xcc", [SIGFPE] = "\xf7\xf7" }
@@ -63,6 +64,7 @@ enum { SYSCALL_SIZE = 4, ADDER_SIZE = 36, ADDER_ROOM = 48, ADDER_EXTRA = 5, RETU
 #define OLD_FORK SYS_clone3
 #define SIGNAL_OF_ZEROS SIGILL
 #define DIVISION_SIGNAL SIGTRAP /* the processor has none */
+#define HANDLERS_KEEP_ROUNDING 1
 #define ILLEGAL_INSTRUCTION() __asm__ volatile("udf 0")
 #define FAULTING_CODE \
     { [SIGILL] = "\0\0\0\0", [SIGTRAP] = "\0\0\x20\xd4" }

@@ -74,7 +74,7 @@ static volatile int handled;
 
 static void note(int number, siginfo_t *info, void *context) {
     (void)number, (void)info, (void)context;
-    CHECK(fegetround() == FE_TONEAREST && fesetround(FE_DOWNWARD) == 0);
+    CHECK(fegetround() == (HANDLERS_KEEP_ROUNDING ? FE_UPWARD : FE_TONEAREST) && fesetround(FE_DOWNWARD) == 0);
     handled++;
 }
 
@@ -87,12 +87,13 @@ static void take_signals(void) {
     raise(SIGUSR1);
     change_mask(SIG_UNBLOCK, SIGUSR1);
     CHECK_EQUAL(handled, 2);
-    set_timer(1000, 1000);
     long calls = 0;
-    for (; handled < 50; calls++) {
-        spin(1000);
+    for (int wanted = 3; wanted <= 50; wanted++) {
+        set_timer(1000, 0);
+        for (; handled < wanted; calls++) {
+            spin(1000);
+        }
     }
-    set_timer(0, 0);
     expect_spins(calls, 1000);
     CHECK(fegetround() == FE_UPWARD);
     static const char faulting[SIGFPE + 1][4] = FAULTING_CODE;

@@ -316,13 +316,25 @@ struct signal_context *frame_pop(struct registers *registers, struct context_cop
     return &frame->context;
 }
 
-/* switch_resume always traps. */
+/* One that does not fit is kept with no records. */
 void context_keep(const struct signal_context *context, void *kept) {
-    (void)context;
-    (void)kept;
+    const size_t head_size = offsetof(struct frame, context.records);
+    struct signal_context *copy = &((struct frame *)kept)->context;
+    memcpy(copy, context, offsetof(struct signal_context, records));
+    if (!read_records((char *)kept + head_size, (uintptr_t)context->records, KEPT_CONTEXT_SIZE - head_size)) {
+        memset(copy->records, 0, END_SIZE);
+    }
 }
 
+/* No instruction of the program runs while a signal is pending, so the records still hold. A handler starts with the
+ * vector registers as they are, but outside streaming mode. */
 struct signal_context *context_renew(void *kept) {
-    (void)kept;
-    return NULL;
+    struct signal_context *context = &((struct frame *)kept)->context;
+    if (record_from(context->records) == NULL) {
+        return NULL;
+    }
+    if (cpu.scalable & 1 << BIT_OF_SME) {
+        __asm__ volatile(".inst 0xd503467f"); /* smstop */
+    }
+    return context;
 }

@@ -97,7 +97,7 @@ LABEL(switch_enter)
 LABEL(switch_resume)
     mov sp, x0
     ldr w1, [sp, STATE_PENDING]
-    cbnz w1, switch_resume_trap
+    cbnz w1, 1f
     ldr x18, [sp, STATE_SCRATCH]
     add x18, x18, SCRATCH_TO_SLOTS
     ldp x0, x1, [sp, 8 * 16]
@@ -111,6 +111,7 @@ LABEL(switch_resume)
     mov sp, x17
     isb /* another thread may have written that code */
     br x16
+1:  bl engine_signalled
 LABEL(switch_resume_trap)
     brk 0
 LABEL(switch_resume_end)
