@@ -5,7 +5,8 @@ include(${arch}/arch.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS
   *.c runtime/*.c arch/*.c ${arch}/*.c ${arch}/*.S record/*.c core/*.c jit/*.c linux/*.c tools/*/*.c)
-set_source_files_properties(runtime/string.c PROPERTIES COMPILE_OPTIONS -ffreestanding)
+# The compiler adds calls to these after link-time optimisation has dropped what nothing calls.
+set_source_files_properties(runtime/string.c ${arch}/primitives.c PROPERTIES COMPILE_OPTIONS "-ffreestanding;-fno-lto")
 
 function(add_engine target is_checked)
   add_executable(${target} ${ARGN} ${sources})
@@ -17,6 +18,7 @@ function(add_engine target is_checked)
 endfunction()
 
 add_engine(tally-engine 0)
+set_target_properties(tally-engine PROPERTIES INTERPROCEDURAL_OPTIMIZATION "${arch_wants_lto}")
 
 # The same with its assertions, for the tests: `cmake --build build -t checked-engine`.
 add_engine(checked-engine 1 EXCLUDE_FROM_ALL)

@@ -16,7 +16,7 @@ def test_the_decoder_agrees_with_binutils():
 
 def test_the_engine_leaves_the_vector_registers_alone():
     """Compilers bring helpers that use them, whatever the options say. libc serves only to start and to fail."""
-    objects = list((built() / "src/engine/CMakeFiles/tally-engine.dir").rglob("*.o"))
+    objects = list((built() / "src/engine/CMakeFiles/checked-engine.dir").rglob("*.o"))
     symbols = re.findall(r" (\w) (\S+)$", run("aarch64-linux-gnu-nm", *objects, check=True).stdout, re.MULTILINE)
     imported = {name for kind, name in symbols if kind == "U"} - {name for kind, name in symbols if kind != "U"}
     assert imported <= {"__ehdr_start", "getauxval", "dprintf", "snprintf", "vsnprintf", "strerror"}
