@@ -58,6 +58,7 @@ struct architecture {
     uint32_t cache_size;           /* the most that translated code can span */
     uint8_t instruction_alignment; /* a power of two */
     bool pairs_calls;              /* see emit_call_entry */
+    uint32_t near_counters;        /* so many of the first take less code to count, and are kept for traces */
     struct address_layout layout;
 };
 

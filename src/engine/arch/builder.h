@@ -106,6 +106,7 @@ struct builder {
     struct count_plan count;
     bool pairs_calls;
     bool logs;
+    bool is_alone;   /* for a side exit: no other thread can be running any code */
     bool unwinds;    /* the block's indirect branch must go through the engine */
     uint16_t cursor; /* the spill whose register points at the log, as a set. Whoever spills that next takes it over */
 };

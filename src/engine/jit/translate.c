@@ -274,6 +274,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     struct builder builder = fragment_begin(chunk, row.path, 1);
     builder.end = end;
     builder.logs = log_is_on();
+    builder.is_alone = core.threads->next == NULL;
     builder.count.counter = path_hot_counter(row.path, &chunk->counters);
     builder.count.fuel = fuel_of_path(row.path);
     uint32_t first_exit = jit.space.exits.count;

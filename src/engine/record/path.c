@@ -1,5 +1,6 @@
 #include "engine/record/path.h"
 
+#include "engine/arch/arch.h"
 #include "engine/arch/builder.h"
 #include "engine/runtime/fail.h"
 
@@ -42,7 +43,17 @@ static uint32_t counter_in(uint32_t *place, struct counts_counter row) {
     return *place;
 }
 
+static void keep_near_counters(void) {
+    static const struct counts_counter unused[POOL_OF_COUNTERS];
+    while (ledger.tables[TABLE_COUNTERS].count + POOL_OF_COUNTERS <= arch.near_counters) {
+        ledger.paths.unpooled.end = ledger_append(TABLE_COUNTERS, unused, POOL_OF_COUNTERS) + POOL_OF_COUNTERS;
+    }
+}
+
 uint32_t path_counter(uint32_t path) {
+    if (ledger.tables[TABLE_COUNTERS].count == 0) {
+        keep_near_counters();
+    }
     struct counts_counter row = {path, block_row(path_row(path)->block)->instructions, COUNTS_RUNS};
     return counter_in(ARRAY_AT(&ledger.paths.run_counters, uint32_t, path), row);
 }

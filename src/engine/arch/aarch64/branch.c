@@ -121,6 +121,9 @@ void emit_side_exit(struct builder *builder, const struct exit *exit, const stru
                     const struct instruction *instructions, unsigned count, uint32_t log_words) {
     bool missed = exit->kind == EXIT_MISS;
     (void)at_exit, (void)instructions;
+    if (builder->is_alone) {
+        bypass_detour(builder->space->base + exit->site, builder->start);
+    }
     mark_place(builder, exit->taken ? AT_TARGET : AT_INSTRUCTION, count - missed);
     if (builder->logs) {
         log_emit_header(builder, log_words);

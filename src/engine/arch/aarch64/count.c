@@ -10,20 +10,18 @@
  *           cbz  x16, hot */
 #include "engine/arch/aarch64/sequences.h"
 
-enum { REACH = IMMEDIATE_LIMIT * sizeof(uint64_t) };
-
 void emit_count(struct builder *builder) {
     struct code *code = &builder->code;
     uint64_t slot = SLOT(counters) + (uint64_t)builder->count.counter * sizeof(uint64_t);
     enum reg base = X18;
     write_back(builder);
-    if (slot >= REACH) {
+    if (slot >= SLOT_REACH) {
         base = claim(builder, X17);
-        emit_add(code, base, X18, slot - slot % REACH);
+        emit_add(code, base, X18, slot - slot % SLOT_REACH);
     }
-    emit_ldr(code, claim(builder, X16), base, slot % REACH);
+    emit_ldr(code, claim(builder, X16), base, slot % SLOT_REACH);
     emit_add(code, X16, X16, 1);
-    emit_str(code, X16, base, slot % REACH);
+    emit_str(code, X16, base, slot % SLOT_REACH);
     if (builder->count.fuel != 0) {
         mark_flags(builder, MARK_COUNTED | MARK_OWES_FUEL, 0);
         emit_ldr(code, claim(builder, X17), X18, SLOT(fuel));

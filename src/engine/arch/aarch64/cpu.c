@@ -30,6 +30,7 @@ const struct architecture arch = {
     .least_signal_stack = 5120,
     .most_per_tick = 32,
     .cache_size = 128 << 20, /* the reach of `b` */
+    .near_counters = (SLOT_REACH - SLOT(counters)) / sizeof(uint64_t),
     .arguments = {X0, X1, X2, X0 + 3},
     .result = X0,
     .go = {.goroutine = X28, .first_argument = X0, .second_argument = X1},

@@ -19,6 +19,8 @@ enum { FIRST_PREDICATE = 32 };
 /* The offset of a member of struct scratch from x18. */
 #define SLOT(member) ((int)(offsetof(struct scratch, member) - offsetof(struct scratch, spills)))
 
+enum { SLOT_REACH = 32 << 10 }; /* of one load or store */
+
 static inline uint64_t *slot_in(struct scratch *scratch, int slot) {
     return (uint64_t *)((char *)scratch->spills + slot);
 }

@@ -32,10 +32,14 @@ static inline bool fits_signed(int64_t value, unsigned count) {
     return value >> (count - 1) == value >> 63;
 }
 
+static inline unsigned distance_bits(uint32_t word) {
+    return (word & 0x7c000000) == OPCODE_B ? 26 : (word & 0x7e000000) == 0x36000000 ? 14 : 19;
+}
+
 /* A branch or a load of a literal, with its distance set so that from `at` it leads to `target`. */
 static inline uint32_t aimed(uint32_t word, const void *at, const void *target) {
     int64_t distance = (const uint32_t *)target - (const uint32_t *)at;
-    unsigned count = (word & 0x7c000000) == OPCODE_B ? 26 : (word & 0x7e000000) == 0x36000000 ? 14 : 19;
+    unsigned count = distance_bits(word);
     unsigned lowest = count == 26 ? 0 : 5;
     uint32_t mask = ((1U << count) - 1) << lowest;
     if (!fits_signed(distance, count)) {

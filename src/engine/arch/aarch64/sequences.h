@@ -75,6 +75,10 @@ void emit_exit(struct builder *builder, enum exit_kind kind, bool taken);
 /* An exit at whose site the engine may recover the thread as it is now. */
 void emit_stop(struct builder *builder, uint32_t conditional_branch, enum exit_kind kind);
 
+/* Sends the conditional branch that leads to an exit straight to `code`, for good, if it reaches that far. No other
+ * thread may be running it. */
+void bypass_detour(uint8_t *site, const uint8_t *code);
+
 enum routine { ROUTINE_SYSCALL, ROUTINE_LOOKUP };
 
 /* Leaves the code cache for a routine of switch.S. */

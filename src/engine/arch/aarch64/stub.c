@@ -93,6 +93,22 @@ void patch_jump(uint8_t *site, const void *target) {
     replace(jump, aimed(OPCODE_B, jump, target));
 }
 
+static bool leads_to(const uint32_t *at, const uint32_t *target) {
+    bool is_conditional = (*at & 0x7c000000) == 0x34000000 || (*at & 0xff000000) == 0x54000000;
+    return is_conditional && at + signed_bits(*at, 5, distance_bits(*at)) == target;
+}
+
+void bypass_detour(uint8_t *site, const uint8_t *code) {
+    uint32_t *detour = (uint32_t *)site - 1, *branch = detour - 1;
+    while (!leads_to(branch, detour)) {
+        branch--;
+    }
+    if (fits_signed((const uint32_t *)code - branch, distance_bits(*branch))) {
+        *branch = aimed(*branch, branch, code);
+        publish_code(branch, branch + 1);
+    }
+}
+
 uint8_t *jump_target(uint8_t *site) {
     uint32_t *jump = (uint32_t *)site - 1;
     return (uint8_t *)(jump + signed_bits(*jump, 0, 26));
