@@ -44,10 +44,20 @@ demo: ready-to-build
 	$(BUILD)/tally count --by process -- cc -O2 -g bench/workloads/sieve.c -o $(BUILD)/sieve
 	$(BUILD)/tally count -- $(BUILD)/sieve
 
+# The other tests are written for x86-64.
+ifeq ($(shell uname -m),aarch64)
+test test-aarch64: ready-to-native
+	$(PYTEST) tests/aarch64/test_*.py tests/aarch64/long_*.py
+else
 test: ready-to-test+wheel+package
 	@scripts/install-runtimes
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 	$(PYTEST) --durations 10
+
+test-aarch64: ready-to-test+cross
+	scripts/emulated_machine.py
+	$(PYTEST) tests/aarch64/test_*.py tests/aarch64/long_*.py
+endif
 
 bench: ready-to-bench
 	@scripts/install-runtimes
@@ -96,10 +106,6 @@ test-llvm: ready-to-test+llvm
 	for folder in /usr/lib/llvm-14 /usr/lib/llvm-16 /usr/lib/llvm-19 $(TALLY_BUILD)/llvm; do \
 	    PATH="$$PATH:$$folder/bin" TALLY_CLANG=$$folder/bin/clang $(PYTEST) tests/ir/test_ir.py || exit; \
 	done
-
-test-aarch64: ready-to-test+cross
-	scripts/emulated_machine.py
-	$(PYTEST) tests/aarch64/test_*.py tests/aarch64/long_*.py
 
 test-fresh:
 	@scripts/install-packages fresh

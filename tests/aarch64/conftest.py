@@ -14,7 +14,7 @@ def guests():
     with contextlib.ExitStack() as stack:
 
         def find(hardware):
-            if hardware in running and running[hardware][0].machine.is_busy:
+            if hardware in running and running[hardware][0].is_stuck():
                 running.pop(hardware)[1].close()
             if hardware not in running:
                 own = stack.enter_context(contextlib.ExitStack())

@@ -8,7 +8,8 @@ from aarch64.guest import FEATURES, cross, cross_text
 from support import FREESTANDING, ROOT
 
 
-def program_of(seed, rounds, **features):
+def program_of(guest, seed, rounds, **features):
+    guest.require_all_features()
     return cross_text(f"generated-{seed}.S", generate(seed, rounds, **features), *FREESTANDING, FEATURES)
 
 
@@ -20,7 +21,7 @@ def split_output(result):
 
 def check_against_pmu(guest, seed, rounds, env, options=()):
     """An interrupt can make a bare exclusive store fail, and so add a turn of its loop."""
-    quiet = program_of(seed, rounds, extra=EXCLUSIVES)
+    quiet = program_of(guest, seed, rounds, extra=EXCLUSIVES)
     _, state = split_output(guest.run(quiet))
     counted = guest.count(quiet, env=env, options=options)
     assert split_output(counted) == (0, state)
@@ -29,8 +30,8 @@ def check_against_pmu(guest, seed, rounds, env, options=()):
 
 
 def check_under_signals(guest, seed, rounds, env, options=()):
-    quiet = program_of(seed, rounds)
-    counted = guest.count(program_of(seed, rounds, timer=True), env=env, options=options)
+    quiet = program_of(guest, seed, rounds)
+    counted = guest.count(program_of(guest, seed, rounds, timer=True), env=env, options=options)
     ticks, state = split_output(counted)
     assert ticks > 0
     assert state == split_output(guest.run(quiet))[1]
@@ -38,7 +39,7 @@ def check_under_signals(guest, seed, rounds, env, options=()):
 
 
 def check_against_stepping(guest, seed, rounds, env):
-    program = program_of(seed, rounds, extra=SYSTEM_CALLS)
+    program = program_of(guest, seed, rounds, extra=SYSTEM_CALLS)
     stepped = guest.run(cross(ROOT / "tests/support/stepcount.c", "-O2"), program)
     counted = guest.count(program, env=env)
     assert counted.outcome == stepped.outcome

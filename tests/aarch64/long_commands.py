@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from aarch64.guest import COUNTING, LARGE_PAGES, PROGRAMS, SERVER, cross, cross_text
+from aarch64.guest import COUNTING, INSTALLED, IS_NATIVE, LARGE_PAGES, PROGRAMS, SERVER, cross, cross_text
 from calls.graph import check_graph
 from engine.test_sandboxes import REFUSE
 from script.scripts import HERE as SCRIPTS
@@ -76,17 +76,17 @@ def test_a_serial_run_repeats_on_other_processors(guests, sample):
 
 def test_saved_translations(guest):
     """The emulated PMU would show the gain; what matters here is that nothing changes."""
-    env = {"TALLY_TRANSLATIONS": "/home/work/saved"}
+    env = {"TALLY_TRANSLATIONS": guest.shared / "saved"}
     runs = [guest.count("sqlite3", ":memory:", "select 6 * 7", options=["--repeatable"], env=env) for _ in range(3)]
     assert [(each.stdout, each.totals) for each in runs] == [("42\n", runs[0].totals)] * 3
-    assert guest.shell("find saved -type f -size +100k").stdout
+    assert guest.shell(f"find {guest.shared}/saved -type f -size +100k").stdout
 
 
 def test_compare_bench_valgrind_and_sample(guests, sample):
     guest = guests(COUNTING)
     assert guest.run("tally", "compare", "--fail-above", "0%", sample, sample).status == 0
     suite = guest.shell(f"echo 'benchmarks: [{{name: one, run: {sample}}}]' >tally.yaml && tally bench 2>&1")
-    assert suite.status == 0 and re.search(r"[\d,]{6} .*one|one .*[\d,]{6}", suite.stdout)
+    assert suite.status == 0 and re.search(r" 402.00 +1 +one/marked", suite.stdout)  # its branches
     valgrind = guest.shell(f"tally valgrind --tool=callgrind --toggle-collect=spin {sample} && cat callgrind.out.*")
     assert re.search(rf"^(summary|totals): {spins(10, 20, 30, 100, 200, 400)}$", valgrind.stdout, re.MULTILINE)
     busy = cross_text("busy.c", "int main(void) { for (volatile int i = 0; i < 20000000; i++) {} }", "-O1")
@@ -121,7 +121,7 @@ def test_a_lua_script(guest):
 def test_allocations_with_the_system_heap_and_with_tallys(guest):
     text = "#include <stdlib.h>\nint main(void) { for (int i = 1; i <= 100; i++) free(malloc(i)); }"
     program = cross_text("blocks.c", text, "-O0")
-    for preload in [], ["env", "LD_PRELOAD=/usr/local/bin/tally-heap.so"]:
+    for preload in [], ["env", f"LD_PRELOAD={INSTALLED}/tally-heap.so"]:
         counted = guest.count(*preload, program, options=["--allocations"])
         assert counted.outcome == (0, "") and counted.stderr == ""
         assert [counted.function("main")[event] for event in ("allocations", "allocated_bytes")] == [100, 5050]
@@ -136,9 +136,10 @@ def test_the_relay_reads_every_log(guest):
     assert counted.function("main")["d1_read_misses"] == 500 * 4000
 
 
+@pytest.mark.skipif(IS_NATIVE, reason="it needs two architectures")
 def test_a_profile_crosses_to_this_machine(guest, sample, tmp_path):
-    profile = guest.machine.exchange / "arm.tally"
-    assert guest.run("tally", "count", "-q", "-o", "/mnt/arm.tally", "--", sample).status == 0
+    profile = guest.exchange / "arm.tally"
+    assert guest.run("tally", "count", "-q", "-o", guest.shared / profile.name, "--", sample).status == 0
     assert re.search(r"\b760 .*subs", tally("annotate", profile, "spin", check=True).stdout)
     tally("count", "-q", "-o", tmp_path / "own.tally", "--", build_text("empty.c", "int main(void) {}"), check=True)
     difference = tally("diff", tmp_path / "own.tally", profile)
@@ -179,7 +180,7 @@ def test_lookups_synchronise_only_where_membarrier_is_refused(guest):
     isb, br_x16 = 0xD5033FDF, 0xD61F0200
     refuse = cross_text("refuse.c", REFUSE.replace("CALL", "SYS_membarrier"))
     for prefix in [], [refuse]:
-        dump = guest.run(*prefix, "/usr/local/bin/tally", "count", "-q", cross_text("dumper.c", DUMPER, "-O1")).stdout
+        dump = guest.run(*prefix, INSTALLED / "tally", "count", "-q", cross_text("dumper.c", DUMPER, "-O1")).stdout
         words = struct.unpack(f"{2 << 18}I", os.fsencode(dump))
         lookups = [words[i : i + 4] for i, word in enumerate(words) if word & 0xFF00001F == 0xB5000011]  # cbnz x17
         assert {isb in lookup for lookup in lookups if br_x16 in lookup} == {bool(prefix)}
@@ -202,10 +203,10 @@ PROGRAM_LINES = {
 def test_a_real_program_gives_its_bare_output(guests, name):
     guest = guests(LARGE_PAGES if name in ("bash", "luajit") else SERVER)
     bare = guest.shell(PROGRAM_LINES[name])
-    counted = guest.shell(f"tally count -q --json /mnt/real.json -- {PROGRAM_LINES[name]}", timeout=900)
+    counted = guest.shell(f"tally count -q --json {guest.shared}/real.json -- {PROGRAM_LINES[name]}", timeout=900)
     assert bare.status == 0 and bare.stdout
     assert counted.outcome == bare.outcome
-    assert json.loads((guest.machine.exchange / "real.json").read_text())["complete"]
+    assert json.loads((guest.exchange / "real.json").read_text())["complete"]
 
 
 GO = """package main
@@ -239,10 +240,10 @@ func main() {
 @pytest.mark.parametrize("options", [[], ["--only-in", "main.depth", "--only-in", "main.failing"]], ids=" ".join)
 def test_go(guest, options):
     require("go")
-    folder = guest.machine.exchange
+    folder = guest.exchange
     (folder / "main.go").write_text(GO)
     run("go", "build", "-o", "go", "main.go", cwd=folder, env={"GOARCH": "arm64"}, check=True, timeout=600)
-    counted = guest.count("/mnt/go", options=options)
+    counted = guest.count(guest.shared / "go", options=options)
     assert counted.outcome == (0, "40000\n")
     assert counted.function("main.depth")["returns"] == 8 * 5001
     names = {row["name"] for row in counted.report["functions"]}
