@@ -17,9 +17,10 @@ static uint8_t operand_register(const cs_arm64_op *operand) {
     return operand->type == ARM64_OP_REG ? register_number(operand->reg) : REGISTER_NONE;
 }
 
+/* A third operand is added to the base afterwards. */
 static struct effect load_effect(const cs_arm64 *detail, unsigned width, bool is_signed) {
     const cs_arm64_op *memory = &detail->operands[1];
-    if (memory->type != ARM64_OP_MEM || detail->op_count != 2) {
+    if (memory->type != ARM64_OP_MEM) {
         return (struct effect){0};
     }
     return effect_load(effect_sum(operand_register(&detail->operands[0]), register_number(memory->mem.base),
@@ -152,6 +153,9 @@ static bool aarch64_decode(struct decoder *decoder, const uint8_t *bytes, size_t
     }
     if (writes_first_operand(decoded, instruction)) {
         instruction->clobbered = UINT64_C(1) << operand_register(&operands[0]);
+    }
+    if (operands[1].type == ARM64_OP_MEM && decoded->detail->arm64.writeback) {
+        instruction->clobbered |= UINT64_C(1) << register_number(operands[1].mem.base);
     }
     if (decoded->id == ARM64_INS_LDP) {
         instruction->clobbered |= UINT64_C(1) << operand_register(&operands[1]);
