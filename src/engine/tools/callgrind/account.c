@@ -17,24 +17,19 @@ void rows_grow(struct rows *rows, size_t capacity, size_t row_size) {
 
 /* ---- Costs ---- */
 
-static void add_found(struct frame *frame, unsigned place, uint64_t amount) {
-    frame->found[place] += amount;
-    frame->has_found = true;
-}
-
-void account_charge(struct account *account, uint32_t step, enum callgrind_event event, uint64_t amount) {
+uint32_t account_charge(struct account *account, uint32_t step, enum callgrind_event event, uint64_t amount) {
     struct frame *top = account->top;
     if (!account->position.is_collecting || amount == 0) {
-        return;
+        return NONE;
     }
     if (event < CG_STATIC_COUNT) {
         account->totals[event] += amount;
     } else {
-        add_found(top, event - CG_STATIC_COUNT, amount);
+        frame_add_found(top, event - CG_STATIC_COUNT, amount);
     }
     if (top->kind == FRAME_SKIPPED) {
         account_arc(account, top->arc)->events[event] += amount;
-        return;
+        return NONE;
     }
     uint32_t *row = map_place(&account->amounts_by_key, (uint64_t)step << 16 | top->level << 8 | event);
     if (*row == NONE) {
@@ -42,6 +37,7 @@ void account_charge(struct account *account, uint32_t step, enum callgrind_event
         *ROWS_PUSH(&account->amounts, struct counts_dump_cost) = (struct counts_dump_cost){step, 1, event, top->level};
     }
     ((struct counts_dump_cost *)account->amounts.first)[*row].amount += amount;
+    return *row;
 }
 
 static __attribute__((noinline)) void add_arc(struct account *account, uint64_t key, struct counts_dump_call arc) {
@@ -67,7 +63,7 @@ static __attribute__((noinline)) void pass_found(struct frame *frame, struct cou
             arc->events[CG_STATIC_COUNT + i] += frame->found[i];
         }
         if (frame->kind < FRAME_ROOT) {
-            add_found(frame - 1, i, frame->found[i]);
+            frame_add_found(frame - 1, i, frame->found[i]);
         }
         frame->found[i] = 0;
     }

@@ -62,6 +62,14 @@ struct ran {
     uint32_t level;
 };
 
+/* Where the findings of one counter have lately gone. A program may miss the cache at every tenth instruction. */
+struct outlet {
+    uint32_t counter; /* one more than that, or 0 */
+    uint32_t row;     /* of `amounts`, which knows the level and the event */
+};
+
+enum { OUTLETS = 1 << 10 };
+
 struct account {
     struct position position;
     struct frame *top;
@@ -73,6 +81,7 @@ struct account {
     struct rows ran;           /* those of them that are not 0 */
     struct rows amounts, arcs; /* of struct counts_dump_cost and counts_dump_call */
     struct map amounts_by_key, arcs_by_key;
+    struct outlet outlets[OUTLETS];
     struct predictor predictor;
 
     uint32_t number;       /* from 1; 0 for a child process in the same memory */
@@ -86,6 +95,11 @@ static inline struct counts_dump_call *account_arc(const struct account *account
     return (struct counts_dump_call *)account->arcs.first + arc;
 }
 
+static inline void frame_add_found(struct frame *frame, unsigned place, uint64_t amount) {
+    frame->found[place] += amount;
+    frame->has_found = true;
+}
+
 /* ---- account.c ---- */
 
 /* Ends all frames, and has the next span begin a root. */
@@ -97,8 +111,8 @@ void account_arrive(struct account *account, const struct span *span);
 void account_enter_handler(struct account *account, uint64_t stack_pointer);
 void account_leave_handler(struct account *account);
 
-/* Charges a step of the top frame, if the thread is collecting. */
-void account_charge(struct account *account, uint32_t step, enum callgrind_event event, uint64_t amount);
+/* Charges a step of the top frame, if the thread is collecting. Returns the row of `amounts` that took it, or NONE. */
+uint32_t account_charge(struct account *account, uint32_t step, enum callgrind_event event, uint64_t amount);
 
 /* Gives the arcs what their open frames have cost so far. */
 void account_settle(struct account *account);

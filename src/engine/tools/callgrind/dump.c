@@ -78,6 +78,7 @@ static void take_costs(struct account *account, bool keeps) {
     }
     account->amounts.count = 0;
     map_clear(&account->amounts_by_key);
+    memset(account->outlets, 0, sizeof account->outlets);
 }
 
 static bool goes_with(const struct account *other, const struct account *account, enum counts_dump_kind kind) {

@@ -41,17 +41,32 @@ static uint32_t step_in(const struct span *span, unsigned step_of_route) {
     return span->last_step;
 }
 
-static __attribute__((noinline)) const struct finding *charge_findings(struct account *account, const struct span *span,
-                                                                       const struct finding *finding) {
+static __attribute__((noinline)) void charge_afresh(struct account *account, const struct span *span,
+                                                    const struct finding *finding, struct outlet *outlet) {
+    enum callgrind_event event = events_found[LEDGER_ROWS(COUNTERS, counter)[finding->counter].event];
+    if (event != CG_IR) {
+        uint32_t step = step_in(span, finding->step);
+        if ((event == CG_D1MR || event == CG_DLMR) && LEDGER_ROWS(STEPS, step)[step].only_writes) {
+            event = event == CG_D1MR ? CG_D1MW : CG_DLMW;
+        }
+        uint32_t row = account_charge(account, step, event, finding->amount);
+        *outlet = (struct outlet){row != NONE ? finding->counter + 1 : 0, row};
+    }
+}
+
+static inline const struct finding *charge_findings(struct account *account, const struct span *span,
+                                                    const struct finding *finding) {
+    struct frame *top = account->top;
+    bool is_plain = account->position.is_collecting && top->kind != FRAME_SKIPPED;
     for (const struct log_record *record = finding->record; finding->record == record && finding->step < span->to;
          finding++) {
-        enum callgrind_event event = events_found[LEDGER_ROWS(COUNTERS, counter)[finding->counter].event];
-        if (event != CG_IR) {
-            uint32_t step = step_in(span, finding->step);
-            if ((event == CG_D1MR || event == CG_DLMR) && LEDGER_ROWS(STEPS, step)[step].only_writes) {
-                event = event == CG_D1MR ? CG_D1MW : CG_DLMW;
-            }
-            account_charge(account, step, event, finding->amount);
+        struct outlet *outlet = &account->outlets[(finding->counter * 2 + top->level) % OUTLETS];
+        struct counts_dump_cost *costs = account->amounts.first;
+        if (is_plain && outlet->counter == finding->counter + 1 && costs[outlet->row].level == top->level) {
+            costs[outlet->row].amount += finding->amount;
+            frame_add_found(top, costs[outlet->row].event - CG_STATIC_COUNT, finding->amount);
+        } else {
+            charge_afresh(account, span, finding, outlet);
         }
     }
     return finding;
