@@ -29,10 +29,23 @@ enum counts_edge_action {
     EDGE_START = 1 << 12,
     EDGE_START_IF_EVEN = 1 << 13, /* if the number of EDGE_END so far is */
     EDGE_CLOSE = 1 << 14,
+
+    EDGE_SKIP = 1 << 15,   /* by itself: this thread is not counted until the function returns */
+    EDGE_RESEED = 1 << 16, /* before a timer's first start: Go's generator, which seeds each map, begins afresh */
 };
 
 struct counts_edge {
-    uint16_t at_entry, at_return; /* sets of actions */
+    uint32_t at_entry, at_return; /* sets of actions */
+};
+
+/* The value of a HOOK_EDGE. */
+union counts_edge_hook {
+    uint32_t value;
+    struct {
+        uint32_t row : 4;              /* of `edges` */
+        uint32_t generator : 16;       /* for EDGE_RESEED: the offset of its state in Go's `runtime.m` */
+        uint32_t generator_words : 12; /* or 0 */
+    };
 };
 
 /* What to count. It has no padding, so that two can be compared. */
@@ -60,7 +73,7 @@ struct counts_stopwatch_report {
     uint64_t span_ns; /* on the simulated clock, from its first start or last reset to its last stop */
 };
 
-/* In the memory that the processes of the run share. The value of a HOOK_EDGE is a row of `edges`. */
+/* In the memory that the processes of the run share. */
 struct counts_stopwatch {
     struct counts_edge edges[STOPWATCH_MOST_EDGES];
     struct counts_stopwatch_plan plan;

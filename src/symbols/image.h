@@ -128,6 +128,16 @@ struct source_line {
 /* False if the address has no line. The first call costs as much as image_dwarf. */
 bool image_line_at(struct image *image, uint64_t address, struct source_line *line);
 
+/* ---- Structures ---- */
+
+struct member {
+    const char *name;
+    uint64_t offset, size;
+};
+
+/* Of the first structure of that name outside any namespace: an stb_ds array, which the caller frees. */
+struct member *image_members(struct image *image, const char *name);
+
 /* ---- Inlined calls ---- */
 
 /* One copy of a function, at the place where the compiler put it in for a call. */

@@ -80,6 +80,37 @@ def test_go_through_go_test():
     assert list(chosen.counts) == ["BenchmarkParts/a+b/200"]
 
 
+def test_a_go_benchmark_keeps_the_seeds_of_its_maps_beside_a_new_one(tmp_path):
+    require("go")
+    (tmp_path / "go.mod").write_text("module maps\n")
+    (tmp_path / "find_test.go").write_text("""package maps
+    import "testing"
+    var sink int
+    func BenchmarkFind(b *testing.B) {
+        table := map[int]int{}
+        for i := 0; i < 50; i++ { table[i*77] = i }
+        b.ResetTimer()
+        for i := 0; i < b.N; i++ { for key := 0; key < 50*77; key += 77 { sink += table[key] } }
+    }""")
+    command = ("--iterations", "100", "--filter", "BenchmarkFind", "--", "go", "test", "-bench", ".")
+    alone = bench(*command, cwd=tmp_path, timeout=200).counts
+    (tmp_path / "other_test.go").write_text("""package maps
+    import "testing"
+    var other = func() map[int]int { m := map[int]int{}; for i := 0; i < 99; i++ { m[i] = i }; return m }()
+    func BenchmarkOther(b *testing.B) { sink = len(other) }""")
+    assert bench(*command, cwd=tmp_path, timeout=200).counts == pytest.approx(alone, rel=1e-4)
+
+
+def test_a_python_benchmark_keeps_the_addresses_of_its_objects_beside_a_new_import(tmp_path):
+    pytest.importorskip("pytest_benchmark")
+    text = "def test_set(benchmark): benchmark(set, [object() for _ in range(100)])\n"
+    counts = []
+    for start in "", "import fractions\nTABLE = {i: str(i) for i in range(333)}\n":
+        (tmp_path / "test_it.py").write_text(start + text)
+        counts.append(bench(*ONLY_ITS_PLUGIN, "--", sys.executable, "-m", "pytest", cwd=tmp_path, timeout=200).counts)
+    assert counts[0] == counts[1] != {}
+
+
 def test_pytest_benchmark(tmp_path):
     pytest.importorskip("pytest_benchmark")
     library = build_text(

@@ -27,6 +27,20 @@ static bool matches(const struct edge *edge, const char *symbol) {
     return is_match;
 }
 
+/* One word up to Go 1.21; since then, ChaCha8's state and a word or two after it. */
+static void find_go_generator(struct image *image, union counts_edge_hook *hook) {
+    struct member *members = image_members(image, "runtime.m");
+    for (const struct member *member = members; member < arrend(members); member++) {
+        bool is_first = strcmp(member->name, "fastrand") == 0 || strcmp(member->name, "chacha8") == 0;
+        hook->generator = is_first ? member->offset : hook->generator;
+        if ((is_first || strncmp(member->name, "cheaprand", strlen("cheaprand")) == 0) && hook->generator != 0 &&
+            member->offset <= hook->generator + hook->generator_words * sizeof(uint64_t)) {
+            hook->generator_words = (member->offset + member->size - hook->generator) / sizeof(uint64_t);
+        }
+    }
+    arrfree(members);
+}
+
 void stopwatch_add_hooks(const struct stopwatch *stopwatch, struct image *image, uint64_t bias,
                          struct counts_hook **hooks) {
     const struct edge *edges = stopwatch->edges;
@@ -35,7 +49,11 @@ void stopwatch_add_hooks(const struct stopwatch *stopwatch, struct image *image,
         bool is_function = image_symbol(image, i, &symbol) && symbol.is_code;
         for (uint32_t row = 0; is_function && row < STOPWATCH_MOST_EDGES && edges[row].name != NULL; row++) {
             if (matches(&edges[row], symbol.name)) {
-                arrput(*hooks, ((struct counts_hook){symbol.address + bias, HOOK_EDGE, row}));
+                union counts_edge_hook hook = {.row = row};
+                if (edges[row].at_entry & EDGE_RESEED) {
+                    find_go_generator(image, &hook);
+                }
+                arrput(*hooks, ((struct counts_hook){symbol.address + bias, HOOK_EDGE, hook.value}));
             }
         }
     }

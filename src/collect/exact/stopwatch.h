@@ -8,7 +8,7 @@
 struct edge {
     const char *word; /* that the function's symbol holds even while mangled, which spares demangling the rest */
     const char *name; /* a glob, with the extensions of ksh */
-    uint16_t at_entry, at_return;
+    uint32_t at_entry, at_return;
 };
 
 struct stopwatch {

@@ -1,5 +1,6 @@
 /* Go's testing.B. Every call of a benchmark function is a round. Each function is first called for one iteration, which
- * warms it up and finds its sub-benchmarks, and if it has none, once more for all the iterations. */
+ * warms it up and finds its sub-benchmarks, and if it has none, once more for all the iterations. Then those two are
+ * repeated, and the last counts: by then Go's heap has grown, and recycles memory whatever else the program holds. */
 #include "base/text.h"
 #include "suite/harness.h"
 #include "suite/runner.h"
@@ -10,11 +11,17 @@
 
 static const struct edge edges[] = {
     {").runN", "testing.(\\*B).runN", EDGE_ROUND | EDGE_OPEN},
-    {").StartTimer", "testing.(\\*B).StartTimer", 0, EDGE_START},
+    {").StartTimer", "testing.(\\*B).StartTimer", EDGE_RESEED, EDGE_START},
     {").StopTimer", "testing.(\\*B).StopTimer", EDGE_STOP},
     {").ResetTimer", "testing.(\\*B).ResetTimer", 0, EDGE_RESET},
+    {"runtime.profilealloc", "runtime.profilealloc", EDGE_SKIP}, /* takes the stack of an allocation at random */
     GO_MONITOR_EDGE,
 };
+
+/* Of a benchmark that has no sub-benchmarks. */
+static uint32_t rounds_of(uint64_t iterations, bool is_probe) {
+    return is_probe ? 1 : iterations > 1 ? 4 : 2;
+}
 
 /* The value of the last such option, in either form; or NULL. */
 static const char *option_value(const char *const *words, const char *name) {
@@ -177,14 +184,16 @@ static void list_parts(struct trial *trial, const struct call *calls) {
 static void plan(struct trial *trial, struct attempt *attempt) {
     bool has_probed = trial->wanted_iterations == 0 && !attempt->is_probe;
     uint64_t iterations = attempt->iterations + (has_probed && attempt->iterations == 1);
-    uint32_t round = attempt->number != 0 ? attempt->memory + (has_probed && attempt->number == 1) : UINT32_MAX;
+    uint32_t added = has_probed && attempt->number == 1 ? rounds_of(iterations, false) - rounds_of(1, true) : 0;
+    uint32_t round = attempt->number != 0 ? attempt->memory + added : UINT32_MAX;
     attempt->stopwatch.plan =
         (struct counts_stopwatch_plan){iterations, round, round, attempt->seen.resets, .is_for_go = true};
     trial->ignores_status = true;
     ATTEMPT_ADD_EDGES(attempt, edges);
     ATTEMPT_ADD_ARGUMENTS(attempt, arena_format(&trial->arena, "-test.bench=%s", strchr(trial->selector, ' ') + 1),
                           arena_format(&trial->arena, "-test.benchtime=%" PRIu64 "x", iterations), "-test.run=^$",
-                          "-test.v", "-test.count=1", "-test.cpu=", "-test.timeout=0");
+                          "-test.v", attempt->is_probe ? "-test.count=1" : "-test.count=2",
+                          "-test.cpu=", "-test.timeout=0");
 }
 
 static bool conclude(struct trial *trial, struct attempt *attempt, const struct profile *profile, struct error *error) {
@@ -195,7 +204,7 @@ static bool conclude(struct trial *trial, struct attempt *attempt, const struct 
     /* The pattern of "a" also matches a later "a/b". */
     ptrdiff_t own = arrlen(calls) - 1;
     for (attempt->memory = attempt->seen.rounds; own >= 0 && strcmp(calls[own].name, name) != 0; own--) {
-        attempt->memory -= 1 + (calls[own].has_result && iterations > 1);
+        attempt->memory -= calls[own].has_result ? rounds_of(iterations, attempt->is_probe) : 1;
     }
     bool splits = own == 0 && arrlen(calls) > 1;
     if (splits) {

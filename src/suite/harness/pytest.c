@@ -10,7 +10,10 @@
 
 extern const char asset_tally_benchmark_py[];
 
-static const struct edge edges[] = {{"ctermid", "ctermid", EDGE_OPEN | EDGE_END | EDGE_STOP, EDGE_START_IF_EVEN}};
+static const struct edge edges[] = {
+    {"ctermid", "ctermid", EDGE_OPEN | EDGE_END | EDGE_STOP, EDGE_START_IF_EVEN},
+    {"getloadavg", "getloadavg", EDGE_RENEW_HEAP},
+};
 
 /* As in `pytest`, `python -m pytest` or `uv run pytest`. */
 static bool is_pytest(const char *const *words) {

@@ -57,6 +57,12 @@ def open_timer() -> None:
     mark()
 
 
+def renew_heap() -> None:
+    """Objects hash by their addresses, so those that a test prepares must not depend on what was imported either."""
+    gc.collect()
+    os.getloadavg()
+
+
 def repeat(edge: Callable[[], object], count: int, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
     turns = itertools.repeat(None, count)
     edge()
@@ -130,6 +136,14 @@ class Measurement:
         finally:
             fixture._make_runner = make_runner
             self.report.write_text(f"{rounds * iterations} {1 + 2 * rounds}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        renew_heap()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self) -> None:
+        renew_heap()
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if COPY and report.when == "teardown":

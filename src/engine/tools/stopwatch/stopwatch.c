@@ -26,7 +26,8 @@ struct timer {
 
 struct timing {
     struct timer timer;
-    bool has_timer; /* and so follows no other */
+    bool has_timer;    /* and so follows no other */
+    uint64_t skips_to; /* the return address of an EDGE_SKIP, or 0 */
 };
 
 extern struct tool stopwatch_tool;
@@ -59,6 +60,9 @@ static bool is_measured_round(void) {
 static bool should_count(const struct thread *thread) {
     const struct counts_stopwatch *shared = stopwatch.shared;
     const struct timing *timing = timing_of(thread);
+    if (timing->skips_to != 0) {
+        return false;
+    }
     if (stopwatch.region != NONE) { /* what lies inside it counts anyway */
         return !timing->has_timer && region_state(stopwatch.region)->holders != 0;
     }
@@ -82,6 +86,18 @@ static void renew_heap(bool is_measured) {
     uint32_t generation = is_measured * MEASURED_GENERATIONS + ++stopwatch.generations[is_measured];
     if (stopwatch.heap != 0) {
         guest_write_locked(stopwatch.heap, &generation, sizeof generation);
+    }
+}
+
+/* The seed is the round's number, so that a benchmark does not meet its own random keys again. */
+static void reseed_go(const struct thread *thread, union counts_edge_hook hook) {
+    enum { THREAD_IN_GOROUTINE = 48, CHACHA_SEED = 32, CHACHA_WORDS = 38 }; /* an offset in bytes, then two in words */
+    uint64_t go_thread = 0;
+    guest_read(&go_thread, thread->cpu.registers.r[arch.go.goroutine] + THREAD_IN_GOROUTINE, sizeof go_thread);
+    for (uint64_t i = 0; go_thread != 0 && i < hook.generator_words; i++) {
+        bool is_seed = hook.generator_words < CHACHA_WORDS || i == CHACHA_SEED || i >= CHACHA_WORDS;
+        uint64_t word = is_seed ? (stopwatch.shared->report.rounds + 1) * UINT64_C(0x9e3779b97f4a7c15) : 0;
+        guest_write_locked(go_thread + hook.generator + i * sizeof word, &word, sizeof word);
     }
 }
 
@@ -158,22 +174,30 @@ static void act_on_timer(struct thread *thread, struct timer *timer, unsigned ac
 
 /* ---- Edges ---- */
 
-static void await_return(struct thread *thread, struct timer *timer, uint32_t edge) {
+/* Returns the address that the function will return to, which is visited from now on. */
+static uint64_t watch_return(const struct thread *thread) {
     uint64_t address = arch_return_address(&thread->cpu.registers);
-    if (timer->depth < MOST_AWAITED) {
-        timer->awaited[timer->depth++] = (struct awaited){address, edge};
-    }
     if (map_get(&stopwatch.returns, address) == NONE) {
         *map_place(&stopwatch.returns, address) = true;
         if (block_find(address) != NONE) {
             block_retire(block_find(address));
         }
     }
+    return address;
+}
+
+static void await_return(struct thread *thread, struct timer *timer, uint32_t edge) {
+    if (timer->depth < MOST_AWAITED) {
+        timer->awaited[timer->depth++] = (struct awaited){watch_return(thread), edge};
+    }
 }
 
 /* After a tail call, two functions return at once. */
 static void take_returns(struct thread *thread, uint64_t address) {
     struct timer *timer = timer_of(thread);
+    if (timing_of(thread)->skips_to == address) {
+        timing_of(thread)->skips_to = 0;
+    }
     for (unsigned i = timer->depth; i-- > 0;) {
         if (timer->awaited[i].address == address) {
             timer->depth = i;
@@ -184,12 +208,17 @@ static void take_returns(struct thread *thread, uint64_t address) {
     }
 }
 
-static void enter(struct thread *thread, uint32_t row) {
+static void enter(struct thread *thread, union counts_edge_hook hook) {
+    uint32_t row = hook.row;
     struct counts_stopwatch *shared = stopwatch.shared;
     const struct counts_edge edge = shared->edges[row];
     const uint64_t *registers = thread->cpu.registers.r;
     uint64_t object = registers[shared->plan.is_for_go ? arch.go.first_argument : arch.arguments[0]];
     struct timer *timer = timer_of(thread);
+    if (edge.at_entry & EDGE_SKIP) {
+        timing_of(thread)->skips_to = watch_return(thread);
+        return;
+    }
     if (edge.at_entry & EDGE_NAME_HEAP) {
         stopwatch.heap = registers[arch.arguments[0]];
     }
@@ -209,6 +238,9 @@ static void enter(struct thread *thread, uint32_t row) {
     }
     if (timer->is_open && (!shared->plan.is_for_go || object == timer->object)) {
         shared->report.edges_met |= 1U << row;
+        if ((edge.at_entry & EDGE_RESEED) && !timer->has_started) {
+            reseed_go(thread, hook);
+        }
         if (edge.at_return != 0) {
             await_return(thread, timer, row);
         }
@@ -220,7 +252,7 @@ static void visit(struct thread *thread, uint32_t block) {
     take_returns(thread, block_row(block)->address);
     const struct counts_hook *hook = hooks_find(block, HOOK_EDGE);
     if (hook != NULL) {
-        enter(thread, hook->value % STOPWATCH_MOST_EDGES);
+        enter(thread, (union counts_edge_hook){hook->value});
     }
     resume(thread);
 }
