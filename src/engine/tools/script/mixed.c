@@ -21,7 +21,7 @@ static struct mixed_frame *top_of(const struct mixed_stack *mixed) {
     return &mixed->frames[mixed->depth];
 }
 
-static void push(struct mixed_stack *mixed, struct mixed_frame frame) {
+static inline __attribute__((always_inline)) void push(struct mixed_stack *mixed, struct mixed_frame frame) {
     if (++mixed->depth == mixed->capacity) {
         mixed->frames = stack_grow(mixed->frames, &mixed->capacity, mixed->depth, sizeof frame);
     }
@@ -75,9 +75,6 @@ cell_t *mixed_begin_span(struct mixed_stack *mixed, struct tree *tree, const str
 
 /* A call, too, shows which frames have gone: a JIT may leave some without a return. */
 void mixed_end_span(struct mixed_stack *mixed, const struct log_record *record, const struct span_detail *span) {
-    if (span->end == END_PLAIN) {
-        return;
-    }
     uint64_t stack = record_value(record, span->stack);
     bool calls = span->end == END_CALL;
     struct mixed_frame caller = *top_of(mixed);

@@ -23,6 +23,7 @@ void mixed_begin(struct mixed_stack *mixed, struct tree *tree);
 /* The cell that a span's cost belongs in. Calls are counted only if the span `is_charged`. */
 cell_t *mixed_begin_span(struct mixed_stack *mixed, struct tree *tree, const struct batch *batch,
                          const struct span_detail *span, bool is_charged);
+/* For a span that ends in a call or a return. */
 void mixed_end_span(struct mixed_stack *mixed, const struct log_record *record, const struct span_detail *span);
 
 /* The stack pointer has been loaded with that. */

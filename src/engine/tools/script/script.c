@@ -162,8 +162,8 @@ static __attribute__((noinline)) void follow_frames(struct frames *frames, struc
 }
 
 /* The findings from the batch's first up to `end` are the span's. */
-static void charge_span(struct frames *frames, const struct batch *batch, cell_t *cell, const struct log_record *record,
-                        const struct span *span, const struct finding *end) {
+ALWAYS_INLINE void charge_span(struct frames *frames, const struct batch *batch, cell_t *cell,
+                               const struct log_record *record, const struct span *span, const struct finding *end) {
     tree_charge(&frames->tree, batch, cell, &span->cost);
     if (span->has_event) {
         charge_event(frames, batch, cell, record, span);
@@ -198,7 +198,7 @@ static void read_span(struct frames *frames, struct batch *batch, const struct l
         end++;
     }
     bool is_charged = frame_is_charged(frames->top, batch);
-    if (is_charged) {
+    if (is_charged && frames->top != frames->all) { /* what ran outside any script is known as the rest */
         charge_span(frames, batch, cell, record, span, end);
     }
     if (is_charged && bank_is_left_out(batch->bank)) {
@@ -209,7 +209,9 @@ static void read_span(struct frames *frames, struct batch *batch, const struct l
         if (is_charged) {
             charge_span(frames, batch, cell, record, span, end);
         }
-        mixed_end_span(&frames->mixed, record, detail);
+        if (detail->end != END_PLAIN) {
+            mixed_end_span(&frames->mixed, record, detail);
+        }
     }
     batch->findings = end;
 }
