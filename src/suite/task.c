@@ -6,6 +6,7 @@
 #include "suite/harness.h"
 #include "suite/measure.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,14 +29,24 @@ static bool uses_steady_heap(const struct task *task) {
            (heap == HEAP_STEADY || (heap == HEAP_USUAL && task->item.harness->shares_heap));
 }
 
+/* LD_PRELOAD cannot quote a space or a colon, and tally may lie anywhere, as in a virtual environment. It then names a
+ * link, which all trials share. */
 static bool preload_heap(struct trial *trial, struct error *error) {
-    char *path = companion_find(HEAP_LIBRARY, error);
-    if (path == NULL) {
+    char *found = companion_find(HEAP_LIBRARY, error);
+    if (found == NULL) {
         return false;
     }
+    const char *path = found;
+    bool ok = true;
+    if (strpbrk(found, " :") != NULL) {
+        path = arena_format(&trial->arena, "%s/" HEAP_LIBRARY, trial->scratch->folder);
+        ok = symlink(found, path) == 0 || errno == EEXIST || fail(error, "cannot make %s: %m", path);
+    }
     trial_set_variable(trial, arena_format(&trial->arena, "LD_PRELOAD=%s", path));
-    return strpbrk(path, " :") == NULL ||
-           fail(error, "cannot preload %s, whose path has a space or a colon; move tally, or give --heap system", path);
+    ok = ok && (strpbrk(path, " :") == NULL ||
+                fail(error, "cannot preload %s, whose path has a space or a colon; set TMPDIR", path));
+    free(found);
+    return ok;
 }
 
 static bool prepare(struct trial *trial, const struct task *task, const struct run_options *options,

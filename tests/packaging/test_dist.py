@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support import BUILD, ROOT, build_text, require, run, tally
+from support import BUILD, ROOT, TALLY, build_text, require, run, tally
 
 NOBODY = 65534
 # One instruction, then two in each turn, then three to exit.
@@ -81,6 +81,29 @@ def test_benchmarks_get_the_steady_heap(tree, tmp_path):
     assert ("tally-heap.so", "malloc") in [(row["image"], row["name"]) for row in report["functions"]]
 
 
+def check_steady_heap(command):
+    """A benchmark costs the same after other allocations, and as much as with the tally that was built."""
+    text = """
+    #include <stdlib.h>
+    #include <tally/region.h>
+    int main(int count, char **words) {
+        for (int i = 0; count > 1 && i < 99; i++) free(malloc(i * 8));
+        tally_begin("allocate");
+        for (int i = 0; i < 99; i++) if (!malloc(i * 8)) return 1;
+        tally_end();
+    }"""
+    program = build_text("allocate.c", text, "-O1", "-fno-builtin", "-Wl,-z,now", f"-I{ROOT}/include")
+    results = [
+        run(each, "bench", "-q", "--json", "-", "--", program, *words, check=True)
+        for each, words in [(command, []), (command, ["more"]), (TALLY, [])]
+    ]
+    assert len({json.loads(result.stdout)["benchmarks"][0]["instructions"] for result in results}) == 1
+
+
+def test_it_has_the_steady_heap_wherever_it_lies(tree, tmp_path):
+    check_steady_heap(shutil.copytree(tree, tmp_path / "my tools: new", symlinks=True) / "bin/tally")
+
+
 def test_libraries_that_are_opened_on_demand_are_built_in(tree):
     assert run(tree / "bin/tally", "stat", "--list").outcome == tally("stat", "--list").outcome
     require("aarch64-linux-gnu-gcc")
@@ -116,3 +139,4 @@ def test_pip_installs_the_command(tree, tmp_path):
     script = "import tally\nwith tally.region('inside'): pass"
     result = run(tmp_path / "venv/bin/tally", "count", "-q", "--json", "-", python, "-c", script, check=True)
     assert [row["name"] for row in json.loads(result.stdout)["regions"]] == ["inside"]
+    check_steady_heap(tmp_path / "venv/bin/tally")
