@@ -15,10 +15,10 @@ IGNORED = ROOT / "tests" / "sanitizer-ignore.txt"
 FLAGS = ("-g", "-O1", f"-I{ROOT / 'src'}", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 PATTERNS = """base/*.c profile/*.c collect/source_files.c symbols/*.c collect/code_images.c
     collect/name_hints.c collect/packages.c collect/shared_file.c collect/exact/*.c
-    collect/script/fold.c collect/script/jit*.c collect/script/rows.c
+    collect/kept_sections.c collect/store.c collect/script/fold.c collect/script/jit*.c collect/script/rows.c
     cli/options.c cli/cache_options.c cli/valgrind_options.c valgrind/names.c"""
 SOURCES = [path for pattern in PATTERNS.split() for path in sorted((ROOT / "src").glob(pattern))]
-SOURCES = [path for path in SOURCES if not path.name.startswith("store")]
+SOURCES = [path for path in SOURCES if not path.match("profile/store*")]
 UNUSED_PARTS = "-Wl,--allow-shlib-undefined"  # The folder also holds code that no fuzzer reaches.
 
 
