@@ -5,14 +5,16 @@ TALLY_RACERS=N tries that many generated programs.
 
 import json
 import os
+import signal
 import socket
+import subprocess
 import threading
 import time
 from pathlib import Path
 
 import pytest
 
-from support import ROOT, build, build_text, count, require, run, tally
+from support import ROOT, TALLY, build, build_text, count, require, run, start, tally
 
 WORKLOADS = ROOT / "bench" / "workloads" / "threads"
 CORES = ["--cores", 4]
@@ -123,6 +125,21 @@ def test_a_wait_for_the_outside_lets_the_others_go_on():
         counted = count(PYTHON, "-Sc", script, server.getsockname()[1], options=CORES)
     assert counted.outcome == (0, "late\n")
     assert ["outside" in line for line in counted.report["varies"]] == [True]
+
+
+def test_an_exec_that_is_slow_in_real_time_stays_on_the_schedule(tmp_path):
+    """The collector is stopped, as if the machine were busy, just before the program starts another."""
+    report = tmp_path / "report.json"
+    script = "exec 3<&0; (echo ready; read -r _; exec /bin/true) <&3 & wait"
+    with start(TALLY, "count", "-q", *CORES, "--json", report, "sh", "-c", script, stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        time.sleep(2.5)
+        process.send_signal(signal.SIGCONT)
+        process.communicate(timeout=60)
+    assert not any("outside the schedule" in cause for cause in json.loads(report.read_text())["varies"])
 
 
 def test_a_port_that_is_taken_stands_for_another():

@@ -159,10 +159,18 @@ long schedule_clone(struct syscall *call) {
     return result;
 }
 
+/* That of a tally within the run has the same file as the run's own. */
+static bool starts_other_engine(const struct syscall *call) {
+    struct text path;
+    uint64_t address = call->arguments[call->number == SYS_execveat];
+    return address != 0 && guest_read_text(&path, address) && ends_with(path.bytes, "tally-engine");
+}
+
 /* The next engine finds the token lent to it. If none comes, the threads that watch the token find that out. */
 long schedule_exec(struct syscall *call) {
     struct member *member = member_of(call->thread);
     timers_before_leaving(call->thread, true);
+    family_of(member)->expects_engine = roster_is_in_reach() && !starts_other_engine(call);
     family_of(member)->executor = 1 + member_number(member);
     long result = schedule_pass(call);
     robust_sign_for_program(call->thread);

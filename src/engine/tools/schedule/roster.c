@@ -9,14 +9,28 @@ _Static_assert(sizeof(struct roster) <= COUNTS_SCHEDULE_MEMORY, "the collector m
 
 struct roster *roster;
 
-bool roster_attach(void) {
+/* NULL if it is out of reach. */
+static struct roster *map_roster(void) {
     long address = sys(SYS_shmat, ledger.settings.repeat.schedule_segment);
     if (sys_failed(address)) {
-        return false;
+        return NULL;
     }
-    roster = (struct roster *)address;
-    if (memcmp(roster->log.token, ledger.settings.token, sizeof roster->log.token) != 0) {
+    struct roster *found = (struct roster *)address;
+    if (memcmp(found->log.token, ledger.settings.token, sizeof found->log.token) != 0) {
         sys(SYS_shmdt, address);
+        return NULL;
+    }
+    return found;
+}
+
+bool roster_is_in_reach(void) {
+    const struct roster *again = map_roster();
+    return again != NULL && sys(SYS_shmdt, again) == 0;
+}
+
+bool roster_attach(void) {
+    roster = map_roster();
+    if (roster == NULL) {
         return false;
     }
     struct stat status = {0};

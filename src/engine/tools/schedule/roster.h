@@ -75,6 +75,7 @@ struct family {
     uint32_t memory;       /* the same for those that share theirs */
     uint32_t vfork_parent; /* 1 + that member, or 0 */
     uint32_t executor;     /* 1 + the member that is in an exec, or 0 */
+    bool expects_engine;   /* that exec leads to an engine that will join the schedule, or else to none */
     bool is_foreign;       /* it runs beside the schedule, and its members are away */
     bool is_stopped;       /* by a signal, and its members are away */
     uint64_t next_timer;
@@ -150,6 +151,9 @@ static inline bool member_is_present(const struct member *member) {
 
 /* Sets `roster`. False if it is out of reach, or if this process's ids mean nothing to the others. */
 bool roster_attach(void);
+
+/* Whether an engine that started now would find it. */
+bool roster_is_in_reach(void);
 
 /* Each returns NULL if there is no room. A member starts absent. */
 struct family *roster_add_family(int32_t pid, int32_t parent_pid, uint32_t memory);

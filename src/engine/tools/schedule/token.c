@@ -7,7 +7,13 @@
 #include <linux/futex.h>
 
 /* The token is its holder's row, these flags, and above them a number that changes with each loan. */
-enum { HOLDER = MOST_MEMBERS - 1, IN_USE = MOST_MEMBERS, IN_DOUBT = IN_USE << 1, LOAN_STEP = IN_DOUBT << 1 };
+enum {
+    HOLDER = MOST_MEMBERS - 1,
+    IN_USE = MOST_MEMBERS,
+    IN_DOUBT = IN_USE << 1,
+    UNCLAIMED = IN_DOUBT << 1, /* its holder may be stopped, but if it sleeps it is about to wake */
+    LOAN_STEP = UNCLAIMED << 1,
+};
 
 /* In real nanoseconds. More threads each watch less often, so that together they cost the same. */
 enum {
@@ -17,6 +23,9 @@ enum {
     PATIENCE_IN_DOUBT = 5000000,
     USUAL_PATIENCE = 2000000000,
 };
+
+/* On a busy machine, an engine can take many seconds to start. */
+#define PATIENCE_WITH_ENGINE (UINT64_C(120) * SECOND)
 
 static uint64_t token_now(void) {
     return __atomic_load_n(&roster->token, __ATOMIC_ACQUIRE);
@@ -53,7 +62,7 @@ void token_lend(const struct thread *thread, enum loan loan) {
 }
 
 void token_give(struct member *member) {
-    put(passed_to(token_now(), member, IN_DOUBT));
+    put(passed_to(token_now(), member, IN_DOUBT | UNCLAIMED));
     ring(member);
 }
 
@@ -110,15 +119,17 @@ static bool runs_without_engine(int32_t pid) {
 }
 
 /* The caller has taken the token from a live holder, which has kept it for so long. False if it should get it back. */
-static bool send_away(struct member *holder, uint64_t kept) {
+static bool send_away(struct member *holder, uint64_t kept, bool is_unclaimed) {
     struct family *family = family_of(holder);
-    if (family->executor != 0 && (runs_without_engine(family->pid) || kept >= USUAL_PATIENCE)) {
+    uint64_t patience = family->expects_engine ? PATIENCE_WITH_ENGINE : USUAL_PATIENCE;
+    if (family->executor != 0 && (runs_without_engine(family->pid) || kept >= patience)) {
         deaths_estrange(family);
         return true;
     }
     bool had_relay = __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST);
     char state = family->executor == 0 ? state_of(holder->tid) : 'R';
-    if (state == 'S' && (had_relay || __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST))) {
+    if (state == 'S' && ((is_unclaimed && kept < PATIENCE_WITH_ENGINE) || had_relay ||
+                         __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST))) {
         return false;
     }
     if (state == 'T') {
@@ -161,7 +172,7 @@ static bool watch_holder(struct member *member, struct watch *watch) {
     if ((token & IN_USE) || kept < (is_in_doubt ? PATIENCE_IN_DOUBT : USUAL_PATIENCE) || !take(token, member)) {
         return false;
     }
-    if (holder->is_away || send_away(holder, kept)) {
+    if (holder->is_away || send_away(holder, kept, token & UNCLAIMED)) {
         return true;
     }
     put(token);
