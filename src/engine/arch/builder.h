@@ -10,16 +10,17 @@
 enum { PATH_BITS = 27 };
 
 enum exit_kind {
-    EXIT_LINK,  /* to a block; the path has been counted */
-    EXIT_CALL,  /* the same by a paired call, which goes to an entry of its own */
-    EXIT_STEP,  /* as EXIT_LINK, but from a step, so it is never linked; see core/fuel.h */
-    EXIT_SIDE,  /* out of a trace, for the first time: its counting code is yet to be made */
-    EXIT_MISS,  /* the same for an indirect branch that did not go where the trace goes */
-    EXIT_HOT,   /* a block has run often enough for a trace */
-    EXIT_TICK,  /* the low 16 bits of a counter in a trace have overflowed */
-    EXIT_STALE, /* a block's bytes have changed */
-    EXIT_WATCH, /* see emit_watch */
-    EXIT_FUEL,  /* see emit_fuel_test */
+    EXIT_LINK,     /* to a block; the path has been counted */
+    EXIT_CALL,     /* the same by a paired call, which goes to an entry of its own */
+    EXIT_STEP,     /* as EXIT_LINK, but from a step, so it is never linked; see core/fuel.h */
+    EXIT_SIDE,     /* out of a trace, for the first time: its counting code is yet to be made */
+    EXIT_MISS,     /* the same for an indirect branch that did not go where the trace goes */
+    EXIT_HOT,      /* a block has run often enough for a trace */
+    EXIT_HOT_SIDE, /* the same for an EXIT_SIDE, which is its `next` */
+    EXIT_TICK,     /* the low 16 bits of a counter in a trace have overflowed */
+    EXIT_STALE,    /* a block's bytes have changed */
+    EXIT_WATCH,    /* see emit_watch */
+    EXIT_FUEL,     /* see emit_fuel_test */
 };
 
 /* A jump that leads, until it is linked, to a stub of its own that enters the engine. */
@@ -106,7 +107,7 @@ struct builder {
     struct count_plan count;
     bool pairs_calls;
     bool logs;
-    bool is_alone;   /* for a side exit: no other thread can be running any code */
+    bool is_alone;   /* for a side exit or trace: no other thread can be running any code */
     bool unwinds;    /* the block's indirect branch must go through the engine */
     uint16_t cursor; /* the spill whose register points at the log, as a set. Whoever spills that next takes it over */
 };

@@ -126,10 +126,22 @@ void emit_log_record(struct builder *builder, const struct instruction *last, un
 
 /* ---- Side exits ---- */
 
-/* Counts, logs and leaves for an EXIT_SIDE or EXIT_MISS. `instructions` are the last few that ran, of which the last
- * block has `count`. `at_exit` is the mark in force at the exit's jump. */
-void emit_side_exit(struct builder *builder, const struct exit *exit, const struct mark *at_exit,
-                    const struct instruction *instructions, unsigned count, uint32_t log_words);
+/* An EXIT_SIDE or EXIT_MISS. */
+struct side_exit {
+    struct exit exit;
+    uint32_t number;
+    struct mark mark;                       /* in force at its jump */
+    const struct instruction *instructions; /* the last few that ran */
+    unsigned count;                         /* of those in the last block */
+    uint32_t log_words;
+    unsigned hot_runs; /* after which it takes an EXIT_HOT_SIDE; 0 for never */
+};
+
+/* Counts, logs and leaves. Returns the entry. */
+uint8_t *emit_side_exit(struct builder *builder, const struct side_exit *side);
+
+/* The start of a side trace. `at_exit` is the mark in force at the jump that leads there. */
+void emit_side_entry(struct builder *builder, const struct exit *exit, const struct mark *at_exit);
 
 /* ---- Entries: what comes before a block's code. Execution falls out of the end of each. ---- */
 

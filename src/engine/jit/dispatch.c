@@ -141,6 +141,11 @@ const uint8_t *dispatch_exit(struct thread *thread, uint32_t exit, int32_t *arri
             trace_build(thread_counters(thread), block);
         }
         return site;
+    case EXIT_HOT_SIDE:
+        if (!code_cache_needs_flush()) {
+            trace_build_side(thread_counters(thread), row->next, exit_target(exit_get(row->next)));
+        }
+        return site;
     case EXIT_TICK:
         policy_note_tick(block_get(block)->kind == FORM_RETURN);
         return site;

@@ -8,6 +8,9 @@
 
 enum { FRAGMENTS_PER_TRACE = 3 }; /* as a rule, with its side exits and entries */
 
+/* With this bit, a user's `head` is instead the fragment of a side trace. */
+#define SIDE_TRACE (UINT32_C(1) << 31)
+
 struct user {
     uint32_t head;
     uint32_t next;
@@ -108,6 +111,16 @@ void link_note_user(uint32_t block, uint32_t head) {
     }
 }
 
+static void poison(const struct fragment *fragment) {
+    if (core.threads->next != NULL) {
+        recover_poison(fragment);
+    }
+}
+
+void link_note_side_user(uint32_t block, uint32_t fragment) {
+    link_note_user(block, fragment | SIDE_TRACE);
+}
+
 /* Returns the head of the fragment that runs into a block's trace, or NONE. A thread may still be in a call that the
  * fragment made, for any length of time, and must not come back this way. A trace's segments are consecutive fragments,
  * and all but the first start with blocks that had no trace. */
@@ -117,9 +130,7 @@ static uint32_t cut_off(const struct block *info) {
     }
     const struct fragment *fragment = NULL;
     fragment_find_mark((uintptr_t)code_at(info->code.trace), &fragment);
-    if (core.threads->next != NULL) {
-        recover_poison(fragment);
-    }
+    poison(fragment);
     if (!(info->flags & BLOCK_CONTINUES)) {
         return NONE;
     }
@@ -143,8 +154,14 @@ static void make_unreachable(uint32_t block) {
 
 void link_drop_traces(uint32_t block) {
     for (uint32_t user = block_get(block)->code.users; user != 0; user = user_at(user)->next) {
-        if (block_get(user_at(user)->head)->code.trace != 0) {
-            make_unreachable(user_at(user)->head);
+        uint32_t head = user_at(user)->head;
+        if (head & SIDE_TRACE) {
+            const struct fragment *fragment = fragment_get(head & ~SIDE_TRACE);
+            poison(fragment);
+            head = path_head(fragment->path);
+        }
+        if (block_get(head)->code.trace != 0) {
+            make_unreachable(head);
         }
     }
     block_get(block)->code.users = 0;

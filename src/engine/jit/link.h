@@ -25,6 +25,7 @@ struct trace_entries {
 /* Sends all that goes to `head` to a trace instead. */
 void link_install_trace(uint32_t head, struct trace_entries entries);
 void link_note_user(uint32_t block, uint32_t head);
+void link_note_side_user(uint32_t block, uint32_t fragment);
 
 /* Makes the traces that contain a block unreachable; or those and the block's own code. */
 void link_drop_traces(uint32_t block);

@@ -1,6 +1,7 @@
 #include "engine/jit/trace.h"
 
 #include "engine/jit/block.h"
+#include "engine/jit/code_cache.h"
 #include "engine/jit/policy.h"
 #include "engine/jit/translate.h"
 #include "engine/runtime/guest.h"
@@ -167,6 +168,21 @@ static void unroll(struct walk *walk) {
     }
 }
 
+static void start(struct walk *walk, const uint64_t *counters) {
+    walk->counters = counters;
+    walk->trace.cuts = walk->trace.length = walk->instructions = walk->depth = 0;
+    walk->likelihood = 1000;
+}
+
+/* Returns the block that probably follows, or NONE. */
+static uint32_t add(struct walk *walk, uint32_t block) {
+    walk->contexts[walk->trace.length] = context_of(walk);
+    walk->trace.blocks[walk->trace.length++] = block;
+    walk->instructions += block_row(block)->instructions;
+    walk->trace.likely_next = follow(walk, block);
+    return successor_at(block, walk->trace.likely_next);
+}
+
 void trace_build(const uint64_t *counters, uint32_t head) {
     /* The blocks of a path all turn hot in the same pass. Those that have joined the first one's trace start over. */
     if (block_get(head)->flags & BLOCK_JUST_TRACED) {
@@ -177,17 +193,11 @@ void trace_build(const uint64_t *counters, uint32_t head) {
         return;
     }
     struct walk walk;
-    walk.counters = counters;
-    walk.trace.cuts = walk.trace.length = walk.instructions = walk.depth = 0;
+    start(&walk, counters);
     uint32_t block = head;
-    walk.likelihood = 1000;
     do {
-        walk.contexts[walk.trace.length] = context_of(&walk);
-        walk.trace.blocks[walk.trace.length++] = block;
-        walk.instructions += block_row(block)->instructions;
-        walk.trace.likely_next = follow(&walk, block);
         block_get(block)->flags |= BLOCK_JUST_TRACED;
-        block = successor_at(block, walk.trace.likely_next);
+        block = add(&walk, block);
     } while (should_include(&walk, block));
     if (block == head && walk.depth == 0) {
         block_get(head)->flags |= BLOCK_LOOP;
@@ -196,4 +206,28 @@ void trace_build(const uint64_t *counters, uint32_t head) {
     unsigned fresh = block_get(head)->flags & BLOCK_WAS_HEAD ? 0 : walk.instructions;
     translate_trace(&walk.trace);
     policy_note_trace(fresh);
+}
+
+static void add_path(struct walk *walk, uint32_t path) {
+    if (path_row(path)->parent != NONE) {
+        add_path(walk, path_row(path)->parent);
+    }
+    add(walk, path_row(path)->block);
+}
+
+void trace_build_side(const uint64_t *counters, uint32_t exit, uint64_t target) {
+    struct walk walk;
+    start(&walk, counters);
+    add_path(&walk, exit_get(exit)->path);
+    unsigned first = walk.trace.length, before = walk.instructions;
+    walk.likelihood = 1000;
+    for (uint32_t block = block_find(target); !jit.policy.compact && should_include(&walk, block);) {
+        block = add(&walk, block);
+    }
+    if (walk.trace.length == first) {
+        translate_last_side_exit(exit);
+        return;
+    }
+    translate_side_trace(&walk.trace, first, exit);
+    policy_note_trace(walk.instructions - before);
 }

@@ -12,3 +12,7 @@ struct trace {
 
 /* Makes a trace that starts with `head`, if it may have one. `counters` are those that found it hot. */
 void trace_build(const uint64_t *counters, uint32_t head);
+
+/* Lets an EXIT_SIDE that has turned hot, and leads to `target`, go on in a side trace, if it may. That lengthens the
+ * exit's path, so the two share a counter, and calls on the way there are still known. */
+void trace_build_side(const uint64_t *counters, uint32_t exit, uint64_t target);

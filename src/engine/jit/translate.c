@@ -145,6 +145,13 @@ void translate_step(uint32_t block) {
 
 /* ---- Traces ---- */
 
+/* How a side trace is reached. */
+struct stem {
+    const struct exit *exit;
+    const struct mark *mark;                /* in force at the exit's jump */
+    const struct instruction *instructions; /* of the path; the side trace's own follow them */
+};
+
 /* A stretch of a trace that is one fragment, with one path. */
 struct segment {
     const uint32_t *blocks;
@@ -153,7 +160,8 @@ struct segment {
     bool falls_through; /* to the next segment, which starts there */
     const struct instruction *instructions, *end;
     struct chunk *chunk;
-    uint32_t head; /* of the trace; only its first segment starts there */
+    uint32_t head;           /* of the trace; only its first segment starts there */
+    const struct stem *stem; /* of a side trace; else NULL */
 };
 
 /* What comes before a segment's first instruction. There is room for only one entry that runs into it. */
@@ -176,11 +184,24 @@ static struct trace_entries emit_entries(struct builder *builder, const struct s
     return entries;
 }
 
+/* The path's record is half written by then. */
+static struct trace_entries go_on_from_stem(struct translation *translation, const struct segment *segment) {
+    struct builder *builder = &translation->builder;
+    for (const struct instruction *ran = segment->stem->instructions; builder->logs && ran < segment->instructions;
+         ran++) {
+        layout_advance(&translation->layout, ran);
+    }
+    builder->is_alone = core.threads->next == NULL;
+    emit_side_entry(builder, segment->stem->exit, segment->stem->mark);
+    return (struct trace_entries){.plain = builder->start};
+}
+
 static struct trace_entries translate_segment(const struct segment *segment, unsigned alignment) {
     /* Traces that are made again and again, as code changes or the cache is flushed, must not use up counters. */
     bool is_remade = block_get(segment->head)->flags & BLOCK_WAS_HEAD;
     uint32_t paths[MAX_PATH_BLOCKS];
-    uint32_t path = NONE;
+    const struct stem *stem = segment->stem;
+    uint32_t path = stem != NULL ? stem->exit->path : NONE;
     for (unsigned i = 0; i < segment->length; i++) {
         path = paths[i] = (is_remade ? path_extend : path_create)(path, segment->blocks[i]);
     }
@@ -196,7 +217,9 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
     emit_plan_count(builder, first,
                     segment->end[-1].form.kind == FORM_RETURN ? builder->pairs_calls
                                                               : goes_back && policy_ticks_in_loops());
-    struct trace_entries entries = emit_entries(builder, segment);
+    builder->path = paths[0];
+    struct trace_entries entries =
+        stem != NULL ? go_on_from_stem(&translation, segment) : emit_entries(builder, segment);
     test_fuel(&translation, first, !builder->logs);
     for (unsigned i = 0; i < segment->length; i++) {
         uint32_t block = segment->blocks[i];
@@ -209,27 +232,34 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
         emit_body(&translation, block, first);
         first += count;
         if (first != segment->end) {
-            emit_inner_branch(builder, segment->instructions, first - 1, count);
+            emit_inner_branch(builder, stem != NULL ? stem->instructions : segment->instructions, first - 1, count);
         } else {
             emit_end(&translation, block, segment->next, segment->falls_through);
         }
-        link_note_user(block, segment->blocks[0]);
+        stem != NULL ? link_note_side_user(block, segment->chunk->last_fragment)
+                     : link_note_user(block, segment->blocks[0]);
     }
     fragment_end(segment->chunk, builder);
     return entries;
+}
+
+/* Sets each of `firsts` after the first to the end of a block's instructions. Returns whether any has a watch. */
+static bool decode_trace(const struct trace *trace, struct instruction **firsts) {
+    bool has_checks = false;
+    for (unsigned i = 0; i < trace->length; i++) {
+        firsts[i + 1] = firsts[i] + block_decode(trace->blocks[i], firsts[i]);
+        has_checks |= block_get(trace->blocks[i])->flags & BLOCK_ANY_WATCH;
+    }
+    ASSERT(firsts[trace->length] - firsts[0] <= MAX_PATH_INSTRUCTIONS);
+    return has_checks;
 }
 
 void translate_trace(const struct trace *trace) {
     uint32_t head = trace->blocks[0];
     struct instruction instructions[MAX_PATH_INSTRUCTIONS];
     struct instruction *firsts[MAX_PATH_BLOCKS + 1] = {instructions};
-    bool has_checks = false;
-    for (unsigned i = 0; i < trace->length; i++) {
-        firsts[i + 1] = firsts[i] + block_decode(trace->blocks[i], firsts[i]);
-        has_checks |= block_get(trace->blocks[i])->flags & BLOCK_ANY_WATCH;
-    }
+    bool has_checks = decode_trace(trace, firsts);
     unsigned count = firsts[trace->length] - instructions;
-    ASSERT(count <= MAX_PATH_INSTRUCTIONS);
     size_t room = room_for(instructions, count, 2 + __builtin_popcountl(trace->cuts), has_checks);
     struct chunk *chunk = code_cache_chunk(STREAM_HOT, block_row(head)->address, room);
     unsigned alignment = block_get(head)->flags & BLOCK_LOOP ? 32 : trace->cuts != 0 ? 1 : 16;
@@ -255,14 +285,42 @@ void translate_trace(const struct trace *trace) {
     link_known_exits(first_exit);
 }
 
-const uint8_t *translate_side_exit(uint32_t exit) {
+static const struct mark *mark_at_exit(const struct exit *exit) {
+    return fragment_find_mark((uintptr_t)code_at(exit->site) - 1, &(const struct fragment *){NULL});
+}
+
+void translate_side_trace(const struct trace *trace, unsigned first, uint32_t exit) {
+    const struct exit *row = exit_get(exit);
+    struct instruction instructions[MAX_PATH_INSTRUCTIONS];
+    struct instruction *firsts[MAX_PATH_BLOCKS + 1] = {instructions};
+    bool has_checks = decode_trace(trace, firsts);
+    size_t room = room_for(firsts[first], firsts[trace->length] - firsts[first], 2, has_checks);
+    struct chunk *chunk = code_cache_chunk(STREAM_HOT, block_row(trace->blocks[0])->address, room);
+    struct stem stem = {row, mark_at_exit(row), instructions};
+    struct segment segment = {trace->blocks + first,
+                              trace->length - first,
+                              trace->likely_next,
+                              false,
+                              firsts[first],
+                              firsts[trace->length],
+                              chunk,
+                              trace->blocks[0],
+                              &stem};
+    uint32_t first_exit = jit.space.exits.count;
+    const uint8_t *entry = translate_segment(&segment, 1).plain;
+    link_known_exits(first_exit);
+    patch_jump(code_at(row->site), entry);
+}
+
+/* Where each path is logged, a side trace saves more. */
+static unsigned hot_side_runs(void) {
+    enum { LOGGED_FACTOR = 16 };
+    unsigned runs = translate_hot_runs();
+    return runs * (log_is_on() && runs > LOGGED_FACTOR ? LOGGED_FACTOR : runs);
+}
+
+static const uint8_t *translate_way_out(uint32_t exit, unsigned hot_runs) {
     struct exit row = *exit_get(exit);
-    uint8_t *site = code_at(row.site);
-    if (fragments_hold((uintptr_t)jump_target(site))) { /* another thread came first */
-        return jump_target(site);
-    }
-    const struct fragment *from = NULL;
-    struct mark at_exit = *fragment_find_mark((uintptr_t)site - 1, &from);
     const struct counts_path *path = path_row(row.path);
     struct instruction instructions[2 * MAX_BLOCK_INSTRUCTIONS];
     unsigned earlier = path->parent != NONE ? block_decode(path_row(path->parent)->block, instructions) : 0;
@@ -270,7 +328,7 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     const struct instruction *end = instructions + earlier + count;
 
     uint64_t head = block_row(path_head(row.path))->address;
-    struct chunk *chunk = code_cache_chunk(STREAM_HOT, head, room_for(end - 1, 1, 0, false));
+    struct chunk *chunk = code_cache_chunk(STREAM_HOT, head, room_for(end - 1, 1, hot_runs != 0, false));
     struct builder builder = fragment_begin(chunk, row.path, 1);
     builder.end = end;
     builder.logs = log_is_on();
@@ -278,12 +336,26 @@ const uint8_t *translate_side_exit(uint32_t exit) {
     builder.count.counter = path_hot_counter(row.path, &chunk->counters);
     builder.count.fuel = fuel_of_path(row.path);
     uint32_t first_exit = jit.space.exits.count;
-    emit_side_exit(&builder, &row, &at_exit, instructions, count,
-                   builder.logs ? route_of(builder.count.counter).words : 0);
+    uint32_t words = builder.logs ? route_of(builder.count.counter).words : 0;
+    const uint8_t *entry = emit_side_exit(
+        &builder, &(struct side_exit){row, exit, *mark_at_exit(&row), instructions, count, words, hot_runs});
     fragment_end(chunk, &builder);
     link_known_exits(first_exit);
-    patch_jump(site, builder.start);
-    return builder.start;
+    patch_jump(code_at(row.site), entry);
+    return entry;
+}
+
+const uint8_t *translate_side_exit(uint32_t exit) {
+    const struct exit *row = exit_get(exit);
+    const uint8_t *made = jump_target(code_at(row->site));
+    if (fragments_hold((uintptr_t)made)) { /* another thread came first */
+        return made;
+    }
+    return translate_way_out(exit, row->kind == EXIT_SIDE && !jit.policy.compact ? hot_side_runs() : 0);
+}
+
+void translate_last_side_exit(uint32_t exit) {
+    translate_way_out(exit, 0);
 }
 
 /* ---- Small fragments ---- */

@@ -19,6 +19,11 @@ void translate_trace(const struct trace *trace);
 /* Makes the counting code of an EXIT_SIDE or EXIT_MISS, sends the exit there, and returns it. */
 const uint8_t *translate_side_exit(uint32_t exit);
 
+/* These two replace that code once it is hot: by the same with no test of its heat, or by a side trace. The exit's own
+ * path is the blocks before `first`. */
+void translate_last_side_exit(uint32_t exit);
+void translate_side_trace(const struct trace *trace, unsigned first, uint32_t exit);
+
 /* Entries by themselves, which jump on to the block's code. */
 const uint8_t *translate_call_entry(uint32_t block);
 uint8_t *translate_lookup_entry(uint32_t block);

@@ -117,23 +117,41 @@ void emit_inner_branch(struct builder *builder, const struct instruction *first,
     }
 }
 
-void emit_side_exit(struct builder *builder, const struct exit *exit, const struct mark *at_exit,
-                    const struct instruction *instructions, unsigned count, uint32_t log_words) {
-    bool missed = exit->kind == EXIT_MISS;
-    (void)at_exit, (void)instructions;
+/* For the last code that an exit will lead to. */
+static void lead_here(const struct builder *builder, const struct exit *exit) {
     if (builder->is_alone) {
         bypass_detour(builder->space->base + exit->site, builder->start);
     }
-    mark_place(builder, exit->taken ? AT_TARGET : AT_INSTRUCTION, count - missed);
+}
+
+/* Every exit comes after a write_back. */
+void emit_side_entry(struct builder *builder, const struct exit *exit, const struct mark *at_exit) {
+    (void)at_exit;
+    lead_here(builder, exit);
+    mark_place(builder, AT_INSTRUCTION, 0);
+}
+
+uint8_t *emit_side_exit(struct builder *builder, const struct side_exit *side) {
+    bool missed = side->exit.kind == EXIT_MISS;
+    uint32_t *hot = side->hot_runs != 0 ? emit(&builder->code, OPCODE_B) : NULL;
+    uint8_t *entry = builder->code.at;
+    if (hot == NULL) {
+        lead_here(builder, &side->exit);
+    }
+    mark_place(builder, side->exit.taken ? AT_TARGET : AT_INSTRUCTION, side->count - missed);
     if (builder->logs) {
-        log_emit_header(builder, log_words);
+        log_emit_header(builder, side->log_words);
     }
     emit_count(builder);
-    if (missed) {
-        lookup_emit_branch(builder, builder->end - 1, count, emit_target(builder, builder->end - 1));
-    } else {
-        emit_exit(builder, EXIT_LINK, exit->taken);
+    if (hot != NULL) {
+        count_test_heat(builder, hot, side->hot_runs, (struct exit){.next = side->number, .kind = EXIT_HOT_SIDE});
     }
+    if (missed) {
+        lookup_emit_branch(builder, builder->end - 1, side->count, emit_target(builder, builder->end - 1));
+    } else {
+        emit_exit(builder, EXIT_LINK, side->exit.taken);
+    }
+    return entry;
 }
 
 void emit_syscall(struct builder *builder, const struct instruction *syscall, uint32_t block) {

@@ -31,6 +31,14 @@ void emit_count(struct builder *builder) {
     mark_flags(builder, MARK_COUNTED, MARK_OWES_FUEL);
 }
 
+void count_test_heat(struct builder *builder, uint32_t *hot, unsigned hot_runs, struct exit exit) {
+    emit_low_bits(&builder->code, X16, X16, __builtin_ctz(hot_runs));
+    emit_branch(&builder->code, OPCODE_CBZ | X16, hot);
+    exit.site = builder->code.at - builder->space->base; /* the engine comes back there */
+    exit.path = builder->path;
+    *hot = aimed(OPCODE_B, hot, space_add_exit(builder->space, exit));
+}
+
 uint8_t *emit_cold_start(struct builder *builder, const struct instruction *instructions, unsigned hot_runs) {
     bool heats = instructions->form.kind != FORM_SYSCALL; /* which is never in a trace */
     uint32_t *hot = heats ? emit(&builder->code, OPCODE_B) : NULL;
@@ -38,11 +46,7 @@ uint8_t *emit_cold_start(struct builder *builder, const struct instruction *inst
     mark_place(builder, AT_INSTRUCTION, 0);
     emit_count(builder);
     if (heats) {
-        emit_low_bits(&builder->code, X16, X16, __builtin_ctz(hot_runs));
-        emit_branch(&builder->code, OPCODE_CBZ | X16, hot);
-        /* The engine comes back to an exit's site. */
-        struct exit exit = {.site = builder->code.at - builder->space->base, .path = builder->path, .kind = EXIT_HOT};
-        *hot = aimed(OPCODE_B, hot, space_add_exit(builder->space, exit));
+        count_test_heat(builder, hot, hot_runs, (struct exit){.kind = EXIT_HOT});
     }
     return entry;
 }

@@ -89,6 +89,9 @@ void emit_goto_routine(struct builder *builder, enum routine routine);
 /* Adds one to the fragment's counter, and leaves the sum in x16. */
 void emit_count(struct builder *builder);
 
+/* Just after that: takes `exit` once in `hot_runs`, by the branch at `hot`. */
+void count_test_heat(struct builder *builder, uint32_t *hot, unsigned hot_runs, struct exit exit);
+
 /* ---- exclusive.c ---- */
 
 void emit_exclusive(struct builder *builder, const struct instruction *instruction, unsigned index);

@@ -138,7 +138,7 @@ void emit_last_branch(struct builder *builder, const struct instruction *last, u
 /*      mov   gs:[SPILL], rcx
  *      mov   rcx, TARGET
  *      lea   rcx, [rcx - next]
- *      jrcxz hit
+ *      jrcxz hit                  on AMD, as in lookup.c, `loop` to a jump that a nop hides
  *      jmp   miss
  * hit: mov   rcx, gs:[SPILL]
  *
@@ -151,6 +151,7 @@ static void emit_target_check(struct builder *builder, const struct instruction 
     } else {
         emit_branch_target(builder, last);
     }
+    next -= cpu.amd;
     if (next <= INT32_MAX) {
         emit_lea(code, RCX, RCX, -(int32_t)next);
     } else {
@@ -159,9 +160,16 @@ static void emit_target_check(struct builder *builder, const struct instruction 
         emit_lea_sum(code, RCX, R11);
         restore(builder, R11);
     }
-    uint8_t *hit = emit_short_jump(code, JUMP_IF_RCX_ZERO, NULL);
-    emit_exit(builder, ALWAYS, EXIT_MISS, false);
-    land_short_jump(code, hit);
+    if (cpu.amd) {
+        emit_patch_padding(code, HIDDEN_OPCODE_SIZE);
+        const uint8_t *miss = emit_hidden_jump(code, code->at);
+        exit_at(builder, code->at, EXIT_MISS, false);
+        emit_short_jump(code, JUMP_LOOP, miss);
+    } else {
+        uint8_t *hit = emit_short_jump(code, JUMP_IF_RCX_ZERO, NULL);
+        emit_exit(builder, ALWAYS, EXIT_MISS, false);
+        land_short_jump(code, hit);
+    }
     restore(builder, RCX);
 }
 
@@ -209,22 +217,36 @@ void emit_inner_branch(struct builder *builder, const struct instruction *first,
     }
 }
 
-/* What is spilled at the exit is the log's cursor, and at an EXIT_MISS also rcx. */
-void emit_side_exit(struct builder *builder, const struct exit *exit, const struct mark *at_exit,
-                    const struct instruction *instructions, unsigned count, uint32_t log_words) {
-    bool missed = exit->kind == EXIT_MISS;
+/* What is spilled at an exit is the log's cursor, and at an EXIT_MISS also rcx. */
+static void take_over_spills(struct builder *builder, const struct mark *at_exit) {
     builder->state.spilled = at_exit->spilled;
     builder->cursor = at_exit->spilled & ~(1U << RCX);
-    mark_place(builder, exit->taken ? AT_TARGET : AT_INSTRUCTION, count - missed);
+}
+
+void emit_side_entry(struct builder *builder, const struct exit *exit, const struct mark *at_exit) {
+    (void)exit;
+    take_over_spills(builder, at_exit);
+    mark_place(builder, AT_INSTRUCTION, 0);
+}
+
+uint8_t *emit_side_exit(struct builder *builder, const struct side_exit *side) {
+    bool missed = side->exit.kind == EXIT_MISS;
+    take_over_spills(builder, &side->mark);
+    mark_place(builder, side->exit.taken ? AT_TARGET : AT_INSTRUCTION, side->count - missed);
     if (builder->logs) {
-        log_emit_header(builder, builder->end, log_words);
+        log_emit_header(builder, builder->end, side->log_words);
     }
     if (missed) {
-        emit_borrowing(builder, builder->end - 1, count, true, false);
-    } else {
-        count_after(builder, instructions, builder->end - instructions);
-        emit_exit(builder, ALWAYS, EXIT_LINK, exit->taken);
+        emit_borrowing(builder, builder->end - 1, side->count, true, false);
+        return builder->start;
     }
+    if (side->hot_runs != 0) {
+        count_and_test_heat(builder, NULL, side->hot_runs, (struct exit){.next = side->number, .kind = EXIT_HOT_SIDE});
+    } else {
+        count_after(builder, side->instructions, builder->end - side->instructions);
+    }
+    emit_exit(builder, ALWAYS, EXIT_LINK, side->exit.taken);
+    return builder->start;
 }
 
 void emit_syscall(struct builder *builder, const struct instruction *syscall, uint32_t block) {

@@ -93,18 +93,19 @@ static void count_with_spill(struct builder *builder, enum reg reg) {
     restore(builder, reg);
 }
 
-/* `hot` is the site of the jump to the engine. */
-static void count_and_test_heat(struct builder *builder, uint8_t *hot, unsigned hot_runs) {
+void count_and_test_heat(struct builder *builder, uint8_t *hot, unsigned hot_runs, struct exit exit) {
     struct code *code = &builder->code;
+    unsigned bytes = hot_runs <= BYTE_RUNS ? 1 : 2;
     spill(builder, RCX);
     count_in_register(builder, RCX);
-    for (; hot_runs < BYTE_RUNS; hot_runs *= 2) {
+    for (; hot_runs < 1U << 8 * bytes; hot_runs *= 2) {
         emit_lea_sum(code, RCX, RCX);
     }
-    emit_movzx_rcx(code, 1);
+    hot = hot != NULL ? hot : emit_hidden_jump(code, code->at) + JUMP_SIZE;
+    emit_movzx_rcx(code, bytes);
     emit_short_jump(code, JUMP_IF_RCX_ZERO, hot - JUMP_SIZE);
-    /* The engine comes back to an exit's site. */
-    struct exit exit = {.site = code->at - builder->space->base, .path = builder->path, .kind = EXIT_HOT};
+    exit.site = code->at - builder->space->base; /* the engine comes back there */
+    exit.path = builder->path;
     patch_jump(hot, space_add_exit(builder->space, exit));
     restore(builder, RCX);
 }
@@ -186,7 +187,7 @@ uint8_t *emit_cold_start(struct builder *builder, const struct instruction *inst
     uint8_t *entry = builder->code.at;
     mark_place(builder, AT_INSTRUCTION, 0);
     if (hot != NULL) {
-        count_and_test_heat(builder, hot, hot_runs);
+        count_and_test_heat(builder, hot, hot_runs, (struct exit){.kind = EXIT_HOT});
     } else if (is_syscall) {
         count_with_spill(builder, RCX);
     }

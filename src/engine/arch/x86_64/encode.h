@@ -386,6 +386,8 @@ static inline void emit_return(struct code *code) {
     emit_byte(code, 0xc3);
 }
 
+enum { HIDDEN_OPCODE_SIZE = 4 };
+
 /* A nop whose SIB byte and displacement read as a jump, to give short jumps a way on. Returns the jump's start. */
 static inline uint8_t *emit_hidden_jump(struct code *code, const uint8_t *target) {
     emit_byte(code, 0x0f);

@@ -35,6 +35,9 @@ void count_in_register(struct builder *builder, enum reg reg);
 /* Counts in the cheapest way that is right after these instructions. */
 void count_after(struct builder *builder, const struct instruction *instructions, unsigned count);
 
+/* Counts, and takes `exit` once in `hot_runs`, by the jump that ends at `hot`, or by one of its own for NULL. */
+void count_and_test_heat(struct builder *builder, uint8_t *hot, unsigned hot_runs, struct exit exit);
+
 /* Counts before the instruction that the plan names. True if that has been written too. */
 bool count_before(struct builder *builder, unsigned index);
 
