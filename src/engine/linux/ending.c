@@ -33,7 +33,8 @@ static void record_name(const struct thread *thread) {
 
 /* A thread's name is recorded as it changes, since a kill gives no warning. */
 long filter_prctl(struct syscall *call) {
-    if (call->arguments[0] == PR_SET_SYSCALL_USER_DISPATCH) { /* it would judge by the engine's addresses */
+    enum { SET_SYSCALL_USER_DISPATCH = 59 };               /* which Linux 5.10's headers lack */
+    if (call->arguments[0] == SET_SYSCALL_USER_DISPATCH) { /* it would judge by the engine's addresses */
         return -EINVAL;
     }
     if ((int)call->arguments[0] == PR_SET_SECCOMP) {

@@ -71,7 +71,7 @@ size_t tally_perf_encode(const struct tally_event *event, struct perf_event_attr
     parts[0] = whole;
     for (size_t i = 0; count > 1 && i < count; i++) {
         parts[i] = whole;
-        parts[i].config |= (uint64_t)pmus[i] << PERF_PMU_TYPE_SHIFT;
+        parts[i].config |= (uint64_t)pmus[i] << PMU_TYPE_SHIFT;
     }
     return count > 1 ? count : 1;
 }

@@ -49,7 +49,7 @@ struct reply {
 /* Events may share a group if this is the same for both. Raw and generic events are the same PMU's. */
 static uint64_t pmu_of(const struct perf_event_attr *attributes) {
     bool generic = attributes->type == PERF_TYPE_HARDWARE || attributes->type == PERF_TYPE_HW_CACHE;
-    uint64_t named = generic ? attributes->config >> PERF_PMU_TYPE_SHIFT : attributes->type;
+    uint64_t named = generic ? attributes->config >> PMU_TYPE_SHIFT : attributes->type;
     return named != 0 ? named : PERF_TYPE_RAW;
 }
 
