@@ -216,6 +216,7 @@ struct profile {
     struct profile_event *events;
     uint32_t row_events;
     bool has_rows;
+    bool is_outline; /* it was loaded without its instructions and call sites */
 
     struct profile_image *images;
     struct profile_function *functions;

@@ -318,7 +318,9 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
     if (profile->functions == NULL && (selection_filters(selection) || selection->groups != NULL)) {
         return fail(error, "a profile from `tally %s` has no functions to filter or group", profile->collector);
     }
-    profile_supply_sites(profile);
+    if (!profile->is_outline) {
+        profile_supply_sites(profile);
+    }
     profile_set_own_source(profile, &selection->own_source);
     if (selection->inlined && !profile_expand_inlined(profile, error)) {
         return false;

@@ -512,6 +512,7 @@ static bool check_file(const char *path, struct error *error) {
 static bool read_tables(sqlite3 *database, const char *prefix, bool with_instructions, struct profile *profile,
                         struct error *error) {
     bool ok = true;
+    profile->is_outline = !with_instructions;
     for (size_t i = 0; ok && i < COUNT_OF(tables); i++) {
         ok = (tables[i].is_instructions && !with_instructions) || read_table(database, prefix, i, profile, error);
     }
