@@ -24,6 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     struct host_piece *hosts = image_find_hosts(image, &(struct copy_search){"", is_wanted});
     arrfree(hosts);
+    struct member *members = image_members(image, "pair");
+    arrfree(members);
     image_close(image);
     return 0;
 }

@@ -69,6 +69,7 @@ def loader_cache_seed():
 
 def dwarf_seed():
     text = "volatile int n; static void in(void) { n++; } static void g(void) { in(); n--; } void f(void) { g(); }"
+    text += " struct pair { int a; long b[2]; } pair;"
     flags = ("-O2", "-g", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro")
     return build_text("inlines.c", text, *flags).read_bytes()
 
