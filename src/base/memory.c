@@ -19,6 +19,19 @@ size_t stbds_hash_bytes(void *p, size_t len, size_t seed) {
     return hash;
 }
 
+/* The same. Its own takes a byte at a time, and the names of C++ have hundreds. */
+size_t stbds_hash_string(char *str, size_t seed) {
+    size_t size = strlen(str), whole = size - size % sizeof(uint64_t);
+    uint64_t hash = seed;
+    for (size_t at = 0; at < whole; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, str + at, sizeof word);
+        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return stbds_hash_bytes(str + whole, size + 1 - whole, hash);
+}
+
 static void *checked(void *block) {
     if (block == NULL) {
         fputs("tally: out of memory; raise `ulimit -v` or free some\n", stderr);
