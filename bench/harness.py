@@ -50,13 +50,16 @@ def best_times(commands: Sequence[Command], runs: int = 3, env: Mapping[str, str
     return [min(times) for times in interleaved_times(commands, runs, env)]
 
 
-def cost_of_two_cores(command: Command, env: Mapping[str, str]) -> tuple[float, float]:
-    """For a command that uses a second core: its CPU seconds, and its wall seconds when it has only one."""
+def cost_of_two_cores(command: Command, env: Mapping[str, str]) -> tuple[float, float, float]:
+    """For a command that uses a second core: its wall and CPU seconds, and its wall seconds when it has only one.
+
+    The last is measured first, and so saves the translations."""
+    alone, _ = timed(["taskset", "-c", str(min(os.sched_getaffinity(0))), *command], env)
     before = os.times()
-    timed(command, env)
+    wall, (status, _) = timed(command, env)
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return cpu, timed(["taskset", "-c", str(min(os.sched_getaffinity(0))), *command], env)[0]
+    return wall if status == 0 else math.nan, cpu, alone
 
 
 def median_ratio(times: Sequence[float], baselines: Sequence[float]) -> float:
