@@ -214,10 +214,8 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
     builder->state.depth = segment->length - 1;
     const struct instruction *first = segment->instructions;
     bool goes_back = !segment->falls_through && segment->next <= block_row(segment->head)->address;
-    emit_plan_count(builder, first,
-                    segment->end[-1].form.kind == FORM_RETURN ? builder->pairs_calls
-                                                              : goes_back && policy_ticks_in_loops());
-    builder->path = paths[0];
+    bool returns = block_get(path_row(path)->block)->kind == FORM_RETURN;
+    emit_plan_count(builder, first, returns ? builder->pairs_calls : goes_back && policy_ticks_in_loops());
     struct trace_entries entries =
         stem != NULL ? go_on_from_stem(&translation, segment) : emit_entries(builder, segment);
     test_fuel(&translation, first, !builder->logs);
