@@ -56,6 +56,7 @@ struct member {
     bool is_away;   /* it has lost the token, because it was stopped or stuck in the kernel */
     bool knocks;    /* it asks for the token; it sets this by itself */
     bool has_relay; /* so that it is not stuck, even if it sleeps; it sets this by itself too */
+    bool has_left;  /* for the program or a call, and does not wait for the token */
     /* While it waits: */
     uint8_t wants; /* a set of ON_* */
     uint8_t reach;

@@ -58,6 +58,7 @@ void token_create(struct member *member) {
 }
 
 void token_lend(const struct thread *thread, enum loan loan) {
+    __atomic_store_n(&member_of(thread)->has_left, true, __ATOMIC_RELAXED);
     put(passed_to(token_now(), member_of(thread), loan == LOAN_DOUBTFUL ? IN_DOUBT : 0));
 }
 
@@ -128,7 +129,9 @@ static bool send_away(struct member *holder, uint64_t kept, bool is_unclaimed) {
     }
     bool had_relay = __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST);
     char state = family->executor == 0 ? state_of(holder->tid) : 'R';
-    if (state == 'S' && ((is_unclaimed && kept < PATIENCE_WITH_ENGINE) || had_relay ||
+    /* One that has been away may be given the token for an old knock, when it is stuck once more. */
+    bool will_wake = is_unclaimed && !(roster->met_outside && __atomic_load_n(&holder->has_left, __ATOMIC_SEQ_CST));
+    if (state == 'S' && ((will_wake && kept < PATIENCE_WITH_ENGINE) || had_relay ||
                          __atomic_load_n(&holder->has_relay, __ATOMIC_SEQ_CST))) {
         return false;
     }
@@ -193,6 +196,7 @@ void token_claim(struct thread *thread) {
     struct schedule_thread *own = schedule_thread(thread);
     struct member *member = own->member;
     struct watch watch = {0};
+    __atomic_store_n(&member->has_left, false, __ATOMIC_SEQ_CST);
     for (uint64_t pause = own->expects_death ? FIRST_WATCH : NEVER;;) {
         uint32_t bell = __atomic_load_n(&member->bell, __ATOMIC_ACQUIRE);
         uint64_t token = token_now();
