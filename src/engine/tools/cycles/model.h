@@ -26,6 +26,7 @@ struct site {
     enum __attribute__((packed)) { NEVER_RAN, STEADY, VARYING } outcomes;
     uint8_t spare_ticks; /* less than a cycle, not charged yet */
     uint32_t order; /* among the blocks that the thread has run, from 1. Unlike an address, it survives relinking */
+    uint32_t fetch_counter; /* 0 until it is needed. A large program has too many for `counters` */
     struct loop loop;
     uint64_t fetched[2]; /* what the model's `fetched` were after it came in */
     uint64_t chasing;    /* a set of its loads, each of which has led to its own next address */
@@ -44,7 +45,7 @@ struct rows {
     size_t size;
 };
 
-enum { RECENT_ROUTES = 256, RETURNS = 1 << 10, KNOWN_COUNTERS = 1 << 13, MOST_UNCHARGED = 1 << 16 };
+enum { RECENT_ROUTES = 256, RETURNS = 1 << 10, KNOWN_COUNTERS = 1 << 15, MOST_UNCHARGED = 1 << 16 };
 
 struct model {
     struct batch *batch;

@@ -92,7 +92,10 @@ static void fetch(struct model *model, const struct part *part, struct site *sit
         site->fetched[1] = model->fetched[1] += size;
         cycles += FAR_FETCH;
     }
-    model_charge(model, part, 0, CAUSE_FETCH, cycles);
+    if (site->fetch_counter == 0) {
+        site->fetch_counter = model_find_counter(model, model_key(part, 0, CAUSE_FETCH));
+    }
+    batch_count(model->batch, (struct finding){model->record, part->first_step, site->fetch_counter, cycles});
 }
 
 /* ---- Branches ---- */
