@@ -326,7 +326,7 @@ static bool measure_noise(struct series *series, struct error *error) {
 /* ---- The clock ---- */
 
 /* How much faster the clock runs, as powers of two. A program whose timeouts trip at one pace is tried at the next. */
-static const struct pace { uint32_t clock_shift, wait_shift; } test_paces[] = {{4, 3}, {1, 1}};
+static const struct pace { uint32_t clock_shift, wait_shift, seed_step; } test_paces[] = {{4, 3}, {1, 1}};
 
 /* A run that only serves the test. `*run` is NULL if it did not end as the measured ones did. */
 static bool run_at_pace(struct series *series, const struct side *side, struct pace pace, struct profile **run,
@@ -334,7 +334,9 @@ static bool run_at_pace(struct series *series, const struct side *side, struct p
     struct repeat_options *repeat = &series->rounds->engine.repeat;
     repeat->clock_shift = pace.clock_shift;
     repeat->wait_shift = side->findings.waits_pace_work ? pace.wait_shift : 0;
+    repeat->seed += pace.seed_step;
     *run = run_once(series->rounds, side, SHOW_NOTHING, error);
+    repeat->seed -= pace.seed_step;
     repeat->clock_shift = repeat->wait_shift = 0;
     int status = *run != NULL ? profile_exit_status(*run) : -1;
     if (status != profile_exit_status(side->runs[0])) {
@@ -393,8 +395,10 @@ static void free_runs(struct profile **runs) {
 }
 
 /* Sets `*verdict` to a value of FACT_CLOCK. A control shows that it was the clock, and not running again. Racing
- * threads can halve a count by chance, so they must do less several times over. */
+ * threads can halve a count by chance, so they must do less several times over. Another pace is also another schedule,
+ * so scheduled threads must do less than on others too. */
 static bool test_clock(struct series *series, const struct side *side, const char **verdict, struct error *error) {
+    enum { OTHER_SCHEDULES = 3 };
     struct trials trials = {0};
     struct pace pace = {0};
     bool ok = true;
@@ -407,6 +411,12 @@ static bool test_clock(struct series *series, const struct side *side, const cha
         bool needs_control = i == 0 || arrlenu(side->runs) + i < wanted;
         ok = (i == 0 || add_trial(series, side, pace, &trials.fast, error)) &&
              (!needs_control || add_trial(series, side, (struct pace){0}, &trials.controls, error));
+    }
+    bool has_threads = arrlenu(side->runs[0]->threads) > arrlenu(side->runs[0]->processes);
+    for (uint32_t step = 1;
+         ok && has_threads && trials.fast != NULL && step <= OTHER_SCHEDULES && did_less(series, side, &trials);
+         step++) {
+        ok = add_trial(series, side, (struct pace){.seed_step = step}, &trials.controls, error);
     }
     *verdict = trials.fast == NULL ? CLOCK_WATCHED : did_less(series, side, &trials) ? CLOCK_SETS_WORK : CLOCK_HARMLESS;
     free_runs(trials.fast);

@@ -9,7 +9,8 @@ from support import ROOT
 from support.library import for_arm, run_emulated
 
 SOURCES = """base/arena base/error base/memory base/stb_ds base/text base/tree base/interrupt
-    profile/calls profile/corrections profile/instructions profile/profile profile/sites profile/statistics
+    profile/calls profile/corrections profile/inclusive profile/instructions profile/profile profile/sites
+    profile/statistics
     collect/event_names collect/launch collect/launch_find collect/processor collect/procfs collect/stat/stat
     collect/stat/linux collect/sample/sample collect/sample/perf collect/sample/records collect/sample/ring
     collect/sample/registers"""
