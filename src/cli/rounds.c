@@ -395,10 +395,8 @@ static void free_runs(struct profile **runs) {
 }
 
 /* Sets `*verdict` to a value of FACT_CLOCK. A control shows that it was the clock, and not running again. Racing
- * threads can halve a count by chance, so they must do less several times over. Another pace is also another schedule,
- * so scheduled threads must do less than on others too. */
+ * threads can halve a count by chance, so they must do less several times over. */
 static bool test_clock(struct series *series, const struct side *side, const char **verdict, struct error *error) {
-    enum { OTHER_SCHEDULES = 3 };
     struct trials trials = {0};
     struct pace pace = {0};
     bool ok = true;
@@ -412,7 +410,7 @@ static bool test_clock(struct series *series, const struct side *side, const cha
         ok = (i == 0 || add_trial(series, side, pace, &trials.fast, error)) &&
              (!needs_control || add_trial(series, side, (struct pace){0}, &trials.controls, error));
     }
-    bool has_threads = arrlenu(side->runs[0]->threads) > arrlenu(side->runs[0]->processes);
+    bool has_threads = profile_had_threads(side->runs[0]);
     for (uint32_t step = 1;
          ok && has_threads && trials.fast != NULL && step <= OTHER_SCHEDULES && did_less(series, side, &trials);
          step++) {

@@ -13,12 +13,16 @@ static const struct {
     {"Go's testing package", "testing.(*B).launch"},
 };
 
+bool profile_had_threads(const struct profile *profile) {
+    return arrlenu(profile->threads) > arrlenu(profile->processes) && profile->processes != NULL;
+}
+
 unsigned profile_likely_noise(const struct profile *profile) {
     if (strcmp(profile->collector, "count") != 0) {
         return 0;
     }
     /* A run that is not repeatable has no such remarks. */
-    bool races = arrlenu(profile->threads) > arrlenu(profile->processes) && profile->processes != NULL;
+    bool races = profile_had_threads(profile);
     bool varies = false;
     for (size_t i = 0; i < arrlenu(profile->remarks[REMARK_VARIES]); i++) {
         const char *remark = profile->remarks[REMARK_VARIES][i];

@@ -2,10 +2,9 @@
 #include "profile/steadiness.h"
 #include "suite/harness.h"
 
-enum { FAST_CLOCK_SHIFT = 4, OTHER_SCHEDULES = 3 };
+enum { FAST_CLOCK_SHIFT = 4 };
 
-/* A loop that runs until its time is up does less when time passes faster. One that fails then shows nothing.
- * Threads may do less by the luck of a schedule, so others are tried. */
+/* A loop that runs until its time is up does less when time passes faster. One that fails then shows nothing. */
 static bool test_clock(struct trial *trial, struct profile *usual, struct error *error) {
     struct error ignored;
     trial->options.repeat.clock_shift = FAST_CLOCK_SHIFT;
@@ -14,8 +13,7 @@ static bool test_clock(struct trial *trial, struct profile *usual, struct error 
     uint64_t total = usual->events[0].total, percent = profile_likely_noise(usual) != 0 ? 10 : 1;
     if (fast != NULL) {
         bool did_less = fast->events[0].total < total - total / 100 * percent;
-        bool has_threads = arrlenu(usual->threads) > arrlenu(usual->processes);
-        for (unsigned step = 1; did_less && has_threads && step <= OTHER_SCHEDULES; step++) {
+        for (unsigned step = 1; did_less && profile_had_threads(usual) && step <= OTHER_SCHEDULES; step++) {
             trial->options.repeat.seed += step;
             struct profile *other = trial_count(trial, NULL, &ignored);
             trial->options.repeat.seed -= step;
