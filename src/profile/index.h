@@ -25,6 +25,8 @@ struct profile_index {
     struct tree inlined_calls, contexts, site_contexts;
 };
 
+/* Returns the row of that key, which is `next` if the key is new. Frees the key, so the map must copy it. */
+uint32_t find_keyed_row(struct by_name **map, char *key, uint32_t next);
 /* Sets `row` to the number of `name` in the map. Returns the profile's copy of the name if it is new, else NULL. */
 const char *profile_enter_name(struct profile *profile, struct by_name **map, const char *name, uint32_t *row);
 /* Drops the contexts and call sites, and what was worked out from them. Their costs stay readable. */

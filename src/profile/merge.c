@@ -1,18 +1,13 @@
 #include "profile/merge.h"
 
 #include "profile/corrections.h"
+#include "profile/index.h"
 #include "profile/inlining.h"
 #include "profile/instructions.h"
 #include "profile/sites.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-/* An image or a function of the sum, by a text that identifies it. */
-struct merged_row {
-    char *key;
-    uint32_t value;
-};
 
 const char *fact_plural(const char *key) {
     static const struct profile_fact plurals[] = {
@@ -114,16 +109,6 @@ static void add_run(struct profile *sum, const struct profile *part) {
     }
 }
 
-/* Returns the row of that key, which is `next` if the key is new. Frees the key. */
-static uint32_t find_row(struct merger *merger, char *key, uint32_t next) {
-    ptrdiff_t found = shgeti(merger->rows, key);
-    if (found < 0) {
-        shput(merger->rows, key, next);
-    }
-    free(key);
-    return found >= 0 ? merger->rows[found].value : next;
-}
-
 /* Each of these returns, for every row of the part, its row in the sum. */
 static uint32_t *add_images(struct merger *merger, const struct profile *part) {
     struct profile *sum = merger->sum;
@@ -131,7 +116,7 @@ static uint32_t *add_images(struct merger *merger, const struct profile *part) {
     for (size_t i = 0; i < arrlenu(part->images); i++) {
         const struct profile_image *image = &part->images[i];
         const char *identity = image->build_id != NULL ? image->build_id : image->path != NULL ? image->path : "";
-        rows[i] = find_row(merger, xformat("image %s/%s", image->name, identity), arrlenu(sum->images));
+        rows[i] = find_keyed_row(&merger->rows, xformat("image %s/%s", image->name, identity), arrlenu(sum->images));
         if (rows[i] == arrlenu(sum->images)) {
             profile_add_image(sum, image->name, image->path, image->build_id);
             sum->images[rows[i]].kind = image->kind;
@@ -149,7 +134,7 @@ static uint32_t *add_functions(struct merger *merger, const struct profile *part
         enum profile_image_kind kind = part->images[function->image].kind;
         uint64_t address = kind == IMAGE_JIT || kind == IMAGE_KERNEL ? 0 : function->address; /* these move */
         char *key = xformat("%u %" PRIx64 " %s", images[function->image], address, function->name);
-        rows[i] = find_row(merger, key, arrlenu(sum->functions));
+        rows[i] = find_keyed_row(&merger->rows, key, arrlenu(sum->functions));
         if (rows[i] == arrlenu(sum->functions)) {
             profile_add_function(sum, images[function->image], function->name, function->address);
         }
@@ -292,7 +277,7 @@ static void add_opcodes(struct profile *sum, const struct profile *part) {
 }
 
 /* The part has been checked with the profile that it is in. */
-static void add_inner(struct profile **sum, struct merged_row **rows, const struct profile *part) {
+static void add_inner(struct profile **sum, struct by_name **rows, const struct profile *part) {
     struct merger inner = {*sum, *rows};
     if (part != NULL && merger_add(&inner, part, &(struct error){0})) {
         *sum = inner.sum;

@@ -8,7 +8,7 @@
 /* Starts zeroed. */
 struct merger {
     struct profile *sum; /* the caller's to free */
-    struct merged_row *rows, *script_rows, *mixed_rows;
+    struct by_name *rows, *script_rows, *mixed_rows;
 };
 
 /* Fails, and adds nothing, if `part` measured other things than the parts before it. */

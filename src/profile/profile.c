@@ -140,6 +140,15 @@ bool profile_is_of_ir(const struct profile *profile) {
     return strcmp(profile->collector, "ir") == 0;
 }
 
+uint32_t find_keyed_row(struct by_name **map, char *key, uint32_t next) {
+    ptrdiff_t found = shgeti(*map, key);
+    if (found < 0) {
+        shput(*map, key, next);
+    }
+    free(key);
+    return found >= 0 ? (*map)[found].value : next;
+}
+
 const char *profile_enter_name(struct profile *profile, struct by_name **map, const char *name, uint32_t *row) {
     ptrdiff_t found = shgeti(*map, name);
     if (found >= 0) {

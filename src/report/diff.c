@@ -164,13 +164,13 @@ static struct diff_row describe(struct diff_listing *listing, const struct diff 
     return described;
 }
 
-struct row_by_key {
+struct by_name {
     char *key;
     size_t value;
 };
 
 static void add_side(struct diff_listing *listing, const struct diff *diff, int side, const struct listing *source,
-                     struct row_by_key **known) {
+                     struct by_name **known) {
     const struct profile *profile = diff->profiles[side];
     bool is_line = listing_is_by_line(listing->kind);
     bool has_amount = listing->kind == &region_listing || listing->kind == &opcode_listing;
@@ -237,7 +237,7 @@ void diff_rank_by_change(struct diff_listing *listing, const struct diff *diff) 
 }
 
 static bool add_sides(struct diff_listing *listing, const struct diff *diff, struct error *error) {
-    struct row_by_key *known = NULL;
+    struct by_name *known = NULL;
     sh_new_arena(known);
     bool ok = true;
     for (int side = OLD; ok && side < SIDES; side++) {

@@ -1,6 +1,7 @@
 #include "collect/script/rows.h"
 
 #include "base/md5.h"
+#include "profile/index.h"
 #include "profile/instructions.h"
 #include "profile/script.h"
 #include "profile/sites.h"
@@ -9,25 +10,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-struct row_by_key {
-    char *key;
-    uint32_t value;
-};
-
 struct line_cost {
     uint64_t key; /* the function, above the line */
     uint64_t *value;
 };
-
-/* Returns the row of that key, which is `next` if the key is new. Frees the key. */
-static uint32_t find_row(struct script_rows *rows, char *key, uint32_t next) {
-    ptrdiff_t found = shgeti(rows->keys, key);
-    if (found < 0) {
-        shput(rows->keys, key, next);
-    }
-    free(key);
-    return found >= 0 ? rows->keys[found].value : next;
-}
 
 struct script_rows *script_rows_new(struct profile *whole) {
     struct script_rows *rows = xcalloc(1, sizeof *rows);
@@ -72,8 +58,9 @@ uint32_t script_rows_function(struct script_rows *rows, const char *file, const 
         uint32_t image = find_image(rows, file);
         shput(rows->keys, key, image);
     }
-    uint32_t image = find_row(rows, key, 0);
-    uint32_t row = find_row(rows, xformat("%u %u %s", image, first_line, name), arrlenu(script->functions));
+    uint32_t image = find_keyed_row(&rows->keys, key, 0);
+    uint32_t row =
+        find_keyed_row(&rows->keys, xformat("%u %u %s", image, first_line, name), arrlenu(script->functions));
     return row < arrlenu(script->functions) ? row : profile_add_function(script, image, name, first_line);
 }
 
@@ -112,10 +99,12 @@ uint32_t script_rows_mix(struct script_rows *rows, uint32_t parent, const struct
     struct profile *whole = rows->whole;
     struct profile *mixed = whole->mixed = whole->mixed != NULL ? whole->mixed : profile_new_mixed(whole);
     const struct profile_function *source = &from->functions[function];
-    uint32_t row = find_row(rows, xformat("mixed %d %u", from == whole, function), arrlenu(mixed->functions));
+    uint32_t row =
+        find_keyed_row(&rows->keys, xformat("mixed %d %u", from == whole, function), arrlenu(mixed->functions));
     if (row == arrlenu(mixed->functions)) {
         const struct profile_image *image = &from->images[source->image];
-        uint32_t copy = find_row(rows, xformat("image %d %u", from == whole, source->image), arrlenu(mixed->images));
+        uint32_t copy =
+            find_keyed_row(&rows->keys, xformat("image %d %u", from == whole, source->image), arrlenu(mixed->images));
         if (copy == arrlenu(mixed->images)) {
             profile_add_image(mixed, image->name, image->path, image->build_id);
             mixed->images[copy].kind = image->kind;

@@ -5,7 +5,7 @@
 
 struct script_rows {
     struct profile *whole;
-    struct row_by_key *keys;
+    struct by_name *keys;
     struct line_cost *lines;
     uint32_t outside; /* the function */
 };
