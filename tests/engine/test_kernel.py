@@ -36,6 +36,40 @@ def test_in_a_sandbox(topic, name, options, tmp_path):
     assert all(row["name"] for row in report["images"])
 
 
+@pytest.mark.stress
+def test_sigkill_for_a_child_in_the_same_memory_leaves_the_map_whole():
+    """Each child spends most of its time changing the engine's map of memory, and is killed wherever it is."""
+    text = r"""
+        #define _GNU_SOURCE
+        #include <sched.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static volatile long rounds;
+        static int change_the_map(void *unused) {
+            for (;; rounds++) {
+                munmap(mmap(0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+            }
+        }
+        int main(void) {
+            static char stack[1 << 16];
+            for (int i = 0; i < 40; i++) {
+                rounds = 0;
+                int child = clone(change_the_map, stack + sizeof stack, CLONE_VM | SIGCHLD, 0);
+                while (rounds < 1000) {
+                    usleep(500);
+                }
+                kill(child, SIGKILL);
+                waitpid(child, 0, 0);
+            }
+            printf("%.1f\n", 2.5);
+        }
+    """
+    assert count(build_text("sharers.c", text)).outcome == (0, "2.5\n")
+
+
 def test_a_child_that_is_not_followed_keeps_its_filters(tmp_path):
     name = "filters_outlast_an_exec"
     assert count(program_of("filters"), name, options=["--no-children"], cwd=tmp_path).status == 0

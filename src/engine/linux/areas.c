@@ -80,16 +80,32 @@ struct area *maps_from(uint64_t address) {
     return first_from(process.areas.root, address);
 }
 
-struct area *areas_insert(struct area area) {
-    struct area_node *node = process.areas.unused;
-    process.areas.unused = node != NULL ? node->left : NULL;
-    node = node != NULL ? node : ARRAY_PUSH(&process.areas.nodes, struct area_node);
-    struct halves halves = cut(process.areas.root, area.start);
-    *node = (struct area_node){area, .rank = hash_bytes(0, &area.start, sizeof area.start)};
+static struct area *hang(struct area_node *node) {
+    struct halves halves = cut(process.areas.root, node->area.start);
+    node->left = node->right = NULL;
+    node->rank = hash_bytes(0, &node->area.start, sizeof node->area.start);
     node->area.next = first_from(halves.rest, 0);
     lead_to(halves.below, &node->area);
     process.areas.root = join(join(halves.below, measure(node)), halves.rest);
     return &node->area;
+}
+
+/* A node is in use if its area has an end. */
+static void set_aside(struct area_node *node) {
+    node->area.end = 0;
+    node->left = process.areas.unused;
+    process.areas.unused = node;
+}
+
+struct area *areas_insert(struct area area) {
+    struct area_node *node = process.areas.unused;
+    process.areas.unused = node != NULL ? node->left : NULL;
+    node = node != NULL ? node : ARRAY_PUSH(&process.areas.nodes, struct area_node);
+    uint64_t end = area.end;
+    area.end = 0;
+    node->area = area;
+    __atomic_store_n(&node->area.end, end, __ATOMIC_RELEASE);
+    return hang(node);
 }
 
 void areas_erase(struct area *area) {
@@ -97,9 +113,26 @@ void areas_erase(struct area *area) {
     struct halves inner = cut(outer.rest, area->start + 1);
     lead_to(outer.below, area->next);
     process.areas.root = join(outer.below, inner.rest);
-    struct area_node *node = (struct area_node *)area;
-    node->left = process.areas.unused;
-    process.areas.unused = node;
+    set_aside((struct area_node *)area);
+}
+
+/* Of two areas that overlap, the first was taking the other in, or had yet to give it up. */
+void areas_rebuild(void) {
+    struct area_node *nodes = process.areas.nodes.rows;
+    process.areas.root = process.areas.unused = NULL;
+    for (struct area_node *node = nodes; node < nodes + process.areas.nodes.count; node++) {
+        struct area *other = maps_from(node->area.start);
+        if (node->area.end == 0) {
+            set_aside(node);
+        } else if (other->start >= node->area.end) {
+            hang(node);
+        } else if (other->start > node->area.start) {
+            areas_erase(other);
+            hang(node);
+        } else {
+            set_aside(node);
+        }
+    }
 }
 
 /* No other tree has an area in `free`. */

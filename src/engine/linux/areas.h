@@ -30,6 +30,9 @@ struct area *maps_from(uint64_t address);
 /* The highest free range of `size` bytes between `bottom` and `top`, or 0. */
 uint64_t maps_find_room(uint64_t size, uint64_t bottom, uint64_t top);
 
-/* For maps.c. The `end` of the area just below may have been moved, to make way or to take its place. */
+/* For maps.c. The `end` of the area just below may reach over the one in question. */
 struct area *areas_insert(struct area area);
 void areas_erase(struct area *area);
+
+/* Puts the areas in order again, after a process died in the middle of a change. */
+void areas_rebuild(void);

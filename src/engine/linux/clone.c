@@ -78,6 +78,8 @@ void engine_cloned(struct cpu_state *cpu) {
     engine_unlock();
     if (linux_thread(thread)->clone_flags & CLONE_CLEAR_SIGHAND) {
         signals_clear_handlers(thread);
+    } else if (!(linux_thread(thread)->clone_flags & CLONE_SIGHAND)) {
+        signals_install_fatal(thread);
     }
     sys_set_signal_mask(linux_thread(thread)->first_mask);
     engine_restarted(cpu);
@@ -105,7 +107,7 @@ static long clone_sharing(struct thread *parent, struct request *request, uint64
     signals_inherit(child, parent, request->flags);
     process.ids_are_mixed |= (request->flags & CLONE_NEWPID) != 0;
     if (!same_process) {
-        sharers_expect();
+        sharers_expect(parent, request->flags);
     }
     engine_unlock();
 

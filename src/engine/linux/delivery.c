@@ -146,7 +146,7 @@ static _Noreturn void enter_handler(struct thread *thread, struct signal_action 
     mask |= action->mask | (action->flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
     if (action->flags & SA_RESETHAND) {
         action->handler = (uintptr_t)SIG_DFL;
-        signals_install(number, action, NULL);
+        signals_install(thread, number, action, NULL);
     }
     linux_thread(thread)->signals.blocked = mask & RESERVED_SIGNALS;
     settle(thread);
@@ -178,7 +178,7 @@ static void deliver(struct thread *thread, struct signal_context *context) {
         deliver(thread, context);
         return;
     }
-    bool is_seen = signals_sees_default(number);
+    bool is_seen = signals_sees_default(thread, number);
     bool is_init = thread->pid == 1; /* which a signal that is sent does not kill */
     if (handled || event->fault || (is_seen && !blocked && !is_init && action->handler == (uintptr_t)SIG_DFL)) {
         ending_leave_process(thread, COUNTS_RUNNING);

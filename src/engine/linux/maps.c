@@ -220,8 +220,10 @@ static struct area *split(uint64_t address) {
         return area;
     }
     struct area rest = *area;
-    area->end = rest.start = address;
-    return areas_insert(rest);
+    rest.start = address;
+    struct area *inserted = areas_insert(rest); /* first, so that a death in between loses nothing */
+    area->end = address;
+    return inserted;
 }
 
 static bool continues(const struct area *a, const struct area *b) {

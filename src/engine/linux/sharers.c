@@ -2,10 +2,12 @@
 
 #include "engine/core/state.h"
 #include "engine/jit/code_cache.h"
+#include "engine/linux/areas.h"
 #include "engine/record/ledger.h"
 #include "engine/runtime/lock.h"
 #include "engine/runtime/sys.h"
 
+#include <linux/sched.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -44,6 +46,7 @@ static void repair(void) {
                                       "so their counts may be wrong"));
     }
     process.lock_was_abandoned = true;
+    areas_rebuild();
     code_cache_begin_flush();
 }
 
@@ -55,7 +58,12 @@ static void clear_away_dead(void) {
     }
 }
 
-void sharers_expect(void) {
+void sharers_expect(const struct thread *parent, uint64_t clone_flags) {
     static const struct lock_rescue rescue = {holder_is_dead, repair, clear_away_dead};
     runtime.rescue = &rescue;
+    bool parent_only_waits = (clone_flags & (CLONE_VFORK | CLONE_SIGHAND)) == CLONE_VFORK;
+    if (!parent_only_waits) {
+        process.sees_fatal_signals = true;
+        signals_install_fatal(parent);
+    }
 }

@@ -18,16 +18,23 @@ static bool is_reserved(int number) {
     return RESERVED_SIGNALS & SIGNAL_BIT(number);
 }
 
-bool signals_sees_default(int number) {
-    const uint64_t harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
-                              SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
-    return is_reserved(number) || (process.sees_fatal_signals && !((harmless | UNBLOCKABLE) & SIGNAL_BIT(number)));
+/* A child with actions of its own shares the engine's memory with a process that may outlive it. */
+static bool sees_fatal_signals(const struct thread *thread) {
+    return process.sees_fatal_signals || linux_thread(thread)->signals.actions != process.actions;
 }
 
-long signals_install(int number, const struct signal_action *action, struct signal_action *old) {
+bool signals_sees_default(const struct thread *thread, int number) {
+    const uint64_t harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
+                              SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+    return is_reserved(number) || (sees_fatal_signals(thread) && !((harmless | UNBLOCKABLE) & SIGNAL_BIT(number)));
+}
+
+long signals_install(const struct thread *thread, int number, const struct signal_action *action,
+                     struct signal_action *old) {
     struct signal_action real = *action;
     bool handled = action->handler > (uintptr_t)SIG_IGN;
-    if (handled || is_reserved(number) || (action->handler == (uintptr_t)SIG_DFL && signals_sees_default(number))) {
+    if (handled || is_reserved(number) ||
+        (action->handler == (uintptr_t)SIG_DFL && signals_sees_default(thread, number))) {
         real.handler = (uintptr_t)signals_handler;
         real.flags = handled ? action->flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT) : SA_RESTART;
         real.flags |= SA_SIGINFO | SA_ONSTACK | ACTION_HAS_RESTORER | (is_reserved(number) ? SA_NODEFER : 0);
@@ -40,17 +47,16 @@ long signals_install(int number, const struct signal_action *action, struct sign
 static void install_reserved(struct thread *thread) {
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         int number = __builtin_ctzl(set) + 1;
-        signals_install(number, &linux_thread(thread)->signals.actions[number], NULL);
+        signals_install(thread, number, &linux_thread(thread)->signals.actions[number], NULL);
     }
 }
 
-/* For a process in which the kernel has no handlers yet. */
-static void install_fatal(void) {
-    for (int number = 1; number < SIGNAL_LIMIT && process.sees_fatal_signals; number++) {
+void signals_install_fatal(const struct thread *thread) {
+    for (int number = 1; number < SIGNAL_LIMIT && sees_fatal_signals(thread); number++) {
         struct signal_action now = {0};
         sys(SYS_rt_sigaction, number, 0, &now, sizeof now.mask);
-        if (now.handler == (uintptr_t)SIG_DFL && signals_sees_default(number)) {
-            signals_install(number, &now, NULL);
+        if (now.handler == (uintptr_t)SIG_DFL && signals_sees_default(thread, number)) {
+            signals_install(thread, number, &now, NULL);
         }
     }
 }
@@ -125,12 +131,12 @@ void signals_init(struct thread *thread) {
     signals_start_thread(thread);
     for (uint64_t set = RESERVED_SIGNALS; set != 0; set &= set - 1) {
         int number = __builtin_ctzl(set) + 1;
-        long result = signals_install(number, &actions[0], &actions[number]);
+        long result = signals_install(thread, number, &actions[0], &actions[number]);
         if (result < 0) {
             engine_fail((int)-result, "the engine cannot handle signal %d", number);
         }
     }
-    install_fatal();
+    signals_install_fatal(thread);
     uint64_t mask = 0;
     sys(SYS_rt_sigprocmask, SIG_BLOCK, 0, &mask, sizeof mask);
     linux_thread(thread)->signals.blocked = mask & RESERVED_SIGNALS;
@@ -154,7 +160,7 @@ void signals_clear_handlers(struct thread *thread) {
         *action = (struct signal_action){.handler = action->handler == (uintptr_t)SIG_IGN};
     }
     install_reserved(thread);
-    install_fatal();
+    signals_install_fatal(thread);
 }
 
 /* A timer that is faster than the engine's preparations would keep an exec from ever being tried. So after a few turns,
@@ -206,8 +212,8 @@ long filter_sigaction(struct syscall *call) {
     }
     struct signal_action *recorded = &linux_thread(call->thread)->signals.actions[number];
     engine_lock();
-    long result =
-        sets ? signals_install(number, &action, &old) : sys(SYS_rt_sigaction, number, 0, &old, sizeof old.mask);
+    long result = sets ? signals_install(call->thread, number, &action, &old)
+                       : sys(SYS_rt_sigaction, number, 0, &old, sizeof old.mask);
     if (result == 0 && old.handler == (uintptr_t)signals_handler) {
         old = *recorded;
     }

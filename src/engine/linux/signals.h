@@ -89,10 +89,14 @@ void signals_before_exec(struct thread *thread, uint64_t mask);
 void signals_after_failed_exec(struct thread *thread, long result);
 
 /* Whether the engine takes that signal even while the program leaves it to end the process. */
-bool signals_sees_default(int number);
+bool signals_sees_default(const struct thread *thread, int number);
+
+/* Takes over those of them that the kernel would still act on by itself. */
+void signals_install_fatal(const struct thread *thread);
 
 /* Installs the engine's stand-in for the program's action. Returns 0 or -errno. */
-long signals_install(int number, const struct signal_action *action, struct signal_action *old);
+long signals_install(const struct thread *thread, int number, const struct signal_action *action,
+                     struct signal_action *old);
 
 /* Each makes a signal pending at the program's `pc`, unless one is pending already. */
 void signals_raise_fetch_fault(struct thread *thread, uint64_t address);

@@ -150,7 +150,7 @@ static int keep_the_engine_busy(void *unused) {
     }
 }
 
-STRESS_CASE(killing_a_child_in_the_same_memory) {
+STRESS_CASE(a_fatal_signal_for_a_child_in_the_same_memory) {
     uint8_t *stack = map_pages(16, RW) + 16 * PAGE;
     for (int i = 0; i < 20; i++) {
         int flags = CLONE_VM | SIGCHLD | (i % 2 ? CLONE_VFORK : 0);
