@@ -40,7 +40,7 @@ MODES = {
 COUNTING = Hardware()
 # Like the servers of today, and faster to emulate.
 SERVER = Hardware("neoverse-n1", cores=2, counts_instructions=False)
-LARGE_PAGES = Hardware(page_kib=16, counts_instructions=False)
+LARGE_PAGES = Hardware(cores=2, page_kib=16, counts_instructions=False)
 
 
 def cross(source, *flags, **options):
@@ -71,6 +71,8 @@ def system_root():
 
 class Guest:
     """The tests' folder `exchange` is the commands' folder `shared`."""
+
+    slowness = 8
 
     def __init__(self, machine, exchange, shared, page_bytes):
         self.machine = machine
@@ -120,7 +122,14 @@ class Guest:
 
     def cases(self, source):
         """The program with the cases of that file; see tests/engine/programs/cases.h."""
-        flags = ["-O1", "-g", "-pthread", f"-I{CASES}", f"-DPAGE_BYTES={self.page_bytes}"]
+        flags = [
+            "-O1",
+            "-g",
+            "-pthread",
+            f"-I{CASES}",
+            f"-DPAGE_BYTES={self.page_bytes}",
+            f"-DSLOWNESS={self.slowness}",
+        ]
         shared = [cross(CASES / name, *flags, "-c") for name in ("cases.c", "aarch64.S")]
         return cross(source, *flags, *shared, "-lm", *["-static"] * (source.stem == "sandboxes"))
 
@@ -138,6 +147,8 @@ class Guest:
 
 
 class Host(Guest):
+    slowness = 1
+
     def is_stuck(self):
         return False
 

@@ -78,7 +78,7 @@ void heat_adder(const void *code, int32_t step) {
 }
 
 void flood_cache(void) {
-    enum { ADDERS = 8192, SPACING = ADDER_ROOM, PAGES = ADDERS * SPACING / PAGE };
+    enum { ADDERS = 8192 / SLOWNESS, SPACING = ADDER_ROOM, PAGES = ADDERS * SPACING / PAGE };
     uint8_t *code = map_pages(PAGES, RW);
     for (int i = 0; i < ADDERS; i++) {
         write_adder(code + i * SPACING, i);
@@ -125,7 +125,8 @@ stack_t use_signal_stack(int flags) {
 }
 
 void set_timer(long first_microseconds, long later_microseconds) {
-    struct itimerval timer = {.it_value.tv_usec = first_microseconds, .it_interval.tv_usec = later_microseconds};
+    struct itimerval timer = {.it_value.tv_usec = first_microseconds,
+                              .it_interval.tv_usec = later_microseconds * SLOWNESS};
     CHECK(setitimer(ITIMER_REAL, &timer, NULL) == 0);
 }
 

@@ -34,6 +34,11 @@
 #define PAGE_BYTES 4096
 #endif
 
+/* An emulator is slowest at new code and at signals, so there floods are smaller, and storms calmer, by this factor. */
+#ifndef SLOWNESS
+#define SLOWNESS 1
+#endif
+
 enum {
     PAGE = PAGE_BYTES,
     HOT = 2000, /* enough runs for the engine to treat code as hot */
@@ -76,7 +81,7 @@ long call_code(const void *code, long argument);
 void check_adder(const void *code, int32_t step, long rounds);
 /* Runs an adder until it is hot. */
 void heat_adder(const void *code, int32_t step);
-/* Runs enough new code to fill a small code cache several times. */
+/* Runs enough new code to overfill a small code cache. */
 void flood_cache(void);
 uint8_t *map_pages(size_t pages, int protection);
 
