@@ -138,10 +138,11 @@ static bool choose_ends(struct request *request, char **name, const char *ends[S
     return true;
 }
 
-/* A limit of nothing has the verdict name the lines of any rise. */
+/* A limit of nothing has the verdict name the lines of any rise in the event that is followed. */
 static bool show_step(struct request *request, struct bisection *bisection, struct threshold *limits,
                       struct error *error) {
-    struct verdicts verdicts = {{&bisection->sides[OLD], &bisection->sides[NEW]}, limits};
+    struct verdicts verdicts = {
+        {&bisection->sides[OLD], &bisection->sides[NEW]}, limits, .has_only_these_limits = true};
     struct document document = {0};
     bool ok = verdicts_judge(&verdicts, error);
     if (ok) {

@@ -65,7 +65,7 @@ static void overrule(struct threshold **limits, const struct threshold *later) {
 
 struct threshold *verdicts_usual_limits(const struct verdicts *verdicts) {
     struct threshold *limits = NULL;
-    overrule(&limits, verdicts->sides[NEW]->limits);
+    overrule(&limits, verdicts->has_only_these_limits ? NULL : verdicts->sides[NEW]->limits);
     overrule(&limits, verdicts->limits);
     return limits;
 }
@@ -73,7 +73,7 @@ struct threshold *verdicts_usual_limits(const struct verdicts *verdicts) {
 /* An absolute limit is for one iteration, and the gate sees all. */
 static struct threshold *limits_for(struct verdicts *verdicts, const struct benchmark *benchmark, uint64_t iterations) {
     struct threshold *limits = verdicts_usual_limits(verdicts);
-    overrule(&limits, benchmark->limits);
+    overrule(&limits, verdicts->has_only_these_limits ? NULL : benchmark->limits);
     for (size_t i = 0; i < arrlenu(limits); i++) {
         if (limits[i].divisor == 0 && __builtin_mul_overflow(limits[i].amount, iterations, &limits[i].amount)) {
             limits[i].amount = UINT64_MAX;

@@ -52,11 +52,12 @@ struct verdict {
     bool lacks_calls;                  /* most of it is on no line of the user's, and there is no call graph */
 };
 
-/* Starts zeroed but for the first three fields. */
+/* Starts zeroed but for the first four fields. */
 struct verdicts {
     const struct results *sides[SIDES];
     const struct threshold *limits; /* stb_ds arrays, from the command line */
     const char **accepted;
+    bool has_only_these_limits; /* and not those of the suite and its benchmarks */
 
     struct verdict *list; /* stb_ds arrays */
     const char **warnings;

@@ -295,6 +295,11 @@ static void explain_rise(const struct verdict *verdict, struct document *documen
     }
 }
 
+static void suggest_calls(struct document *document) {
+    document_add(document, BLOCK_NOTE,
+                 "To see which of your lines led there, build with -g and add --calls; for a script, add --script.");
+}
+
 static void explain_failures(const struct verdicts *verdicts, const struct ranked *ranked, struct document *document) {
     bool may_accept = false, lacks_calls = false;
     for (size_t i = 0; i < arrlenu(ranked) && verdict_fails(verdicts, ranked[i].verdict); i++) {
@@ -308,9 +313,7 @@ static void explain_failures(const struct verdicts *verdicts, const struct ranke
         }
     }
     if (lacks_calls) {
-        document_add(
-            document, BLOCK_NOTE,
-            "To see which of your lines led there, build with -g and add --calls; for a script, add --script.");
+        suggest_calls(document);
     }
     if (may_accept) {
         document_add(
@@ -336,6 +339,9 @@ void verdicts_add_changes(const struct verdicts *verdicts, const char *event, st
     for (size_t i = 0; i < arrlenu(verdicts->list); i++) {
         add_culprits(verdicts->list[i].lines, event, document);
         add_culprits(verdicts->list[i].functions, event, document);
+        if (verdicts->list[i].lacks_calls) {
+            suggest_calls(document);
+        }
     }
     add_warnings(verdicts->warnings, document);
 }

@@ -116,6 +116,14 @@ def test_bisect_finds_the_commit_and_passes_over_one_that_does_not_build(project
     assert run("git", "status", "--porcelain", cwd=project.folder).stdout == ""
 
 
+def test_bisect_explains_the_step_in_its_own_event_whatever_the_suite_limits(project):
+    for turns in (1000, 1500):
+        project.suite("limits: {branches: 1%}", one=turns)
+        project.commit()
+    result = project.json("history", "bisect", "one", "--between", "HEAD~1..")
+    assert sum(row["change"] for row in result["one"]["functions"]) == 2 * 500
+
+
 def test_exports(project):
     record(project, one=1000, **{"'t\"wo'": 2000})
     counts = project.json("report", "new.tally").counts
