@@ -32,12 +32,21 @@ static bool next_piece(struct pieces *pieces, char separator) {
     return size > 0;
 }
 
-pid_t procfs_process_of(pid_t tid) {
+static pid_t pid_in_status(pid_t tid, const char *field) {
     pid_t pid = 0;
+    size_t length = strlen(field);
     for (struct pieces lines = {.file = open_file((struct task_id){tid, tid}, "status")}; next_piece(&lines, '\n');) {
-        pid = strncmp(lines.text, "Tgid:", 5) == 0 ? (pid_t)strtol(lines.text + 5, NULL, 10) : pid;
+        pid = strncmp(lines.text, field, length) == 0 ? (pid_t)strtol(lines.text + length, NULL, 10) : pid;
     }
     return pid;
+}
+
+pid_t procfs_process_of(pid_t tid) {
+    return pid_in_status(tid, "Tgid:");
+}
+
+bool procfs_is_traced(pid_t tid) {
+    return pid_in_status(tid, "TracerPid:") != 0;
 }
 
 /* The name is in parentheses, and may hold any byte. The fields are numbered as in proc(5). */

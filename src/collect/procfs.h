@@ -31,6 +31,7 @@ struct code_mapping {
 
 /* The process that a thread belongs to, or 0. */
 pid_t procfs_process_of(pid_t tid);
+bool procfs_is_traced(pid_t tid);
 bool procfs_status(struct task_id task, struct task_status *status);
 struct task_turns procfs_turns(struct task_id task);
 /* When the scheduler last saw it on its CPU, by that CPU's own clock; 0 if the kernel does not say. */

@@ -106,6 +106,13 @@ enum counts_state {
     COUNTS_FAILED, /* the engine gave up: see `failure` */
 };
 
+/* What the collector has seen in /proc, where it looks from time to time. */
+enum counts_tracer {
+    TRACER_NONE,
+    TRACER_ATTACHED,
+    TRACER_LEFT, /* until the engine has taken note */
+};
+
 /* The events that tools have added, which are the same in every process of a run. They are complete before the engine
  * first speaks to the collector. */
 struct counts_added_events {
@@ -125,6 +132,7 @@ struct counts_header {
     uint32_t copiers; /* forked children that have yet to copy the tables */
     uint32_t state;
     uint32_t pid;
+    uint32_t tracer;            /* a counts_tracer */
     uint32_t forked;            /* began as a fork: its tables start as a copy of its parent's, its banks empty */
     uint32_t lost_children;     /* forked children that could not get a file to the collector, and ran uncounted */
     uint32_t variations;        /* a set of 1 << VARIATION_* */

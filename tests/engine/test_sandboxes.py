@@ -2,11 +2,12 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
 from engine.cases import check_expectations, program_of
-from support import TALLY, Counted, build_text, count, require, run
+from support import TALLY, Counted, build_text, count, require, run, start, wait_until
 
 GVISOR = ("runsc", "--network=none", "--rootless", "--ignore-cgroups", "do")
 UNDER_GVISOR = [
@@ -87,3 +88,46 @@ def test_strace_sees_no_signal_of_the_engines(tmp_path):
     assert "SIG" not in (tmp_path / "seen").read_text()
     run(*command, TALLY, "count", "--calls", *program, check=True)
     assert not re.search("SIG(SEGV|TRAP|ILL)", (tmp_path / "seen").read_text())
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize(
+    ("work", "options"), [(b"c", []), (b"s", []), (b"c", ["--calls"])], ids=["generated code", "signals", "log"]
+)
+def test_a_tracer_from_outside_soon_sees_no_signal_of_the_engines(work, options, tmp_path):
+    require("strace")
+    seen, report, errors = (tmp_path / name for name in ("seen", "report", "errors"))
+    strace = ("strace", "-f", "-e", "trace=none", "-e", "signal=SEGV,TRAP,ILL", "-o", seen)
+    if run(*strace, "true").status != 0:
+        pytest.skip("ptrace is denied")
+    command = (
+        TALLY,
+        "count",
+        "-q",
+        "--json",
+        report,
+        *options,
+        program_of("tracers"),
+        "a_round_for_each_byte_of_input",
+    )
+    with errors.open("w") as stream, start(*command, stdin=subprocess.PIPE, stderr=stream, bufsize=0) as counted:
+
+        def play_round():
+            counted.stdin.write(work)
+            return int(counted.stdout.readline())
+
+        def round_is_quiet():
+            before = seen.read_text()
+            play_round()
+            return seen.read_text() == before
+
+        for _ in range(2):
+            pid = play_round()
+            with start(*strace, "-p", pid) as tracer:
+                assert b"attached" in tracer.stderr.readline()
+                wait_until(lambda: all(round_is_quiet() for _ in range(10)), seconds=60)
+                tracer.terminate()
+                tracer.wait(20)
+        counted.stdin.close()
+        assert counted.wait(60) == 0
+    check_expectations(Counted(0, "", errors.read_text(), json.loads(report.read_text())))

@@ -9,6 +9,7 @@
 #include "collect/exact/translations.h"
 #include "collect/launch.h"
 #include "collect/processor.h"
+#include "collect/procfs.h"
 #include "collect/script/script.h"
 #include "collect/shared_file.h"
 #include "lib/ticks.h"
@@ -16,18 +17,21 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    SWEEP_INTERVAL_MS = 50,       /* nothing announces that a file has become final */
-    SWEEP_PAUSE_PER_FILE = 20000, /* in nanoseconds: keeps sweeps a small part of the time, however many files */
+    SWEEP_INTERVAL_MS = 50,          /* nothing announces that a file has become final */
+    SWEEP_PAUSE_PER_FILE = 20000,    /* in nanoseconds: keeps sweeps a small part of the time, however many files */
+    TRACER_PAUSE_PER_FILE = 2000000, /* the same for the looks for tracers, which are also SWEEP_INTERVAL_MS apart */
     NAME_SIZE = 80,
 };
 
 struct live_file {
     int fd;
+    pid_t pid;
     struct file_origin origin;
 };
 
@@ -51,7 +55,7 @@ struct run {
     struct live_file *files;
     uint32_t arrivals;
     bool any_read;
-    uint64_t sweep_due_ns;
+    uint64_t sweep_due_ns, tracers_due_ns;
     struct casualties killed, running, unstarted;
     uint64_t killed_instructions;
     struct error left_out; /* why the counts of some process were */
@@ -60,8 +64,8 @@ struct run {
 
 /* ---- Files ---- */
 
-static void track(struct run *run, int fd) {
-    arrput(run->files, ((struct live_file){fd, {run->arrivals++, tally_clock_ns(CLOCK_REALTIME)}}));
+static void track(struct run *run, int fd, pid_t pid) {
+    arrput(run->files, ((struct live_file){fd, pid, {run->arrivals++, tally_clock_ns(CLOCK_REALTIME)}}));
 }
 
 static void add_casualty(struct casualties *casualties, const struct counts_file *file) {
@@ -166,7 +170,7 @@ static bool learn_events(struct run *run) {
 
 static void track_adopted(struct run *run) {
     for (ptrdiff_t i = 0; i < arrlen(run->server.adopted); i++) {
-        track(run, run->server.adopted[i]);
+        track(run, run->server.adopted[i].fd, run->server.adopted[i].pid);
     }
     arrclear(run->server.adopted);
 }
@@ -296,6 +300,22 @@ static void show_progress(struct run *run) {
     progress_show(&run->progress, instructions, start, tally_clock_ns(CLOCK_MONOTONIC) - start);
 }
 
+/* The kernel does not tell a process that a tracer has attached, and its engine must know; see linux/tracers.h. */
+static void look_for_tracers(struct run *run) {
+    uint64_t now = tally_clock_ns(CLOCK_MONOTONIC);
+    if (now < run->tracers_due_ns) {
+        return;
+    }
+    for (const struct live_file *live = run->files; live < arrend(run->files); live++) {
+        struct counts_header header;
+        if (counts_read_header(live->fd, &header) && header.state == COUNTS_RUNNING &&
+            procfs_is_traced(live->pid) != (header.tracer == TRACER_ATTACHED)) {
+            counts_tell_of_tracer(live->fd, header.tracer == TRACER_ATTACHED ? TRACER_LEFT : TRACER_ATTACHED);
+        }
+    }
+    run->tracers_due_ns = now + MAX(SWEEP_INTERVAL_MS * UINT64_C(1000000), arrlenu(run->files) * TRACER_PAUSE_PER_FILE);
+}
+
 static void step(struct run *run, int timeout_ms) {
     if (listener_wait(&run->server.listener, run->launch.fd, timeout_ms)) {
         launch_check(&run->launch);
@@ -316,6 +336,7 @@ static void follow(struct run *run) {
     progress_open(&run->progress, run->options->progress, tally_clock_ns(CLOCK_MONOTONIC));
     while (!run->launch.ended) {
         show_progress(run);
+        look_for_tracers(run);
         step(run, code_images_index_next(&run->fold.images) ? 0 : SWEEP_INTERVAL_MS);
     }
     progress_close(&run->progress);
@@ -453,7 +474,7 @@ static bool count_program(struct run *run, const struct program *program, struct
     bool started = counts >= 0 && start_engine(run, program, counts, error);
     if (started) {
         translations_start(&run->translations);
-        track(run, counts);
+        track(run, counts, run->launch.pid);
         profile_set_fact(run->profile, FACT_CPU, processor_name());
         profile_set_fact(run->profile, FACT_ARCHITECTURE, PROCESSOR_ARCHITECTURE);
         follow(run);

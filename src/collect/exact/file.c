@@ -160,6 +160,10 @@ bool counts_read_header(int fd, struct counts_header *header) {
     return whole && header->magic == COUNTS_MAGIC;
 }
 
+bool counts_tell_of_tracer(int fd, uint32_t tracer) {
+    return pwrite(fd, &tracer, sizeof tracer, offsetof(struct counts_header, tracer)) == sizeof tracer;
+}
+
 static size_t table_size(const struct counts_file *file, enum counts_table table) {
     return (size_t)file->header.rows[table] * counts_row_sizes[table];
 }

@@ -13,6 +13,8 @@ int counts_create(const struct counts_settings *settings, const char *path, char
                   struct error *error);
 /* Its `failure` always ends in a NUL. */
 bool counts_read_header(int fd, struct counts_header *header);
+/* False if the file is final. */
+bool counts_tell_of_tracer(int fd, uint32_t tracer);
 
 /* A snapshot in which every index and text that a row holds is in range. `header.rows` has the tables' lengths. */
 struct counts_file {

@@ -95,11 +95,13 @@ static void send_hooks(int connection, struct counts_hook *hooks) {
 }
 
 /* Takes over `file`, which is -1 if the kernel had no descriptor for it. */
-static void adopt(struct server *server, int file) {
+static void adopt(struct server *server, int connection, int file) {
+    struct ucred peer = {0};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     if (file >= 0 && (rlim_t)file + RESERVED_FDS < limit.rlim_cur) {
-        arrput(server->adopted, file);
+        arrput(server->adopted, ((struct adopted_file){file, peer.pid}));
     } else {
         server->lost_files = true;
         close(file);
@@ -157,7 +159,7 @@ static void name_file(int file, struct counts_request *request) {
 static void answer(void *context, int connection, struct counts_request *request, int file) {
     struct server *server = context;
     if (request->kind == REQUEST_ADOPT) {
-        adopt(server, file);
+        adopt(server, connection, file);
         return;
     }
     if (request->kind == REQUEST_FOLD) {

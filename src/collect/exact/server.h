@@ -11,11 +11,16 @@ struct dump_request {
     uint64_t key;
 };
 
+struct adopted_file {
+    int fd;    /* of counts */
+    pid_t pid; /* of its process, in tally's namespace */
+};
+
 struct server {
     struct listener listener;
-    int *adopted;               /* stb_ds array of counts files, for the caller to take */
-    struct dump_request *dumps; /* the same, to answer */
-    bool lost_files;            /* some could not be kept for lack of descriptors */
+    struct adopted_file *adopted; /* stb_ds array, for the caller to take */
+    struct dump_request *dumps;   /* the same, to answer */
+    bool lost_files;              /* some could not be kept for lack of descriptors */
     /* Serves a REQUEST_FOLD. It may take `adopted`. */
     void (*fold)(void *context, uint64_t renewal, int connection);
     void *context;

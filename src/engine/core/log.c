@@ -23,6 +23,8 @@ struct log {
     char *start; /* `size` bytes, and then a page that faults */
     size_t size;
     char *unread;
+    char *small, *ample; /* `start` is the first, or the second while the process is traced */
+    size_t ample_size;
     uint32_t readings;              /* `core.readings` when it was last read */
     bool busy;                      /* its thread is reading it without the engine's lock */
     bool claimed;                   /* another thread waits to read it */
@@ -230,13 +232,21 @@ void log_drain_before(struct thread *thread, uint32_t block) {
 void log_keep_room(struct thread *thread, uint32_t next_block) {
     enum { AMPLE_BYTES = 256 << 20 };
     struct log *log = thread->log;
-    if (has_log(thread) && log->size == LOG_BYTES) {
+    if (!has_log(thread)) {
+        return;
+    }
+    if (runtime.is_traced && log->ample == NULL) {
+        log->ample_size = limit_share_of_address_space(AMPLE_BYTES, 64) + runtime.page_size;
+        log->ample = allocate_sparse_pages(log->ample_size + runtime.page_size);
+        sys(SYS_mprotect, log->ample + log->ample_size, runtime.page_size, PROT_NONE);
+    }
+    char *wanted = runtime.is_traced ? log->ample : log->small;
+    if (log->start != wanted) {
         read_records(thread, next_block, LOCKED);
-        log->size = limit_share_of_address_space(AMPLE_BYTES, 64) + runtime.page_size;
-        log->unread = log->start = allocate_sparse_pages(log->size + runtime.page_size);
-        sys(SYS_mprotect, log->start + log->size, runtime.page_size, PROT_NONE);
-        thread->scratch->log = (uint64_t *)log->start;
-    } else if (has_log(thread) && next_block != NONE && log->size - room_of(thread) > LOG_BYTES) {
+        log->size = runtime.is_traced ? log->ample_size : LOG_BYTES;
+        log->unread = log->start = wanted;
+        thread->scratch->log = (uint64_t *)wanted;
+    } else if (next_block != NONE && log->size - room_of(thread) > LOG_BYTES) {
         empty(thread, 0, next_block, LOCKED);
     }
 }
@@ -315,7 +325,7 @@ void log_take_back(struct thread *thread, uint32_t path) {
 
 static struct log *create(void) {
     struct log *log = allocate_pages(sizeof *log);
-    log->start = allocate_pages(LOG_BYTES + runtime.page_size);
+    log->start = log->small = allocate_pages(LOG_BYTES + runtime.page_size);
     sys(SYS_mprotect, log->start + LOG_BYTES, runtime.page_size, PROT_NONE);
     log->size = LOG_BYTES;
     grow_findings(&log->earlier, 0);

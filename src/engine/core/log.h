@@ -25,8 +25,8 @@ void log_drain_before(struct thread *thread, uint32_t block);
 /* The same up to the system call that translated code has come to. There is no relay, and the caller lacks the lock. */
 void log_drain_before_syscall(struct thread *thread);
 
-/* Between two records: gives the log so much room that it does not fill while code stays cold. It is read
- * only if `next_block`, which the thread is about to run, is not NONE. */
+/* Between two records: gives the log of a traced process so much room that it does not fill while code stays cold, and
+ * takes that back afterwards. It is read only if `next_block`, which the thread is about to run, is not NONE. */
 void log_keep_room(struct thread *thread, uint32_t next_block);
 
 /* The same for all threads of its process. The lock may be let go meanwhile. With `for_good`, the caller keeps the lock

@@ -205,7 +205,7 @@ static void accept_sent(struct thread *thread, const siginfo_t *info, struct sig
         }
         return;
     }
-    if (runtime.is_traced) {
+    if (runtime.is_traced || tracers_are_reported()) {
         signals->kept_context = signals->kept_context ?: allocate_pages(KEPT_CONTEXT_SIZE);
         context_keep(context, signals->kept_context);
     }
@@ -247,6 +247,7 @@ static void interrupt(struct thread *thread, const siginfo_t *fault, struct sign
     engine_lock();
     enum recovery recovery = recover(thread, host_pc, fault != NULL, &block);
     if (recovery == NEEDS_STEP || recovery == NEEDS_ENGINE) {
+        tracers_heed_report();
         signals->stepping = recovery == NEEDS_STEP && !runtime.is_traced;
         context_set_stepping(context, signals->stepping);
         engine_unlock();
@@ -255,6 +256,7 @@ static void interrupt(struct thread *thread, const siginfo_t *fault, struct sign
     thread->scratch->in_cache = false;
     bool absorbed = fault != NULL && absorb_fault(fault, context, recovery, block);
     if (absorbed && !thread->cpu.signal_pending) {
+        tracers_heed_report();
         go_on(thread, context, *context_mask(context));
         return;
     }
@@ -289,6 +291,11 @@ static void interrupt_resume(struct thread *thread, struct signal_context *conte
 void engine_signalled(struct cpu_state *cpu) {
     struct thread *thread = thread_of(cpu);
     struct thread_signals *signals = &linux_thread(thread)->signals;
+    if (!runtime.is_traced && tracers_are_reported()) {
+        engine_lock();
+        tracers_expect();
+        engine_unlock();
+    }
     if (!runtime.is_traced || signals->trial != NULL) {
         return;
     }
@@ -337,7 +344,9 @@ static bool absorb_log_fault(struct thread *thread, const siginfo_t *info, struc
             sys_set_signal_mask(UINT64_MAX);
             engine_lock();
             fragment_find_mark(context_pc(context), &fragment);
-            log_make_room(thread, fragment->path);
+            uint32_t path = fragment->path;
+            tracers_heed_report();
+            log_make_room(thread, path);
             registers.r[reg] = (uintptr_t)thread->scratch->log;
             context_set_registers(context, &registers);
             return true;

@@ -8,6 +8,7 @@
 #include "engine/linux/filters.h"
 #include "engine/linux/guard.h"
 #include "engine/linux/program.h"
+#include "engine/linux/tracers.h"
 #include "engine/record/collector.h"
 #include "engine/record/ledger.h"
 #include "engine/record/region.h"
@@ -188,7 +189,8 @@ static int create_counts_file(struct exec *exec) {
     const struct filter_chain *chain = linux_thread(exec->call->thread)->seccomp.chain;
     struct counts_text filters = {exec->text_size + header.launch.regions.size, chain != NULL ? chain->size : 0};
     header.launch.filters = filters;
-    header.launch.is_untraced = !runtime.is_traced && !linux_thread(exec->call->thread)->asked_for_tracer;
+    header.launch.is_untraced =
+        !runtime.is_traced && !tracers_are_reported() && !linux_thread(exec->call->thread)->asked_for_tracer;
     header.launch.is_unnamed = exec->is_unnamed;
     memcpy(header.launch.lifelines, ledger.lifelines, sizeof ledger.lifelines);
     header.rows[TABLE_TEXT] = filters.offset + filters.size;

@@ -94,11 +94,10 @@ static void refuel(struct thread *thread) {
 
 /* The code for the program's `pc`, or NULL if a pending signal is to be delivered there. */
 static const uint8_t *find_code(struct thread *thread, int32_t arrival) {
-    if (tracers_have_rung()) {
-        tracers_expect();
+    if (tracers_have_news() && tracers_catch_up(thread)) {
         arrival = UNLINKED;
     }
-    if (runtime.is_traced) {
+    if (runtime.was_traced) {
         log_keep_room(thread, NONE);
     }
     for (;; arrival = UNLINKED) {
@@ -127,9 +126,9 @@ static void make_syscall(struct thread *thread) {
     struct registers *registers = &thread->cpu.registers;
     uint64_t arguments[6];
     __atomic_store_n(&thread->scratch->in_cache, false, __ATOMIC_RELEASE); /* others may now read its counters */
-    if (tracers_have_rung()) {
+    if (tracers_have_news()) {
         engine_lock();
-        tracers_expect();
+        tracers_catch_up(thread);
         engine_unlock();
     }
     registers->pc = thread->scratch->target;
@@ -166,6 +165,7 @@ void engine_entered(struct cpu_state *cpu) {
         engine_lock();
         if (runtime.is_traced && exit_get(exit)->kind == EXIT_HOT) {
             log_keep_room(thread, path_row(exit_get(exit)->path)->block);
+            tracers_catch_up(thread);
         }
         int32_t arrival = UNLINKED;
         const uint8_t *code = dispatch_exit(thread, exit, &arrival);

@@ -100,7 +100,7 @@ uint32_t maps_new_shared_memory(void) {
 /* Whether the bytes can change with no system call about this area. */
 static bool area_is_volatile(const struct area *area) {
     return (area->protection & PROT_WRITE) || (area->flags & AREA_SHARED) ||
-           (area->file != NONE && maps_file(area->file)->nameless) || process.protection_distrusted;
+           (area->file != NONE && maps_file(area->file)->nameless) || !maps_protection_is_trusted();
 }
 
 static struct counts_mapping identify(const struct mapped_file *file, uint64_t base) {
@@ -310,7 +310,7 @@ void maps_distrust_protection(void) {
 }
 
 bool maps_protection_is_trusted(void) {
-    return !process.protection_distrusted;
+    return !process.protection_distrusted && !runtime.is_traced;
 }
 
 void *maps_reserve(uint64_t address, uint64_t size, int protection) {

@@ -50,6 +50,7 @@ void maps_mark(uint64_t start, uint64_t end, enum area_flag flag, bool on);
 
 /* From now on all code is volatile, because the program can write to it through /proc/self/mem. */
 void maps_distrust_protection(void);
+/* It is also not while the process is traced. */
 bool maps_protection_is_trusted(void);
 
 /* Maps memory for the engine, at `address` unless that is 0. */

@@ -1,5 +1,6 @@
 #include "engine/linux/tracers.h"
 
+#include "engine/core/log.h"
 #include "engine/core/state.h"
 #include "engine/jit/state.h"
 #include "engine/linux/filters.h"
@@ -30,12 +31,33 @@ bool tracers_are_present(void) {
 
 void tracers_expect(void) {
     if (!runtime.is_traced) {
-        runtime.is_traced = true;
+        runtime.is_traced = runtime.was_traced = true;
         jit.saved.key = COUNTS_NO_KEY;
         guard_release((struct range){0, UINT64_MAX});
-        maps_distrust_protection();
+        maps_retire_code(0, UINT64_MAX);
         syscall_divert_all();
     }
+}
+
+static bool expects_own_signals(struct thread *thread) {
+    return log_is_on() || process.guards.count != 0 || linux_thread(thread)->signals.failed_copy.number != 0;
+}
+
+bool tracers_catch_up(struct thread *thread) {
+    volatile uint8_t *doorbell = (volatile uint8_t *)arch.layout.doorbell;
+    bool before = runtime.is_traced;
+    if (!before && *doorbell == DOORBELL_RUNG) {
+        tracers_expect();
+    } else if (!before && expects_own_signals(thread)) {
+        tracers_heed_report();
+    } else if (before && __sync_bool_compare_and_swap(&ledger.header->tracer, TRACER_LEFT, TRACER_NONE)) {
+        *doorbell = true;
+        runtime.is_traced = tracers_are_present(); /* another may have come since */
+        if (!runtime.is_traced) {
+            maps_retire_code(0, UINT64_MAX);
+        }
+    }
+    return runtime.is_traced != before;
 }
 
 /* Tells another engine that it is traced. The doorbell follows its table of diverted calls, so this also brings it in

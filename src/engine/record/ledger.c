@@ -259,6 +259,7 @@ void ledger_fork(void) {
     struct counts_text command = ledger.header->command;
     struct counts_added_events events = ledger.header->events;
     struct counts_bases bases = {true, ledger.base_id != 0, {ledger.base_id}};
+    uint32_t tracer = ledger.header->tracer;
     ledger.pid = sys(SYS_getpid);
     ledger.tables[TABLE_THREADS].count = ledger.tables[TABLE_BANKS].count = ledger.tables[TABLE_SHARES].count = 0;
     ledger.tables[TABLE_SLICES].count = ledger.tables[TABLE_AMOUNTS].count = ledger.mapped_banks = 0;
@@ -280,4 +281,5 @@ void ledger_fork(void) {
     ledger.header->forked = true;
     ledger.header->command = command;
     ledger.header->events = events;
+    ledger.header->tracer = tracer;
 }

@@ -31,6 +31,7 @@ struct runtime {
     void (*report_failure)(int status, const char *message); /* NULL while failures go to stderr */
     const struct guest_memory *guest;
     bool is_traced;       /* see linux/tracers.h */
+    bool was_traced;      /* now or at any earlier time */
     bool ticks_may_fault; /* some thread has forbidden itself the processor's counter */
     uint32_t lock;
     const struct lock_rescue *rescue; /* or NULL */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -78,6 +79,17 @@ static void note(int number, siginfo_t *info, void *context) {
     handled++;
 }
 
+static void take_ticks(int ticks) {
+    long calls = 0;
+    for (int last = handled + ticks, wanted = handled + 1; wanted <= last; wanted++) {
+        set_timer(1000, 0);
+        for (; handled < wanted; calls++) {
+            spin(1000);
+        }
+    }
+    expect_spins(calls, 1000);
+}
+
 static void take_signals(void) {
     fesetround(FE_UPWARD);
     handle(SIGUSR1, note, 0);
@@ -87,14 +99,7 @@ static void take_signals(void) {
     raise(SIGUSR1);
     change_mask(SIG_UNBLOCK, SIGUSR1);
     CHECK_EQUAL(handled, 2);
-    long calls = 0;
-    for (int wanted = 3; wanted <= 50; wanted++) {
-        set_timer(1000, 0);
-        for (; handled < wanted; calls++) {
-            spin(1000);
-        }
-    }
-    expect_spins(calls, 1000);
+    take_ticks(48);
     CHECK(fegetround() == FE_UPWARD);
     static const char faulting[SIGFPE + 1][4] = FAULTING_CODE;
     CHECK_EQUAL(catch_fault(NULL, 0).signal, SIGSEGV);
@@ -104,6 +109,16 @@ static void take_signals(void) {
 STRESS_CASE(a_child_that_handles_signals) {
     trace(ASKS, take_signals);
     trace(IS_SEIZED, take_signals);
+}
+
+/* For a tracer from outside. Answers with its pid after each round. */
+CASE(a_round_for_each_byte_of_input) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    fesetround(FE_UPWARD);
+    handle(SIGALRM, note, 0);
+    for (char kind; read(0, &kind, 1) == 1; dprintf(1, "%d\n", getpid())) {
+        kind == 's' ? take_ticks(20) : compute();
+    }
 }
 
 static void store_to_nowhere(void) {
