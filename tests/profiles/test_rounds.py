@@ -202,6 +202,6 @@ def test_go_benchmarks_need_a_fixed_number_of_iterations(tmp_path):
     run("go", "test", "-c", "-o", "a", cwd=tmp_path, check=True, timeout=300)
     shutil.copy(tmp_path / "a", tmp_path / "b")
     fixed = [f"./{name} -test.bench=. -test.benchtime=1000000x" for name in "ab"]
-    assert compare(tmp_path, *fixed, "--repeatable", "--runs", "1")["error"] is None
+    assert compare(tmp_path, *fixed, "--runs", "1")["error"] is None
     tally("count", "-q", "-o", "saved", "./a", "-test.bench=.", "-test.benchtime=10ms", cwd=tmp_path, check=True)
     assert "Go's testing" in compare(tmp_path, "saved", "saved", command="diff", status=2)["error"]

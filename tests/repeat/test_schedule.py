@@ -19,6 +19,7 @@ from support import ROOT, TALLY, build, build_text, count, require, run, start, 
 WORKLOADS = ROOT / "bench" / "workloads" / "threads"
 CORES = ["--cores", 4]
 PYTHON = "/usr/bin/python3"
+TURN = 2**21  # instructions, on average
 
 
 def on_one_core():
@@ -67,6 +68,64 @@ def test_waiting_costs_little_beside_the_work(way, rounds, tmp_path):
     per_round = round((more - alone) / 100_000)
     assert counted.stdout == "200\n"
     assert counted.totals["instructions"] < 1.02 * 200 * rounds * per_round
+
+
+def test_a_wait_that_stores_and_calls_is_found_within_its_turn():
+    """As in a runtime's scheduler, each round passes through many functions, and ticks a counter in memory."""
+    text = r"""
+        #include <pthread.h>
+        #include <semaphore.h>
+        #include <stdatomic.h>
+        static sem_t asked;
+        static atomic_long answers, ticks;
+        __attribute__((noinline)) static void tick(void) { ticks++; }
+        __attribute__((noinline)) static void five(void) { tick(); tick(); tick(); tick(); tick(); }
+        static void *answer(void *unused) {
+            for (;;) { sem_wait(&asked); answers++; }
+        }
+        int main(void) {
+            sem_init(&asked, 0, 0);
+            pthread_create(&(pthread_t){0}, 0, answer, 0);
+            for (int i = 0; i < 200; i++) {
+                sem_post(&asked);
+                while (answers == i) { five(); five(); five(); }
+            }
+        }
+    """
+    counted = count(build_text("asks.c", text, "-O1", "-pthread"), options=CORES, check=True)
+    assert counted.totals["instructions"] < 200 * TURN / 20
+
+
+def test_a_delay_of_many_pauses_does_not_take_a_turn_for_each():
+    text = r"""
+        #include <pthread.h>
+        static volatile int is_over;
+        static void *delay(void *unused) {
+            for (int i = 0; i < 100; i++) __builtin_ia32_pause();
+            is_over = 1;
+            return unused;
+        }
+        int main(void) {
+            pthread_create(&(pthread_t){0}, 0, delay, 0);
+            for (volatile long i = 0; !is_over; i++) {}
+        }
+    """
+    counted = count(build_text("delays.c", text, "-O1", "-pthread"), options=CORES, check=True)
+    assert counted.totals["instructions"] < 4 * TURN
+
+
+def test_a_go_benchmark_costs_the_same_on_every_schedule(tmp_path):
+    """Its harness first waits for the collector, by yielding to other goroutines in a loop."""
+    require("go")
+    (tmp_path / "go.mod").write_text("module m\n")
+    (tmp_path / "m_test.go").write_text('package m\nimport "testing"\nfunc BenchmarkNothing(b *testing.B) {}\n')
+    run("go", "test", "-c", "-o", "a", cwd=tmp_path, check=True, timeout=300)
+    command = ("./a", "-test.bench=.", "-test.benchtime=2x", "-test.memprofilerate=1000000000")
+    counts = [
+        count(*command, options=["--cores", 2, "--seed", seed], cwd=tmp_path, check=True).totals["instructions"]
+        for seed in range(12)
+    ]
+    assert max(counts) - min(counts) < TURN / 8
 
 
 def test_openmp_spins_little(tmp_path):

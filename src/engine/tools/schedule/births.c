@@ -153,6 +153,9 @@ long schedule_clone(struct syscall *call) {
         return result;
     }
     welcome(child, (int32_t)result, is_process);
+    if (flags & CLONE_VM) {
+        probes_expect_wait(thread);
+    }
     if (is_foreign) {
         deaths_estrange(family_of(child));
     }

@@ -30,8 +30,8 @@ static void check_timers(void) {
         struct member *first = family->next_timer <= roster->now ? roster_first_of(family) : NULL;
         if (first != NULL) {
             first->errands |= ERRAND_TIMERS;
-        } else if (family->next_timer > roster->now && family->next_timer < roster->next_deadline) {
-            roster->next_deadline = family->next_timer;
+        } else if (family->next_timer > roster->now) {
+            roster_expect_timer(family->next_timer);
         }
     }
 }
@@ -65,7 +65,7 @@ struct member *choice_next(void) {
     if (__atomic_load_n(&roster->has_knocks, __ATOMIC_RELAXED)) {
         answer_knocks();
     }
-    roster->next_deadline = NEVER;
+    roster->next_deadline = roster->next_timer = NEVER;
     check_timers();
     struct member *best = NULL;
     uint64_t best_rank = NEVER;

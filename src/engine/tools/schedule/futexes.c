@@ -116,6 +116,9 @@ static long wake_some(struct syscall *call, uint32_t bits) {
     }
     struct futex_key key = key_of(call, call->arguments[0]);
     long count = wake(key, bits, (int32_t)call->arguments[2]);
+    if (count > 0) {
+        probes_expect_wait(call->thread);
+    }
     long others = key.object & SHARED_OBJECT ? schedule_pass(call) : 0;
     return count + (others > 0 ? others : 0);
 }

@@ -102,6 +102,11 @@ struct member *roster_first_of(const struct family *family) {
     return first;
 }
 
+void roster_expect_timer(uint64_t time) {
+    roster->next_timer = time < roster->next_timer ? time : roster->next_timer;
+    roster->next_deadline = time < roster->next_deadline ? time : roster->next_deadline;
+}
+
 uint64_t roster_ticket(void) {
     return roster->last_ticket = roster->now > roster->last_ticket ? roster->now : roster->last_ticket + 1;
 }
@@ -109,6 +114,15 @@ uint64_t roster_ticket(void) {
 void roster_make_ready(struct member *member) {
     member->state = MEMBER_READY;
     member->ticket = roster_ticket();
+}
+
+bool roster_has_rival(const struct member *member) {
+    EACH_MEMBER(other) {
+        if (other != member && other->state == MEMBER_READY && family_of(other)->memory == family_of(member)->memory) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void roster_spread_news(unsigned kinds) {

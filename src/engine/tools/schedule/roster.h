@@ -102,8 +102,10 @@ struct roster {
     uint32_t member_rows, family_rows; /* up to the last in use */
     uint32_t member_count, memories;
     uint64_t last_ticket, turns;
+    uint64_t ended_turns; /* that were used to their end */
     uint64_t news[NEWS_KINDS];
-    uint64_t next_deadline; /* none is earlier */
+    uint64_t next_deadline; /* of a wait or a timer; none is earlier */
+    uint64_t next_timer;    /* the same for timers alone */
     uint64_t vain_spins;    /* in a row, by all threads */
     uint64_t idle_time;     /* for which no thread has run, while real time passed */
     uint64_t idle_since;    /* on the real clock */
@@ -168,10 +170,16 @@ struct family *roster_find_family(int32_t pid);
 /* The first that is present, or NULL. That is the leader while it lives. */
 struct member *roster_first_of(const struct family *family);
 
+/* Someone has an errand then. */
+void roster_expect_timer(uint64_t time);
+
 /* A place behind all that have been given out. It is close to the time, so that a deadline can serve as one too. */
 uint64_t roster_ticket(void);
 
 void roster_make_ready(struct member *member);
+
+/* Whether it shares its memory with another that is ready. */
+bool roster_has_rival(const struct member *member);
 
 /* `kinds` is a set of ON_*. */
 void roster_spread_news(unsigned kinds);

@@ -21,7 +21,7 @@ static bool start(void) {
 
 static void inherit(struct thread *child, const struct thread *parent) {
     struct schedule_thread *own = schedule_thread(child);
-    *own = (struct schedule_thread){0};
+    *own = (struct schedule_thread){.probes.long_at = NEVER};
     if (parent != NULL) {
         own->member = schedule_thread(parent)->child;
         own->mask = schedule_thread(parent)->mask;
@@ -47,7 +47,7 @@ static void refuel(struct thread *thread, enum fuel_stop why) {
         if (why == STOP_PAUSED) {
             spin_note(thread, SPIN_PAUSE);
         } else if (why == STOP_EMPTY) {
-            spin_probe(thread);
+            probes_step(thread);
         }
     }
     turn_resume(thread);

@@ -20,6 +20,8 @@
 #include "engine/linux/syscall.h"
 #include "engine/tools/schedule/roster.h"
 
+enum { LONG_PROBE = 96 }; /* checkpoints */
+
 struct schedule_thread {
     struct member *member; /* NULL if it runs beside the schedule */
     struct member *child;  /* of the clone in progress; NULL if that will run beside the schedule */
@@ -39,11 +41,22 @@ struct schedule_thread {
     /* spin.c */
     struct spinning {
         uint64_t last_at, last_distance; /* in instructions */
+        uint64_t registers_at_pause;
         uint32_t in_turn;
-        uint32_t shortest_gap; /* between two probes; 0 if none has ever found a spin */
-        uint32_t probe_steps;  /* 0 unless a probe is under way */
-        uint64_t registers, rest, stores;
     } spinning;
+
+    /* probes.c */
+    struct probes {
+        uint64_t idled_at;     /* or 0 */
+        uint64_t long_at, gap; /* of the next long probe, or NEVER; and how long after the last that is */
+        uint64_t paid_until;   /* when the long probes so far will have been earned */
+        uint32_t doubts;       /* how often in a row it has given way in a loop that stores */
+        /* The probe under way, unless `steps` is 0: */
+        uint32_t steps, length;
+        uint32_t rounds; /* how often it has been at its first place */
+        uint64_t first_pc, vectors, stores;
+        uint64_t states[LONG_PROBE];
+    } probes;
 };
 
 /* What the tool keeps for the process. Only the holder of the token touches it. */

@@ -158,7 +158,7 @@ long schedule_filter(struct syscall *call) {
     }
     token_claim(thread);
     turn_spend(thread, SYSCALL_TIME);
-    schedule_thread(thread)->spinning.probe_steps = 0;
+    schedule_thread(thread)->probes.steps = 0;
     syscall_filter *handler = changes[call->number].handler;
     long result = polls_watch_name(call, handler != NULL ? handler : schedule_pass);
     if (thread->is_scheduled) { /* a forked child may not be */

@@ -59,7 +59,7 @@ static void publish(const struct thread *thread) {
         next = !clock_counts_cpu(timer->clock) && timer->deadline < next ? timer->deadline : next;
     }
     family_of(member_of(thread))->next_timer = next;
-    roster->next_deadline = next < roster->next_deadline ? next : roster->next_deadline;
+    roster_expect_timer(next);
 }
 
 static void forget(const struct thread *thread, struct timer *timer) {
@@ -157,7 +157,7 @@ uint64_t timers_check_cpu(struct thread *thread) {
         }
         if (timer->deadline <= now_for(thread, timer)) {
             set_off(thread, timer);
-            roster->next_deadline = roster->now; /* for the errand */
+            roster_expect_timer(roster->now);
         }
         uint64_t left = time_left(thread, timer);
         least = left != 0 && left < least ? left : least;

@@ -48,7 +48,7 @@ static void fill_up(struct thread *thread) {
     uint64_t time = stops_at > roster->now ? stops_at - roster->now : 0;
     int64_t fuel =
         time < FUEL_ENDLESS / INSTRUCTIONS_PER_NS ? (int64_t)(time * INSTRUCTIONS_PER_NS >> pace()) + 1 : FUEL_ENDLESS;
-    int64_t most = stops_at != NEVER ? spin_fuel(thread) : FUEL_ENDLESS;
+    int64_t most = stops_at != NEVER ? probes_fuel(thread) : FUEL_ENDLESS;
     fuel = stops_at != NEVER ? limit_for_iterations(thread, fuel) : fuel;
     fuel_set(thread, fuel < most ? fuel : most);
 }
@@ -56,7 +56,6 @@ static void fill_up(struct thread *thread) {
 uint64_t turn_read_clock(struct thread *thread, uint64_t cost) {
     turn_spend(thread, cost);
     if (cost != 0) {
-        schedule_thread(thread)->spinning.probe_steps = 0;
         fill_up(thread);
     }
     return roster->now;
@@ -169,7 +168,8 @@ static void begin_turn(struct thread *thread) {
     uint64_t words[] = {ledger.settings.repeat.variant, roster->turns++};
     uint64_t length = TURN / 2 + (hash_words(1, words, COUNT_OF(words)) >> 32) % TURN;
     own->turn_ends = roster->now + (length << pace());
-    own->spinning.in_turn = own->spinning.probe_steps = 0;
+    own->spinning.in_turn = 0;
+    probes_begin_turn(thread);
     roster->idle_time = 0;
 }
 
@@ -188,14 +188,18 @@ void turn_await_errands(struct thread *thread) {
     await_ready(thread);
 }
 
+/* A sleeper's deadline does not end a turn. A thread that is stopped may hold a lock, which others then spin on. */
 static uint64_t end_of_turn(const struct thread *thread) {
-    uint64_t end = roster->member_count > 1 ? schedule_thread(thread)->turn_ends : NEVER;
-    return end < roster->next_deadline ? end : roster->next_deadline;
+    return roster->member_count > 1 ? schedule_thread(thread)->turn_ends : NEVER;
+}
+
+static uint64_t next_stop(const struct thread *thread) {
+    return end_of_turn(thread) < roster->next_timer ? end_of_turn(thread) : roster->next_timer;
 }
 
 static void lend_to_program(struct thread *thread, uint64_t cpu_timer) {
     struct schedule_thread *own = schedule_thread(thread);
-    own->stops_at = end_of_turn(thread);
+    own->stops_at = next_stop(thread);
     if (cpu_timer != NEVER && roster->now + cpu_timer < own->stops_at) {
         own->stops_at = roster->now + cpu_timer;
     }
@@ -205,18 +209,21 @@ static void lend_to_program(struct thread *thread, uint64_t cpu_timer) {
 }
 
 void turn_resume(struct thread *thread) {
-    const struct spinning *spinning = &schedule_thread(thread)->spinning;
+    const struct schedule_thread *own = schedule_thread(thread);
     uint64_t cpu_timer = timers_check_cpu(thread);
-    if (end_of_turn(thread) <= roster->now && spinning->probe_steps == 0) {
-        roster->vain_spins = spinning->in_turn != 0 ? roster->vain_spins : 0;
+    if (end_of_turn(thread) <= roster->now && own->probes.steps == 0) {
+        roster->vain_spins = own->spinning.in_turn != 0 ? roster->vain_spins : 0;
+        roster->ended_turns++;
         turn_yield(thread, 0);
+    } else if (roster->next_timer <= roster->now) {
+        turn_await_errands(thread);
     }
     lend_to_program(thread, cpu_timer);
 }
 
 void turn_leave_call(struct thread *thread) {
     uint64_t cpu_timer = timers_check_cpu(thread);
-    thread->fuel.stop = end_of_turn(thread) <= roster->now ? STOP_ASKED : thread->fuel.stop;
+    thread->fuel.stop = next_stop(thread) <= roster->now ? STOP_ASKED : thread->fuel.stop;
     lend_to_program(thread, cpu_timer);
 }
 

@@ -56,15 +56,20 @@ long turn_wait(struct wait *wait);
 /* The time at which a call's timeout runs out, or NEVER. False if the kernel will refuse it. */
 bool turn_deadline(const struct syscall *call, const struct timeout *timeout, uint64_t *deadline);
 
-/* ---- spin.c: finding threads that only wait for another, so that they waste few instructions ---- */
+/* ---- spin.c and probes.c: finding threads that only wait for another, so that they waste few instructions ---- */
 
 enum spin { SPIN_PAUSE, SPIN_CALL, SPIN_LOOP };
 
 /* The thread has done what spinning threads do. */
 void spin_note(struct thread *thread, enum spin spin);
 
-/* The thread has run out of fuel, perhaps because spin_fuel wanted that. */
-void spin_probe(struct thread *thread);
+void probes_begin_turn(struct thread *thread);
+
+/* The thread has made another ready, and may be about to wait for it. */
+void probes_expect_wait(struct thread *thread);
+
+/* The thread has run out of fuel, perhaps because probes_fuel wanted that. */
+void probes_step(struct thread *thread);
 
 /* The most fuel that the thread may have. */
-int64_t spin_fuel(const struct thread *thread);
+int64_t probes_fuel(const struct thread *thread);
