@@ -15,6 +15,9 @@ function(add_engine target is_checked)
   target_compile_options(${target} PRIVATE ${arch_options}
     -mgeneral-regs-only -fno-stack-protector -fno-sanitize=all -fno-strict-aliasing -fPIE -U_FORTIFY_SOURCE)
   target_link_options(${target} PRIVATE -static-pie -fno-sanitize=all -Wl,--build-id -Wl,-z,now -Wl,-z,noexecstack)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "")
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${target}> -P ${CMAKE_CURRENT_SOURCE_DIR}/remove_rpath.cmake)
 endfunction()
 
 add_engine(tally-engine 0)

@@ -134,6 +134,7 @@ static void fold_file(struct run *run, const struct live_file *live, bool is_fin
             } else {
                 fold_notes(&run->fold, &file);
             }
+            file.header.pid = file.header.pid != 0 ? file.header.pid : (uint32_t)live->pid; /* no engine got that far */
             note_fate(run, &file, live->origin.sequence == 0, is_final);
         }
         if (file.header.state != COUNTS_ABANDONED && extension->fold != NULL) {
