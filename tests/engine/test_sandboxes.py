@@ -67,6 +67,20 @@ def test_a_refused_call_gives_right_counts_or_says_why_not(call):
         assert result.status == 0 and report["warnings"]
 
 
+def test_a_child_that_may_not_have_writable_code_runs_uncounted():
+    text = """
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) { return prctl(65, 1, 0, 0, 0) ? 77 : execvp(argv[1], argv + 1); }
+    """
+    command = (build_text("mdwe.c", text), "echo", "ran")
+    if run(*command).status == 77:
+        pytest.skip("this kernel lacks PR_SET_MDWE")
+    counted = count(*command)
+    assert counted.outcome == (0, "ran\n")
+    assert any("ran uncounted: PR_SET_MDWE" in warning for warning in counted.report["warnings"])
+
+
 @pytest.mark.parametrize("options", [[], ["--repeatable"]], ids=["plain", "repeatable"])
 def test_bubblewrap(options):
     require("bwrap")
@@ -76,6 +90,17 @@ def test_bubblewrap(options):
     counted = count(*command, program_of("tracers"), "after_exec", options=options)
     assert counted.status == 0 and counted.report["complete"]
     check_expectations(counted)
+
+
+def test_children_are_counted_inside_proot(tmp_path):
+    require("proot")
+    if run("proot", "-0", "true").status != 0:
+        pytest.skip("PRoot cannot start here")
+    command = ("sh", "-c", '"$0" after_exec; "$0" after_exec', program_of("tracers"))
+    result = run("proot", "-0", TALLY, "count", "-q", "--json", "-", "--", *command, check=True)
+    report = json.loads(result.stdout)
+    assert report["complete"] and len(report["processes"]) >= 2
+    check_expectations(Counted(0, "", result.stderr, report))
 
 
 def test_strace_sees_no_signal_of_the_engines(tmp_path):

@@ -90,6 +90,11 @@ static bool is_script_out_of_reach(const struct exec *exec) {
            starts_with(exec->name.bytes, "/dev/fd/") && sys(SYS_fcntl, exec->call->arguments[0], F_GETFD) == FD_CLOEXEC;
 }
 
+static bool inherits_ban_on_new_code(void) {
+    enum { GET_MDWE = 66, REFUSE_EXEC_GAIN = 1 }; /* which Linux 5.10's headers lack; another flag ends it at an exec */
+    return sys(SYS_prctl, GET_MDWE) == REFUSE_EXEC_GAIN;
+}
+
 static bool open_program(struct exec *exec) {
     /* With a bad argv nothing is run. Since Linux 6.8 the errors of opening the file, such as ETXTBSY, come first. */
     long result = sys(SYS_execve, exec->path.bytes, -runtime.page_size, 0);
@@ -106,6 +111,9 @@ static bool open_program(struct exec *exec) {
     }
     if (exec->program.executable.changes_identity && sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) != 1) {
         return give_up(exec, "it is setuid or setgid, or has capabilities");
+    }
+    if (inherits_ban_on_new_code()) {
+        return give_up(exec, "PR_SET_MDWE forbids the writable code that the engine needs");
     }
     return !is_script_out_of_reach(exec);
 }
@@ -219,6 +227,17 @@ static long execute_file(const struct syscall *call, int fd) {
     return result;
 }
 
+/* A tracer that rewrites paths, as PRoot does, takes /proc/thread-self for its own. It may also think that the process
+ * runs another program than the engine. */
+static const char *link_to_engine(struct thread *thread) {
+    struct text target = {0};
+    if (!runtime.is_traced && !linux_thread(thread)->asked_for_tracer) {
+        return OWN_PROC "/exe";
+    }
+    sys(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", target.bytes, sizeof target.bytes - 1);
+    return starts_with(last_component(target.bytes), "tally-engine") ? "/proc/self/exe" : "";
+}
+
 /* The link in /proc needs no right to search the engine's folder. Where there is no such link, or a sandbox forbids its
  * use, the collector has a copy. */
 static long execute_engine(const struct exec *exec, struct syscall *call) {
@@ -258,9 +277,10 @@ static long run_counted(struct exec *exec, int counts_fd) {
     const char *environment[] = {text_add_number(&variable, counts_fd), NULL};
     sys(SYS_fcntl, counts_fd, F_SETFD, 0);
     sys(SYS_fcntl, exec->program.executable.fd, F_SETFD, 0);
-    struct syscall call = {exec->call->thread,
-                           SYS_execve,
-                           {(uintptr_t)OWN_PROC "/exe", (uintptr_t)exec->arguments, (uintptr_t)environment}};
+    struct syscall call = {
+        exec->call->thread,
+        SYS_execve,
+        {(uintptr_t)link_to_engine(exec->call->thread), (uintptr_t)exec->arguments, (uintptr_t)environment}};
     engine_lock();
     if (call.thread->pid == ledger.pid) {
         saved_offer();

@@ -18,7 +18,8 @@
 bool tracers_are_present(void) {
     static const char field[] = "\nTracerPid:\t";
     char text[512] = {0};
-    int fd = sys_open_to_read(OWN_PROC "/status");
+    bool is_main = sys(SYS_gettid) == sys(SYS_getpid); /* PRoot takes the other folder for its own */
+    int fd = sys_open_to_read(is_main ? "/proc/self/status" : OWN_PROC "/status");
     sys(SYS_read, fd, text, sizeof text - 1);
     sys(SYS_close, fd);
     for (const char *at = text; *at != '\0'; at++) {
