@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -107,3 +108,13 @@ def test_a_proxy_of_rustup_finds_the_callers_toolchain_in_the_portable_world(tmp
     (tmp_path / "bin/cargo").symlink_to("rustup")
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "RUSTUP_HOME": "/r"}
     assert shown("--repeatable", "cargo", "true", env=env) == ["/r", "/tally-home"]
+
+
+def test_control_groups_show_their_limits_but_not_their_present_use():
+    root = Path("/sys/fs/cgroup")
+    files = [path for path in (root / "memory.stat", root / "memory/memory.stat") if path.exists()]
+    if not files:
+        pytest.skip("this system shows no control group for memory")
+    real = dict(line.split() for line in files[0].read_text().splitlines())
+    seen = dict(line.split() for line in shown(f"cat {files[0]}", "true"))
+    assert seen == {name: value if name.endswith("limit") else "0" for name, value in real.items()}

@@ -110,9 +110,8 @@ clockid_t clock_of_timer_file(int fd) {
     struct text text;
     text_set(&text, "/proc/self/fdinfo/");
     int info = sys_open_to_read(text_add_number(&text, (uint32_t)fd));
-    long size = sys(SYS_read, info, text.bytes, sizeof text.bytes - 1);
+    text_read(&text, info);
     sys(SYS_close, info);
-    text.bytes[size > 0 ? size : 0] = '\0';
     for (const char *cursor = text.bytes; *cursor != '\0'; cursor++) {
         if (starts_with(cursor, "clockid: ")) {
             return (clockid_t)parse_number(&(const char *){cursor + sizeof "clockid:"}, 10);

@@ -1,5 +1,7 @@
 #include "engine/runtime/text.h"
 
+#include "engine/runtime/sys.h"
+
 #include <string.h>
 
 const char *text_set(struct text *text, const char *string) {
@@ -20,6 +22,13 @@ const char *text_add_number(struct text *text, uint64_t number) {
         text_add_number(text, number / 10);
     }
     return text_add(text, (char[]){(char)('0' + number % 10), '\0'});
+}
+
+const char *text_read(struct text *text, int fd) {
+    long size = sys(SYS_read, fd, text->bytes, sizeof text->bytes - 1);
+    text->length = size > 0 ? size : 0;
+    text->bytes[text->length] = '\0';
+    return text->bytes;
 }
 
 bool starts_with(const char *string, const char *prefix) {

@@ -15,6 +15,8 @@ struct text {
 const char *text_set(struct text *text, const char *string);
 const char *text_add(struct text *text, const char *string);
 const char *text_add_number(struct text *text, uint64_t number);
+const char *text_read(struct text *text,
+                      int fd); /* in one call, as suits the kernel's own files; empty if that fails */
 
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);

@@ -160,11 +160,15 @@ static stand_in *find_stand_in(const struct thread *thread, int fd, const char *
     if (sys(SYS_fstat, fd, &status) != 0) {
         return NULL;
     }
+    stand_in *write = usage_stand_in_for(fd, path);
+    if (write != NULL) {
+        return write;
+    }
     if (status.st_dev == repeat.run->proc_device || status.st_dev == repeat.run->sys_device) {
-        stand_in *write = stand_in_for(files_path_of(fd, &real));
+        write = stand_in_for(files_path_of(fd, &real));
         return write != NULL ? write : proc_stand_in_for(real.bytes);
     }
-    stand_in *write = libraries_note_open(thread, fd, path);
+    write = libraries_note_open(thread, fd, path);
     return write != NULL ? write : stand_in_for(path);
 }
 

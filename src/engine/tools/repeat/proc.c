@@ -7,13 +7,7 @@
 
 #include <string.h>
 
-enum { SIZE_KIB = 256 << 10, RESIDENT_KIB = 32 << 10, TICK = SECOND / 100 };
-
-static void read_text(int fd, struct text *text) {
-    long size = sys(SYS_read, fd, text->bytes, sizeof text->bytes - 1);
-    text->length = size > 0 ? size : 0;
-    text->bytes[text->length] = '\0';
-}
+enum { SIZE_KIB = 256 << 10, TICK = SECOND / 100 };
 
 static void add_byte(struct text *text, char byte) {
     text_add(text, (char[]){byte, '\0'});
@@ -63,7 +57,7 @@ static bool simulate_field(const struct task *task, bool of_thread, unsigned fie
 /* The name, in brackets, may have any character. */
 static void write_stat(const struct stand_in_files *files, bool of_thread) {
     struct text real, out;
-    read_text(files->real, &real);
+    text_read(&real, files->real);
     const char *at = real.bytes, *name_end = real.bytes + real.length;
     int32_t id = (int32_t)parse_number(&at, 10);
     while (name_end > at && *name_end != ')') {
@@ -129,7 +123,7 @@ static const struct line {
 
 static void copy_status(const struct stand_in_files *files, bool is_of_run) {
     struct text real, out;
-    read_text(files->real, &real);
+    text_read(&real, files->real);
     text_set(&out, "");
     for (const char *at = real.bytes; *at != '\0'; at += *at != '\0', add_byte(&out, '\n')) {
         const struct line *line = lines;
@@ -162,7 +156,7 @@ static void write_other_status(const struct stand_in_files *files) {
 
 static void write_children(const struct stand_in_files *files) {
     struct text real, out;
-    read_text(files->real, &real);
+    text_read(&real, files->real);
     text_set(&out, "");
     copy_ids(&out, &(const char *){real.bytes});
     write_text(files->out, &out);

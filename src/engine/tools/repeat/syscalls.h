@@ -75,6 +75,8 @@ struct stand_in_files {
 typedef void stand_in(const struct stand_in_files *files);
 stand_in *stand_in_for(const char *path);
 stand_in *proc_stand_in_for(const char *path); /* by the path that the kernel gives */
+stand_in *usage_stand_in_for(int fd, const char *path);
+enum { RESIDENT_KIB = 32 << 10 }; /* the memory that each process seems to use */
 bool is_hidden(const char *path);
 
 /* libraries.c. The second comes after any file has been opened, and returns the stand-in if that is the loader's cache.
