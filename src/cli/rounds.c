@@ -3,8 +3,9 @@
 #include "cli/engine_options.h"
 #include "cli/rerun.h"
 #include "collect/exact/callers_world.h"
+#include "collect/exact/clock_test.h"
 #include "profile/merge.h"
-#include "profile/regions.h"
+#include "profile/parts.h"
 #include "profile/statistics.h"
 #include "profile/steadiness.h"
 
@@ -16,8 +17,7 @@
 
 enum {
     STAT_ROUNDS = 10,
-    NOISE_ROUNDS = 5,
-    MOST_NOISE_ROUNDS = 15,
+    MOST_ROUNDS = 15,
     USED_UP = 5, /* a first run that does this many times the work of the second was the job, not a warm-up */
 };
 
@@ -123,54 +123,14 @@ static bool run_round(struct series *series, struct error *error) {
     return true;
 }
 
-/* ---- Amounts ---- */
-
-/* The parts of a run that the gate tests are numbered: the total of what is selected, the regions of `model`, and the
- * region that the selection may add. */
-static size_t count_parts(const struct series *series, const struct profile *model) {
-    return 1 + arrlenu(model->regions) + selection_adds_region(series->rounds->selection, model);
-}
-
-struct part {
-    const char *region; /* NULL for the total */
-    uint32_t event;
-};
-
-static struct part part_of(const struct profile *model, size_t number, uint32_t event) {
-    const char *region = number == 0                         ? NULL
-                         : number <= arrlenu(model->regions) ? model->regions[number - 1].name
-                                                             : CHOSEN_REGION;
-    return (struct part){region, event};
-}
-
-static uint64_t amount_of(const struct series *series, const struct profile *run, struct part part) {
-    uint64_t sum[PROFILE_MAX_ROW_EVENTS] = {0};
-    if (part.region == NULL) {
-        selection_sum(series->rounds->selection, run, sum);
-    } else if (strcmp(part.region, CHOSEN_REGION) == 0) {
-        selection_sum_within(series->rounds->selection, run, sum);
-    } else if (profile_find_region(run, part.region) != PROFILE_NONE) {
-        return run->regions[profile_find_region(run, part.region)].cost[part.event];
-    }
-    return sum[part.event];
-}
-
-/* An stb_ds array. */
-static uint64_t *amounts_of(const struct series *series, const struct side *side, struct part part) {
-    uint64_t *amounts = NULL;
-    for (size_t i = 0; i < arrlenu(side->runs); i++) {
-        arrput(amounts, amount_of(series, side->runs[i], part));
-    }
-    return amounts;
-}
-
 static bool counted_the_same(const struct series *series, const struct profile *a, const struct profile *b) {
+    const struct selection *selection = series->rounds->selection;
     bool same = true;
     for (uint32_t event = 0; event < a->row_events; event++) {
         same &= a->events[event].total == b->events[event].total;
     }
-    for (size_t i = 0; same && i < count_parts(series, a); i++) {
-        same = amount_of(series, a, part_of(a, i, 0)) == amount_of(series, b, part_of(a, i, 0));
+    for (size_t i = 0; same && i < parts_count(selection, a); i++) {
+        same = part_amount(part_of(selection, a, i, 0), a) == part_amount(part_of(selection, a, i, 0), b);
     }
     return same;
 }
@@ -235,13 +195,13 @@ static bool warm_up(struct series *series, struct error *error) {
 /* ---- Noise ---- */
 
 static bool may_vary(const struct series *series, const struct side *side) {
-    return !series->rounds->engine.repeat.enabled || series->shares_files || profile_likely_noise(side->runs[0]) != 0;
+    return !series->rounds->engine.repeat.enabled || series->shares_files || profile_likely_luck(side->runs[0]) != 0;
 }
 
 static bool is_in_doubt(const struct series *series, const struct side *side, struct part part) {
     const struct profile *model = side->runs[0];
-    uint64_t *before = amounts_of(series, &series->sides[0], part);
-    uint64_t *after = amounts_of(series, side, part);
+    uint64_t *before = part_amounts(part, series->sides[0].runs);
+    uint64_t *after = part_amounts(part, side->runs);
     bool exceeds = false;
     for (size_t i = 0; i < arrlenu(series->rounds->thresholds); i++) {
         const struct threshold *threshold = &series->rounds->thresholds[i];
@@ -260,8 +220,9 @@ static bool is_in_doubt(const struct series *series, const struct side *side, st
 static bool verdict_is_in_doubt(const struct series *series) {
     for (size_t i = 1; i < arrlenu(series->sides); i++) {
         const struct profile *model = series->sides[i].runs[0];
-        for (size_t number = 0; number < count_parts(series, model) * model->row_events; number++) {
-            struct part part = part_of(model, number / model->row_events, number % model->row_events);
+        for (size_t number = 0; number < parts_count(series->rounds->selection, model) * model->row_events; number++) {
+            struct part part =
+                part_of(series->rounds->selection, model, number / model->row_events, number % model->row_events);
             if (is_in_doubt(series, &series->sides[i], part)) {
                 return true;
             }
@@ -273,10 +234,11 @@ static bool verdict_is_in_doubt(const struct series *series) {
 /* Whether noise could explain how a side differs from the first, in any part that does. */
 static bool may_be_noise(const struct series *series, const struct side *side) {
     const struct profile *old = series->sides[0].runs[0], *new = side->runs[0];
-    struct threshold noise = {.amount = MAX(profile_likely_noise(old), profile_likely_noise(new)), .divisor = 100};
+    struct threshold noise = {.amount = MAX(profile_likely_luck(old), profile_likely_luck(new)), .divisor = 100};
     bool may = false;
-    for (size_t i = 0; i < count_parts(series, new); i++) {
-        uint64_t a = amount_of(series, old, part_of(new, i, 0)), b = amount_of(series, new, part_of(new, i, 0));
+    for (size_t i = 0; i < parts_count(series->rounds->selection, new); i++) {
+        struct part part = part_of(series->rounds->selection, new, i, 0);
+        uint64_t a = part_amount(part, old), b = part_amount(part, new);
         may |= a != b && !threshold_is_exceeded(&noise, MIN(a, b), MAX(a, b));
     }
     return may;
@@ -301,135 +263,61 @@ static bool needs_round(const struct series *series) {
         return varies && !sides_agree;
     }
     if (runs_agree) {
-        return is_close && kept < NOISE_ROUNDS; /* a race with two outcomes often has the same one twice */
+        return is_close && kept < NOISE_RUNS; /* a race with two outcomes often has the same one twice */
     }
-    return kept < MOST_NOISE_ROUNDS && (kept % NOISE_ROUNDS != 0 || verdict_is_in_doubt(series));
+    return kept < MOST_ROUNDS && (kept % NOISE_RUNS != 0 || verdict_is_in_doubt(series));
 }
 
+/* Any edit gives threads another order, so the luck of the order is part of the noise. */
 static bool measure_noise(struct series *series, struct error *error) {
-    const struct rounds *rounds = series->rounds;
+    struct rounds *rounds = series->rounds;
     while (!series->is_final && needs_round(series)) {
         /* Output that was shown may have cost other work than output that is discarded. */
         bool replaces_first = series->made == 1 && rounds->show_output && rounds->wanted == 0;
+        rounds->engine.repeat.order = rounds->wanted == 0 && !replaces_first ? rounds_kept(series) : 0;
         if (!(replaces_first ? warm_up(series, error) : run_round(series, error))) {
             return false;
         }
     }
+    rounds->engine.repeat.order = 0;
     if (rounds_kept(series) > 1 && rounds->wanted == 0 && !rounds->use_stat) {
-        profile_remark(series->notes, REMARK_NOTE,
-                       "The counts can vary, so %zu runs of each command measured the noise. The medians are compared.",
-                       rounds_kept(series));
+        profile_remark(
+            series->notes, REMARK_NOTE,
+            "The counts can vary%s, so %zu runs of each command measured the noise. The medians are compared.",
+            profile_had_threads(series->sides[0].runs[0]) ? " with the order of threads" : "", rounds_kept(series));
     }
     return true;
 }
 
 /* ---- The clock ---- */
 
-/* How much faster the clock runs, as powers of two. A program whose timeouts trip at one pace is tried at the next. */
-static const struct pace { uint32_t clock_shift, wait_shift, seed_step; } test_paces[] = {{4, 3}, {1, 1}};
+struct clock_trial {
+    struct rounds *rounds;
+    const struct side *side;
+};
 
-/* A run that only serves the test. `*run` is NULL if it did not end as the measured ones did. */
-static bool run_at_pace(struct series *series, const struct side *side, struct pace pace, struct profile **run,
-                        struct error *error) {
-    struct repeat_options *repeat = &series->rounds->engine.repeat;
-    repeat->clock_shift = pace.clock_shift;
-    repeat->wait_shift = side->findings.waits_pace_work ? pace.wait_shift : 0;
-    repeat->seed += pace.seed_step;
-    *run = run_once(series->rounds, side, SHOW_NOTHING, error);
-    repeat->seed -= pace.seed_step;
-    repeat->clock_shift = repeat->wait_shift = 0;
+static bool run_for_clock_test(void *context, struct profile **run, struct error *error) {
+    const struct clock_trial *trial = context;
+    *run = run_once(trial->rounds, trial->side, SHOW_NOTHING, error);
     int status = *run != NULL ? profile_exit_status(*run) : -1;
-    if (status != profile_exit_status(side->runs[0])) {
+    if (status != profile_exit_status(trial->side->runs[0])) {
         profile_free(*run);
         *run = NULL;
     }
     return (status != 128 + SIGINT && status != 128 + SIGQUIT && status != 128 + SIGTERM && status != 128 + SIGHUP) ||
-           fail(error, "%s: the program was interrupted", side->line->text);
-}
-
-/* The runs of one side's test, as stb_ds arrays. The controls are further runs at the usual pace. */
-struct trials {
-    struct profile **fast, **controls;
-};
-
-/* A loop that runs until its time is up does less when time passes faster. Chores such as a progress bar do more. */
-static bool did_less(const struct series *series, const struct side *side, const struct trials *trials) {
-    const struct profile *model = side->runs[0];
-    uint64_t percent = profile_likely_noise(model) != 0 ? 10 : 1;
-    bool less = false;
-    for (size_t i = 0; !less && i < count_parts(series, model); i++) {
-        struct part part = part_of(model, i, 0);
-        if (part.region != NULL && region_is_of_other_threads(part.region)) {
-            continue; /* they may well spin for some time before they sleep */
-        }
-        uint64_t *usual = amounts_of(series, side, part);
-        for (size_t run = 0; run < arrlenu(trials->controls); run++) {
-            arrput(usual, amount_of(series, trials->controls[run], part));
-        }
-        struct range range = statistics_range(usual);
-        uint64_t margin = MIN((range.most - range.least) / 2, range.least / 4) + range.least * percent / 100;
-        less = true;
-        for (size_t run = 0; run < arrlenu(trials->fast); run++) {
-            less &= amount_of(series, trials->fast[run], part) + margin < range.least;
-        }
-        arrfree(usual);
-    }
-    return less;
-}
-
-static bool add_trial(struct series *series, const struct side *side, struct pace pace, struct profile ***runs,
-                      struct error *error) {
-    struct profile *run = NULL;
-    bool ok = run_at_pace(series, side, pace, &run, error);
-    if (run != NULL) {
-        arrput(*runs, run);
-    }
-    return ok;
-}
-
-static void free_runs(struct profile **runs) {
-    while (arrlen(runs) > 0) {
-        profile_free(arrpop(runs));
-    }
-    arrfree(runs);
-}
-
-/* Sets `*verdict` to a value of FACT_CLOCK. A control shows that it was the clock, and not running again. Racing
- * threads can halve a count by chance, so they must do less several times over. */
-static bool test_clock(struct series *series, const struct side *side, const char **verdict, struct error *error) {
-    struct trials trials = {0};
-    struct pace pace = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && trials.fast == NULL && i < COUNT_OF(test_paces); i++) {
-        pace = test_paces[i];
-        ok = add_trial(series, side, pace, &trials.fast, error);
-    }
-    size_t wanted = profile_likely_noise(side->runs[0]) == NOISE_OF_RACES ? NOISE_ROUNDS : 1;
-    for (size_t i = 0; ok && trials.fast != NULL && i < wanted && did_less(series, side, &trials); i++) {
-        bool needs_control = i == 0 || arrlenu(side->runs) + i < wanted;
-        ok = (i == 0 || add_trial(series, side, pace, &trials.fast, error)) &&
-             (!needs_control || add_trial(series, side, (struct pace){0}, &trials.controls, error));
-    }
-    bool has_threads = profile_had_threads(side->runs[0]);
-    for (uint32_t step = 1;
-         ok && has_threads && trials.fast != NULL && step <= OTHER_SCHEDULES && did_less(series, side, &trials);
-         step++) {
-        ok = add_trial(series, side, (struct pace){.seed_step = step}, &trials.controls, error);
-    }
-    *verdict = trials.fast == NULL ? CLOCK_WATCHED : did_less(series, side, &trials) ? CLOCK_SETS_WORK : CLOCK_HARMLESS;
-    free_runs(trials.fast);
-    free_runs(trials.controls);
-    return ok;
+           fail(error, "%s: the program was interrupted", trial->side->line->text);
 }
 
 static bool test_clocks(struct series *series, struct error *error) {
+    struct rounds *rounds = series->rounds;
     bool can_test = !series->is_final;
     for (struct side *side = series->sides; side < arrend(series->sides); side++) {
-        bool is_watched = side->findings.read_clock_often || side->findings.waits_pace_work ||
-                          profile_clock_is(side->runs[0], CLOCK_WATCHED) ||
-                          profile_known_harness(side->runs[0]) != NULL;
+        struct clock_test test = {side->runs,         &side->findings,
+                                  rounds->selection,  &rounds->engine.repeat,
+                                  run_for_clock_test, &(struct clock_trial){rounds, side}};
+        bool is_watched = clock_test_is_needed(&test);
         const char *verdict = is_watched ? CLOCK_WATCHED : CLOCK_HARMLESS;
-        if (is_watched && can_test && !test_clock(series, side, &verdict, error)) {
+        if (is_watched && can_test && !clock_test_run(&test, &verdict, error)) {
             return false;
         }
         for (size_t i = 0; i < arrlenu(side->runs); i++) {

@@ -4,7 +4,7 @@
  * have side effects, so there is one round unless it shows a reason for more:
  *
  *   - A command found what another had left, or filled a cache. The round was then a warm-up.
- *   - The commands differ, and met a source of variation. More rounds measure the noise.
+ *   - The commands differ, and had threads or met a source of variation. More rounds measure the noise.
  *   - A command watched the clock. It runs again with a faster one, to see whether that sets how much it does. */
 #pragma once
 

@@ -27,6 +27,7 @@ struct counts_repeat {
     int32_t claims_segment;    /* COUNTS_CLAIMS words that all runs of this user share, for temporary names; or -1 */
     uint32_t shows_real_files; /* with their paths and dates */
     uint64_t variant;          /* of the schedule and of addresses; it is no secret, as the seed may be */
+    uint64_t order;            /* another variant, of the schedule alone */
     uint64_t seed;
     uint64_t secret[2];      /* the key to the random streams; if zero, they follow from the seed alone */
     uint64_t date_ns;        /* when the run begins, since 1970 */

@@ -21,8 +21,9 @@ unsigned profile_likely_noise(const struct profile *profile) {
     if (strcmp(profile->collector, "count") != 0) {
         return 0;
     }
-    /* A run that is not repeatable has no such remarks. */
-    bool races = profile_had_threads(profile);
+    const char *mode = profile_fact(profile, FACT_MODE);
+    bool has_remarks = mode != NULL && strcmp(mode, "repeatable") == 0;
+    bool races = !has_remarks && profile_had_threads(profile);
     bool varies = false;
     for (size_t i = 0; i < arrlenu(profile->remarks[REMARK_VARIES]); i++) {
         const char *remark = profile->remarks[REMARK_VARIES][i];
@@ -30,6 +31,11 @@ unsigned profile_likely_noise(const struct profile *profile) {
         varies |= strcmp(remark, VARIES_FOLDER) != 0;
     }
     return races ? NOISE_OF_RACES : varies ? NOISE_OF_OTHERS : 0;
+}
+
+unsigned profile_likely_luck(const struct profile *profile) {
+    bool is_counted = strcmp(profile->collector, "count") == 0;
+    return is_counted && profile_had_threads(profile) ? NOISE_OF_RACES : profile_likely_noise(profile);
 }
 
 bool profile_clock_is(const struct profile *profile, const char *value) {
@@ -85,7 +91,7 @@ const char *profile_timed_harness(const struct profile *profile) {
 
 /* Threads read the clock whenever they wait, so their readings say nothing. */
 static uint64_t untested_clock_readings(const struct profile *profile) {
-    bool is_telling = !profile_clock_is(profile, CLOCK_HARMLESS) && profile_likely_noise(profile) != NOISE_OF_RACES;
+    bool is_telling = !profile_clock_is(profile, CLOCK_HARMLESS) && profile_likely_luck(profile) != NOISE_OF_RACES;
     return is_telling ? clock_readings(profile) : 0;
 }
 

@@ -21,14 +21,16 @@ enum { MANY_CLOCK_READINGS = 100 };
 /* Threads that spin or steal work can move a total by a fifth. The other sources change a few system calls. */
 enum { NOISE_OF_RACES = 50, NOISE_OF_OTHERS = 5 };
 
-/* Threads may do less on a faster clock by the luck of their schedule, so a test of the clock tries this many more. */
-enum { OTHER_SCHEDULES = 3 };
+enum { NOISE_RUNS = 5 }; /* that it takes to measure it */
 
 /* Whether some process had more than one. */
 bool profile_had_threads(const struct profile *profile);
 
 /* The largest change, in percent, that the noise in one such run is likely to explain. 0 if its counts repeat. */
 unsigned profile_likely_noise(const struct profile *profile);
+
+/* The same with the luck of its schedule, which any edit to a program with threads draws anew. */
+unsigned profile_likely_luck(const struct profile *profile);
 
 bool profile_clock_is(const struct profile *profile, const char *value);
 

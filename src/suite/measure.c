@@ -9,17 +9,21 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { NOISE_RUNS = 5 };
+/* Whether the order of threads is all that can vary, and moved the count by less than any limit is likely to be. */
+static bool has_little_luck(struct profile **runs) {
+    enum { SHARE = 1000 };
+    uint64_t first = runs[0]->events[0].total, second = runs[1]->events[0].total;
+    return MAX(first, second) - MIN(first, second) <= (profile_likely_noise(runs[0]) == 0 ? first / SHARE : 0);
+}
 
-/* Two runs that agree exactly are enough. */
 static bool needs_run(struct profile **runs, uint64_t wanted) {
     size_t count = arrlenu(runs);
     if (wanted != 0 || count == 0) {
         return count < (wanted != 0 ? wanted : 1);
     }
-    return profile_likely_noise(runs[0]) != 0 && count < NOISE_RUNS &&
-           (count != 2 || runs[0]->events[0].total != runs[1]->events[0].total);
+    return profile_likely_luck(runs[0]) != 0 && count < NOISE_RUNS && (count != 2 || !has_little_luck(runs));
 }
 
 static const char *path_in_original(struct arena *arena, const char *path, const struct relocation *relocation) {
@@ -57,6 +61,7 @@ bool measure(struct trial *trial, uint64_t runs, struct profile **profile, struc
     bool ok = true;
     for (uint64_t iterations = 0; ok && needs_run(made, runs); iterations = trial->iterations) {
         struct profile *next = NULL;
+        trial->options.repeat.order = runs == 0 ? arrlenu(made) : 0;
         ok = trial->harness->run(trial, &next, error);
         if (next == NULL) {
             break;
@@ -69,6 +74,9 @@ bool measure(struct trial *trial, uint64_t runs, struct profile **profile, struc
         ok = ok && (next->events[0].total != 0 || fail(error, "nothing was counted in it")) &&
              (iterations == 0 || iterations == trial->iterations ||
               fail(error, "its number of iterations changes from run to run"));
+    }
+    if (runs == 0 && arrlen(made) == 2 && profile_likely_noise(made[0]) == 0) {
+        profile_free(arrpop(made)); /* two runs are too few to stand for a spread */
     }
     *profile = made != NULL ? profile_from_runs(made, arrlenu(made), &(struct selection){0}) : NULL;
     arrfree(made);

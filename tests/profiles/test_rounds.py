@@ -125,6 +125,32 @@ def test_two_runs_that_agree_by_chance_are_not_taken_for_a_change(tmp_path):
     compare(tmp_path, f"{built} 1 a", f"{built} 0 b", "--fail-above", "1%")
 
 
+# The work is a hash of `n` and of how far one thread had got when the other began.
+LUCKY = """
+    static volatile long rounds, seen;
+    void *look(void *unused) { seen = rounds + 1; return unused; }
+    pthread_create(&(pthread_t){0}, 0, look, 0);
+    for (long i = 1; !seen; i++) rounds = i;
+    spin((seen + n) * 0x9e3779b97f4a7c15ul >> 42)
+"""
+
+
+def test_threads_that_only_fall_in_another_order_do_not_fail(tmp_path):
+    commands = [f"{program(LUCKY)} {n}" for n in (1, 2)]
+    if compare(tmp_path, *commands, "--repeatable", "--runs", "1")["change"]["instructions"] < 0:
+        commands.reverse()
+    compare(tmp_path, *commands, "--repeatable", "--fail-above", "1%", "--runs", "1", status=1)
+    assert compare(tmp_path, *commands, "--repeatable", "--fail-above", "1%")["gate"]["passed"]
+
+
+def test_saved_runs_of_threads_on_one_schedule_are_exact(tmp_path):
+    for name, turns in ("old", 1000000), ("new", 1050000):
+        built = program("start_a_thread(); spin(n)")
+        tally("count", "--repeatable", "-o", name, built, turns, cwd=tmp_path, check=True)
+    diff = compare(tmp_path, "old", "new", "--fail-above", "1%", command="diff", status=1)
+    assert diff["change"]["instructions"] == 100000
+
+
 def saved_pair(folder, old, new, varies):
     for name, runs in ("old", old), ("new", new):
         median = sorted(runs)[len(runs) // 2]

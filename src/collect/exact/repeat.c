@@ -144,6 +144,7 @@ static struct counts_repeat settings_of(const struct repeat_options *options) {
         .is_scheduled = options->schedule == SCHEDULE_SERIAL,
         .shows_real_files = options->shows_real_files,
         .variant = options->seed,
+        .order = options->order,
         .seed = options->seed,
         .date_ns = PORTABLE_DATE_NS,
         .memory_bytes = PORTABLE_MEMORY,

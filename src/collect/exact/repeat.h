@@ -45,9 +45,9 @@ struct repeat_options {
     const char **variables; /* stb_ds array: NAME=VALUE to set one, NAME to pass on tally's */
     /* For a command that makes several runs: */
     struct callers_world callers;
-    const char **commands;            /* stb_ds array: the words of all, so that all get one environment */
-    uint32_t clock_shift, wait_shift; /* see struct counts_repeat */
-    struct repeat_findings *findings; /* zeroed, to be filled in */
+    const char **commands;                   /* stb_ds array: the words of all, so that all get one environment */
+    uint32_t clock_shift, wait_shift, order; /* see struct counts_repeat */
+    struct repeat_findings *findings;        /* zeroed, to be filled in */
 };
 
 struct repeat {

@@ -35,7 +35,7 @@ static uint64_t hash_settings(struct counts_settings settings) {
     memset(repeat->home, 0, sizeof repeat->home);
     repeat->aliases = (struct counts_aliases){0};
     settings.skip_children = settings.started_ns = 0;
-    repeat->seed = repeat->variant = repeat->date_ns = repeat->memory_bytes = 0;
+    repeat->seed = repeat->variant = repeat->order = repeat->date_ns = repeat->memory_bytes = 0;
     repeat->cores = repeat->shows_topology = repeat->logs_files = repeat->clock_shift = repeat->wait_shift = 0;
     repeat->segment = repeat->schedule_segment = repeat->claims_segment = 0;
     repeat->is_portable = repeat->shows_real_files = false;

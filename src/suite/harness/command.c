@@ -1,29 +1,24 @@
 /* Any command: one run is one iteration. If it marks regions, those are its benchmarks. */
+#include "collect/exact/clock_test.h"
 #include "profile/steadiness.h"
 #include "suite/harness.h"
 
-enum { FAST_CLOCK_SHIFT = 4 };
+/* A run that fails shows nothing. */
+static bool run_for_clock_test(void *trial, struct profile **run, struct error *error) {
+    *run = trial_count(trial, NULL, error);
+    return true;
+}
 
-/* A loop that runs until its time is up does less when time passes faster. One that fails then shows nothing. */
-static bool test_clock(struct trial *trial, struct profile *usual, struct error *error) {
-    struct error ignored;
-    trial->options.repeat.clock_shift = FAST_CLOCK_SHIFT;
-    struct profile *fast = trial_count(trial, NULL, &ignored);
-    trial->options.repeat.clock_shift = 0;
-    uint64_t total = usual->events[0].total, percent = profile_likely_noise(usual) != 0 ? 10 : 1;
-    if (fast != NULL) {
-        bool did_less = fast->events[0].total < total - total / 100 * percent;
-        for (unsigned step = 1; did_less && profile_had_threads(usual) && step <= OTHER_SCHEDULES; step++) {
-            trial->options.repeat.seed += step;
-            struct profile *other = trial_count(trial, NULL, &ignored);
-            trial->options.repeat.seed -= step;
-            total = other != NULL ? other->events[0].total : total;
-            did_less = fast->events[0].total < total - total / 100 * percent;
-            profile_free(other);
-        }
-        profile_set_fact(usual, FACT_CLOCK, did_less ? CLOCK_SETS_WORK : CLOCK_HARMLESS);
+static bool test_clock(struct trial *trial, struct profile *usual, const struct repeat_findings *findings,
+                       struct error *error) {
+    struct clock_test test = {NULL, findings, &(struct selection){0}, &trial->options.repeat, run_for_clock_test,
+                              trial};
+    arrput(test.usual, usual);
+    const char *verdict = NULL;
+    if (clock_test_is_needed(&test) && clock_test_run(&test, &verdict, error)) {
+        profile_set_fact(usual, FACT_CLOCK, verdict);
     }
-    profile_free(fast);
+    arrfree(test.usual);
     return profile_timed_harness(usual) == NULL ||
            fail(error,
                 "%s decides by the clock how much work to do, so slower code would not count as more; name "
@@ -50,12 +45,7 @@ static bool run(struct trial *trial, struct profile **profile, struct error *err
         profile_free(*profile);
         *profile = trial_count(trial, NULL, error);
     }
-    if (*profile == NULL || !is_first) {
-        return *profile != NULL;
-    }
-    return !(findings.read_clock_often || profile_clock_is(*profile, CLOCK_WATCHED) ||
-             profile_timed_harness(*profile) != NULL) ||
-           test_clock(trial, *profile, error);
+    return *profile != NULL && (!is_first || test_clock(trial, *profile, &findings, error));
 }
 
 const struct harness command_harness = {"command", .run = run, .runs_whole = true};

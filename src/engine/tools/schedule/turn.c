@@ -165,7 +165,7 @@ static void await_ready(struct thread *thread) {
 /* Turns differ in length, so that they do not fall in step with the program, and so that seeds differ. */
 static void begin_turn(struct thread *thread) {
     struct schedule_thread *own = schedule_thread(thread);
-    uint64_t words[] = {ledger.settings.repeat.variant, roster->turns++};
+    uint64_t words[] = {ledger.settings.repeat.variant, ledger.settings.repeat.order, roster->turns++};
     uint64_t length = TURN / 2 + (hash_words(1, words, COUNT_OF(words)) >> 32) % TURN;
     own->turn_ends = roster->now + (length << pace());
     own->spinning.in_turn = 0;
