@@ -17,15 +17,15 @@
 
 enum { LOAD = 1 << IR_LOADS, STORE = 1 << IR_STORES, BRANCH = 1 << IR_BRANCHES, CALL = BRANCH | 1 << IR_CALLS };
 
-/* Newer than the oldest headers that tally is built with. */
-enum { OPCODE_PTR_TO_ADDR = 69 };
+/* Not in all the headers that tally is built with. */
+enum { OPCODE_BR = 2, OPCODE_PTR_TO_ADDR = 69 };
 
-static const struct {
+static const struct opcode {
     const char *name;
     uint32_t events;
 } opcodes[] = {
     [LLVMRet] = {"ret", BRANCH},
-    [LLVMBr] = {"br", BRANCH},
+    [OPCODE_BR] = {"br", BRANCH},
     [LLVMSwitch] = {"switch", BRANCH},
     [LLVMIndirectBr] = {"indirectbr", BRANCH},
     [LLVMResume] = {"resume", BRANCH},
@@ -87,6 +87,34 @@ static const struct {
     [LLVMLandingPad] = {"landingpad", 0},
 };
 
+static const struct opcode *opcode_by_spelling(LLVMValueRef instruction) {
+    char *text = LLVMPrintValueToString(instruction);
+    const char *word = text + strspn(text, " ");
+    if (word[0] == '%') { /* its result, whose name may be in quotes but holds none */
+        word = strstr(word[1] == '"' ? strchr(word + 2, '"') : word, " = ") + strlen(" = ");
+    }
+    size_t length = strcspn(word, " ");
+    const struct opcode *found = NULL;
+    for (const struct opcode *row = opcodes; row < opcodes + COUNT_OF(opcodes); row++) {
+        found = row->name != NULL && strlen(row->name) == length && memcmp(row->name, word, length) == 0 ? row : found;
+    }
+    LLVMDisposeMessage(text);
+    return found;
+}
+
+/* NULL if it is unknown. A newer LLVM may give an old instruction new numbers, as 23 did `br`. Printing is slow. */
+static const struct opcode *opcode_of(LLVMValueRef instruction) {
+    static const struct opcode *renumbered[UINT8_MAX + 1];
+    unsigned number = LLVMGetInstructionOpcode(instruction);
+    if (number < COUNT_OF(opcodes) && opcodes[number].name != NULL) {
+        return &opcodes[number];
+    }
+    if (number < COUNT_OF(renumbered) && renumbered[number] == NULL) {
+        renumbered[number] = opcode_by_spelling(instruction);
+    }
+    return number < COUNT_OF(renumbered) ? renumbered[number] : NULL;
+}
+
 /* Promises that counting breaks: code generation could drop or merge calls on the strength of them. And "optnone",
  * which keeps a counter's load and store apart, so that what a signal handler adds between them is lost. */
 static const char *const broken_attributes[] = {
@@ -142,12 +170,12 @@ static char *source_path(LLVMValueRef instruction) {
 }
 
 static void add_site(struct instrumenter *instrumenter, LLVMValueRef instruction) {
-    LLVMOpcode opcode = LLVMGetInstructionOpcode(instruction);
+    const struct opcode *opcode = opcode_of(instruction);
     struct ir_site site = {
         .counter = instrumenter->inventory.counters - 1,
-        .events = 1 << IR_INSTRUCTIONS | (!LLVMIsAIntrinsicInst(instruction) ? opcodes[opcode].events : 0),
+        .events = 1 << IR_INSTRUCTIONS | (!LLVMIsAIntrinsicInst(instruction) ? opcode->events : 0),
         .function = instrumenter->function_name,
-        .opcode = intern(instrumenter, xstrdup(opcodes[opcode].name)),
+        .opcode = intern(instrumenter, xstrdup(opcode->name)),
         .file = intern(instrumenter, source_path(instruction)),
         .line = LLVMGetDebugLocLine(instruction),
     };
@@ -254,8 +282,7 @@ static void instrument_function(struct instrumenter *instrumenter, LLVMValueRef 
 
 static bool check_block(LLVMBasicBlockRef block, const char *path, struct error *error) {
     for (LLVMValueRef next = LLVMGetFirstInstruction(block); next != NULL; next = LLVMGetNextInstruction(next)) {
-        LLVMOpcode opcode = LLVMGetInstructionOpcode(next);
-        if (opcode >= COUNT_OF(opcodes) || opcodes[opcode].name == NULL) {
+        if (opcode_of(next) == NULL) {
             return fail(error, "%s has an instruction that this tally cannot count:%s", path,
                         LLVMPrintValueToString(next));
         }
