@@ -96,6 +96,26 @@ def test_a_wait_that_stores_and_calls_is_found_within_its_turn():
     assert counted.totals["instructions"] < 200 * TURN / 20
 
 
+def test_code_that_was_hot_before_there_was_a_second_thread_is_stopped_like_any_other(tmp_path):
+    """The thread starts below a call in the hot loop, which then runs until that thread has had a turn."""
+    text = r"""
+        #include <pthread.h>
+        #include <stdio.h>
+        static volatile int is_over;
+        static void *end(void *unused) { is_over = 1; return unused; }
+        __attribute__((noinline)) static void step(long i) {
+            if (i == 5000000) pthread_create(&(pthread_t){0}, 0, end, 0);
+        }
+        int main(void) {
+            long i = 0;
+            while (!is_over) step(i++);
+            printf("%ld\n", i);
+        }
+    """
+    counted = same_in_all_surroundings(build_text("late.c", text, "-O1", "-pthread"), folder=tmp_path, warm_runs=2)
+    assert 5_000_000 < int(counted.stdout) < 5_000_000 + TURN
+
+
 def test_a_delay_of_many_pauses_does_not_take_a_turn_for_each():
     text = r"""
         #include <pthread.h>

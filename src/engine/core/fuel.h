@@ -36,6 +36,10 @@ static inline void fuel_set(struct thread *thread, int64_t instructions) {
     thread->fuel.used_at_reserve = used - thread->scratch->fuel;
 }
 
+static inline bool fuel_has_end(const struct thread *thread) {
+    return core.uses_fuel && fuel_left(thread) < FUEL_ENDLESS / 2;
+}
+
 /* Whether the thread must go on in steps. A block that counts at its very start makes its test after that. */
 static inline bool fuel_is_low(const struct thread *thread) {
     return core.uses_fuel && fuel_left(thread) <= FUEL_RESERVE + MAX_BLOCK_INSTRUCTIONS;

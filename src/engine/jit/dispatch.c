@@ -79,6 +79,10 @@ struct next_code dispatch_find(struct thread *thread, int32_t arrival) {
     if (thread->fuel.stop != STOP_NONE) {
         return (struct next_code){FOUND_STOP};
     }
+    if (fuel_has_end(thread) && !jit.policy.tests_fuel) {
+        policy_test_fuel();
+        arrival = UNLINKED;
+    }
     for (;; arrival = UNLINKED) {
         if (code_cache_needs_flush()) {
             code_cache_flush();

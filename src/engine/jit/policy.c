@@ -62,14 +62,26 @@ bool policy_ticks_in_loops(void) {
     return policy_pairs_calls() && jit.policy.patience == 1 && !is_large();
 }
 
+static void drop_traces(void) {
+    for (uint32_t block = 0; block < jit.blocks.count; block++) {
+        link_drop_traces(block);
+        block_get(block)->flags &= ~(BLOCK_WAS_HEAD | BLOCK_JUST_TRACED | BLOCK_LOOP);
+    }
+}
+
 /* Traces of both kinds together would be right but slow: the processor's stack of returns would be out of step. */
 static void begin(bool compact) {
     jit.policy.compact = compact;
     jit.policy.traced_instructions = jit.policy.ticks = 0;
-    for (uint32_t block = 0; block < jit.blocks.count && jit.policy.can_pair_calls; block++) {
-        link_drop_traces(block);
-        block_get(block)->flags &= ~(BLOCK_WAS_HEAD | BLOCK_JUST_TRACED | BLOCK_LOOP);
+    if (jit.policy.can_pair_calls) {
+        drop_traces();
     }
+}
+
+void policy_test_fuel(void) {
+    jit.policy.tests_fuel = true;
+    jit.policy.traced_instructions = jit.policy.ticks = 0;
+    drop_traces();
 }
 
 /* What earlier processes have traced is not held against this one, but a change that they had to take back is. */
@@ -77,6 +89,7 @@ void policy_archive(struct archive *archive) {
     uint64_t traced = jit.policy.compact ? jit.policy.traced_instructions : 0;
     uint64_t patience = jit.policy.patience < SAVED_PATIENCE ? jit.policy.patience : SAVED_PATIENCE;
     ARCHIVE_VALUE(archive, jit.policy.compact);
+    ARCHIVE_VALUE(archive, jit.policy.tests_fuel);
     ARCHIVE_VALUE(archive, traced);
     ARCHIVE_VALUE(archive, patience);
     jit.policy.patience = patience;

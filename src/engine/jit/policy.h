@@ -25,6 +25,9 @@ static inline bool policy_pairs_calls(void) {
 
 bool policy_ticks_in_loops(void);
 
+/* Until fuel first has an end, traces only count it, at a third of the cost. This drops those. */
+void policy_test_fuel(void);
+
 /* Each of these may drop all traces. A tick is 65,536 runs of one paired return, or of a loop. */
 void policy_note_trace(unsigned instructions);
 void policy_note_tick(bool is_of_return);

@@ -60,6 +60,7 @@ struct jit {
     struct policy {
         bool can_pair_calls; /* cold code then always does */
         bool compact;
+        bool tests_fuel;                     /* in traces; cold code always does */
         uint64_t traced_instructions, ticks; /* since `compact` last changed */
         uint64_t patience;
     } policy;

@@ -218,7 +218,9 @@ static struct trace_entries translate_segment(const struct segment *segment, uns
     emit_plan_count(builder, first, returns ? builder->pairs_calls : goes_back && policy_ticks_in_loops());
     struct trace_entries entries =
         stem != NULL ? go_on_from_stem(&translation, segment) : emit_entries(builder, segment);
-    test_fuel(&translation, first, !builder->logs);
+    if (jit.policy.tests_fuel) {
+        test_fuel(&translation, first, !builder->logs);
+    }
     for (unsigned i = 0; i < segment->length; i++) {
         uint32_t block = segment->blocks[i];
         unsigned count = block_row(block)->instructions;
