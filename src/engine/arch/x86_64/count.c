@@ -45,13 +45,9 @@ static void add_fuel(struct builder *builder) {
     }
 }
 
-static void count_before_killer(struct builder *builder, unsigned index) {
+/* Just after the increment, while the flags are dead. */
+static void test_low_bits(struct builder *builder) {
     const struct count_plan *plan = &builder->count;
-    mark_copy(builder, index);
-    add_fuel(builder);
-    emit_inc_slot(&builder->code, counter_slot(builder));
-    builder->state.flags |= MARK_COUNTED | MARK_UNSETTLED;
-    mark_place(builder, AT_INSTRUCTION, index);
     if (plan->width != COUNT_WHOLE) {
         emit_test_slot(&builder->code, counter_slot(builder), plan->width == COUNT_WORD);
         uint8_t *site = emit_jump(&builder->code, IF_ZERO, builder->code.at);
@@ -60,6 +56,16 @@ static void count_before_killer(struct builder *builder, unsigned index) {
                             .kind = plan->width == COUNT_BYTE ? EXIT_HOT : EXIT_TICK};
         patch_jump(site, space_add_exit(builder->space, exit));
     }
+}
+
+static void count_before_killer(struct builder *builder, unsigned index) {
+    const struct count_plan *plan = &builder->count;
+    mark_copy(builder, index);
+    add_fuel(builder);
+    emit_inc_slot(&builder->code, counter_slot(builder));
+    builder->state.flags |= MARK_COUNTED | MARK_UNSETTLED;
+    mark_place(builder, AT_INSTRUCTION, index);
+    test_low_bits(builder);
     emit_bytes(&builder->code, plan->before->bytes, form_length(&plan->before->form));
     builder->state.flags &= ~MARK_UNSETTLED;
 }
@@ -69,6 +75,7 @@ static void count_and_compare_again(struct builder *builder, const struct instru
     add_fuel(builder);
     emit_inc_slot(&builder->code, counter_slot(builder));
     mark_flags(builder, MARK_COUNTED | MARK_UNSETTLED, 0);
+    test_low_bits(builder);
     emit_bytes(&builder->code, comparison->bytes, form_length(&comparison->form));
     mark_flags(builder, 0, MARK_UNSETTLED);
 }
@@ -207,6 +214,7 @@ void emit_plan_count(struct builder *builder, const struct instruction *instruct
         plan->width = ticks ? COUNT_WORD : COUNT_WHOLE;
     } else if ((plan->comparison = find_comparison(instructions, tail)) != NULL) {
         plan->how = COUNT_COMPARING_AGAIN;
+        plan->width = ticks && end[-1].form.kind != FORM_RETURN ? COUNT_WORD : COUNT_WHOLE;
         plan->before = tail;
     } else if (branch_borrows_rcx(&end[-1].form, builder->pairs_calls)) {
         plan->how = COUNT_IN_BRANCH;
