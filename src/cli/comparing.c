@@ -1,6 +1,7 @@
 #include "cli/comparing.h"
 
 #include "cli/page_output.h"
+#include "profile/regions.h"
 
 static bool parse_threshold(void *field, const char *text, struct error *error) {
     return threshold_parse(arraddnptr(*(struct threshold **)field, 1), text, error);
@@ -26,15 +27,15 @@ static bool did_the_same(const struct profile *first, const struct profile *agai
     return again->events[0].total >= usual - usual / 10 && again->events[0].total <= usual + usual / 10;
 }
 
-static const struct profile *with_calls(struct comparing *comparing, size_t index) {
-    while (arrlenu(comparing->with_calls) <= index) {
+static const struct profile *with_calls(struct comparing *comparing, size_t index, bool whole) {
+    while (arrlenu(comparing->with_calls) <= 2 * index + whole) {
         arrput(comparing->with_calls, NULL);
     }
-    struct profile **profile = &comparing->with_calls[index];
+    struct profile **profile = &comparing->with_calls[2 * index + whole];
     struct error ignored;
-    if (*profile == NULL && (*profile = comparing->count_calls(comparing->state, index)) != NULL &&
+    if (*profile == NULL && (*profile = comparing->count_calls(comparing->state, index, whole)) != NULL &&
         !(profile_select(*profile, &comparing->outputs.selection, &ignored) &&
-          did_the_same(comparing->profiles[index], *profile))) {
+          (whole || did_the_same(comparing->profiles[index], *profile)))) {
         profile_free(*profile);
         *profile = NULL;
     }
@@ -49,12 +50,17 @@ static bool find_own_lines(struct comparing *comparing, size_t index, struct com
     if (gate->problem != NULL || gate->failures == NULL) {
         return true;
     }
-    if (!blame_find(blame, comparison->diff.profiles, comparison->diff.labels, gate->failures[0].event, error)) {
+    const char *row = gate->failures[0].name;
+    bool whole = row != NULL && profile_omits_other_threads(comparison->diff.profiles[NEW]) &&
+                 (region_is_of_other_threads(row) || gate->failures[0].together_with != NULL);
+    if (!whole &&
+        !blame_find(blame, comparison->diff.profiles, comparison->diff.labels, gate->failures[0].event, error)) {
         return false;
     }
     const struct profile *reruns[SIDES];
-    if (comparing->count_calls == NULL || !blame_lacks_calls(blame) ||
-        (reruns[OLD] = with_calls(comparing, 0)) == NULL || (reruns[NEW] = with_calls(comparing, index)) == NULL) {
+    if (comparing->count_calls == NULL || !(whole || blame_lacks_calls(blame)) ||
+        (reruns[OLD] = with_calls(comparing, 0, whole)) == NULL ||
+        (reruns[NEW] = with_calls(comparing, index, whole)) == NULL) {
         return true;
     }
     bool ok = blame_find(blame, reruns, comparison->diff.labels, gate->failures[0].event, error);

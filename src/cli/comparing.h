@@ -13,10 +13,11 @@ struct comparing {
     const char **labels;
     const char *doubt; /* why the runs cannot support a verdict, or NULL */
     bool as_list;      /* the JSON is a list of comparisons, not one */
-    /* Optional: runs a profile's command once more with --calls, to explain a failed gate. NULL if it cannot. */
-    struct profile *(*count_calls)(void *state, size_t index);
+    /* Optional: runs a profile's command once more with --calls, to explain a failed gate. NULL if it cannot.
+     * `whole` lifts --only-in. */
+    struct profile *(*count_calls)(void *state, size_t index, bool whole);
     void *state;
-    struct profile **with_calls; /* stb_ds array: what it gave */
+    struct profile **with_calls; /* stb_ds array: what it gave, two for each profile */
 };
 
 extern const struct option_row gate_options[];

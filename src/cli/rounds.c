@@ -379,9 +379,10 @@ bool rounds_run(struct rounds *rounds, struct profile ***profiles, const char **
     return ok;
 }
 
-struct profile *rounds_count_calls(void *rounds, size_t index) {
+struct profile *rounds_count_calls(void *rounds, size_t index, bool whole) {
     struct rounds again = *(struct rounds *)rounds;
     struct error ignored;
+    again.engine.only_in = whole ? NULL : again.engine.only_in;
     again.engine.settings.max_contexts = USUAL_CONTEXTS;
     struct profile *profile =
         again.once ? NULL : run_once(&again, &(struct side){.line = &again.lines[index]}, SHOW_NOTHING, &ignored);

@@ -31,4 +31,4 @@ struct rounds {
  * have decided the result. */
 bool rounds_run(struct rounds *rounds, struct profile ***profiles, const char **doubt, struct error *error);
 /* Afterwards: runs a command once more, unseen, with a call graph. NULL if it cannot run again, or fails. */
-struct profile *rounds_count_calls(void *rounds, size_t index);
+struct profile *rounds_count_calls(void *rounds, size_t index, bool whole);

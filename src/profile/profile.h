@@ -187,7 +187,8 @@ struct profile_fact {
 #define FACT_ARCHITECTURE "architecture" /* of the machine code, as `uname -m` has it */
 #define FACT_MODE "mode"                 /* "repeatable" or "native" */
 #define FACT_LIBC "libc"                 /* its file name and build-id */
-#define FACT_SCOPE "scope"               /* "everything", or the patterns of --only-in */
+#define FACT_SCOPE "scope"               /* SCOPE_EVERYTHING, or the patterns of --only-in */
+#define SCOPE_EVERYTHING "everything"
 #define FACT_SEED "seed"
 #define FACT_COST_MODEL "cost_model" /* its version, where --cycles gave the estimated cycles */
 #define FACT_CACHE "cache"           /* the simulated geometry and latencies */

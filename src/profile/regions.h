@@ -8,5 +8,8 @@
 
 bool region_is_of_other_threads(const char *row);
 
+/* Whether the totals and functions leave out what those threads did, as they do with --only-in. */
+bool profile_omits_other_threads(const struct profile *profile);
+
 /* For such a row, the name of its region, which lives in the arena; or else NULL. */
 const char *region_served_by(const char *row, struct arena *arena);

@@ -8,6 +8,7 @@
 #include "profile/merge.h"
 #include "profile/names.h"
 #include "profile/sites.h"
+#include "profile/steadiness.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -177,6 +178,9 @@ static bool fail_empty(const struct profile *profile, struct error *error) {
 
 /* What was measured for the whole run cannot be split. */
 static void drop_unsplit(struct profile *profile) {
+    if (profile_had_threads(profile) && profile_likely_noise(profile) == NOISE_OF_RACES) {
+        profile_remark(profile, REMARK_VARIES, VARIES_THREADS);
+    }
     arrfree(profile->threads);
     arrfree(profile->processes);
     profile_clear_groups(profile);

@@ -1,5 +1,7 @@
 #include "profile/steadiness.h"
 
+#include "profile/regions.h"
+
 #include <string.h>
 
 /* For profiles that were saved without a test of the clock. */
@@ -14,7 +16,11 @@ static const struct {
 };
 
 bool profile_had_threads(const struct profile *profile) {
-    return arrlenu(profile->threads) > arrlenu(profile->processes) && profile->processes != NULL;
+    bool had = arrlenu(profile->threads) > arrlenu(profile->processes) && profile->processes != NULL;
+    for (size_t i = 0; i < arrlenu(profile->regions); i++) {
+        had |= region_is_of_other_threads(profile->regions[i].name);
+    }
+    return had;
 }
 
 unsigned profile_likely_noise(const struct profile *profile) {

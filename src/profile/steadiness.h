@@ -23,7 +23,7 @@ enum { NOISE_OF_RACES = 50, NOISE_OF_OTHERS = 5 };
 
 enum { NOISE_RUNS = 5 }; /* that it takes to measure it */
 
-/* Whether some process had more than one. */
+/* Whether some process had more than one, that took part in what was counted or ran beside it. */
 bool profile_had_threads(const struct profile *profile);
 
 /* The largest change, in percent, that the noise in one such run is likely to explain. 0 if its counts repeat. */

@@ -1,6 +1,7 @@
 #include "report/comparison.h"
 
 #include "base/text.h"
+#include "profile/regions.h"
 #include "profile/steadiness.h"
 #include "report/hidden_work.h"
 #include "report/views.h"
@@ -391,6 +392,26 @@ static bool a_region_changed(const struct diff *diff) {
     return changed;
 }
 
+/* The largest change that the total leaves out, if it is larger than the total's own. Or NULL. */
+static const char *change_in_other_threads(const struct diff *diff, struct arena *arena) {
+    const struct profile *old = diff->profiles[OLD], *new = diff->profiles[NEW];
+    struct cell largest = {.kind = CELL_CHANGE, .change = diff_total_change(diff->lead)};
+    const char *name = NULL;
+    for (size_t i = 0; diff->lead->in_rows && profile_omits_other_threads(new) && i < arrlenu(new->regions); i++) {
+        uint32_t row = profile_find_region(old, new->regions[i].name);
+        uint64_t before = row != PROFILE_NONE ? old->regions[row].cost[diff->lead->index[OLD]] : 0;
+        int64_t change = (int64_t)(new->regions[i].cost[diff->lead->index[NEW]] - before);
+        if (region_is_of_other_threads(new->regions[i].name) && imaxabs(change) > imaxabs(largest.change)) {
+            largest.change = change;
+            name = new->regions[i].name;
+        }
+    }
+    char *amount = cell_text(&largest);
+    const char *text = name != NULL ? arena_format(arena, "%s in %s", amount, name) : NULL;
+    free(amount);
+    return text;
+}
+
 /* What a reader of the leading event alone would miss. */
 static const char *headline_aside(const struct diff *diff, struct arena *arena) {
     struct error absent;
@@ -402,7 +423,8 @@ static const char *headline_aside(const struct diff *diff, struct arena *arena) 
         free(share);
         return isfinite(percent) ? aside : "";
     }
-    const char *hidden = hidden_work_text(diff, arena);
+    const char *hidden = change_in_other_threads(diff, arena);
+    hidden = hidden != NULL ? hidden : hidden_work_text(diff, arena);
     return hidden != NULL ? arena_format(arena, ", but %s", hidden) : "";
 }
 

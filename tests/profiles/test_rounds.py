@@ -151,6 +151,13 @@ def test_saved_runs_of_threads_on_one_schedule_are_exact(tmp_path):
     assert diff["change"]["instructions"] == 100000
 
 
+@pytest.mark.parametrize("options", [[], ["--only-function", "spin"]])
+def test_saved_runs_of_racing_threads_need_their_noise_measured(options, tmp_path):
+    for name, turns in ("old", 1000000), ("new", 1050000):
+        tally("count", "-o", name, program("start_a_thread(); spin(n)"), turns, cwd=tmp_path, check=True)
+    assert "noise" in compare(tmp_path, "old", "new", "--fail-above", "1%", *options, command="diff", status=2)["error"]
+
+
 def saved_pair(folder, old, new, varies):
     for name, runs in ("old", old), ("new", new):
         median = sorted(runs)[len(runs) // 2]

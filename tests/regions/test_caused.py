@@ -116,6 +116,13 @@ def test_the_gate_sees_a_pool(old, new, status):
     assert tally("compare", "--only-in", "chosen", "--fail-above", "10%", *programs).status == status
 
 
+def test_a_rise_in_a_pool_is_in_the_headline_and_has_its_line():
+    programs = [program(POOL, "-g", "-DOWN=1000", f"-DSERVED={served}") for served in (200000, 400000)]
+    report = tally("compare", "--only-in", "chosen", "--fail-above", "10%", *programs).stdout
+    assert f"but +{5 * 200000 * 2:,} in chosen (other threads)" in report.splitlines()[0]
+    assert f"+{5 * 200000 * 2:,}" in report.partition("Your lines that rose most")[2]
+
+
 def test_each_chosen_function_is_a_row(mode):
     text = """
     NOT_INLINED void bench_leaf(int depth) { spin(1); if (depth) { bench_leaf(0); __asm__(""); } }

@@ -511,7 +511,7 @@ static void choose_functions(struct run *run) {
         run->fold.only_in = "what the harness times";
         run->server.stopwatch = run->options->stopwatch;
     }
-    profile_set_fact(run->profile, FACT_SCOPE, run->fold.only_in != NULL ? run->fold.only_in : "everything");
+    profile_set_fact(run->profile, FACT_SCOPE, run->fold.only_in != NULL ? run->fold.only_in : SCOPE_EVERYTHING);
     free(list);
 }
 
