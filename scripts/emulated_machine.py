@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TALLY_BUILD", ROOT / "build")).resolve() / "aarch64"
 BOOT_SECONDS = 300
+KERNEL_OPTIONS = "console=ttyAMA0 quiet panic=-1 mitigations=off nokaslr cryptomgr.notests audit=0"
 
 SET_UP = """
 mount() { busybox mount "$@"; }
@@ -64,6 +65,8 @@ class Hardware:
     page_kib: int = 4
     # Time then goes by instructions, one to a nanosecond, and the cores take turns.
     counts_instructions: bool = True
+    # Programs start faster without it, since the emulator can then use its translations of them again.
+    has_aslr: bool = True
 
 
 class Machine:
@@ -122,7 +125,7 @@ def boot(hardware: Hardware, folders: Mapping[Path, Path]) -> Iterator[Machine]:
             *("-cpu", hardware.processor, "-smp", str(hardware.cores)),
             *(("-icount", "shift=0") if hardware.counts_instructions else ()),
             *("-display", "none", "-serial", "stdio", "-kernel", str(kernel), "-initrd", str(initrd)),
-            *("-append", "console=ttyAMA0 quiet panic=-1 mitigations=off nokaslr cryptomgr.notests audit=0"),
+            *("-append", KERNEL_OPTIONS + ("" if hardware.has_aslr else " norandmaps")),
             *("-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-device", "virtio-serial-device"),
             *("-device", "virtserialport,chardev=shell"),
             *shared("root", root, False),

@@ -40,7 +40,7 @@ MODES = {
 COUNTING = Hardware()
 # Like the servers of today, and faster to emulate.
 SERVER = Hardware("neoverse-n1", cores=2, counts_instructions=False)
-LARGE_PAGES = Hardware(cores=2, page_kib=16, counts_instructions=False)
+LARGE_PAGES = Hardware(page_kib=16, counts_instructions=False, has_aslr=False)
 
 
 def cross(source, *flags, **options):

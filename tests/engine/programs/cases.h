@@ -34,7 +34,7 @@
 #define PAGE_BYTES 4096
 #endif
 
-/* An emulator is slowest at new code and at signals, so there floods are smaller, and storms calmer, by this factor. */
+/* On an emulated machine, the longest loops and floods are shorter, and storms of signals calmer, by this factor. */
 #ifndef SLOWNESS
 #define SLOWNESS 1
 #endif

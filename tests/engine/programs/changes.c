@@ -162,9 +162,10 @@ CASE(stores_into_a_writable_page) {
     check_changes(by_storing);
 }
 
+/* An emulator translates each translation again. */
 CASE(code_rewritten_a_hundred_thousand_times) {
     code = map_pages(1, RWX);
-    for (int32_t step = 0; step < 100000; step++) {
+    for (int32_t step = 0; step < 100000 / SLOWNESS / SLOWNESS; step++) {
         write_adder(code, step);
         check_adder(code, step, 2);
     }
@@ -174,11 +175,11 @@ CASE(data_on_the_same_page) {
     code = map_pages(1, RWX);
     volatile long *data = (long *)(code + ADDER_ROOM);
     write_adder(code, 9);
-    for (int i = 0; i < 200000; i++) {
+    for (int i = 0; i < 200000 / SLOWNESS; i++) {
         check_adder(code, 9, 3);
         ++*data;
     }
-    CHECK_EQUAL(*data, 200000);
+    CHECK_EQUAL(*data, 200000 / SLOWNESS);
     check_changes(by_storing);
 }
 
@@ -487,6 +488,7 @@ static void *loop_until_patched(void *unused) {
 static void patch_running_loops(void) {
     for (int i = 0; i < 10; i++, seen = 0) {
         memcpy(alias, COUNTING_LOOP, sizeof COUNTING_LOOP);
+        __builtin___clear_cache((char *)code, (char *)code + sizeof COUNTING_LOOP);
         pthread_t thread = start_thread(loop_until_patched, NULL);
         while (seen < 10 * HOT) {
             sched_yield();

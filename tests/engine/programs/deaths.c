@@ -103,7 +103,7 @@ STRESS_CASE(an_exec_under_a_fast_timer) {
     timer_t timer;
     handle(SIGALRM, note, SA_RESTART);
     CHECK(timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 50000}, {0, 50000}}, NULL) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 50000L * SLOWNESS}, {0, 50000}}, NULL) == 0);
     write_file("text", "no program", 10, 0700);
     for (int i = 0; i < 20; i++) {
         CHECK_FAILS(execl("text", "text", NULL), ENOEXEC);

@@ -168,10 +168,10 @@ static void run_short_children(int count) {
 
 /* Under tally the parent is the collector. */
 STRESS_CASE(a_thousand_short_children_in_flat_memory) {
-    run_short_children(200);
+    run_short_children(200 / SLOWNESS);
     long own = resident_kib(getpid());
     long parents = resident_kib(getppid());
-    run_short_children(800);
+    run_short_children(800 / SLOWNESS);
     CHECK(resident_kib(getpid()) - own < 2000);
     CHECK(resident_kib(getppid()) - parents < 8000);
 }

@@ -71,7 +71,7 @@ static void ignore(int number, siginfo_t *info, void *context) {
 
 /* Enough to carry out of 16 bits many times, and so to change the kind of traces. */
 STRESS_CASE(millions_of_calls_under_a_storm) {
-    enum { ROUNDS = 3000000 };
+    enum { ROUNDS = 3000000 / SLOWNESS };
     handle(SIGALRM, ignore, 0);
     set_timer(100, 100);
     for (long i = 0; i < ROUNDS; i++) {

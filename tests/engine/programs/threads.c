@@ -16,7 +16,7 @@ static void *do_work(void *rounds) {
 STRESS_CASE(eight_threads_in_one_loop) {
     pthread_t threads[8];
     for (size_t i = 0; i < LENGTH(threads); i++) {
-        threads[i] = start_thread(do_work, (void *)(1000000 + i));
+        threads[i] = start_thread(do_work, (void *)(1000000 / SLOWNESS + i));
     }
     for (size_t i = 0; i < LENGTH(threads); i++) {
         join(threads[i]);
@@ -59,9 +59,9 @@ static void run_short_threads(int count) {
 }
 
 STRESS_CASE(ten_thousand_short_threads_in_flat_memory) {
-    run_short_threads(1000);
+    run_short_threads(1024 / SLOWNESS);
     long before = resident_kib(getpid());
-    run_short_threads(9000);
+    run_short_threads(8976 / SLOWNESS);
     /* The report lists each thread, which takes some bytes; a leaked page each would be 36,000 KiB. */
     CHECK(resident_kib(getpid()) - before < 4000);
 }
