@@ -8,7 +8,7 @@ import pytest
 from aarch64.guest import CASES, LARGE_PAGES, MODES, PROGRAMS, SERVER
 
 TOPICS = (
-    *("faults", "signals", "masks", "threads", "processes", "changes", "returns"),
+    *("faults", "signals", "masks", "threads", "processes", "changes", "views", "returns"),
     *("mappings", "deaths", "filters", "tracers", "sandboxes"),
 )
 

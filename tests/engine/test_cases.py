@@ -4,7 +4,7 @@ import pytest
 
 from engine.cases import cases_of, check_case, program_of
 
-TOPICS = ("faults", "vectors", "signals", "masks", "threads", "processes", "changes", "returns")
+TOPICS = ("faults", "vectors", "signals", "masks", "threads", "processes", "changes", "views", "returns")
 # Someone is killed in these, so that the report may call itself incomplete.
 KILLING = {
     "faults_that_cannot_be_handled_kill",

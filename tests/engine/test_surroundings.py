@@ -21,7 +21,7 @@ SPUN = 6 * 5000 + 1  # before `wait_for_input` says that it is ready
 CASES = [
     ("processes", "counts_before_a_fork_are_not_doubled"),
     ("threads", "fork_from_a_thread"),
-    ("changes", "a_second_mapping"),
+    ("views", "a_second_mapping"),
     ("masks", "bad_arguments_get_the_kernels_errors"),
 ]
 
