@@ -23,8 +23,8 @@ def test_in_a_repeatable_run(name):
     check_case(program_of("legacy"), name, options=["--repeatable"])
 
 
-@pytest.mark.parametrize(("topic", "name"), cases_of("filters"))
-def test_filters_in_a_repeatable_run(topic, name, tmp_path):
+@pytest.mark.parametrize(("topic", "name"), cases_of("filters") + cases_of("tracers"))
+def test_filters_and_tracers_in_a_repeatable_run(topic, name, tmp_path):
     check_case(program_of(topic), name, options=["--repeatable"], cwd=tmp_path)
 
 

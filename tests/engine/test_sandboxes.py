@@ -156,3 +156,12 @@ def test_a_tracer_from_outside_soon_sees_no_signal_of_the_engines(work, options,
         counted.stdin.close()
         assert counted.wait(60) == 0
     check_expectations(Counted(0, "", errors.read_text(), json.loads(report.read_text())))
+
+
+@pytest.mark.stress
+def test_strace_in_a_repeatable_run(tmp_path):
+    require("strace")
+    command = ("strace", "-o", tmp_path / "seen", "echo", "ran")
+    if run(*command).status != 0:
+        pytest.skip("ptrace is denied")
+    assert count(*command, options=["--repeatable"]).outcome == (0, "ran\n")

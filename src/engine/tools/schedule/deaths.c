@@ -130,7 +130,7 @@ void deaths_estrange(struct family *family) {
 }
 
 /* Any thread that stays will do. The likeliest to run next spares a switch. */
-static struct member *find_heir(const struct member *leaver, bool with_family) {
+struct member *deaths_find_heir(const struct member *leaver, bool with_family) {
     struct member *heir = NULL;
     int best = -1;
     EACH_MEMBER(member) {
@@ -167,7 +167,7 @@ long schedule_exit(struct syscall *call) {
     }
     roster->leaving.with_family = with_family;
     roster->leaving.member = 1 + member_number(member);
-    struct member *heir = find_heir(member, with_family);
+    struct member *heir = deaths_find_heir(member, with_family);
     if (heir != NULL) {
         token_give(heir);
     }

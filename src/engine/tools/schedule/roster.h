@@ -77,6 +77,7 @@ struct family {
     uint32_t vfork_parent; /* 1 + that member, or 0 */
     uint32_t executor;     /* 1 + the member that is in an exec, or 0 */
     bool expects_engine;   /* that exec leads to an engine that will join the schedule, or else to none */
+    bool has_tracer;       /* that it asked for, and that stops it at an exec, before the engine starts */
     bool is_foreign;       /* it runs beside the schedule, and its members are away */
     bool is_stopped;       /* by a signal, and its members are away */
     uint64_t next_timer;

@@ -34,7 +34,7 @@ static void inherit(struct thread *child, const struct thread *parent) {
 }
 
 static void refuel(struct thread *thread, enum fuel_stop why) {
-    if (!thread->is_scheduled) {
+    if (!thread->is_scheduled || schedule_thread(thread)->is_tracer) {
         turn_release_signals(thread);
         fuel_set(thread, FUEL_ENDLESS);
         return;

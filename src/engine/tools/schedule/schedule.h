@@ -26,6 +26,7 @@ struct schedule_thread {
     struct member *member; /* NULL if it runs beside the schedule */
     struct member *child;  /* of the clone in progress; NULL if that will run beside the schedule */
     bool has_begun;
+    bool is_tracer;     /* tracers.c */
     bool expects_death; /* whoever gets the token next may not live to pass it on */
 
     uint64_t robust_list; /* robust.c */

@@ -151,17 +151,29 @@ long schedule_pass_in_doubt(struct syscall *call) {
     return pass_on_loan(call, LOAN_DOUBTFUL);
 }
 
+static bool concerns_roster(syscall_filter *handler) {
+    return handler == schedule_clone || handler == schedule_exec || handler == schedule_exit ||
+           handler == schedule_futex || handler == schedule_robust_list || handler == schedule_unshare ||
+           handler == refuse;
+}
+
 long schedule_filter(struct syscall *call) {
     struct thread *thread = call->thread;
-    if (!thread->is_scheduled || call->number == SYS_rt_sigreturn) {
+    syscall_filter *handler = changes[call->number].handler;
+    if (!thread->is_scheduled || call->number == SYS_rt_sigreturn ||
+        (schedule_thread(thread)->is_tracer && !concerns_roster(handler))) {
         return syscall_pass(call);
     }
     token_claim(thread);
     turn_spend(thread, SYSCALL_TIME);
     schedule_thread(thread)->probes.steps = 0;
-    syscall_filter *handler = changes[call->number].handler;
+    if (call->number == SYS_ptrace && tracers_begin(call)) {
+        return syscall_pass(call);
+    }
     long result = polls_watch_name(call, handler != NULL ? handler : schedule_pass);
-    if (thread->is_scheduled) { /* a forked child may not be */
+    if (schedule_thread(thread)->is_tracer) {
+        tracers_step_aside(thread);
+    } else if (thread->is_scheduled) { /* a forked child may not be */
         turn_leave_call(thread);
     }
     return result;

@@ -31,6 +31,12 @@ void deaths_bury_holder(struct member *holder);
 void deaths_bury_absentees(void);
 void deaths_note_stop(struct family *family);
 void deaths_estrange(struct family *family);
+struct member *deaths_find_heir(const struct member *leaver, bool with_family);
+
+/* tracers.c */
+/* Whether this ptrace call makes its thread a tracer, which has then stepped aside. */
+bool tracers_begin(const struct syscall *call);
+void tracers_step_aside(struct thread *thread);
 
 /* signals.c */
 syscall_filter schedule_kill, schedule_suspend;

@@ -123,7 +123,7 @@ static bool runs_without_engine(int32_t pid) {
 static bool send_away(struct member *holder, uint64_t kept, bool is_unclaimed) {
     struct family *family = family_of(holder);
     uint64_t patience = family->expects_engine ? PATIENCE_WITH_ENGINE : USUAL_PATIENCE;
-    if (family->executor != 0 && (runs_without_engine(family->pid) || kept >= patience)) {
+    if (family->executor != 0 && (family->has_tracer || runs_without_engine(family->pid) || kept >= patience)) {
         deaths_estrange(family);
         return true;
     }
