@@ -76,10 +76,10 @@ def test_a_serial_run_repeats_on_other_processors(guests, sample):
 
 def test_saved_translations(guest):
     """The emulated PMU would show the gain; what matters here is that nothing changes."""
-    env = {"TALLY_TRANSLATIONS": guest.shared / "saved"}
+    env = {"TALLY_TRANSLATIONS": "saved"}  # files of the shared folder cannot be mapped
     runs = [guest.count("sqlite3", ":memory:", "select 6 * 7", options=["--repeatable"], env=env) for _ in range(3)]
     assert [(each.stdout, each.totals) for each in runs] == [("42\n", runs[0].totals)] * 3
-    assert guest.shell(f"find {guest.shared}/saved -type f -size +100k").stdout
+    assert guest.shell("find saved -type f -size +100k").stdout
 
 
 def test_compare_bench_valgrind_and_sample(guests, sample):
