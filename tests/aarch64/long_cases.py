@@ -31,5 +31,8 @@ SOURCES = [PROGRAMS / "processor.c", *(CASES / f"{topic}.c" for topic in TOPICS)
 )
 def test_case(guests, hardware, mode, source, name, has_race):
     """One core is much faster to emulate than two."""
-    guest = guests(replace(hardware, cores=2) if has_race else hardware)
+    cores = 2 if has_race else hardware.cores
+    if name.startswith("a_running_loop_is_patched"):  # on two cores of QEMU 7.2, this can hang even bare
+        cores = 1
+    guest = guests(replace(hardware, cores=cores))
     guest.check_case(guest.cases(source), name, env=MODES[mode])

@@ -88,13 +88,9 @@ static inline void encode_adder(void *code, int32_t step) {
     memcpy(code, adder, sizeof adder);
 }
 
-/* Twice, since QEMU drops its translation before a store, and another core may translate the old word again meanwhile.
- */
 static inline void encode_jump(void *code, int8_t distance) {
-    for (int i = 0; i < 2; i++) {
-        *(volatile uint32_t *)code = 0x14000000 | distance / 4;
-        __builtin___clear_cache(code, (char *)code + 4);
-    }
+    *(volatile uint32_t *)code = 0x14000000 | distance / 4;
+    __builtin___clear_cache(code, (char *)code + 4);
 }
 
 /* 1: ldr w1, [x0]; add w1, w1, 1; str w1, [x0]; b 1b; ret */
