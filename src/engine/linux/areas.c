@@ -122,16 +122,14 @@ void areas_rebuild(void) {
     process.areas.root = process.areas.unused = NULL;
     for (struct area_node *node = nodes; node < nodes + process.areas.nodes.count; node++) {
         struct area *other = maps_from(node->area.start);
-        if (node->area.end == 0) {
+        if (node->area.end == 0 || other->start <= node->area.start) {
             set_aside(node);
-        } else if (other->start >= node->area.end) {
-            hang(node);
-        } else if (other->start > node->area.start) {
-            areas_erase(other);
-            hang(node);
-        } else {
-            set_aside(node);
+            continue;
         }
+        if (other->start < node->area.end) {
+            areas_erase(other);
+        }
+        hang(node);
     }
 }
 
