@@ -126,22 +126,22 @@ static int by_offset(const void *one, const void *other) {
     return a->offset != b->offset ? ORDER(a->offset, b->offset) : ORDER(a->source.file, b->source.file);
 }
 
-/* The file in a name such as `JS:*parse /src/a.js:12:5`, or NULL. */
+/* The file in a name such as `JS:*parse /src/a.js:12:5`, which may lack the column; or NULL. */
 static const char *script_of(struct dump *dump, const char *symbol) {
     const char *start = strstr(symbol, " file://") != NULL ? strstr(symbol, " file://") : strstr(symbol, " /");
     if (start == NULL) {
         return NULL;
     }
     char *script = xstrdup(start + 1);
-    for (int numbers = 0; numbers < 2 && strrchr(script, ':') != NULL; numbers++) {
-        *strrchr(script, ':') = '\0';
+    for (char *colon; (colon = strrchr(script, ':')) != NULL && colon[1 + strspn(colon + 1, "0123456789")] == '\0';) {
+        *colon = '\0';
     }
     jit_names_own(dump->names, script);
     return script;
 }
 
-/* Node.js 20 writes a script's name from memory that it has just freed. That has the right length, but starts with a
- * pointer, whose high bytes are 0. */
+/* Node.js 18 and 20 write a script's name from memory that they have just freed. That has the right length, but starts
+ * with a pointer, whose high bytes are 0. */
 static bool is_freed_name(const char *name, size_t room, const char *script) {
     return script != NULL && strlen(script) < room && name[strlen(script)] == '\0' && strlen(name) < sizeof(uint64_t);
 }
@@ -161,10 +161,11 @@ static const struct jit_lines *read_lines(struct dump *dump, const char *bytes, 
             return NULL;
         }
         memcpy(&row, bytes + at, sizeof row);
-        name = is_freed_name(name, bytes + size - name, script) ? script : name;
+        bool is_same = lines->count > 0 && strcmp(name, SAME_FILE) == 0;
+        name = !is_same && is_freed_name(name, bytes + size - name, script) ? script : name;
         at += sizeof row + strlen(name) + 1;
         row.address = row.address > info.address ? row.address : info.address; /* BEAM's first is in the prologue */
-        if (strcmp(name, SAME_FILE) != 0) {
+        if (!is_same) {
             file = name + (strncmp(name, "file://", strlen("file://")) == 0 ? strlen("file://") : 0);
         }
         lines->rows[lines->count] =

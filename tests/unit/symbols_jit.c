@@ -126,6 +126,39 @@ static void a_jitdump_has_its_own_clock_and_may_move_code(void **state) {
     expect(0x3000, 300, "[unknown]");
 }
 
+/* As Node.js 18 has them: the first row's name has been freed, and the others refer to it. */
+static void add_lines(char **dump, uint64_t address, const char *script) {
+    enum { ROWS = 8 };
+    uint64_t size = 32 + ROWS * 16 + strlen(script) + 1 + (ROWS - 1) * sizeof "\xff";
+    append(dump, (uint64_t[]){size << 32 | 2, 0, address, ROWS}, 32);
+    for (uint64_t row = 0; row < ROWS; row++) {
+        const char *name = row == 0 ? script : "\xff";
+        append(dump, (uint64_t[]){address + row, 10 + row}, 16);
+        append(dump, name, strlen(name) + 1);
+        if (row == 0) {
+            memcpy(arrend(*dump) - strlen(name) - 1, &(uint64_t){0x555512345678}, 8);
+        }
+    }
+}
+
+static void lines_are_found_whatever_the_length_of_a_freed_name(void **state) {
+    (void)state;
+    for (uint64_t length = 1; length < 100; length++) {
+        char *dump = new_dump(), *script = xformat("file:///%0*d", (int)length, 0);
+        char *symbol = xformat("LazyCompile:*f %s:1", script);
+        add_lines(&dump, length << 12, script);
+        add_load(&dump, length, length << 12, symbol, "12345678");
+        jit_names_add(names, JIT_JITDUMP, dump, arrlenu(dump), NULL);
+        struct jit_function function = jit_names_find(names, (length << 12) + 5, length);
+        struct source_line line = function.line;
+        assert_int_equal(line.line, 15);
+        assert_string_equal(line.file, script + strlen("file://"));
+        arrfree(dump);
+        free(script);
+        free(symbol);
+    }
+}
+
 static void one_address_can_be_named_very_often(void **state) {
     (void)state;
     enum { TIMES = 100000 };
@@ -180,6 +213,7 @@ int main(void) {
         TEST(late_names_are_taken_in_turn_as_the_code_changes),
         TEST(a_late_jitdump_is_matched_by_its_code),
         TEST(a_jitdump_has_its_own_clock_and_may_move_code),
+        TEST(lines_are_found_whatever_the_length_of_a_freed_name),
         TEST(one_address_can_be_named_very_often),
         TEST(a_map_from_before_the_process_is_stale),
         TEST(a_map_written_at_exit_does_not_name_the_code_that_was_replaced),
