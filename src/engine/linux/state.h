@@ -14,9 +14,9 @@
 #include <sys/stat.h>
 
 struct process {
-    bool
-        has_fixed_layout; /* the engine chooses all addresses, the same in every run; a tool's `start` may ask for it */
-    bool sees_fatal_signals; /* PROCESS_ENDING comes before any signal but SIGKILL ends it; the same, or a clone */
+    /* A tool's `start` may ask for these two. */
+    bool has_fixed_layout;   /* the engine chooses all addresses, the same in every run */
+    bool sees_fatal_signals; /* PROCESS_ENDING comes before any signal but SIGKILL ends it; sharers.c sets it too */
     uint32_t layout_shift;   /* less than 16 MiB, by which each part of a fixed layout lies from its usual place */
 
     /* syscall.c */

@@ -31,6 +31,10 @@ const char *text_read(struct text *text, int fd) {
     return text->bytes;
 }
 
+void text_write(const struct text *text, int fd) {
+    sys(SYS_write, fd, text->bytes, text->length);
+}
+
 bool starts_with(const char *string, const char *prefix) {
     return memcmp(string, prefix, strlen(prefix)) == 0;
 }

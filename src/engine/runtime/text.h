@@ -15,8 +15,10 @@ struct text {
 const char *text_set(struct text *text, const char *string);
 const char *text_add(struct text *text, const char *string);
 const char *text_add_number(struct text *text, uint64_t number);
-const char *text_read(struct text *text,
-                      int fd); /* in one call, as suits the kernel's own files; empty if that fails */
+
+/* Each takes one call, as suits the kernel's own files and those in memory. The text is empty if reading fails. */
+const char *text_read(struct text *text, int fd);
+void text_write(const struct text *text, int fd);
 
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);

@@ -13,10 +13,6 @@ static void add_byte(struct text *text, char byte) {
     text_add(text, (char[]){byte, '\0'});
 }
 
-static void write_text(int fd, const struct text *text) {
-    sys(SYS_write, fd, text->bytes, text->length);
-}
-
 /* Copies a line, without its end, in which every number is an id. */
 static void copy_ids(struct text *out, const char **at) {
     while (**at != '\0' && **at != '\n') {
@@ -94,7 +90,7 @@ static void write_sizes(const struct stand_in_files *files) {
     text_add(&out, " ");
     text_add_number(&out, pages_of(RESIDENT_KIB));
     text_add(&out, " 0 0 0 0 0\n");
-    write_text(files->out, &out);
+    text_write(&out, files->out);
 }
 
 /* The start of a line of `status`, and the number that it is to have; or else it has ids. */
@@ -143,7 +139,7 @@ static void copy_status(const struct stand_in_files *files, bool is_of_run) {
             text_add(&out, line->unit);
         }
     }
-    write_text(files->out, &out);
+    text_write(&out, files->out);
 }
 
 static void write_own_status(const struct stand_in_files *files) {
@@ -159,7 +155,7 @@ static void write_children(const struct stand_in_files *files) {
     text_read(&real, files->real);
     text_set(&out, "");
     copy_ids(&out, &(const char *){real.bytes});
-    write_text(files->out, &out);
+    text_write(&out, files->out);
 }
 
 stand_in *proc_stand_in_for(const char *path) {

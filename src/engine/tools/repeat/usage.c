@@ -12,7 +12,7 @@ static void write_number(const struct stand_in_files *files, uint64_t number) {
     text_set(&out, "");
     text_add_number(&out, number);
     text_add(&out, "\n");
-    sys(SYS_write, files->out, out.bytes, out.length);
+    text_write(&out, files->out);
 }
 
 static void write_memory(const struct stand_in_files *files) {
@@ -40,7 +40,7 @@ static void write_statistics(const struct stand_in_files *files) {
         is_figure = starts_figure || (is_figure && (is_digit || *at == '.'));
         text_add(&out, starts_figure ? "0" : is_figure ? "" : (char[]){*at, '\0'});
     }
-    sys(SYS_write, files->out, out.bytes, out.length);
+    text_write(&out, files->out);
 }
 
 stand_in *usage_stand_in_for(int fd, const char *path) {

@@ -52,10 +52,9 @@ static bool all_watched_are_inside(int fd, int depth) {
     struct text text;
     text_set(&text, OWN_PROC "/fdinfo/");
     int info = sys_open_to_read(text_add_number(&text, (uint32_t)fd));
-    long size = info >= 0 ? sys(SYS_read, info, text.bytes, sizeof text.bytes - 1) : -1;
-    bool inside = size > 0 && sys(SYS_read, info, &(char){0}, 1) == 0;
+    text_read(&text, info);
+    bool inside = text.length > 0 && sys(SYS_read, info, &(char){0}, 1) == 0;
     sys(SYS_close, info);
-    text.bytes[inside ? size : 0] = '\0';
     for (const char *at = text.bytes; inside && *at != '\0'; at++) {
         if (starts_with(at, "\ntfd:")) {
             for (at += strlen("\ntfd:"); *at == ' '; at++) {

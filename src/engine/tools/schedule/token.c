@@ -102,8 +102,9 @@ bool thread_looks_dead(int32_t tid) {
 static char state_of(int32_t tid) {
     struct text text;
     int fd = sys_open_to_read(path_in_proc(&text, tid, "/stat"));
-    long size = sys(SYS_read, fd, text.bytes, sizeof text.bytes);
+    text_read(&text, fd);
     sys(SYS_close, fd);
+    size_t size = text.length;
     while (size > 2 && text.bytes[size - 3] != ')') {
         size--;
     }
