@@ -222,14 +222,16 @@ def test_an_exec_that_is_slow_in_real_time_stays_on_the_schedule(tmp_path):
 
 
 def test_a_port_that_is_taken_stands_for_another():
-    script = """if 1:
+    """Every repeatable run tries the same port first, so this one has a loopback address that no other test uses."""
+    host = socket.inet_ntoa((127 << 24 | 1 << 23 | os.getpid()).to_bytes(4))
+    script = f"""if 1:
         import socket
-        server = socket.create_server(("127.0.0.1", 0))
+        server = socket.create_server(("{host}", 0))
         client = socket.create_connection(server.getsockname())
         print(server.getsockname()[1], server.accept()[1] == client.getsockname(), client.getsockname()[1])
     """
     free = count(PYTHON, "-Sc", script, options=CORES, check=True)
-    with socket.create_server(("127.0.0.1", int(free.stdout.split()[0]))):
+    with socket.create_server((host, int(free.stdout.split()[0]))):
         taken = count(PYTHON, "-Sc", script, options=CORES, check=True)
     assert free.stdout.split()[1] == "True"
     assert (taken.stdout, taken.totals, taken.report["varies"]) == (free.stdout, free.totals, [])
